@@ -1,0 +1,27 @@
+PYTHON ?= python3
+# The release that the project is tested on. `make test TORCH=torch` takes the newest.
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/.product
+	$(BIN)/torchentropy demo
+
+test: lint
+	$(BIN)/pytest -n 2
+
+lint: .venv/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.product: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[formats]"
+	touch $@
+
+.venv/.tools: .venv/.product
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[dev]"
+	touch $@
