@@ -1,0 +1,168 @@
+"""From a source to its windows, flags and digests, a block at a time."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import xxhash
+
+from torchentropy.archive.records import Record
+from torchentropy.archive.settings import Settings
+from torchentropy.data import Source, cut_windows, open_recording, resample_blocks
+
+# Float32 has 24 bits. A window whose offset would take more than 6 of them stays in float64.
+OFFSET_LIMIT = 64
+FLOAT32_PEAKS = (1e-25, 1e25)
+
+
+class Signal(NamedTuple):
+    """An open recording, at the rate of its windows."""
+
+    channels: tuple[str, ...]
+    rate: float | None
+    file_rate: float | None
+    blocks: Iterator[np.ndarray]
+
+
+def fingerprint(source: Source) -> str:
+    """Changes with the file and with what the input says about it. Reads no samples."""
+    status = os.stat(source.path)  # noqa: PTH116
+    # The change time also moves when a copy keeps the size and the modification time.
+    file = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    stated = (source.label, source.rate, source.resample, source.channels)
+    return xxhash.xxh3_64_hexdigest(ascii((file, stated, sorted(source.groups.items()))).encode())
+
+
+@contextmanager
+def open_signal(source: Source, settings: Settings) -> Iterator[Signal]:
+    """Open `source`. The settings' channels and resampling go before a data set's defaults."""
+    channels = settings.channels or source.channels
+    target = settings.resample or source.resample
+    with open_recording(source.path, channels, source.rate or settings.rate) as recording:
+        blocks = recording.blocks()
+        if target and target != recording.rate:
+            if recording.rate is None:
+                raise ValueError("it states no sampling rate to resample from; give --rate HZ")
+            blocks = resample_blocks(blocks, recording.rate, target)
+        yield Signal(recording.channels, target or recording.rate, recording.rate, blocks)
+
+
+def read_windows(source: Source, settings: Settings, limit: int) -> Iterator[np.ndarray | Record]:
+    """Yield the windows of `source` in arrays of about `limit` samples at most, then its record."""
+    window, hop = settings.window, settings.step
+    stamp = fingerprint(source)  # First, so that a file that changes meanwhile is done again.
+    flagged: dict[str, list[list[int]]] = {}
+    count = 0
+    with open_signal(source, settings) as signal:
+        digests = _Digests(len(signal.channels))
+        most = max(1, limit // (len(signal.channels) * max(window, hop)))
+        for span, fresh in _spans(signal.blocks, window, hop, most):
+            with np.errstate(over="ignore", invalid="ignore"):
+                narrow = np.ascontiguousarray(span, np.float32)
+                windows = cut_windows(narrow, window, hop)
+                gap, dead, lossy = _examine(windows, np.can_cast(span.dtype, np.float32))
+                wide = cut_windows(span, window, hop) if lossy.any() else windows
+                if wide is not windows:
+                    gap, dead, _ = _examine(wide, exact=True)
+                    lossy &= ~gap
+                    digests.add_wide(wide[lossy])
+            digests.add(narrow[:, fresh:])
+            _note(flagged, "gap", gap, count)
+            _note(flagged, "dead", dead, count)
+            count += len(windows)
+            for first, stop in _runs(lossy):
+                yield (wide if lossy[first] else windows)[first:stop]
+    yield Record(
+        name=source.name,
+        path=os.path.realpath(source.path),
+        label=source.label,
+        groups=dict(source.groups),
+        channels=tuple(signal.channels),
+        rate=signal.rate,
+        file_rate=signal.file_rate,
+        windows=count,
+        flagged=flagged,
+        digests=digests.result(),
+        fingerprint=stamp,
+    )
+
+
+def _spans(
+    blocks: Iterable[np.ndarray], window: int, hop: int, most: int
+) -> Iterator[tuple[np.ndarray, int]]:
+    """Regroup blocks into spans of 1 to `most` whole windows.
+
+    Each span comes with the position of its first sample that no earlier span held.
+    """
+    rest: np.ndarray | None = None
+    length = skip = fresh = 0
+    for block in blocks:
+        length += block.shape[1]
+        block, skip = block[:, skip:], max(0, skip - block.shape[1])
+        rest = block if rest is None or not rest.size else np.concatenate([rest, block], axis=1)
+        while rest.shape[1] >= window:
+            count = min(most, (rest.shape[1] - window) // hop + 1)
+            yield rest[:, : (count - 1) * hop + window], fresh
+            fresh = max(0, window - hop)
+            rest, skip = rest[:, count * hop :], max(0, count * hop - rest.shape[1])
+    if length < window:
+        raise ValueError(
+            f"it is too short: {length} samples, and a window needs {window} (see --window)"
+        )
+
+
+def _examine(windows: np.ndarray, exact: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each window: has it a gap, is it dead, and may rounding to float32 have damaged it?"""
+    half = max(1, windows.shape[-1] // 2)
+    lows = np.minimum.reduceat(windows, [0, half % windows.shape[-1]], axis=-1)
+    highs = np.maximum.reduceat(windows, [0, half % windows.shape[-1]], axis=-1)
+    gap = ~(np.isfinite(lows) & np.isfinite(highs)).all(axis=(1, 2))
+    dead = (lows == highs).any(axis=(1, 2)) & ~gap
+    if exact:
+        return gap, dead, np.zeros_like(gap)
+    peaks = np.maximum(highs, -lows)
+    safe = (peaks <= OFFSET_LIMIT * (highs - lows)) & (peaks > FLOAT32_PEAKS[0])
+    return gap, dead, ~(safe & (peaks < FLOAT32_PEAKS[1])).all(axis=(1, 2))
+
+
+def _runs(mask: np.ndarray) -> Iterable[tuple[int, int]]:
+    """The ranges over which `mask` does not change."""
+    if not mask.any():
+        return [(0, len(mask))]
+    edges = (np.flatnonzero(mask[1:] != mask[:-1]) + 1).tolist()
+    return zip([0, *edges], [*edges, len(mask)], strict=True)
+
+
+def _note(flagged: dict[str, list[list[int]]], flag: str, mask: np.ndarray, offset: int) -> None:
+    for first, stop in _runs(mask):
+        if mask[first]:
+            ranges = flagged.setdefault(flag, [])
+            if ranges and ranges[-1][1] == offset + first:
+                ranges[-1][1] = offset + stop
+            else:
+                ranges.append([offset + first, offset + stop])
+
+
+class _Digests:
+    """A hash of each channel, whatever the file's format, sample type and block sizes.
+
+    It covers the samples rounded to float32 and, unrounded, the windows that rounding damages.
+    """
+
+    def __init__(self, channels: int) -> None:
+        self._narrow = [xxhash.xxh3_128() for _ in range(channels)]
+        self._wide = [xxhash.xxh3_128(seed=1) for _ in range(channels)]
+
+    def add(self, samples: np.ndarray) -> None:
+        for digest, channel in zip(self._narrow, samples, strict=True):
+            digest.update(channel)
+
+    def add_wide(self, windows: np.ndarray) -> None:
+        for digest, channel in zip(self._wide, windows.swapaxes(0, 1), strict=True):
+            digest.update(channel[(channel != channel.astype(np.float32)).any(axis=1)].tobytes())
+
+    def result(self) -> tuple[str, ...]:
+        pairs = zip(self._narrow, self._wide, strict=True)
+        return tuple(f"{narrow.intdigest() ^ wide.intdigest():032x}" for narrow, wide in pairs)

@@ -1,0 +1,54 @@
+"""The `torchentropy` command.
+
+Each command is a module with `configure(parser)` and `run(args)`. It imports torch and the rest of
+the package inside `run`, so that `--help` answers at once.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+from importlib.util import find_spec
+
+COMMANDS = ("demo", "extract", "train", "evaluate", "diagnose", "inspect", "info")
+REFUSED = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The parser of every command."""
+    parser = argparse.ArgumentParser(
+        prog="torchentropy",
+        description="Entropy features and fault diagnosis for vibration recordings.",
+    )
+    parser.add_argument("--version", action="version", version=version("torchentropy"))
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        if not find_spec(f"{__name__}.{name}"):
+            continue
+        module = import_module(f"{__name__}.{name}")
+        summary = (module.__doc__ or "").partition("\n")[0]
+        command = commands.add_parser(name, help=summary, description=summary)
+        module.configure(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code. A user's error becomes one line on stderr."""
+    args = build_parser().parse_args(argv)
+    try:
+        return args.run(args)
+    except BrokenPipeError:
+        # The reader of our output, such as `head`, has left. Keep the flush at exit quiet too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except (ValueError, OSError) as error:
+        print("torchentropy:", *str(error).splitlines(), file=sys.stderr)
+        return REFUSED
+    except KeyboardInterrupt:
+        print("torchentropy: interrupted", file=sys.stderr)
+        return INTERRUPTED
