@@ -1,0 +1,1 @@
+"""Classifiers, evaluation without leaks, and the model file."""
