@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 MAX_TRAINING_POINTS = 3000
 _POINTS_PER_CHUNK = 64
 _BISECTIONS = 40
-_PLACEMENT_STEPS = 60
-_MOMENTUM = 0.7
+_PLACEMENT_STEPS = 100
+_MOMENTUM = 0.85
 
 
 class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
