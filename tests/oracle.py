@@ -1,0 +1,222 @@
+"""The definitions as plain loops in float64, sharing no code with the package."""
+
+import math
+from collections import Counter
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.stats import norm
+
+import torchentropy as te
+
+
+def vectors(x, dimension, delay):
+    span = (dimension - 1) * delay
+    return [x[t : t + span + 1 : delay] for t in range(len(x) - span)]
+
+
+def shannon(histogram):
+    whole = sum(histogram.values())
+    return -sum(w / whole * math.log(w / whole) for w in histogram.values() if w > 0)
+
+
+def diversity_histogram(x, measure, reference):
+    embedded = vectors(x.tolist(), measure.dimension, measure.delay)
+    histogram = Counter()
+    for t in range(len(embedded) - 1):
+        u, v = embedded[t], embedded[t + 1]
+        squares = sum(a * a for a in u) * sum(b * b for b in v)
+        if squares > 0:
+            cosine = max(-1, sum(a * b for a, b in zip(u, v, strict=True)) / math.sqrt(squares))
+            histogram[min(math.floor((cosine + 1) * measure.bins / 2), measure.bins - 1)] += 1
+    return histogram
+
+
+def ordinal_histogram(x, measure, reference):
+    m = measure.dimension
+    histogram = Counter()
+    for v in vectors(x.tolist(), m, measure.delay):
+        weight = 1
+        if isinstance(measure, te.WeightedPermutation):
+            weight = sum((a - sum(v) / m) ** 2 for a in v) / m
+        if isinstance(measure, te.AmplitudeAware):
+            share = measure.amplitude_weight
+            steps = sum(abs(v[j + 1] - v[j]) for j in range(m - 1))
+            weight = share / m * sum(map(abs, v)) + (1 - share) / (m - 1) * steps
+        histogram[tuple(sorted(range(m), key=v.__getitem__))] += weight
+    return histogram
+
+
+def dispersion_histogram(x, measure, reference):
+    shares = norm.cdf((x - reference.mean()) / reference.std())
+    letters = [min(math.floor(measure.classes * p), measure.classes - 1) for p in shares]
+    return Counter(map(tuple, vectors(letters, measure.dimension, measure.delay)))
+
+
+def histogram_entropy(parts, measure, reference):
+    if isinstance(measure, te.Diversity):
+        tally, symbols = diversity_histogram, measure.bins
+    elif isinstance(measure, te.Dispersion):
+        tally, symbols = dispersion_histogram, measure.classes**measure.dimension
+    else:
+        tally, symbols = ordinal_histogram, math.factorial(measure.dimension)
+    histogram = Counter()
+    for part in parts:
+        for x, whole in zip(part, reference, strict=True):
+            histogram.update(tally(x, measure, whole))
+    return shannon(histogram) / (math.log(symbols) if measure.normalize else 1)
+
+
+def distances(templates):
+    """For each template, its distances to the later ones."""
+    templates = np.array(templates)
+    return (np.abs(templates[i + 1 :] - row).max(1) for i, row in enumerate(templates[:-1]))
+
+
+def matches(templates, radius):
+    return sum(int((row <= radius).sum()) for row in distances(templates))
+
+
+def fuzzy_matches(templates, radius):
+    centred = [v - v.mean() for v in templates]
+    return sum(np.exp(-((row / radius) ** 2)).sum() for row in distances(centred))
+
+
+def log_ratio(short, long):
+    if short == 0:
+        return math.nan
+    return math.log(short) - math.log(long) if long else math.inf
+
+
+def sample_entropy(parts, measure, reference):
+    count = fuzzy_matches if isinstance(measure, te.Fuzzy) else matches
+    radius = measure.tolerance * reference[0].std()
+    short = long = 0
+    for (x,) in parts:
+        templates = vectors(x, measure.dimension + 1, measure.delay)
+        short += count([v[:-1] for v in templates], radius)
+        long += count(templates, radius)
+    return log_ratio(short, long)
+
+
+def approximate_entropy(parts, measure, reference):
+    radius = measure.tolerance * reference[0].std()
+
+    def phi(dimension):
+        templates = np.array(vectors(parts[0][0], dimension, measure.delay))
+        shares = [np.mean(np.abs(templates - v).max(1) <= radius) for v in templates]
+        return np.mean(np.log(shares))
+
+    return phi(measure.dimension) - phi(measure.dimension + 1)
+
+
+def multivariate_sample_entropy(parts, measure, reference):
+    m = measure.dimension
+    short = long = short_pairs = long_pairs = 0
+    for part in parts:
+        scaled = part / reference.std(axis=1, keepdims=True)
+        starts = list(zip(*(vectors(x, m + 1, measure.delay) for x in scaled), strict=True))
+        joined = [np.concatenate([v[:m] for v in start]) for start in starts]
+        union = [
+            np.concatenate([v[: m + (c == extended)] for c, v in enumerate(start)])
+            for extended in range(len(part))
+            for start in starts
+        ]
+        short += matches(joined, measure.tolerance)
+        long += matches(union, measure.tolerance)
+        short_pairs += math.comb(len(joined), 2)
+        long_pairs += math.comb(len(union), 2)
+    return log_ratio(short / short_pairs, long / long_pairs)
+
+
+def entropy(parts, measure, reference):
+    if isinstance(measure, te.MultivariateSample):
+        return multivariate_sample_entropy(parts, measure, reference)
+    if isinstance(measure, te.Approximate):
+        return approximate_entropy(parts, measure, reference)
+    if isinstance(measure, te.Sample):
+        return sample_entropy(parts, measure, reference)
+    return histogram_entropy(parts, measure, reference)
+
+
+def nodes(x, levels, decimate):
+    tree = [x]
+    for level in range(levels):
+        children = []
+        for u in tree:
+            if decimate:
+                pairs = [(2 * j, 2 * j + 1) for j in range(u.shape[1] // 2)]
+            else:
+                pairs = [(j, j + 2**level) for j in range(u.shape[1] - 2**level)]
+            left, right = (u[:, list(side)] for side in zip(*pairs, strict=True))
+            children += [(left + right) / 2, (left - right) / 2]
+        tree = children
+    return tree
+
+
+def block_means(x, scale, offset):
+    starts = range(offset, x.shape[1] - scale + 1, scale)
+    return np.array([[math.fsum(row[t : t + scale]) / scale for t in starts] for row in x])
+
+
+def view_entropies(x, view, measure):
+    """The view's outputs for one (channels, time) group."""
+    if isinstance(view, te.Whole):
+        return [entropy([x], measure, x)]
+    if isinstance(view, te.Hierarchical):
+        return [entropy([node], measure, node) for node in nodes(x, view.levels, view.decimate)]
+    values = []
+    for scale in view.scales:
+        offsets = range(1 if type(view) is te.Multiscale else scale)
+        parts = [block_means(x, scale, offset) for offset in offsets]
+        if isinstance(view, te.Composite):
+            values.append(np.mean([entropy([part], measure, x) for part in parts]))
+        else:
+            values.append(entropy(parts, measure, x))
+    return values
+
+
+def features(windows, view, measure, center=False):
+    """(windows, channels, time) to (windows, features)."""
+    rows = []
+    for x in np.asarray(windows, dtype=np.float64):
+        x = x - x.mean(axis=1, keepdims=True) if center else x
+        groups = [x] if measure.multivariate else x[:, None]
+        rows.append([value for group in groups for value in view_entropies(group, view, measure)])
+    return np.array(rows)
+
+
+def envelope(h):
+    last = len(h) - 1
+    peaks = [t for t in range(1, last) if h[t - 1] <= h[t] >= h[t + 1]]
+    first_value, last_value = h[0], h[last]
+    if len(peaks) >= 2:
+        (a, b), (c, d) = peaks[:2], peaks[-2:]
+        first_value = max(first_value, h[a] + (h[b] - h[a]) * (0 - a) / (b - a))
+        last_value = max(last_value, h[d] + (h[d] - h[c]) * (last - d) / (d - c))
+    spline = CubicSpline([0, *peaks, last], [first_value, *h[peaks], last_value])
+    return spline(np.arange(len(h)))
+
+
+def upemd(x, rows=11, sifts=10, phases=8, amplitude=0.2):
+    remainder = np.asarray(x, dtype=np.float64)
+    time = np.arange(len(x))
+    modes = []
+    for k in range(1, min(rows, math.floor(math.log2(len(x))))):
+        count, size = min(phases, 2**k), amplitude * remainder.std(ddof=1)
+        sifted = []
+        for phase in range(count):
+            mask = size * np.cos(2 * np.pi * (time / 2**k + phase / count))
+            h = remainder + mask
+            for _ in range(sifts):
+                h = h - (envelope(h) - envelope(-h)) / 2
+            sifted.append(h - mask)
+        modes.append(np.mean(sifted, axis=0))
+        remainder = remainder - modes[-1]
+    return np.array([*modes, remainder])
+
+
+def reconstruction(x, keep=4, **settings):
+    modes = upemd(x, **settings)[:-1]
+    scores = [np.corrcoef(mode, x)[0, 1] for mode in modes]
+    return modes[np.argsort(scores)[-keep:]].sum(axis=0)

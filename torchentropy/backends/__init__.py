@@ -1,0 +1,54 @@
+"""One dispatch over the back ends. Each is a module with `NAME`, `refusal` and `run`."""
+
+from importlib import import_module
+from typing import Protocol, cast
+
+from torch import Tensor
+
+from torchentropy.backends.operations import Operation, empty_result
+
+_MODULES = {"torch": "reference", "numba": "cpu", "cuda": "cuda"}
+_FUSED_FOR_DEVICE = {"cpu": "numba", "cuda": "cuda"}
+
+BACKEND_NAMES = ("auto", *_MODULES)
+
+
+class Backend(Protocol):
+    """What a back end's module provides."""
+
+    NAME: str
+
+    def refusal(self, operation: Operation, windows: Tensor) -> str | None:
+        """Why the back end cannot run this operation on such windows, or None if it can."""
+
+    def run(self, operation: Operation, windows: Tensor) -> Tensor:
+        """Run the operation; see `operations` for the contract."""
+
+
+def check_name(name: str) -> str:
+    """Return a back end's name, or raise a ValueError that lists the choices."""
+    if name not in BACKEND_NAMES:
+        raise ValueError(f"backend must be one of {', '.join(BACKEND_NAMES)}; got {name!r}")
+    return name
+
+
+def choose(name: str, operation: Operation, windows: Tensor) -> Backend:
+    """The back end that `name` stands for: "auto" is the device's fused one, or else torch."""
+    automatic = check_name(name) == "auto"
+    backend = _load(_FUSED_FOR_DEVICE.get(windows.device.type, "torch") if automatic else name)
+    reason = backend.refusal(operation, windows)
+    if reason is None:
+        return backend
+    if automatic:
+        return _load("torch")
+    raise ValueError(f"the {name} back end cannot run {operation}: {reason}")
+
+
+def run(name: str, operation: Operation, windows: Tensor) -> Tensor:
+    """Run an operation on validated (windows, channels, time)."""
+    backend = choose(name, operation, windows)
+    return backend.run(operation, windows) if windows.numel() else empty_result(operation, windows)
+
+
+def _load(name: str) -> Backend:
+    return cast(Backend, import_module(f"{__name__}.{_MODULES[name]}"))

@@ -1,0 +1,71 @@
+"""The operations that a back end can run on windows of shape (windows, channels, time).
+
+Windows arrive validated and non-empty, in any real dtype and with any strides. A series that holds
+NaN or infinity gives NaN; so does a multivariate measure of a window that holds such a series.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchentropy.methods import UPEMD, Measure, View
+
+
+@dataclass(frozen=True)
+class Entropies:
+    """A measure of each of a view's series, after removing each channel's mean if `center`."""
+
+    view: View
+    measure: Measure
+    center: bool = False
+
+    def shape(self, channels: int, length: int) -> tuple[int, ...]:
+        """The shape of one window's result."""
+        return 1 if self.measure.multivariate else channels, len(self.view.labels)
+
+    def __str__(self) -> str:
+        return f"{self.view.name} {self.measure.name} entropy"
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    """UPEMD's modes and residue for each channel."""
+
+    upemd: UPEMD
+
+    def shape(self, channels: int, length: int) -> tuple[int, ...]:
+        """The shape of one window's result."""
+        return channels, self.upemd.row_count(length), length
+
+    def __str__(self) -> str:
+        return "UPEMD"
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """The sum of each channel's best-correlated UPEMD modes."""
+
+    upemd: UPEMD
+
+    def shape(self, channels: int, length: int) -> tuple[int, ...]:
+        """The shape of one window's result."""
+        return channels, length
+
+    def __str__(self) -> str:
+        return "UPEMD reconstruction"
+
+
+Operation = Entropies | Decomposition | Reconstruction
+
+
+def result_dtype(windows: Tensor) -> torch.dtype:
+    """float32 for floats no wider than that; float64 for float64 and for integers."""
+    is_narrow = windows.is_floating_point() and windows.dtype != torch.float64
+    return torch.float32 if is_narrow else torch.float64
+
+
+def empty_result(operation: Operation, windows: Tensor) -> Tensor:
+    """An uninitialised tensor for the operation's result, on the windows' device."""
+    count, channels, length = windows.shape
+    return windows.new_empty(count, *operation.shape(channels, length), dtype=result_dtype(windows))

@@ -1,0 +1,64 @@
+"""The torch back end: the methods' own definitions, in float64, chunked to a memory budget.
+
+Neither TF32 nor autocast applies to float64, so no global setting can touch the arithmetic.
+"""
+
+import torch
+from torch import Tensor
+
+from torchentropy.backends.operations import Decomposition, Entropies, Operation, empty_result
+from torchentropy.methods.numerics import centred, unit_gain
+
+NAME = "torch"
+
+# Bytes of intermediates for one chunk. A CPU is fastest when they stay near its cache.
+CPU_BUDGET = 2**26
+DEVICE_BUDGET = 2**30
+
+
+def refusal(operation: Operation, windows: Tensor) -> str | None:
+    """Every operation runs here."""
+    return None
+
+
+def run(operation: Operation, windows: Tensor) -> Tensor:
+    """Run the operation on the windows' device."""
+    result = empty_result(operation, windows)
+    _, channels, length = windows.shape
+    if isinstance(operation, Entropies):
+        joined = channels if operation.measure.multivariate else 1
+        numbers = operation.view.series_at_once * operation.measure.workspace(joined, length)
+    else:
+        joined, numbers = 1, operation.upemd.workspace(length)
+    budget = CPU_BUDGET if windows.device.type == "cpu" else DEVICE_BUDGET
+    rows = max(1, budget // (8 * numbers))
+    groups = channels // joined
+    step = max(1, rows // groups)
+    for chunk, out in zip(windows.split(step), result.split(step), strict=True):
+        for part, target in zip(chunk.split(rows * joined, 1), out.split(rows, 1), strict=True):
+            x = part.to(torch.float64).reshape(-1, joined, length)
+            target.copy_(_compute(operation, x).view_as(target))
+    return result
+
+
+def _compute(operation: Operation, x: Tensor) -> Tensor:
+    peaks = x.abs().amax(-1, keepdim=True)
+    finite = peaks.isfinite().all(1, keepdim=True)
+    x, peaks = x.where(finite, 0.0), peaks.where(finite, 0.0)
+    if isinstance(operation, Entropies):
+        if operation.measure.weighted:
+            peaks = peaks.amax(1, keepdim=True)
+        x = x * unit_gain(peaks)
+        values = operation.view.entropies(centred(x) if operation.center else x, operation.measure)
+        return values.where(finite[:, 0], torch.nan)
+
+    # Modes do not depend on the mean, and a constant's are exactly zero once it is removed.
+    gain = unit_gain(peaks)
+    series = centred(x * gain)[:, 0]
+    if isinstance(operation, Decomposition):
+        rows, residue = [], x[:, 0]
+        for mode in operation.upemd.modes(series):
+            rows.append(mode / gain[:, 0])
+            residue = residue - rows[-1]
+        return torch.stack([*rows, residue], dim=1).where(finite, torch.nan)
+    return (operation.upemd.reconstruct(series) / gain[:, 0]).where(finite[:, 0], torch.nan)

@@ -1,0 +1,7 @@
+"""Extractors: views, measures and companions composed into named features."""
+
+from torchentropy.features.blocks import Block
+from torchentropy.features.extractor import Extractor
+from torchentropy.features.presets import PRESET_NAMES, preset
+
+__all__ = ["PRESET_NAMES", "Block", "Extractor", "preset"]

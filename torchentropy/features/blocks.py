@@ -1,0 +1,67 @@
+"""Blocks: the groups of columns that an `Extractor` sets side by side."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from torchentropy import backends
+from torchentropy.backends.operations import Entropies
+from torchentropy.functional.inputs import check, check_pair
+from torchentropy.methods import Configurable, Measure, View, Whole
+
+
+@dataclass(frozen=True)
+class Block(Configurable, ABC):
+    """A group of feature columns. Its fields are its JSON config, and `name` starts its columns."""
+
+    @abstractmethod
+    def columns(self, channels: Sequence[str]) -> list[str]:
+        """The columns' names, channel by channel, such as `DE.node0`."""
+
+    @abstractmethod
+    def check(self, length: int) -> None:
+        """Raise a ValueError that states what is needed if windows of `length` are too short."""
+
+    @abstractmethod
+    def compute(self, windows: Tensor, center: bool, backend: str) -> Tensor:
+        """Map a non-empty chunk of (windows, channels, time) to (windows, columns).
+
+        The windows come as the caller gave them: any real dtype, any strides, not yet centred, and
+        perhaps not finite. A series that is not finite must give NaN.
+        """
+
+    def backend_name(self, windows: Tensor, center: bool, backend: str) -> str:
+        """The back end that `compute` would use for such windows."""
+        return "torch"
+
+
+@dataclass(frozen=True)
+class Entropy(Block):
+    """A measure of each series of a view. An `Extractor` makes one from `(view, measure)`."""
+
+    view: View
+    measure: Measure
+
+    def __post_init__(self) -> None:
+        check_pair(self.view, self.measure)
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.view, Whole):
+            return self.measure.name
+        return f"{self.view.name}-{self.measure.name}"
+
+    def columns(self, channels: Sequence[str]) -> list[str]:
+        groups = ["all"] if self.measure.multivariate else channels
+        return [f"{group}.{end}" if end else group for group in groups for end in self.view.labels]
+
+    def check(self, length: int) -> None:
+        check(Entropies(self.view, self.measure), length)
+
+    def compute(self, windows: Tensor, center: bool, backend: str) -> Tensor:
+        return backends.run(backend, Entropies(self.view, self.measure, center), windows).flatten(1)
+
+    def backend_name(self, windows: Tensor, center: bool, backend: str) -> str:
+        return backends.choose(backend, Entropies(self.view, self.measure, center), windows).NAME

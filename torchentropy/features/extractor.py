@@ -1,0 +1,174 @@
+"""The module that turns windows into named features."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from torchentropy import backends
+from torchentropy.backends.operations import Reconstruction, result_dtype
+from torchentropy.features.blocks import Block, Entropy
+from torchentropy.functional.inputs import Samples, as_tensor, check, check_reconstruction
+from torchentropy.methods import UPEMD, HistogramMeasure, Measure, View
+
+# Samples in a chunk, which bounds what denoising and the blocks hold at once.
+_CPU_CHUNK = 2**23
+_DEVICE_CHUNK = 2**28
+
+
+class Extractor(nn.Module):
+    """Map (windows, channels, time) to (windows, features).
+
+    A window with NaN or infinity in any channel gives a row of NaN. There are no parameters to
+    learn, and no gradient flows through.
+
+    Args:
+        blocks: `(view, measure)` pairs, and companion blocks such as a spectrum.
+        name: What the feature names start with when there is one block. Otherwise each block's own
+            name does.
+        center: First remove each channel's mean from each window.
+        denoise: Replace each channel by its UPEMD reconstruction, which no offset affects, and
+            give that to the blocks as it is.
+        backend: "auto", "torch", "numba" or "cuda".
+
+    >>> from torchentropy import Dispersion, Hierarchical
+    >>> extractor = Extractor([(Hierarchical(levels=2), Dispersion())])
+    >>> extractor(torch.randn(5, 2, 1024)).shape
+    torch.Size([5, 8])
+    >>> extractor.feature_names(["DE", "FE"])[0]
+    'hierarchical-dispersion.DE.node0'
+    """
+
+    def __init__(
+        self,
+        blocks: Iterable[Block | tuple[View, Measure]],
+        *,
+        name: str | None = None,
+        center: bool = True,
+        denoise: UPEMD | None = None,
+        backend: str = "auto",
+    ) -> None:
+        super().__init__()
+        self.blocks = tuple(_as_block(block) for block in blocks)
+        if not self.blocks:
+            raise ValueError("an Extractor needs at least one (view, measure) pair")
+        if denoise is not None:
+            check_reconstruction(denoise)
+        self.name = name
+        self.center = bool(center)
+        self.denoise = denoise
+        self.backend = backends.check_name(backend)
+
+    def forward(self, windows: Samples) -> Tensor:
+        """Return the features, on the windows' device."""
+        windows = self._validated(windows)
+        count, channels, length = windows.shape
+        if count == 0:
+            width = len(self.feature_names([str(channel) for channel in range(channels)]))
+            return windows.new_empty(0, width, dtype=result_dtype(windows))
+        samples = _CPU_CHUNK if windows.device.type == "cpu" else _DEVICE_CHUNK
+        step = max(1, samples // (channels * length))
+        first = self._features(windows[:step])
+        if count <= step:
+            return first
+        features = first.new_empty(count, first.shape[1])
+        features[:step] = first
+        for start in range(step, count, step):
+            features[start : start + step] = self._features(windows[start : start + step])
+        return features
+
+    def stream(self, windows: Samples, device: str | torch.device) -> Tensor:
+        """Compute on `device` the features of host windows, and return them on the host.
+
+        The windows may be larger than the device's memory, and may be an overlapping view.
+        """
+        windows, device = self._validated(windows), torch.device(device)
+        if device.type != "cuda" or len(windows) == 0:
+            return self(windows.to(device)).cpu()
+        from torchentropy.backends.cuda.streaming import stream
+
+        return stream(self, windows, device)
+
+    def feature_names(self, channels: Sequence[str]) -> list[str]:
+        """Name each column, such as `mhde.DE.node0`. A value of all channels together has `all`."""
+        if isinstance(channels, str) or len(set(channels)) != len(channels):
+            raise ValueError(f"channels must be a list of distinct names, got {channels!r}")
+        names, seen = [], Counter[str]()
+        for block in self.blocks:
+            prefix = self.name if self.name and len(self.blocks) == 1 else block.name
+            seen[prefix] += 1
+            prefix += str(seen[prefix]) if seen[prefix] > 1 else ""
+            names += [f"{prefix}.{column}" for column in block.columns(channels)]
+        return names
+
+    def backends(self, device: str | torch.device = "cpu") -> list[str]:
+        """The names of the back ends that compute the features on `device`."""
+        probe = torch.empty(0, 1, 2048, device=device)
+        names = {block.backend_name(probe, self.center, self.backend) for block in self.blocks}
+        if self.denoise:
+            names.add(backends.choose(self.backend, Reconstruction(self.denoise), probe).NAME)
+        return sorted(names)
+
+    def to_config(self) -> dict[str, Any]:
+        """Everything that decides the features, as plain JSON values. The back end does not."""
+        return {
+            "name": self.name,
+            "center": self.center,
+            "denoise": self.denoise.to_config() if self.denoise else None,
+            "blocks": [block.to_config() for block in self.blocks],
+        }
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any], backend: str = "auto") -> Self:
+        """Rebuild the extractor that `to_config` described."""
+        try:
+            blocks = [Block.from_config(block) for block in config["blocks"]]
+            denoise = UPEMD.from_config(config["denoise"]) if config["denoise"] else None
+            name, center = config["name"], config["center"]
+        except (KeyError, TypeError, AttributeError) as error:
+            raise ValueError(f"this is not an extractor's config: {error!r}") from error
+        return cls(blocks, name=name, center=center, denoise=denoise, backend=backend)
+
+    def extra_repr(self) -> str:
+        options = f"center={self.center}, denoise={self.denoise}, backend={self.backend!r}"
+        return f"{list(self.blocks)}, {options}"
+
+    def _validated(self, windows: Samples) -> Tensor:
+        windows = as_tensor(windows)
+        if windows.ndim != 3 or windows.shape[1] == 0:
+            raise ValueError(
+                f"windows must have shape (windows, channels, time), got {tuple(windows.shape)}; "
+                "for one channel, pass windows[:, None]"
+            )
+        if self.denoise:
+            check(Reconstruction(self.denoise), windows.shape[-1])
+        for block in self.blocks:
+            block.check(windows.shape[-1])
+        return windows
+
+    def _features(self, windows: Tensor) -> Tensor:
+        center = self.center and not self.denoise
+        if self.denoise:
+            windows = backends.run(self.backend, Reconstruction(self.denoise), windows)
+        parts = [block.compute(windows, center, self.backend) for block in self.blocks]
+        features = parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+        if windows.shape[1] > 1 and windows.is_floating_point():
+            features.masked_fill_(self._is_broken(windows, parts).unsqueeze(1), torch.nan)
+        return features
+
+    def _is_broken(self, windows: Tensor, parts: list[Tensor]) -> Tensor:
+        for block, part in zip(self.blocks, parts, strict=True):
+            # A histogram's entropy is NaN only if its samples are, which saves reading them again.
+            if isinstance(block, Entropy) and isinstance(block.measure, HistogramMeasure):
+                return part.sum(1).isnan()
+        return ~(windows.amax((1, 2)).isfinite() & windows.amin((1, 2)).isfinite())
+
+
+def _as_block(block: Block | tuple[View, Measure]) -> Block:
+    if isinstance(block, Block):
+        return block
+    if isinstance(block, Sequence) and len(block) == 2:
+        return Entropy(*block)
+    raise ValueError(f"an Extractor takes a list of (view, measure) pairs, got {block!r} in it")

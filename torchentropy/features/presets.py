@@ -1,0 +1,48 @@
+"""The recipes of the literature, by name."""
+
+from torchentropy.features.blocks import Block
+from torchentropy.features.extractor import Extractor
+from torchentropy.methods import (
+    UPEMD,
+    AmplitudeAware,
+    Composite,
+    Diversity,
+    Fuzzy,
+    Hierarchical,
+    Measure,
+    Multiscale,
+    MultivariateSample,
+    Permutation,
+    Sample,
+    View,
+)
+
+_RECIPES: dict[str, list[Block | tuple[View, Measure]]] = {
+    "mhde": [(Hierarchical(), Diversity())],
+    "hde": [(Hierarchical(decimate=True), Diversity())],
+    "mde": [(Multiscale(8), Diversity())],
+    "mhpe": [(Hierarchical(), Permutation(dimension=4))],
+    "mhfe": [(Hierarchical(), Fuzzy(tolerance=0.15))],
+    "mhse": [(Hierarchical(), Sample(tolerance=0.15))],
+    "imvmaape": [(Composite(20), AmplitudeAware(pooled=True))],
+    "mvmaape": [(Multiscale(20), AmplitudeAware(pooled=True))],
+    "maape": [(Multiscale(20), AmplitudeAware())],
+    "mse": [(Multiscale(20), Sample(tolerance=0.15))],
+    "mvmse": [(Multiscale(20), MultivariateSample(tolerance=0.15))],
+    "upemd-imvmaape": [(Composite(20), AmplitudeAware(pooled=True))],
+}
+
+PRESET_NAMES = tuple(_RECIPES)
+
+
+def preset(name: str, center: bool = True, backend: str = "auto") -> Extractor:
+    """Return the `Extractor` of a named recipe, such as "mhde" or "imvmaape", in any letter case.
+
+    >>> preset("mhde").feature_names(["DE"])[:2]
+    ['mhde.DE.node0', 'mhde.DE.node1']
+    """
+    key = str(name).lower()
+    if key not in _RECIPES:
+        raise ValueError(f"unknown preset {name!r}; choose one of {', '.join(PRESET_NAMES)}")
+    denoise = UPEMD() if key.startswith("upemd-") else None
+    return Extractor(_RECIPES[key], name=key, center=center, denoise=denoise, backend=backend)

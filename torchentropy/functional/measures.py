@@ -1,0 +1,181 @@
+"""Entropies of (..., time) samples, as given: no mean is removed."""
+
+from torch import Tensor
+
+from torchentropy.backends.operations import Entropies
+from torchentropy.functional.inputs import Samples, check_pair, run
+from torchentropy.methods import (
+    AmplitudeAware,
+    Approximate,
+    Dispersion,
+    Diversity,
+    Fuzzy,
+    Measure,
+    MultivariateSample,
+    Permutation,
+    Sample,
+    View,
+    WeightedPermutation,
+    Whole,
+)
+
+
+def entropies(x: Samples, view: View, measure: Measure, *, backend: str = "auto") -> Tensor:
+    """Take any measure of each series of any view: (..., time) to (..., outputs).
+
+    A pooled or multivariate measure maps (..., channels, time) to (..., outputs).
+
+    >>> from torchentropy import Multiscale, Permutation
+    >>> entropies([4, 7, 9, 10, 6, 11, 3, 8], Multiscale(2), Permutation(dimension=2))
+    tensor([0.5983, 0.6365], dtype=torch.float64)
+    """
+    check_pair(view, measure)
+    return run(Entropies(view, measure), x, backend)
+
+
+def _of_whole(x: Samples, measure: Measure, backend: str) -> Tensor:
+    return entropies(x, Whole(), measure, backend=backend).squeeze(-1)
+
+
+def diversity_entropy(
+    x: Samples, dimension: int = 4, bins: int = 30, *, delay: int = 1, backend: str = "auto"
+) -> Tensor:
+    """H / ln(bins) of the cosines between consecutive vectors, in equal bins on [-1, 1].
+
+    Pairs with a zero vector are left out. An offset pushes every cosine toward 1, so remove the
+    mean first, as `Extractor` does. After Wang, Si and Li (2021).
+
+    >>> diversity_entropy([1] * 9 + [-1, 1, -1, 1], dimension=3, bins=4)
+    tensor(0.7855, dtype=torch.float64)
+    """
+    return _of_whole(x, Diversity(dimension=dimension, bins=bins, delay=delay), backend)
+
+
+def permutation_entropy(
+    x: Samples,
+    dimension: int = 3,
+    delay: int = 1,
+    normalize: bool = False,
+    *,
+    backend: str = "auto",
+) -> Tensor:
+    """H = -Σ p ln p of the ordinal patterns, over ln(dimension!) if `normalize`.
+
+    Equal values rank by position. After Bandt and Pompe (2002).
+
+    >>> permutation_entropy([0, 0, 0, 2, 2, 1, 0, 0], dimension=4)
+    tensor(1.3322, dtype=torch.float64)
+    """
+    return _of_whole(x, Permutation(dimension=dimension, delay=delay, normalize=normalize), backend)
+
+
+def weighted_permutation_entropy(
+    x: Samples,
+    dimension: int = 3,
+    delay: int = 1,
+    normalize: bool = False,
+    *,
+    backend: str = "auto",
+) -> Tensor:
+    """Permutation entropy with each vector weighted by its variance. After Fadlallah et al. (2013).
+
+    >>> weighted_permutation_entropy([4, 7, 9, 10, 6, 11, 3])
+    tensor(0.9800, dtype=torch.float64)
+    """
+    measure = WeightedPermutation(dimension=dimension, delay=delay, normalize=normalize)
+    return _of_whole(x, measure, backend)
+
+
+def amplitude_aware_entropy(
+    x: Samples,
+    dimension: int = 5,
+    delay: int = 1,
+    normalize: bool = False,
+    *,
+    amplitude_weight: float = 0.5,
+    backend: str = "auto",
+) -> Tensor:
+    """Permutation entropy with weights A·mean|v[j]| + (1 - A)·mean|v[j+1] - v[j]|.
+
+    A is `amplitude_weight`. Equal values rank by position. After Azami and Escudero (2016).
+
+    >>> amplitude_aware_entropy([4, 7, 9, 10, 6, 11, 3], dimension=3)
+    tensor(1.0802, dtype=torch.float64)
+    """
+    measure = AmplitudeAware(
+        dimension=dimension, delay=delay, normalize=normalize, amplitude_weight=amplitude_weight
+    )
+    return _of_whole(x, measure, backend)
+
+
+def dispersion_entropy(
+    x: Samples,
+    dimension: int = 3,
+    classes: int = 6,
+    *,
+    delay: int = 1,
+    normalize: bool = False,
+    backend: str = "auto",
+) -> Tensor:
+    """H of the words of classes ⌊classes·Φ((x - μ)/σ)⌋, over dimension·ln(classes) if `normalize`.
+
+    After Rostaghi and Azami (2016).
+
+    >>> dispersion_entropy([9, 8, 1, 12, 5, -3, 1.5, 8.01, 2.99, 4, -1, 10], 2, classes=3)
+    tensor(1.8938, dtype=torch.float64)
+    """
+    measure = Dispersion(dimension=dimension, classes=classes, delay=delay, normalize=normalize)
+    return _of_whole(x, measure, backend)
+
+
+def sample_entropy(
+    x: Samples, dimension: int = 2, tolerance: float = 0.2, *, delay: int = 1, backend: str = "auto"
+) -> Tensor:
+    """ln(B/A), for B and A pairs of templates within tolerance·σ at lengths m and m + 1.
+
+    It is +inf when A = 0 and NaN when B = 0. After Richman and Moorman (2000).
+
+    >>> sample_entropy([0, 1] * 6)
+    tensor(0., dtype=torch.float64)
+    """
+    return _of_whole(x, Sample(dimension=dimension, tolerance=tolerance, delay=delay), backend)
+
+
+def approximate_entropy(
+    x: Samples, dimension: int = 2, tolerance: float = 0.2, *, delay: int = 1, backend: str = "auto"
+) -> Tensor:
+    """Φ(m) - Φ(m + 1), where Φ is the mean log share of templates within tolerance·σ of each.
+
+    After Pincus (1991).
+
+    >>> approximate_entropy([0, 1, 0, 1, 1, 0, 1, 0, 0, 1])
+    tensor(0.3451, dtype=torch.float64)
+    """
+    return _of_whole(x, Approximate(dimension=dimension, tolerance=tolerance, delay=delay), backend)
+
+
+def fuzzy_entropy(
+    x: Samples, dimension: int = 2, tolerance: float = 0.2, *, delay: int = 1, backend: str = "auto"
+) -> Tensor:
+    """Sample entropy of templates less their means, with matches of exp(-(d / (tolerance·σ))²).
+
+    This form does not depend on the units of `x`. After Chen et al. (2007).
+
+    >>> fuzzy_entropy([0, 1, 0, 1, 1, 0, 1, 0, 0, 1])
+    tensor(0.5596, dtype=torch.float64)
+    """
+    return _of_whole(x, Fuzzy(dimension=dimension, tolerance=tolerance, delay=delay), backend)
+
+
+def multivariate_sample_entropy(
+    x: Samples, dimension: int = 2, tolerance: float = 0.2, *, delay: int = 1, backend: str = "auto"
+) -> Tensor:
+    """Sample entropy of the joined templates of (..., channels, time), each at unit variance.
+
+    After Ahmed and Mandic (2011).
+
+    >>> multivariate_sample_entropy([[0, 1] * 6, [1, 0] * 6])
+    tensor(0.6286, dtype=torch.float64)
+    """
+    measure = MultivariateSample(dimension=dimension, tolerance=tolerance, delay=delay)
+    return _of_whole(x, measure, backend)

@@ -1,0 +1,160 @@
+"""Measures that encode each vector as a symbol, count the symbols and take Shannon's entropy."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from torchentropy.methods.measure import Measure
+from torchentropy.methods.numerics import deviation, mean, total
+
+# A cosine that lies on a bin's edge belongs to the upper bin, whichever way it was rounded.
+EDGE_NUDGE = 1e-12
+# Symbols are int64.
+MOST_SYMBOLS = 2**62
+
+
+@dataclass(frozen=True, kw_only=True)
+class HistogramMeasure(Measure):
+    """Shannon's entropy, in nats, of a histogram of symbols. A subclass defines `encode`.
+
+    Args:
+        pooled: Add all channels' counts into one histogram, and give one value for them together.
+        normalize: Divide by the logarithm of the number of possible symbols.
+    """
+
+    pooled: bool = False
+    normalize: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_flag("pooled")
+        self._check_flag("normalize")
+
+    @property
+    def multivariate(self) -> bool:
+        return self.pooled
+
+    @property
+    @abstractmethod
+    def symbols(self) -> int:
+        """How many symbols are possible."""
+
+    @property
+    def divisor(self) -> float:
+        """What the entropy in nats is divided by."""
+        return math.log(self.symbols) if self.normalize else 1.0
+
+    @abstractmethod
+    def encode(self, x: Tensor, reference: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Return each vector's int64 symbol, and its weight, or None if all weigh the same."""
+
+    def entropy(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
+        encoded = [self.encode(part, reference) for part in parts]
+        symbols = torch.cat([symbol.flatten(1) for symbol, _ in encoded], dim=1)
+        weights = [weight.flatten(1) for _, weight in encoded if weight is not None]
+        amounts = _fixed_point(torch.cat(weights, dim=1)) if weights else torch.ones_like(symbols)
+        counts = _count(symbols, amounts, self.symbols)
+        shares = counts.to(reference.dtype) / counts.sum(1, keepdim=True).clamp(min=1)
+        return total(shares * shares.where(shares > 0, 1.0).log()).abs() / self.divisor
+
+
+def _fixed_point(weights: Tensor) -> Tensor:
+    """Weights as integers, which add up to the same bits in any order, also under GPU atomics."""
+    if weights.dtype == torch.bool:
+        return weights.long()
+    largest = weights.amax(1, keepdim=True)
+    bits = 62 - weights.shape[1].bit_length()
+    return (weights / largest.where(largest > 0, 1.0) * 2.0**bits).long()
+
+
+def _count(symbols: Tensor, amounts: Tensor, possible: int) -> Tensor:
+    rows, vectors = symbols.shape
+    if possible > 4 * vectors:
+        # Most symbols cannot occur, so number the ones that do.
+        symbols, order = symbols.sort(dim=1)
+        amounts = amounts.gather(1, order)
+        symbols = (symbols != symbols.roll(1, dims=1)).cumsum(1)
+        possible = vectors + 1
+    return amounts.new_zeros(rows, possible).scatter_add_(1, symbols, amounts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diversity(HistogramMeasure):
+    """Diversity entropy: the spread of the cosines between consecutive vectors.
+
+    Args:
+        dimension: Samples in a vector.
+        bins: Equal bins on [-1, 1].
+    """
+
+    dimension: int = 4
+    bins: int = 30
+    normalize: bool = True
+
+    least_dimension: ClassVar[int] = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_integer("bins", 2, 2**20)
+
+    @property
+    def symbols(self) -> int:
+        return self.bins
+
+    @property
+    def shortest_series(self) -> int:
+        return super().shortest_series + 1
+
+    def encode(self, x: Tensor, reference: Tensor) -> tuple[Tensor, Tensor]:
+        squares = torch.zeros_like(self.coordinates(x)[0])
+        dots = torch.zeros_like(squares[..., 1:])
+        for coordinate in self.coordinates(x):
+            squares += coordinate.square()
+            dots += coordinate[..., :-1] * coordinate[..., 1:]
+        lengths = (squares[..., :-1] * squares[..., 1:]).sqrt()
+        defined = lengths > 0
+        cosines = dots / lengths.where(defined, 1.0)
+        bins = ((cosines + (1 + EDGE_NUDGE)) * (self.bins / 2)).long()
+        return bins.clamp(0, self.bins - 1), defined
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dispersion(HistogramMeasure):
+    """Dispersion entropy: words of amplitude classes that are equally likely under a normal law.
+
+    Args:
+        dimension: Letters in a word.
+        classes: Amplitude classes.
+    """
+
+    dimension: int = 3
+    classes: int = 6
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_integer("classes", 2, 2**16)
+        self._check_integer("dimension", 1, int(math.log(MOST_SYMBOLS, self.classes)))
+
+    @property
+    def symbols(self) -> int:
+        return self.classes**self.dimension
+
+    @property
+    def edges(self) -> list[float]:
+        """The standard scores at which the classes after the first begin."""
+        return [NormalDist().inv_cdf(k / self.classes) for k in range(1, self.classes)]
+
+    def encode(self, x: Tensor, reference: Tensor) -> tuple[Tensor, None]:
+        spread = deviation(reference)
+        scores = (x - mean(reference)) / spread.where(spread > 0, torch.inf)
+        letters = torch.bucketize(scores.contiguous(), x.new_tensor(self.edges), right=True)
+        words, *rest = self.coordinates(letters)
+        for letter in rest:
+            words = words * self.classes + letter
+        return words, None

@@ -1,0 +1,61 @@
+"""What every entropy measure is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import Tensor
+
+from torchentropy.methods.settings import Configurable
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measure(Configurable, ABC):
+    """An entropy of embedded vectors `(x[t], x[t + delay], ..., x[t + (dimension - 1) delay])`.
+
+    A subclass that defines `entropy` works with every view, on the torch back end.
+    """
+
+    dimension: int
+    delay: int = 1
+
+    least_dimension: ClassVar[int] = 1
+    #: Whether the counts of several series can be added before the entropy is taken.
+    poolable: ClassVar[bool] = True
+    #: Whether the channels' relative sizes matter, so that they must be rescaled together.
+    weighted: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        self._check_integer("dimension", self.least_dimension)
+        self._check_integer("delay", 1)
+
+    @property
+    def multivariate(self) -> bool:
+        """Whether all channels give one value together, rather than one each."""
+        return False
+
+    @property
+    def shortest_series(self) -> int:
+        """The fewest samples on which the measure is defined."""
+        return (self.dimension - 1) * self.delay + 1
+
+    def workspace(self, channels: int, length: int) -> int:
+        """Roughly how many numbers `entropy` holds at once for one row."""
+        return 8 * channels * length
+
+    @abstractmethod
+    def entropy(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
+        """Return one entropy a row.
+
+        Args:
+            parts: Finite series of shape (rows, channels, time), whose counts are pooled. There is
+                one part, except in a refined composite view, and one channel unless `multivariate`.
+            reference: The series, of the same layout, that gives the mean and the deviation.
+        """
+
+    def coordinates(self, x: Tensor, dimension: int | None = None) -> list[Tensor]:
+        """The embedded vectors of the last axis, as one view for each coordinate."""
+        dimension = dimension or self.dimension
+        count = x.shape[-1] - (dimension - 1) * self.delay
+        return [x.narrow(-1, j * self.delay, count) for j in range(dimension)]

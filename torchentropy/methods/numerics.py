@@ -1,0 +1,43 @@
+"""Arithmetic whose result for one row never depends on the other rows or on the thread count."""
+
+import torch
+from torch import Tensor
+
+# Means are rounded to this many bits below the range of the samples. Subtracting such a mean from
+# float32 or integer samples is exact in float64, so centring neither makes nor breaks a tie.
+MEAN_BITS = 40
+
+
+def total(x: Tensor) -> Tensor:
+    """Sum the last axis by halving. `torch.sum` picks its order from the batch's shape."""
+    while x.shape[-1] > 1:
+        half = x.shape[-1] // 2
+        folded = x[..., :half] + x[..., half : 2 * half]
+        if x.shape[-1] % 2:
+            folded[..., 0] += x[..., -1]
+        x = folded
+    return x[..., 0]
+
+
+def mean(x: Tensor) -> Tensor:
+    """The mean of the last axis, which is kept. A constant's mean is that constant exactly."""
+    first = x[..., :1]
+    return first + total(x - first).unsqueeze(-1) / x.shape[-1]
+
+
+def deviation(x: Tensor, ddof: int = 0) -> Tensor:
+    """The standard deviation of the last axis, which is kept."""
+    return (total((x - mean(x)).square()).unsqueeze(-1) / (x.shape[-1] - ddof)).sqrt()
+
+
+def unit_gain(magnitude: Tensor) -> Tensor:
+    """The power of two that brings `magnitude` into [0.5, 1). Scaling by it is exact."""
+    magnitude = magnitude.clamp(min=torch.finfo(magnitude.dtype).tiny * 2.0**MEAN_BITS)
+    return torch.frexp(magnitude).mantissa / magnitude
+
+
+def centred(x: Tensor) -> Tensor:
+    """Remove the mean of the last axis, rounded as `MEAN_BITS` describes."""
+    lifted = x - x.amin(-1, keepdim=True)
+    steps = unit_gain(lifted.amax(-1, keepdim=True)) * 2.0**MEAN_BITS
+    return lifted - (mean(lifted) * steps).round() / steps

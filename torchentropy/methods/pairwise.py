@@ -1,0 +1,166 @@
+"""Measures that compare every pair of templates, a strip of the pair matrix at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from torchentropy.methods.measure import Measure
+from torchentropy.methods.numerics import deviation, mean, total
+
+# Distances held at once for one row. Strips depend on the length alone, never on the batch, so
+# that fuzzy sums keep their order.
+STRIP = 2**16
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairwiseMeasure(Measure):
+    """An entropy of how often templates that match go on matching for one more sample.
+
+    Args:
+        dimension: Samples in the shorter template.
+        tolerance: The matching radius, in standard deviations of the series.
+    """
+
+    dimension: int = 2
+    tolerance: float = 0.2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_number("tolerance", 0)
+        if self.tolerance == 0:
+            raise ValueError("tolerance must be a number above 0, got 0")
+
+    @property
+    def shortest_series(self) -> int:
+        return self.dimension * self.delay + 2
+
+    def workspace(self, channels: int, length: int) -> int:
+        templates = channels * length
+        strip = max(min(STRIP, templates**2), templates)
+        return 4 * strip + 4 * templates * (channels * self.dimension + 1)
+
+    def templates(self, x: Tensor, dimension: int) -> Tensor:
+        """The templates of (rows, channels, time), as (rows, channels, starts, dimension)."""
+        return torch.stack(self.coordinates(x, dimension), dim=-1)
+
+    def radius(self, reference: Tensor) -> Tensor:
+        """The matching radius, of shape (rows, 1, 1)."""
+        return self.tolerance * deviation(reference)
+
+
+def _strips(count: int) -> Iterator[slice]:
+    height = max(1, STRIP // count)
+    return (slice(first, first + height) for first in range(0, count, height))
+
+
+def _chebyshev(left: Tensor, right: Tensor) -> Tensor:
+    distances = (left[:, :, None, 0] - right[:, None, :, 0]).abs_()
+    for j in range(1, left.shape[-1]):
+        gaps = (left[:, :, None, j] - right[:, None, :, j]).abs_()
+        torch.maximum(distances, gaps, out=distances)
+    return distances
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample(PairwiseMeasure):
+    """Sample entropy: ln(B/A), for B pairs that match and A that go on matching.
+
+    It is +inf when A = 0, and NaN when B = 0.
+    """
+
+    def entropy(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
+        radius = self.radius(reference)
+        short = long = reference.new_zeros(len(reference))
+        for part in parts:
+            templates = self.templates(part, self.dimension + 1)[:, 0]
+            short = short + self.matches(templates[..., :-1], radius)
+            long = long + self.matches(templates, radius)
+        return _log_ratio(short, long)
+
+    def matches(self, templates: Tensor, radius: Tensor) -> Tensor:
+        """The summed similarity of all pairs i < j of (rows, starts, dimension) templates."""
+        templates = templates.mT.contiguous().mT
+        sums = templates.new_zeros(len(templates))
+        for strip in _strips(templates.shape[1]):
+            distances = _chebyshev(templates[:, strip], templates[:, strip.start :])
+            sums += self.add_up(distances, radius)
+        return sums
+
+    def add_up(self, distances: Tensor, radius: Tensor) -> Tensor:
+        """The summed similarity above the diagonal of a strip."""
+        return (distances <= radius).triu_(1).count_nonzero(dim=(1, 2))
+
+
+def _log_ratio(short: Tensor, long: Tensor) -> Tensor:
+    return (short.log() - long.log()).where(short > 0, torch.nan)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fuzzy(Sample):
+    """Sample entropy of templates less their means, with matches of exp(-(distance / r)²)."""
+
+    def matches(self, templates: Tensor, radius: Tensor) -> Tensor:
+        shapes = templates - templates[..., :1]
+        return super().matches(shapes - mean(shapes), radius)
+
+    def add_up(self, distances: Tensor, radius: Tensor) -> Tensor:
+        # The radius is zero only for a constant, whose distances are zero too.
+        scaled = distances.div_(radius.where(radius > 0, 1.0))
+        return total(scaled.square_().neg_().exp_().triu_(1).flatten(1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MultivariateSample(Sample):
+    """Sample entropy of all channels' templates joined, each channel scaled to unit variance."""
+
+    @property
+    def multivariate(self) -> bool:
+        return True
+
+    def entropy(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
+        spread = deviation(reference)
+        spread = spread.where(spread > 0, torch.inf)
+        radius = reference.new_full((1, 1, 1), self.tolerance)
+        short = long = reference.new_zeros(len(reference))
+        short_pairs = long_pairs = 0
+        for part in parts:
+            extended = self.templates(part / spread, self.dimension + 1).unbind(1)
+            blocks = [block[..., :-1] for block in extended]
+            joined = torch.cat(blocks, dim=-1)
+            union = torch.cat(
+                [
+                    torch.cat([*blocks[:channel], block, *blocks[channel + 1 :]], dim=-1)
+                    for channel, block in enumerate(extended)
+                ],
+                dim=1,
+            )
+            short = short + self.matches(joined, radius)
+            long = long + self.matches(union, radius)
+            short_pairs += joined.shape[1] * (joined.shape[1] - 1) // 2
+            long_pairs += union.shape[1] * (union.shape[1] - 1) // 2
+        return _log_ratio(short / short_pairs, long / long_pairs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approximate(PairwiseMeasure):
+    """Approximate entropy: how far the mean log share of matches falls with one more sample."""
+
+    poolable: ClassVar[bool] = False
+
+    def entropy(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
+        (x,) = parts
+        radius = self.radius(reference)
+        short = _mean_log_share(self.templates(x, self.dimension)[:, 0], radius)
+        return short - _mean_log_share(self.templates(x, self.dimension + 1)[:, 0], radius)
+
+
+def _mean_log_share(templates: Tensor, radius: Tensor) -> Tensor:
+    templates = templates.mT.contiguous().mT
+    count = templates.shape[1]
+    matches = templates.new_empty(len(templates), count)
+    for strip in _strips(count):
+        matches[:, strip] = (_chebyshev(templates[:, strip], templates) <= radius).count_nonzero(-1)
+    return total((matches / count).log()) / count

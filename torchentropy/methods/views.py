@@ -1,0 +1,191 @@
+"""Views: the series that are derived from a window before a measure is taken of each."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import conv1d
+
+from torchentropy.methods.measure import Measure
+from torchentropy.methods.numerics import total
+from torchentropy.methods.settings import Configurable, integer
+
+MOST_LEVELS = 16
+LARGEST_SCALE = 2**20
+
+
+@dataclass(frozen=True)
+class View(Configurable, ABC):
+    """A way to turn a window into several entropies of one measure."""
+
+    @property
+    @abstractmethod
+    def labels(self) -> list[str]:
+        """What each output is called in feature names."""
+
+    @abstractmethod
+    def shortest_window(self, shortest_series: int) -> int:
+        """The fewest samples that leave every derived series `shortest_series` long."""
+
+    @abstractmethod
+    def entropies(self, x: Tensor, measure: Measure) -> Tensor:
+        """Map finite (rows, channels, time) to (rows, outputs)."""
+
+    def check(self, measure: Measure) -> None:
+        """Raise ValueError if this view cannot be combined with `measure`."""
+
+    @property
+    def series_at_once(self) -> int:
+        """How many derived series `entropies` holds at once for one row."""
+        return 1
+
+
+@dataclass(frozen=True)
+class Whole(View):
+    """The window itself."""
+
+    @property
+    def labels(self) -> list[str]:
+        return [""]
+
+    def shortest_window(self, shortest_series: int) -> int:
+        return shortest_series
+
+    def entropies(self, x: Tensor, measure: Measure) -> Tensor:
+        return measure.entropy([x], x).unsqueeze(1)
+
+
+@dataclass(frozen=True)
+class Hierarchical(View):
+    """The last-level nodes of a tree of half sums and half differences.
+
+    Node numbers read the choices as bits, the first level highest, 0 for a sum. The mean and the
+    deviation that a measure needs come from each node.
+
+    Args:
+        levels: Depth of the tree, which has `2**levels` nodes at its last level.
+        decimate: Halve the length at each level. Otherwise the length is kept and the distance
+            between the two taps doubles, which is the modified hierarchy.
+    """
+
+    levels: int = 3
+    decimate: bool = False
+
+    def __post_init__(self) -> None:
+        self._check_integer("levels", 1, MOST_LEVELS)
+        self._check_flag("decimate")
+
+    @property
+    def labels(self) -> list[str]:
+        return [f"node{node}" for node in range(2**self.levels)]
+
+    def shortest_window(self, shortest_series: int) -> int:
+        nodes = 2**self.levels
+        return shortest_series * nodes if self.decimate else shortest_series + nodes - 1
+
+    @property
+    def series_at_once(self) -> int:
+        return 2 ** min(self.levels, _LEVELS_AT_ONCE)
+
+    def split(self, x: Tensor, levels: range) -> Tensor:
+        """Apply some of the levels, counted from 0: (..., time) to (..., nodes, time)."""
+        taps = x.new_tensor([[[0.5, 0.5]], [[0.5, -0.5]]])
+        nodes = x
+        for level in levels:
+            stride, dilation = (2, 1) if self.decimate else (1, 2**level)
+            parents = nodes.reshape(-1, 1, nodes.shape[-1])
+            nodes = conv1d(parents, taps, stride=stride, dilation=dilation)
+        return nodes.reshape(*x.shape[:-1], 2 ** len(levels), nodes.shape[-1])
+
+    def entropies(self, x: Tensor, measure: Measure) -> Tensor:
+        return self._descend(x, measure, 0)
+
+    def _descend(self, x: Tensor, measure: Measure, level: int) -> Tensor:
+        if self.levels - level > _LEVELS_AT_ONCE:
+            children = self.split(x, range(level, level + 1)).unbind(2)
+            return torch.cat([self._descend(child, measure, level + 1) for child in children], 1)
+        nodes = self.split(x, range(level, self.levels)).transpose(1, 2).flatten(0, 1)
+        return measure.entropy([nodes], nodes).view(len(x), -1)
+
+
+# A deeper tree is taken a branch at a time, so memory does not double with every level.
+_LEVELS_AT_ONCE = 3
+
+
+@dataclass(frozen=True, init=False)
+class Multiscale(View):
+    """Means of consecutive blocks of `scale` samples.
+
+    The mean and the deviation that a measure needs come from the whole window.
+
+    Args:
+        scales: The scales in rising order, or a number n for 1 to n.
+    """
+
+    scales: tuple[int, ...]
+
+    def __init__(self, scales: int | Iterable[int] = 20) -> None:
+        if not isinstance(scales, Iterable):
+            scales = range(1, integer("scales", scales, 1, LARGEST_SCALE) + 1)
+        listed = [integer("each of scales", scale, 1, LARGEST_SCALE) for scale in scales]
+        if not listed or listed != sorted(set(listed)):
+            raise ValueError(f"scales must be one or more rising integers, got {listed}")
+        object.__setattr__(self, "scales", tuple(listed))
+
+    @property
+    def labels(self) -> list[str]:
+        return [f"scale{scale}" for scale in self.scales]
+
+    def offsets(self, scale: int) -> int:
+        """How many coarse series there are at a scale."""
+        return 1
+
+    def shortest_window(self, shortest_series: int) -> int:
+        largest = self.scales[-1]
+        return shortest_series * largest + self.offsets(largest) - 1
+
+    def coarse_series(self, x: Tensor) -> Iterator[list[Tensor]]:
+        """For each scale, the block means of the last axis from each offset."""
+        sums, width = x, 1
+        for scale in self.scales:
+            # Adding left to right gives equal blocks equal sums, which a cumulative sum would not.
+            for added in range(width, scale):
+                sums = sums[..., :-1] + x[..., added:]
+            width = scale
+            yield [sums[..., offset::scale] / scale for offset in range(self.offsets(scale))]
+
+    def entropies(self, x: Tensor, measure: Measure) -> Tensor:
+        return torch.stack([self.combine(parts, x, measure) for parts in self.coarse_series(x)], 1)
+
+    def combine(self, parts: Sequence[Tensor], window: Tensor, measure: Measure) -> Tensor:
+        """One value from the coarse series of one scale."""
+        return measure.entropy(parts, window)
+
+
+@dataclass(frozen=True, init=False)
+class Composite(Multiscale):
+    """The mean of the entropies of the block means from every offset below the scale."""
+
+    def offsets(self, scale: int) -> int:
+        return scale
+
+    def combine(self, parts: Sequence[Tensor], window: Tensor, measure: Measure) -> Tensor:
+        values = torch.stack([measure.entropy([part], window) for part in parts], dim=1)
+        return total(values) / len(parts)
+
+
+@dataclass(frozen=True, init=False)
+class RefinedComposite(Multiscale):
+    """One entropy of the counts added over every offset below the scale."""
+
+    def offsets(self, scale: int) -> int:
+        return scale
+
+    def check(self, measure: Measure) -> None:
+        if not measure.poolable:
+            raise ValueError(
+                f"{measure.name} entropy has no counts that offsets could pool, so it has no "
+                "refined composite form; use Composite, which averages the offsets' entropies"
+            )
