@@ -1,0 +1,184 @@
+"""The bearing data of the Case Western Reserve University Bearing Data Center."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchentropy.data.folders import list_files, report_skipped
+from torchentropy.data.formats.stream import optional
+from torchentropy.data.recording import Source
+
+URL = "https://engineering.case.edu/sites/default/files/"
+RATE = 12_000.0
+
+_RPM = (1797, 1772, 1750, 1730)
+# File numbers at 0, 1, 2 and 3 hp; a single number starts a run of four. Outer-race faults are
+# at 6 o'clock unless the name says otherwise.
+_FILES: dict[float, dict[str, int | tuple[int | None, ...]]] = {
+    12_000.0: {
+        "inner_007": 105, "inner_014": 169, "inner_021": 209, "inner_028": 3001,
+        "ball_007": 118, "ball_014": 185, "ball_021": 222, "ball_028": 3005,
+        "outer_007": 130, "outer_014": 197, "outer_021": 234,
+        "outer_007_at3": 144, "outer_021_at3": 246,
+        "outer_007_at12": (156, 158, 159, 160), "outer_021_at12": 258,
+        "fan_inner_007": 278, "fan_inner_014": 274, "fan_inner_021": 270,
+        "fan_ball_007": 282, "fan_ball_014": 286, "fan_ball_021": 290,
+        "fan_outer_007": 294, "fan_outer_014": (313,), "fan_outer_021": (315,),
+        "fan_outer_007_at3": 298, "fan_outer_014_at3": (310, 309, 311, 312),
+        "fan_outer_021_at3": (None, 316, 317, 318), "fan_outer_007_at12": (302, 305, 306, 307),
+    },
+    48_000.0: {
+        "normal": 97,
+        "inner_007": 109, "inner_014": 174, "inner_021": (213, 214, 215, 217),
+        "ball_007": 122, "ball_014": 189, "ball_021": 226,
+        "outer_007": 135, "outer_014": 201, "outer_021": 238,
+        "outer_007_at3": 148, "outer_021_at3": 250,
+        "outer_007_at12": 161, "outer_021_at12": 262,
+    },
+}  # fmt: skip
+# Files whose variables carry another number than their own.
+_FILE_OF_VARIABLE = {173: 174} | {56 + n: 3001 + n for n in range(4)}
+_FILE_OF_VARIABLE |= {48 + n: 3005 + n for n in range(4)}
+# Files that also hold a stray copy of another record.
+_OWNER_OF_PAIR = {(98, 99): 99, (175, 217): 175, (215, 217): 217}
+_VARIABLE = re.compile(r"X(\d{3,4})_(DE|FE|BA)_time")
+
+
+@dataclass(frozen=True)
+class Record:
+    """A published file: its number, class, motor load in hp and sampling rate in Hz."""
+
+    number: int
+    label: str
+    load: int
+    rate: float
+
+    def source(self, path: Path) -> Source:
+        """This record as the file at `path`."""
+        groups = {
+            "load": str(self.load),
+            "speed": str(_RPM[self.load]),
+            # One seeded bearing was run at every load, and turned for each clock position.
+            "bearing": self.label.partition("_at")[0],
+            "fault": self.label.removeprefix("fan_").partition("_")[0],
+        }
+        return Source(path, str(path), self.label, self.rate, ("DE",), groups, RATE)
+
+
+#: Every published file, by its number.
+RECORDS = {
+    number: Record(number, label, load, rate)
+    for rate, classes in _FILES.items()
+    for label, numbers in classes.items()
+    for load, number in enumerate(
+        range(numbers, numbers + 4) if isinstance(numbers, int) else numbers
+    )
+    if number
+}
+#: The usual ten classes: normal, and nine drive-end faults at 12 kHz.
+TEN_CLASSES = tuple(
+    number
+    for number, record in sorted(RECORDS.items())
+    if record.label == "normal"
+    or (record.rate == RATE and re.fullmatch(r"(inner|ball|outer)_0(07|14|21)", record.label))
+)
+
+
+def signal_variables(names: Iterable[str]) -> dict[str, tuple[int, str]]:
+    """The number and channel of each name like `X105_DE_time`, in the order DE, FE, BA."""
+    found = {name: (int(m[1]), m[2]) for name in names if (m := _VARIABLE.fullmatch(name))}
+    return dict(sorted(found.items(), key=lambda item: (item[1][0], "DEFEBA".index(item[1][1]))))
+
+
+def own_number(path: Path, numbers: set[int]) -> int | None:
+    """Which of the records in a file is its own. None if that cannot be told."""
+    if len(numbers) == 1:
+        return min(numbers)
+    named = numbers & {int(digits) for digits in re.findall(r"\d+", path.stem)}
+    return min(named) if len(named) == 1 else _OWNER_OF_PAIR.get(tuple(sorted(numbers)))  # type: ignore[arg-type]
+
+
+def record_for(variable_number: int) -> Record | None:
+    """The published record whose variables carry this number."""
+    return RECORDS.get(_FILE_OF_VARIABLE.get(variable_number, variable_number))
+
+
+def sources(folder: Path) -> list[Source]:
+    """The CWRU files under `folder`, whatever their names, in the order of their numbers."""
+    found: dict[int, Source] = {}
+    others, copies = [], []
+    for path in list_files(folder) if folder.is_dir() else []:
+        record = _identify(path)
+        if record is None:
+            others.append(path)
+        elif record.number in found:
+            copies.append(path)
+        else:
+            found[record.number] = record.source(path)
+    if not found:
+        raise FileNotFoundError(
+            f"{folder} holds no CWRU files: get them from https://engineering.case.edu/"
+            "bearingdatacenter, or with torchentropy.data.datasets.cwru.download(folder)"
+        )
+    report_skipped(folder, others, "not published CWRU records")
+    report_skipped(folder, copies, "second copies")
+    return [found[number] for number in sorted(found)]
+
+
+def download(
+    folder: str | Path | None = None, numbers: Iterable[int] = TEN_CLASSES, url: str = URL
+) -> list[Source]:
+    """Fetch the files that `folder` lacks, and return the sources of all of `numbers`.
+
+    The folder defaults to the user's cache. The publisher gives no checksums, so a download is
+    kept only if it reads to its end and holds the record that was asked for.
+    """
+    pooch = optional("pooch")
+    folder = Path(folder or pooch.os_cache("torchentropy") / "cwru").expanduser().resolve()
+    numbers = list(numbers)
+    if unknown := set(numbers) - set(RECORDS):
+        raise ValueError(f"CWRU published no file numbered {min(unknown)}")
+    present = list_files(folder) if folder.is_dir() else []
+    paths = {record.number: path for path in present if (record := _identify(path))}
+    for number in numbers:
+        if number not in paths:
+            paths[number] = _fetch(number, folder, url)
+    return [RECORDS[number].source(paths[number]) for number in numbers]
+
+
+def _fetch(number: int, folder: Path, url: str) -> Path:
+    from scipy.io import loadmat
+
+    pooch, name = optional("pooch"), f"{number}.mat"
+    address = f"{url.rstrip('/')}/{name}"
+
+    def checked_download(address: str, temporary: str, cache: object) -> None:
+        pooch.HTTPDownloader(timeout=60)(address, temporary, cache)
+        if _record_in(Path(name), loadmat(temporary, appendmat=False)) != RECORDS[number]:
+            raise ValueError("it holds another record")
+
+    cache = pooch.create(folder, url, registry={name: None}, urls={name: address})
+    try:
+        return Path(cache.fetch(name, downloader=checked_download))
+    except Exception as error:
+        raise OSError(
+            f"could not download {address} ({error}): try again, or save it in {folder}"
+        ) from error
+
+
+def _identify(path: Path) -> Record | None:
+    from scipy.io import whosmat
+
+    if path.suffix.lower() != ".mat":
+        return None
+    try:
+        return _record_in(path, [name for name, *_ in whosmat(path)])
+    except Exception:
+        # A damaged file keeps its place, so that reading it reports the damage.
+        return RECORDS.get(int(path.stem)) if path.stem.isdecimal() else None
+
+
+def _record_in(path: Path, variables: Iterable[str]) -> Record | None:
+    number = own_number(path, {number for number, _ in signal_variables(variables).values()})
+    return None if number is None else record_for(number)

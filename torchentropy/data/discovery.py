@@ -1,0 +1,74 @@
+"""Turn the command line's INPUT into a list of recordings."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from torchentropy.data.datasets import cwru, phm2009, qpzz
+from torchentropy.data.folders import list_files, report_skipped
+from torchentropy.data.manifest import is_manifest, read_manifest
+from torchentropy.data.recording import Source
+
+_DATA_SETS = {"cwru": cwru.sources, "phm2009": phm2009.sources, "qpzz": qpzz.sources}
+
+
+def find_sources(inputs: Iterable[str | Path] | str | Path) -> list[Source]:
+    """List the recordings in files, folders, manifests and data sets.
+
+    In a folder, each first-level sub-folder's name is the label, and files come in natural order.
+    A manifest is a table with a `path` column. `cwru:DIR`, `phm2009:DIR` and `qpzz:DIR` name a
+    public data set's folder. A file that is listed twice counts once. Files that are left out,
+    such as a README, are logged as warnings.
+    """
+    found: dict[str, Source] = {}
+    for item in [inputs] if isinstance(inputs, str | Path) else inputs:
+        for source in _expand(item):
+            first = found.setdefault(source.name, source)
+            if first.label is None and source.label is not None:
+                found[source.name] = source
+            elif source.label not in (None, first.label):
+                raise ValueError(
+                    f"{source.path} is listed as both {first.label!r} and {source.label!r}: "
+                    "give it one label"
+                )
+    return list(found.values())
+
+
+def _expand(item: str | Path) -> list[Source]:
+    prefix, colon, rest = str(item).partition(":")
+    if colon and prefix.lower() in _DATA_SETS:
+        return _DATA_SETS[prefix.lower()](Path(rest).expanduser().resolve())
+    path = Path(item).expanduser()
+    if path.is_dir():
+        return _labelled_folder(path.resolve())
+    if not path.exists():
+        hint = f"; the data sets are {', '.join(f'{name}:DIR' for name in _DATA_SETS)}"
+        raise FileNotFoundError(f"{item} does not exist{hint if colon and len(prefix) > 1 else ''}")
+    # A link keeps its own name, which may be all that tells its format or its record.
+    path = path.parent.resolve() / path.name
+    return list(_listed(path)) if is_manifest(path) else [Source(path, str(path))]
+
+
+def _listed(manifest: Path) -> Iterator[Source]:
+    for row in read_manifest(manifest):
+        files = _recordings(row.path) if row.path.is_dir() else [row.path]
+        yield from (replace(row, path=file, name=str(file)) for file in files)
+
+
+def _labelled_folder(folder: Path) -> list[Source]:
+    depth = len(folder.parts)
+    return [
+        Source(file, str(file), file.parts[depth] if len(file.parts) > depth + 1 else None)
+        for file in _recordings(folder)
+    ]
+
+
+def _recordings(folder: Path) -> list[Path]:
+    files: list[Path] = []
+    manifests: list[Path] = []
+    for file in list_files(folder):
+        (manifests if is_manifest(file) else files).append(file)
+    report_skipped(folder, manifests, "manifests (to use one, give it in place of the folder)")
+    if not files:
+        raise ValueError(f"{folder} holds no recordings")
+    return files

@@ -1,0 +1,82 @@
+"""List the files of a folder that may be recordings."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from torchentropy.data.formats.stream import listing
+
+logger = logging.getLogger(__name__)
+
+_CLUTTER = re.compile(
+    r"\..*|~\$.*|.*~|__MACOSX|__pycache__|@eaDir|thumbs\.db|desktop\.ini|.*\.tdms_index", re.I
+)
+_DOCUMENT = re.compile(
+    r"(read_?me|licen[cs]e|copying|changelog|citation|notes?|(md5|sha\d*)sums?)(\.\w+)?"
+    r"|.*\.(md|rst|pdf|docx?|pptx?|rtf|html?|png|jpe?g|gif|svg|bmp|tiff?|fig|py|ipynb|m|r|sh|bat"
+    r"|json|ya?ml|toml|ini|cfg|xml|md5|sha256|url|lnk|skops|model)|events\.out\.tfevents\..*",
+    re.I,
+)
+_FEMTO_FILE = re.compile(r"(acc|temp)_\d{5}\.csv")
+_STORE_MARKER = "_store.json"
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file or folder is one that systems and editors leave behind."""
+    return _CLUTTER.fullmatch(name) is not None
+
+
+def is_document(name: str) -> bool:
+    """Whether a file's name says that it is a note, a picture, a script or the like."""
+    return _DOCUMENT.fullmatch(name) is not None
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Sorts "2.mat" before "10.mat"."""
+    parts = re.split(r"(\d+)", name.casefold())
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)], name
+
+
+def list_files(folder: Path) -> list[Path]:
+    """The files under `folder` in natural order. Those left out are logged, unless hidden."""
+    if not folder.is_dir():
+        raise FileNotFoundError(f"{folder} is not a folder")
+    if (folder / _STORE_MARKER).exists():
+        raise ValueError(f"{folder} is a store of features, not a folder of recordings")
+    skipped: dict[str, list[Path]] = {}
+    files = list(_walk(folder, {folder.resolve()}, skipped))
+    for reason, paths in skipped.items():
+        report_skipped(folder, paths, reason)
+    return files
+
+
+def report_skipped(folder: Path, paths: Sequence[Path], reason: str) -> None:
+    """Tell the user, in one line, of files that are not used."""
+    if paths:
+        names = listing([path.relative_to(folder).as_posix() for path in paths])
+        logger.warning("Skipped in %s, as %s: %s", folder, reason, names)
+
+
+def _walk(folder: Path, above: set[Path], skipped: dict[str, list[Path]]) -> Iterator[Path]:
+    with os.scandir(folder) as scan:
+        entries = [entry for entry in scan if not is_clutter(entry.name)]
+    entries.sort(key=lambda entry: natural_key(entry.name))
+    femto = {match[1] for entry in entries if (match := _FEMTO_FILE.fullmatch(entry.name))}
+    for entry in entries:
+        path, reason = folder / entry.name, None
+        if entry.is_dir():
+            if (path / _STORE_MARKER).exists():
+                reason = "stores of features"
+            elif path.resolve() not in above:
+                yield from _walk(path, above | {path.resolve()}, skipped)
+        # A broken link is kept, to be reported as missing. A pipe would block its reader.
+        elif is_document(entry.name) or (not entry.is_file() and path.exists()):
+            reason = "not recordings"
+        elif "acc" in femto and entry.name[0] == "t" and _FEMTO_FILE.fullmatch(entry.name):
+            reason = "FEMTO temperature logs"
+        else:
+            yield path
+        if reason:
+            skipped.setdefault(reason, []).append(path)

@@ -1,0 +1,1 @@
+"""One module a file format. Each `open_*` is a context manager that gives a `Stream`."""

@@ -1,0 +1,56 @@
+"""MATLAB files up to v7. Those of v7.3 are HDF5 files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from torchentropy.data.datasets import cwru
+from torchentropy.data.formats.stream import Stream, Wanted
+from torchentropy.data.formats.variables import Signal, stream_signals, stream_variables
+from torchentropy.data.rates import Rate
+
+
+@contextmanager
+def open_mat(path: Path, wanted: Wanted) -> Iterator[Stream]:
+    from scipy.io import loadmat
+
+    contents = loadmat(path, simplify_cells=True, appendmat=False)
+    yield stream_workspace(path, dict(_flatten("", contents)), wanted)
+
+
+def stream_workspace(path: Path, variables: dict[str, Any], wanted: Wanted) -> Stream:
+    """Choose among MATLAB variables, knowing CWRU's by their names."""
+    found = cwru.signal_variables(variables)
+    if not found:
+        return stream_variables(variables, wanted)
+    own = cwru.own_number(path, {number for number, _ in found.values()})
+    asked = {str(item) for item in wanted or ()}
+    signals = []
+    for name, (number, channel) in found.items():
+        if own in (number, None) or name in asked:
+            record = cwru.record_for(number)
+            rate = Rate(record.rate) if record else None
+            # With no record of its own, each keeps to a group, and the user has to choose.
+            place, short = (name, channel) if number == own else (f"{number}/{name}", name)
+            signals.append(Signal(place, short, variables[name], None, rate))
+    return stream_signals(signals, wanted)
+
+
+def _flatten(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        value = value.ravel().tolist()
+    if isinstance(value, dict):
+        for name, item in value.items():
+            if not name.startswith("__"):
+                yield from _flatten(f"{path}/{name}".lstrip("/"), item)
+    elif isinstance(value, list) and not all(isinstance(item, str) for item in value):
+        for position, item in enumerate(value):
+            # Loggers such as dSPACE save a struct array with a Name beside each Data.
+            name = item.get("Name") if isinstance(item, dict) else None
+            named = isinstance(name, str) and name
+            yield from _flatten(f"{path}/{name}" if named else f"{path}[{position}]", item)
+    elif not hasattr(value, "tocsr"):
+        yield path, value

@@ -1,0 +1,91 @@
+"""NumPy's NPY and NPZ files. Nothing is ever unpickled."""
+
+import io
+import math
+import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from torchentropy.data.formats.stream import Stream, Wanted
+from torchentropy.data.formats.variables import stream_variables
+
+_READ_WHOLE = 1 << 25
+
+
+@dataclass(frozen=True)
+class _OnDisk:
+    """An array that is mapped anew for each slice, so that its pages do not stay resident."""
+
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    field: str | None = None
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            kind = self.dtype[key]
+            return replace(self, shape=self.shape + kind.shape, dtype=kind.base, field=key)
+        mapped = np.load(self.path, mmap_mode="r")
+        return np.array((mapped[self.field] if self.field else mapped)[key])
+
+
+@contextmanager
+def open_npy(path: Path, wanted: Wanted) -> Iterator[Stream]:
+    with path.open("rb", buffering=0) as file:
+        shape, fortran, dtype = _header(file)
+        if dtype.hasobject:
+            raise ValueError("holds pickled Python objects, which are never loaded: save numbers")
+        size = math.prod(shape) * dtype.itemsize
+        stored = os.fstat(file.fileno()).st_size - file.tell()
+        if stored < size:
+            raise ValueError(f"is truncated: it has {stored} of its {size} bytes of samples")
+        array: Any = _OnDisk(path, shape, dtype)
+        if size <= _READ_WHOLE:
+            array = np.empty(math.prod(shape), dtype)
+            if file.readinto(array.view(np.uint8)) != size:
+                raise OSError("could not be read to its end")
+            array = array.reshape(shape, order="F" if fortran else "C")
+    yield stream_variables(fields("", array), wanted)
+
+
+@contextmanager
+def open_npz(path: Path, wanted: Wanted) -> Iterator[Stream]:
+    variables: dict[str, Any] = {}
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.namelist():
+            name = member.removesuffix(".npy")
+            with archive.open(member) as file:
+                if name == member or _header(file)[2].hasobject:
+                    variables[f"{name} (pickled or foreign, never loaded)"] = None
+                    continue
+                file.seek(0)
+                variables |= fields(name, npy_format.read_array(file, allow_pickle=False))
+    yield stream_variables(variables, wanted)
+
+
+def fields(name: str, array: Any) -> dict[str, Any]:
+    """An array by its name, or each field of a structured one."""
+    if not array.dtype.names:
+        return {name: array}
+    return {f"{name}/{field}".lstrip("/"): array[field] for field in array.dtype.names}
+
+
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    major, _ = npy_format.read_magic(file)
+    length = file.read(2 if major == 1 else 4)
+    return _parse_header(major, length + file.read(min(int.from_bytes(length, "little"), 1 << 16)))
+
+
+# Parsing costs more than reading a small file, and an archive's files share a few headers.
+@lru_cache(maxsize=256)
+def _parse_header(major: int, header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    parse = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
+    return parse(io.BytesIO(header))

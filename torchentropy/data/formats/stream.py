@@ -1,0 +1,77 @@
+"""What every format gives, and how the user's choice of channels applies to it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+
+from torchentropy.data.rates import Rate
+
+#: Values read at a time, over all of a file's columns.
+BLOCK = 1 << 21
+#: A table with more columns than this is more likely windows or a spectrogram than sensors.
+MOST_CHANNELS = 64
+
+Wanted = Sequence[str | int] | None
+
+
+class Stream(NamedTuple):
+    """The chosen channels of an open file. `blocks()` yields (channels, n) arrays in order."""
+
+    channels: tuple[str, ...]
+    rate: Rate | None
+    blocks: Callable[[], Iterator[np.ndarray]]
+
+
+def channel_names(names: Sequence[str | None]) -> list[str]:
+    """Unique names: `ch0`, `ch1`, ... where there is none, and a suffix where one repeats."""
+    filled = [name or f"ch{position}" for position, name in enumerate(names)]
+    if len(set(filled)) == len(filled):
+        return filled
+    counts = Counter(filled)
+    return [name if counts[name] == 1 else f"{name}_{at}" for at, name in enumerate(filled)]
+
+
+def choose(names: Sequence[str], wanted: Wanted, aliases: Sequence[str] = ()) -> list[int]:
+    """The positions of the wanted channels. An alias, such as a matrix's name, may cover many."""
+    if not names:
+        raise ValueError("holds no signal, only times, counts or text")
+    if wanted is None:
+        if len(names) > MOST_CHANNELS:
+            raise ValueError(
+                f"has {len(names)} columns, too many to take for sensors: "
+                "choose some with --channels, or save one signal a column"
+            )
+        return list(range(len(names)))
+    chosen = [position for item in wanted for position in _find(str(item), item, names, aliases)]
+    if len(set(chosen)) < len(chosen):
+        raise ValueError(f"--channels names a channel twice: {', '.join(map(str, wanted))}")
+    return chosen
+
+
+def listing(items: Sequence[str]) -> str:
+    """Items for a one-line message."""
+    return ", ".join(items[:16]) + (f" and {len(items) - 16} more" if len(items) > 16 else "")
+
+
+def optional(package: str) -> ModuleType:
+    """Import a package of the `formats` extra."""
+    try:
+        return import_module(package)
+    except ImportError as error:
+        raise ValueError(f"needs {package}: pip install 'torchentropy[formats]'") from error
+
+
+def _find(text: str, item: str | int, names: Sequence[str], aliases: Sequence[str]) -> list[int]:
+    if isinstance(item, str):
+        for known in (names, aliases):
+            for fold in (str.strip, lambda name: name.strip().casefold()):
+                if found := [at for at, name in enumerate(known) if fold(name) == fold(text)]:
+                    return found
+    if text.strip().isdecimal() and int(text) < len(names):
+        return [int(text)]
+    choices = listing([f"{name} ({position})" for position, name in enumerate(names)])
+    raise ValueError(f"has no channel {item!r}; --channels takes a name or position of: {choices}")
