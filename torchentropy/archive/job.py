@@ -79,11 +79,14 @@ def _batches(events: Iterable[Event], limit: int) -> Iterator[list[Event]]:
 
 
 def _read_ahead(batches: Iterator[list[Event]]) -> Generator[list[Event], None, None]:
+    def read() -> list[Event]:
+        return next(batches, [])
+
     reader = ThreadPoolExecutor(1, "torchentropy-reader")
     try:
-        ahead = deque(reader.submit(next, batches, []) for _ in range(BATCHES_AHEAD))
+        ahead = deque(reader.submit(read) for _ in range(BATCHES_AHEAD))
         while batch := ahead.popleft().result():
-            ahead.append(reader.submit(next, batches, []))
+            ahead.append(reader.submit(read))
             yield batch
     finally:
         reader.shutdown(wait=False, cancel_futures=True)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -58,17 +58,15 @@ def read_windows(source: Source, settings: Settings, limit: int) -> Iterator[np.
     with open_signal(source, settings) as signal:
         digests = _Digests(len(signal.channels))
         most = max(1, limit // (len(signal.channels) * max(window, hop)))
-        for span, fresh in _spans(signal.blocks, window, hop, most):
+        for span in _spans(map(digests.add, signal.blocks), window, hop, most):
             with np.errstate(over="ignore", invalid="ignore"):
-                narrow = np.ascontiguousarray(span, np.float32)
-                windows = cut_windows(narrow, window, hop)
+                windows = cut_windows(span.astype(np.float32, copy=False), window, hop)
                 gap, dead, lossy = _examine(windows, np.can_cast(span.dtype, np.float32))
                 wide = cut_windows(span, window, hop) if lossy.any() else windows
                 if wide is not windows:
                     gap, dead, _ = _examine(wide, exact=True)
                     lossy &= ~gap
                     digests.add_wide(wide[lossy])
-            digests.add(narrow[:, fresh:])
             _note(flagged, "gap", gap, count)
             _note(flagged, "dead", dead, count)
             count += len(windows)
@@ -89,23 +87,17 @@ def read_windows(source: Source, settings: Settings, limit: int) -> Iterator[np.
     )
 
 
-def _spans(
-    blocks: Iterable[np.ndarray], window: int, hop: int, most: int
-) -> Iterator[tuple[np.ndarray, int]]:
-    """Regroup blocks into spans of 1 to `most` whole windows.
-
-    Each span comes with the position of its first sample that no earlier span held.
-    """
+def _spans(blocks: Iterable[np.ndarray], window: int, hop: int, most: int) -> Iterator[np.ndarray]:
+    """Regroup blocks into spans of 1 to `most` whole windows."""
     rest: np.ndarray | None = None
-    length = skip = fresh = 0
+    length = skip = 0
     for block in blocks:
         length += block.shape[1]
         block, skip = block[:, skip:], max(0, skip - block.shape[1])
         rest = block if rest is None or not rest.size else np.concatenate([rest, block], axis=1)
         while rest.shape[1] >= window:
             count = min(most, (rest.shape[1] - window) // hop + 1)
-            yield rest[:, : (count - 1) * hop + window], fresh
-            fresh = max(0, window - hop)
+            yield rest[:, : (count - 1) * hop + window]
             rest, skip = rest[:, count * hop :], max(0, count * hop - rest.shape[1])
     if length < window:
         raise ValueError(
@@ -113,7 +105,7 @@ def _spans(
         )
 
 
-def _examine(windows: np.ndarray, exact: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _examine(windows: np.ndarray, exact: bool) -> tuple[Any, Any, Any]:
     """For each window: has it a gap, is it dead, and may rounding to float32 have damaged it?"""
     half = max(1, windows.shape[-1] // 2)
     lows = np.minimum.reduceat(windows, [0, half % windows.shape[-1]], axis=-1)
@@ -155,9 +147,12 @@ class _Digests:
         self._narrow = [xxhash.xxh3_128() for _ in range(channels)]
         self._wide = [xxhash.xxh3_128(seed=1) for _ in range(channels)]
 
-    def add(self, samples: np.ndarray) -> None:
-        for digest, channel in zip(self._narrow, samples, strict=True):
+    def add(self, block: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            narrow = np.ascontiguousarray(block, np.float32)
+        for digest, channel in zip(self._narrow, narrow, strict=True):
             digest.update(channel)
+        return block
 
     def add_wide(self, windows: np.ndarray) -> None:
         for digest, channel in zip(self._wide, windows.swapaxes(0, 1), strict=True):

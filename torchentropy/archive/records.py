@@ -43,7 +43,8 @@ class Record:
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Record":
         """A record from the JSON form of its fields."""
-        return cls(**config | {name: tuple(config[name]) for name in ("channels", "digests")})
+        tuples: dict[str, Any] = {name: tuple(config[name]) for name in ("channels", "digests")}
+        return cls(**config | tuples)
 
     def count(self, flag: str) -> int:
         """How many of its windows carry `flag`."""

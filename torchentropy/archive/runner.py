@@ -1,21 +1,137 @@
 """Run the jobs of an archive, into memory or into a store."""
 
+import errno
 import io
+import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import IO
 
 import numpy as np
 from tqdm import tqdm
 
 from torchentropy.archive.job import Outcome, run_job
-from torchentropy.archive.layout import Layout, probe
-from torchentropy.archive.records import Extracted, Failure, FeatureTable, describe_rows
+from torchentropy.archive.layout import Layout, MismatchError, probe
+from torchentropy.archive.plan import plan_run
+from torchentropy.archive.records import Extracted, Failure, FeatureTable, Record, describe_rows
 from torchentropy.archive.settings import Settings
+from torchentropy.archive.store import is_store
 from torchentropy.archive.workers import Device, resolve_devices, run_in_processes, run_on_cluster
+from torchentropy.archive.writer import StoreWriter, check_destination, open_writer
 from torchentropy.data import Source
 from torchentropy.features import Extractor
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What one run of `extract` did.
+
+    Attributes:
+        extracted: The recordings that this run added or did again.
+        unchanged: The recordings of the input that the store already had.
+        failures: The cause, for each source that gave no rows.
+        seconds: How long the run took.
+    """
+
+    extracted: list[Record]
+    unchanged: list[Record]
+    failures: dict[str, str]
+    seconds: float
+
+
+def extract(
+    sources: Iterable[Source],
+    out: str | Path,
+    settings: Settings,
+    device: Device = None,
+    scheduler: str | None = None,
+    progress: bool = False,
+) -> Summary:
+    """Write the features of `sources` to the store `out`, doing only new or changed files.
+
+    Args:
+        sources: From `torchentropy.data.find_sources`.
+        out: A store with the same settings, or a new or empty folder.
+        settings: How recordings become features.
+        device: "cpu", "cuda:1", "cuda" for every GPU, or a list such as "cuda:0,cuda:2". None is
+            "cuda" if there is a GPU, else "cpu". Several devices get one process each, so a script
+            needs the usual `if __name__ == "__main__"` guard.
+        scheduler: The address of a Dask scheduler whose workers can read the same paths.
+        progress: Show a progress bar on stderr.
+
+    Raises:
+        ValueError: For different settings, rates or channels, or a folder that is not a store.
+        OSError: If another process is writing to the store, or its disk is full.
+    """
+    began = time.perf_counter()
+    out = Path(out)
+    sources = _distinct(sources)
+    check_destination(out)
+    if not scheduler:
+        resolve_devices(device)
+    if new := not is_store(out):
+        probe(sources, settings, Layout(settings))  # A refusal here leaves no folder behind.
+    try:
+        with open_writer(out, settings) as store:
+            done, failures = _update(store, sources, not new, device, scheduler, progress)
+            stored = store.records
+    except MismatchError as error:
+        raise MismatchError(f"{error}, and give a new --out") from None
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise OSError(
+            f"no space is left on the disk of {out}; the store is intact, so free some space and "
+            "run this again to resume"
+        ) from error
+    records = [stored[source.name] for source in sources if source.name in stored]
+    return Summary(
+        extracted=[record for record in records if record.name in done],
+        unchanged=[record for record in records if record.name not in done],
+        failures=failures,
+        seconds=time.perf_counter() - began,
+    )
+
+
+def _update(
+    store: StoreWriter,
+    sources: Sequence[Source],
+    unprobed: bool,
+    device: Device,
+    scheduler: str | None,
+    progress: bool,
+) -> tuple[set[str], dict[str, str]]:
+    """Bring the store up to date. Returns the names that were extracted, and the failures."""
+    settings = store.settings
+    plan = plan_run(sources, store.records)
+    if unprobed:
+        probe(plan.todo, settings, store.layout(without=plan.stale))
+    layout = store.layout(without=plan.stale)
+    store.drop(plan.stale)
+    names = [source.name for source in sources]
+    store.note_run(names)
+    done, failures = set(), {}
+    outcomes = _outcomes(
+        plan.todo, settings, device, progress, scheduler, store.spool, store.flush_if_due
+    )
+    try:
+        with closing(outcomes):
+            for outcome in outcomes:
+                if isinstance(outcome, Failure):
+                    failures[outcome.name] = outcome.cause
+                    continue
+                layout.admit(outcome.record.name, outcome.record)
+                store.add(outcome, layout.channels, plan.moved_from(outcome.record))
+                done.add(outcome.record.name)
+    except MismatchError:
+        store.discard()  # The user will want them resampled, or with other channels.
+        raise
+    finally:
+        store.flush()
+    store.note_run(names, failures)
+    return done, failures
 
 
 def compute_features(
@@ -26,7 +142,7 @@ def compute_features(
     A recording that cannot be read, or is too short, goes into `failures`. Recordings that differ
     in rate or channels raise `ValueError`. `device` is as for `extract`.
     """
-    sources = list(sources)
+    sources = _distinct(sources)
     probe(sources, settings, Layout(settings))
     layout = Layout(settings)
     done: list[Extracted] = []
@@ -53,6 +169,13 @@ def compute_features(
         recordings={item.record.name: item.record for item in done},
         failures=failures,
     )
+
+
+def _distinct(sources: Iterable[Source]) -> list[Source]:
+    listed = list(sources)
+    if len({source.name for source in listed}) < len(listed):
+        raise ValueError("two sources have the same name; give each its own")
+    return listed
 
 
 def _outcomes(

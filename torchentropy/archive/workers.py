@@ -6,7 +6,7 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, ProcessPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -94,6 +94,8 @@ def run_on_cluster(
             else:
                 for source in job:
                     yield from collect([source], submit([source]))
+        except CancelledError as error:
+            raise OSError(f"the scheduler at {scheduler} is gone; run this again") from error
 
     with Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False) as client:
         for job, future in _start(_split(sources, workers()), submit, workers):
