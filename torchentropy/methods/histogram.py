@@ -13,8 +13,6 @@ from torch import Tensor
 from torchentropy.methods.measure import Measure
 from torchentropy.methods.numerics import deviation, mean, total
 
-# A cosine that lies on a bin's edge belongs to the upper bin, whichever way it was rounded.
-EDGE_NUDGE = 1e-12
 # Symbols are int64.
 MOST_SYMBOLS = 2**62
 
@@ -112,6 +110,9 @@ class Diversity(HistogramMeasure):
         return super().shortest_series + 1
 
     def encode(self, x: Tensor, reference: Tensor) -> tuple[Tensor, Tensor]:
+        # Coarsely quantised samples put many cosines on the bins' edges, where rounding decides. So
+        # a fused float64 kernel repeats these operations in this order: no fused multiply-add, and
+        # nothing added to move a cosine off an edge.
         squares = torch.zeros_like(self.coordinates(x)[0])
         dots = torch.zeros_like(squares[..., 1:])
         for coordinate in self.coordinates(x):
@@ -120,7 +121,7 @@ class Diversity(HistogramMeasure):
         lengths = (squares[..., :-1] * squares[..., 1:]).sqrt()
         defined = lengths > 0
         cosines = dots / lengths.where(defined, 1.0)
-        bins = ((cosines + (1 + EDGE_NUDGE)) * (self.bins / 2)).long()
+        bins = ((cosines + 1) * (self.bins / 2)).long()
         return bins.clamp(0, self.bins - 1), defined
 
 
