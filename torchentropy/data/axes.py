@@ -34,9 +34,11 @@ def find_signals(
     A name alone never rules a column out, since `X105_DE_time` is a signal. Values alone do so
     only where they rise throughout, and some other column does not.
     """
-    clock = _clock(heads) if len(heads) > 3 and not any(names[:3]) else None
+    untitled = all(not name or _CALENDAR.fullmatch(name.lower()) for name in names[:3])
+    clock = _clock(heads) if len(heads) > 3 and untitled else None
     first, rate = clock or (0, None)
-    signals, ramps = [], []
+    signals: list[int] = []
+    ramps: list[int] = []
     for position in range(first, len(heads)):
         name, head = (names[position] or "").strip().lower(), heads[position]
         if name and _is_named_axis(name, head):
@@ -44,7 +46,7 @@ def find_signals(
                 rate = named_rate({name: head[0]})
             elif rate is None and _TIME.search(name):
                 rate = rate_from_times(head, seconds_in(name))
-        elif len(heads) > 1 and _is_ramp(head, leading=not signals and not name):
+        elif len(heads) > 1 and _is_ramp(head, named=bool(name), leading=not signals):
             ramps.append(position)
         else:
             signals.append(position)
@@ -53,6 +55,11 @@ def find_signals(
     for position in ramps:
         rate = rate or rate_from_times(heads[position], None)
     return signals, rate
+
+
+def all_oscillate(samples: np.ndarray) -> bool:
+    """Whether every row falls in its first samples: a quick proof that none is an unnamed axis."""
+    return bool((samples[:, 1:32] < samples[:, :32][:, :-1]).any(axis=1).all())
 
 
 def _is_named_axis(name: str, head: np.ndarray) -> bool:
@@ -72,22 +79,23 @@ def _is_named_axis(name: str, head: np.ndarray) -> bool:
     return bool(falls * 8 <= rises or (calendar and falls + rises < len(known) / 8))
 
 
-def _is_ramp(head: np.ndarray, leading: bool) -> bool:
+def _is_ramp(head: np.ndarray, named: bool, leading: bool) -> bool:
     start = head[:32]
     if len(head) < 4 or np.count_nonzero(start[1:] < start[:-1]):
         return False
-    if even_spacing(head):
-        return True
+    if spacing := even_spacing(head):
+        # Further right, a named ramp is a slow signal such as speed, unless it counts the rows.
+        return leading or not named or spacing[0] == 1
     # Uneven stamps: most rows have a new one, or they count from an epoch.
     known = head[np.isfinite(head)]
-    if not leading or len(known) < 32 or (known[1:] < known[:-1]).any():
+    if named or not leading or len(known) < 32 or (known[1:] < known[:-1]).any():
         return False
     return bool(known[0] > 1e8 or (known[1:] > known[:-1]).mean() > 0.5)
 
 
 def _clock(heads: Sequence[np.ndarray]) -> tuple[int, Rate | None] | None:
-    """Unnamed hour, minute, second and fraction columns, as FEMTO's: their count and rate."""
-    hour, minute, second, fraction = heads[:4]
+    """Hour, minute, second and fraction columns, as FEMTO's: their count and rate."""
+    hour, minute, second, fraction = (np.asarray(head, np.float64) for head in heads[:4])
     for column, limit in ((hour, 24), (minute, 60), (second, 60)):
         if not 0 <= column[0] <= limit or column.min() < 0 or column.max() > limit:
             return None

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -24,7 +25,10 @@ def is_manifest(path: Path) -> bool:
         start = file.read(_PROBE)
     if not _MENTIONS_PATH.search(start):
         return False
-    rows = [row for _, row in _rows(start.decode("utf-8-sig", errors="replace"))]
+    text = start.decode("utf-8-sig", errors="replace")
+    rows = [row for _, row in _rows(text)]
+    if not rows:
+        return len(text.strip().splitlines()) == 1 and _header(text) is not None
     paths = [row.get("path", "") for row in rows[: -1 if len(start) == _PROBE else None]]
     if len(paths) > 9 and len(set(paths)) == 1:
         return False
@@ -48,6 +52,8 @@ def read_manifest(path: Path) -> list[Source]:
             sources.append(_source(path.parent, row))
         except ValueError as error:
             raise ValueError(f"{path}, line {line}: {error}") from error
+    if not sources:
+        raise ValueError(f"{path} lists no recordings")
     return sources
 
 
@@ -58,8 +64,10 @@ def _source(folder: Path, row: dict[str, str]) -> Source:
         raise ValueError("the path is empty: fill it in, or delete the row")
     file = folder / Path(row.pop("path").replace("\\", "/")).expanduser()
     file = file.parent.resolve() / file.name
-    label, rate = row.pop("label", None), row.pop("rate", None)
-    return Source(file, str(file), label, parse_rate(rate) if rate else None, groups=row)
+    row = {title: unicodedata.normalize("NFC", cell) for title, cell in row.items()}
+    label, rate = row.pop("label", None), row.pop("rate", "nan")
+    known = rate.lower() not in ("nan", "na", "n/a", "none", "-")
+    return Source(file, str(file), label, parse_rate(rate) if known else None, groups=row)
 
 
 def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
@@ -72,7 +80,7 @@ def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for cells in reader:
         cells = [cell.strip() for cell in cells]
-        if any(cells) and not cells[0].startswith("# ") and _titles(cells) != titles:
+        if any(cells) and not cells[0].startswith(("# ", "```")) and _titles(cells) != titles:
             row = {
                 title: cell for title, cell in zip(titles, cells, strict=False) if title and cell
             }

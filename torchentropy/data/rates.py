@@ -28,10 +28,14 @@ _USUAL_RATES = np.array(
 
 
 class Rate(NamedTuple):
-    """A rate in Hz. One that is only `assumed` gives way to the rate that the user gives."""
+    """A rate in Hz.
+
+    One that is only `assumed` gives way to the user's. A `rounded` one comes from a time step.
+    """
 
     hz: float
     assumed: bool = False
+    rounded: bool = False
 
 
 def check_rate(rate: float) -> float:
@@ -73,7 +77,7 @@ def named_rate(values: Mapping[str, object]) -> Rate | None:
             return Rate(number * 1000 if "khz" in name.lower() else number)
     for name, number in numbers.items():
         if _STEP_NAME.fullmatch(_letters(name)):
-            return Rate(rate_from_step(number * (seconds_in(name) or 1)))
+            return Rate(rate_from_step(number * (seconds_in(name) or 1)), rounded=True)
     # A bare "rate" is often the shaft's, as in the MFPT files.
     bare = [number for name, number in numbers.items() if name.lower() == "rate"]
     return Rate(bare[0], assumed=True) if bare and bare[0] >= 100 else None
@@ -93,11 +97,11 @@ def rate_from_step(step: float) -> float:
 def rate_from_times(times: np.ndarray, unit: float | None) -> Rate | None:
     """The rate of evenly spaced times, each `unit` seconds long. None if they are uneven."""
     spacing = even_spacing(times)
-    if spacing is None and len(times) > 2:
+    if spacing is None and np.isfinite(times).sum() > 8:
         # Lost rows or a restarted clock break the column into even runs.
-        steps = np.diff(times)
-        breaks = np.flatnonzero(~((steps >= 0) & (steps < 1.75 * np.median(steps)))) + 1
-        if len(breaks) <= len(times) // 100:
+        steps = np.diff(times.astype(np.float64))
+        breaks = np.flatnonzero(~((steps >= 0) & (steps < 1.75 * np.nanmedian(steps)))) + 1
+        if len(breaks) <= 2 + len(times) // 100:
             spacing = even_spacing(max(np.split(times, breaks), key=len))
     if spacing is None:
         return None

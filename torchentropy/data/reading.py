@@ -1,6 +1,7 @@
 """Open a recording in any format, whole or in blocks."""
 
 import gzip
+import re
 import shutil
 import tempfile
 import zipfile
@@ -34,6 +35,7 @@ _SIGNATURES = {
     b"PK\x03\x04": "zip",
     b"\x1f\x8b": "gzip",
 }
+_UFF_START = re.compile(rb" {4}-1\s*\n +(58b?|151|164)\s")
 _SUFFIXES = {
     suffix: kind
     for kind, suffixes in {
@@ -131,7 +133,7 @@ def _blaming(path: Path) -> Iterator[None]:
         cause = " ".join(str(error).split())[:600] or type(error).__name__
         if type(error) is not ValueError:
             cause = f"is damaged or truncated ({cause})"
-        raise ValueError(f"{path.name}: {cause}") from error
+        raise ValueError(f"{path}: {cause}") from error
 
 
 def _format(start: bytes, suffix: str) -> str:
@@ -139,8 +141,8 @@ def _format(start: bytes, suffix: str) -> str:
         raise ValueError("is empty")
     named = _SUFFIXES.get(suffix.lower(), "text")
     signed = next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), named)
-    if signed == "text" and start.split()[:1] == [b"-1"] and start.startswith(b"    -1"):
-        return "uff" if start.split()[1:2] in ([b"58"], [b"58b"], [b"151"], [b"164"]) else signed
+    if signed == "text" and _UFF_START.match(start):
+        return "uff"
     return named if (signed, named) == ("zip", "npz") else signed
 
 
@@ -152,6 +154,9 @@ def _reader(kind: str) -> Any:
 
 
 def _open(path: Path, wanted: Wanted) -> AbstractContextManager[Stream]:
+    # For a small file, a look at the signature would be a good part of the cost.
+    if path.name.endswith(".npy"):
+        return _reader("npy")(path, wanted)
     with path.open("rb", buffering=0) as file:
         kind = _format(file.read(128), path.suffix)
     if kind in ("zip", "gzip"):

@@ -126,6 +126,11 @@ def sources(folder: Path) -> list[Source]:
     return [found[number] for number in sorted(found)]
 
 
+def cache_folder() -> Path:
+    """Where downloads go by default."""
+    return Path(optional("pooch").os_cache("torchentropy"), "cwru")
+
+
 def download(
     folder: str | Path | None = None, numbers: Iterable[int] = TEN_CLASSES, url: str = URL
 ) -> list[Source]:
@@ -134,8 +139,7 @@ def download(
     The folder defaults to the user's cache. The publisher gives no checksums, so a download is
     kept only if it reads to its end and holds the record that was asked for.
     """
-    pooch = optional("pooch")
-    folder = Path(folder or pooch.os_cache("torchentropy") / "cwru").expanduser().resolve()
+    folder = Path(folder or cache_folder()).expanduser().resolve()
     numbers = list(numbers)
     if unknown := set(numbers) - set(RECORDS):
         raise ValueError(f"CWRU published no file numbered {min(unknown)}")

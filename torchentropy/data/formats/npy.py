@@ -5,7 +5,7 @@ import math
 import os
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -15,7 +15,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from torchentropy.data.formats.stream import Stream, Wanted
-from torchentropy.data.formats.variables import stream_variables
+from torchentropy.data.formats.variables import stream_matrix, stream_variables
 
 _READ_WHOLE = 1 << 25
 
@@ -37,8 +37,7 @@ class _OnDisk:
         return np.array((mapped[self.field] if self.field else mapped)[key])
 
 
-@contextmanager
-def open_npy(path: Path, wanted: Wanted) -> Iterator[Stream]:
+def open_npy(path: Path, wanted: Wanted) -> AbstractContextManager[Stream]:
     with path.open("rb", buffering=0) as file:
         shape, fortran, dtype = _header(file)
         if dtype.hasobject:
@@ -53,7 +52,9 @@ def open_npy(path: Path, wanted: Wanted) -> Iterator[Stream]:
             if file.readinto(array.view(np.uint8)) != size:
                 raise OSError("could not be read to its end")
             array = array.reshape(shape, order="F" if fortran else "C")
-    yield stream_variables(fields("", array), wanted)
+    if size > _READ_WHOLE or dtype.names:
+        return nullcontext(stream_variables(fields("", array), wanted))
+    return nullcontext(stream_matrix(array, wanted))
 
 
 @contextmanager
@@ -79,8 +80,11 @@ def fields(name: str, array: Any) -> dict[str, Any]:
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    major, _ = npy_format.read_magic(file)
-    length = file.read(2 if major == 1 else 4)
+    start = file.read(10)
+    if len(start) < 10 or not start.startswith(npy_format.MAGIC_PREFIX):
+        raise ValueError("is not a NumPy array: it is empty, damaged or a pickle")
+    major = start[6]
+    length = start[8:] + (b"" if major == 1 else file.read(2))
     return _parse_header(major, length + file.read(min(int.from_bytes(length, "little"), 1 << 16)))
 
 

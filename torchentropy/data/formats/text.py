@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import IO
 
@@ -11,15 +11,17 @@ import numpy as np
 
 from torchentropy.data.axes import HEAD, find_signals
 from torchentropy.data.formats.stream import MOST_CHANNELS, Stream, Wanted, channel_names, choose
-from torchentropy.data.formats.text_layout import EMPTY, NUMBER, STAMP, Layout, find_layout
+from torchentropy.data.formats.text_cells import EMPTY, STAMP
+from torchentropy.data.formats.text_header import stated_rate
+from torchentropy.data.formats.text_layout import Layout, find_layout
 from torchentropy.data.formats.text_rows import RowParser
-from torchentropy.data.formats.variables import stream_variables
+from torchentropy.data.formats.variables import stream_matrix
 from torchentropy.data.rates import Rate, rate_from_times
 
 _CHUNK = 1 << 20
 _PROBE = 1 << 14
 _LONGEST_LINE = 1 << 26
-_TIME_OF_DAY = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
+_TIME_OF_DAY = r"(?:(\d+):)?(\d+):(\d\d)(?:[.{comma}](\d+))?"
 
 
 @contextmanager
@@ -27,60 +29,48 @@ def open_text(opener: Callable[[], IO[bytes]], wanted: Wanted) -> Iterator[Strea
     """`opener` opens the file's bytes, which may come out of a zip or gzip file."""
     with opener() as file:
         chunks = _chunks(file)
-        start = next(chunks, b"")
-        layout, lines = _probe(start)
-        preamble = lines[: layout.first_row]
-        # Empty columns with a title are parsed too: their sensor may start late.
-        columns = [
-            column
-            for column, (kind, title) in enumerate(zip(layout.kinds, layout.titles, strict=True))
-            if kind == NUMBER or (kind == EMPTY and title not in (None, "Comment", "X_Value"))
-        ]
-
-        def parse(chunks: Iterator[bytes], start: bytes) -> Iterator[np.ndarray]:
-            body = start.split(b"\n", layout.first_row)[-1]
-            return RowParser(layout, columns, preamble).parse(chain([body], chunks))
-
-        blocks = parse(chunks, start)
+        start = next(chunks)
+        layout = _probe(start)
+        columns, blocks = _parse(layout, chain([start], chunks))
         head = next(blocks)
-        if len(columns) > 2 * MOST_CHANNELS:
-            # Signals saved as rows.
-            yield stream_variables({"": np.concatenate([head, *blocks], axis=1)}, wanted)
-            return
         if not head.shape[1]:
             raise ValueError("holds no samples")
-        filled = [
-            at
-            for at, c in enumerate(columns)
-            if layout.kinds[c] == NUMBER or not np.isnan(head[at]).all()
+        blocks = chain([head], blocks)
+        if len(columns) > 2 * MOST_CHANNELS and not any(layout.titles):
+            yield stream_matrix(_signals_as_rows(blocks), wanted)
+            return
+        empty = [
+            row
+            for row, column in enumerate(columns)
+            if layout.kinds[column] == EMPTY and np.isnan(head[row]).all()
         ]
-        titles = [layout.titles[columns[at]] for at in filled]
-        labels = [
-            title and f"{title} {layout.units[columns[at]]}"
-            for at, title in zip(filled, titles, strict=True)
-        ]
-        signals, rate = find_signals(labels, [head[at, :HEAD] for at in filled])
-        names = channel_names([titles[position] for position in signals])
+        filled = [(row, column) for row, column in enumerate(columns) if row not in empty]
+        labels = [f"{layout.titles[at] or ''} {layout.units[at]}".strip() for _, at in filled]
+        signals, rate = find_signals(labels, [head[row, :HEAD] for row, _ in filled])
+        names = channel_names([layout.titles[filled[position][1]] for position in signals])
         chosen = choose(names, wanted)
-        rows = [filled[signals[position]] for position in chosen]
-        unread = [chain([head], blocks)]
+        rows = [filled[signals[position]][0] for position in chosen]
+        unread = [blocks]
 
         def chosen_blocks() -> Iterator[np.ndarray]:
-            if unread:
-                yield from (block[rows] for block in unread.pop())
-                return
             with opener() as again:
-                rest = _chunks(again)
-                yield from (block[rows] for block in parse(rest, next(rest)))
+                for block in unread.pop() if unread else _parse(layout, _chunks(again))[1]:
+                    if wanted is None and empty and not np.isnan(block[empty]).all():
+                        raise ValueError(
+                            "has a column that is empty for its first megabyte but not later: "
+                            "choose the others with --channels, or fill it with NaN"
+                        )
+                    yield block[rows]
 
-        rate = _better(layout.rate, rate or _stamp_rate(layout, start))
+        stated = stated_rate(layout.preamble, layout.dialect)
+        rate = _better(stated, rate or _stamp_rate(layout, start))
         yield Stream(tuple(names[position] for position in chosen), rate, chosen_blocks)
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:
     """Pieces that end at the end of a line, but for the last."""
     held = file.read(_CHUNK).removeprefix(codecs.BOM_UTF8)
-    if b"\0" in held[:_PROBE].rstrip(b"\0"):
+    if held[:_PROBE].rstrip(b"\0").count(b"\0") > 2:
         raise ValueError("is neither UTF-8 text nor a known binary format: export it as UTF-8 CSV")
     old_mac = b"\n" not in held and b"\r" in held
     while True:
@@ -97,35 +87,47 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
             raise ValueError("has a line of over 64 MB: save one sample a line")
 
 
-def _probe(start: bytes) -> tuple[Layout, list[str]]:
-    """The layout, from the first few lines or, below a long header, from many more."""
-    for size in (_PROBE, 16 * _PROBE):
-        end = start.find(b"\n", size)
-        lines = start[: end if end > 0 else None].decode(errors="replace").split("\n")
-        try:
-            return find_layout(lines), lines
-        except ValueError:
-            if end < 0 or size > _PROBE:
-                raise
-    raise AssertionError
+def _probe(start: bytes) -> Layout:
+    """The layout, from the first few lines or, below a long header, from all of the chunk."""
+    end = start.find(b"\n", _PROBE)
+    if end > 0:
+        with suppress(ValueError):
+            return find_layout(start[:end].decode(errors="replace").split("\n"))
+    return find_layout(start.decode(errors="replace").split("\n"))
+
+
+def _parse(layout: Layout, chunks: Iterator[bytes]) -> tuple[list[int], Iterator[np.ndarray]]:
+    parser, first, body = RowParser(layout), next(chunks), 0
+    for _ in layout.preamble:
+        body = first.find(b"\n", body) + 1 or len(first)
+    return parser.columns, chain([parser.parse(first, body)], map(parser.parse, chunks))
+
+
+def _signals_as_rows(blocks: Iterator[np.ndarray]) -> np.ndarray:
+    held: list[np.ndarray] = []
+    for block in blocks:
+        held.append(block)
+        if sum(piece.size for piece in held) > _LONGEST_LINE:
+            raise ValueError("is too large for a table this wide: save one signal a column")
+    return np.concatenate(held, axis=1).T
 
 
 def _stamp_rate(layout: Layout, start: bytes) -> Rate | None:
     """The rate from a column of dates and times, by its times of day alone."""
     if STAMP not in layout.kinds:
         return None
-    lines = start[: 8 * _PROBE].decode(errors="replace").split("\n")[layout.first_row : -1]
-    stamps = [stamp for line in lines if (stamp := _TIME_OF_DAY.search(line))]
-    decimal = "." if layout.dialect.separator == "," else ","
+    pattern = re.compile(_TIME_OF_DAY.format(comma="" if layout.dialect.separator == "," else ","))
+    lines = start[: 8 * _PROBE].decode(errors="replace").split("\n")[len(layout.preamble) : -1]
     seconds = [
-        int(s[1] or 0) * 3600 + int(s[2]) * 60 + float(s[3].replace(decimal, ".").partition(",")[0])
-        for s in stamps
+        int(stamp[1] or 0) * 3600 + int(stamp[2]) * 60 + float(f"{stamp[3]}.{stamp[4] or 0}")
+        for stamp in map(pattern.search, lines)
+        if stamp
     ]
     return rate_from_times(np.array(seconds), 1.0)
 
 
 def _better(stated: Rate | None, measured: Rate | None) -> Rate | None:
-    """A header's step is rounded, so a time column that agrees with it is more exact."""
-    if stated and measured and abs(measured.hz / stated.hz - 1) < 0.03:
-        return Rate(measured.hz) if stated.hz % 1 or not measured.hz % 1 else stated
+    """A header's step is rounded, so a time column that nearly agrees may be more exact."""
+    if stated and measured and stated.rounded and abs(measured.hz / stated.hz - 1) < 0.03:
+        return Rate(measured.hz) if not measured.hz % 1 else stated
     return stated or measured

@@ -1,147 +1,108 @@
-"""Turn the rows of a text table into numbers: Arrow for regular rows, Python for the rest."""
+"""Turn a text table's lines into numbers: the kernel for regular rows, Python for the rest."""
 
-import math
 import re
-from collections.abc import Iterable, Iterator
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 
-from torchentropy.data.formats.text_layout import (
-    COMMENT_MARKS,
-    MISSING,
-    NUMBER,
-    Layout,
-    kind_of,
-)
+from torchentropy.data.formats.text_cells import EMPTY, NUMBER, STAMP, TEXT, kind_of
+from torchentropy.data.formats.text_header import LABVIEW_MARK
+from torchentropy.data.formats.text_kernel import ANY_TEXT, TIME_STAMP, parse_rows
+from torchentropy.data.formats.text_layout import Layout
 
 # A longer run of rows with only separators is a dropout in every channel, not spacing.
 _MOST_SPACER_ROWS = 2
 _LONGEST_FOOTER = 50
-_LABVIEW_KEYS = re.compile(
-    r"(\*\*\*\w+\*\*\*|Channels|Samples|Date|Time|Notes|[XY]_\w+|X0|Delta_X|Packet_Notes)([\t,;]|$)"
+_COMMENT = re.compile(r"(#|%|//|```)(?!\S*[!?]|N/A)")
+_LABVIEW_KEY = re.compile(
+    r"(\*\*\*\w+\*\*\*|Channels|Samples|Date|Time|\w*Notes|[XY]_\w+|X0|Delta_X)([\t,;]|$)"
 )
 
 
 class RowParser:
-    """Parses a file's consecutive chunks of whole lines into (columns, rows) arrays."""
+    """Parses a file's consecutive chunks of whole lines.
 
-    def __init__(self, layout: Layout, columns: list[int], preamble: list[str]) -> None:
-        self._layout, self._columns = layout, columns
-        self._headers = {line.strip() for line in preamble}
-        self._is_labview = any("***End_of_Header***" in line for line in preamble)
-        self._line = layout.first_row
+    Attributes:
+        columns: The columns that may hold numbers. Each is a row of the results.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self._dialect, self._kinds = layout.dialect, layout.kinds
+        self.columns = [at for at, kind in enumerate(layout.kinds) if kind in (NUMBER, EMPTY)]
+        self._slots = np.array([TIME_STAMP if kind == STAMP else ANY_TEXT for kind in layout.kinds])
+        self._slots[self.columns] = range(len(self.columns))
+        self._width = layout.kinds.rfind(NUMBER) + 1
+        self._headers = {line.strip() for line in layout.preamble}
+        self._is_labview = any(LABVIEW_MARK in line for line in layout.preamble)
+        self._lines_before = 0
         self._empty_rows = 0
         self._footer: list[str] = []
 
-    def parse(self, chunks: Iterable[bytes]) -> Iterator[np.ndarray]:
-        for chunk in chunks:
-            block = None if self._empty_rows or self._footer else self._parse_regular(chunk)
-            yield self._parse_lines(chunk) if block is None else block
-            self._line += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
-
-    def _parse_regular(self, chunk: bytes) -> np.ndarray | None:
-        dialect = self._layout.dialect
-        text = _squeeze_blanks(chunk) if dialect.separator == " " else chunk
-        names = [f"f{column}" for column in self._columns]
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(text),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, autogenerate_column_names=True, block_size=len(chunk) + 1
-                ),
-                pyarrow.csv.ParseOptions(delimiter=dialect.separator),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.float64()),
-                    include_columns=names,
-                    decimal_point=dialect.decimal,
-                    null_values=[""],
-                ),
-            )
-        except (pa.ArrowInvalid, pa.ArrowKeyError):
-            return None
-        if all(column.null_count for column in table.columns):
-            return None
-        if table.num_columns and self._is_wider(text):
-            return None
-        return np.array([column.to_numpy() for column in table.columns])
-
-    def _is_wider(self, text: bytes | np.ndarray) -> bool:
-        first = bytes(text[:4096]).lstrip(b"\r\n").partition(b"\n")[0].decode(errors="replace")
-        return len(self._layout.dialect.cells(first)) > len(self._layout.kinds)
-
-    def _parse_lines(self, chunk: bytes) -> np.ndarray:
-        rows: list[list[float]] = []
-        lines = chunk.decode(errors="replace").split("\n")
-        for number, line in enumerate(lines, start=self._line + 1):
-            cells = self._layout.dialect.cells(line)
-            if not cells:
-                self._empty_rows += bool(line.strip(" \r")) and not self._footer
-                if line.strip() == '""':
-                    rows.append([math.nan] * len(self._columns))
-                    self._empty_rows = 0
-                continue
-            unended = number == self._line + len(lines)
-            try:
-                row = self._row(cells, unended)
-            except ValueError as error:
-                self._pass_over(line, cells, f"line {number}: {error}", unended)
-                continue
-            if self._footer:
-                raise ValueError(self._footer[0])
-            if self._empty_rows > _MOST_SPACER_ROWS:
-                rows += [[math.nan] * len(self._columns)] * self._empty_rows
-            self._empty_rows = 0
-            rows.append(row)
-        return np.array(rows, np.float64).reshape(-1, len(self._columns)).T
-
-    def _row(self, cells: list[str], unended: bool) -> list[float]:
-        kinds, dialect = self._layout.kinds, self._layout.dialect
-        if self._is_labview and kind_of(cells[0]) not in "ne":
-            raise ValueError(f"{cells[0]!r} is not a number")
-        if any(kind_of(cell) == NUMBER for cell in cells[len(kinds) :]):
-            raise ValueError(f"there are {len(cells)} columns, not {len(kinds)} as above")
+    def parse(self, chunk: bytes, start: int = 0) -> np.ndarray:
+        """The (columns, rows) of the lines from `start` on."""
+        whole = chunk.rfind(b"\n") + 1
+        text = np.frombuffer(chunk, np.uint8, whole)
+        lines = int(np.count_nonzero(text == ord("\n")))
+        out = np.full((len(self.columns), lines + self._empty_rows + 1), np.nan)
+        separator, decimal = map(ord, self._dialect)
         # Between blanks, nothing shows which column a value is missing from.
-        if len(cells) <= kinds.rfind(NUMBER) and (unended or dialect.separator == " "):
-            raise ValueError(f"there are {len(cells)} columns, not {len(kinds)} as above")
-        row = [
-            _number(cells[c], dialect.decimal) if c < len(cells) else math.nan
-            for c in self._columns
-        ]
-        if len(cells) <= self._columns[0] and kind_of(cells[0]) == "t":
-            raise ValueError(f"{cells[0]!r} is not a number")
-        return row
+        needed = self._width if separator == ord(" ") else 1
+        row, line, counted = 0, self._lines_before + 1, 0
+        while start < len(chunk):
+            if not self._empty_rows and not self._footer:
+                start, row = parse_rows(
+                    text, start, separator, decimal, self._slots, needed, out, row
+                )
+                out[:, row] = np.nan
+            if start == len(chunk):
+                break
+            end = chunk.find(b"\n", start) + 1 or len(chunk)
+            line, counted = line + chunk.count(b"\n", counted, start), start
+            values = self._irregular(chunk[start:end].decode(errors="replace"), line)
+            if values is not None:
+                row += self._empty_rows if self._empty_rows > _MOST_SPACER_ROWS else 0
+                out[:, row], row, self._empty_rows = values, row + 1, 0
+            start = end
+        self._lines_before += lines
+        return out[:, :row]
 
-    def _pass_over(self, line: str, cells: list[str], problem: str, unended: bool) -> None:
-        """Skip a comment, a repeated header, a cut-off last line or a footer. Refuse the rest."""
-        text = line.strip()
-        if (text.startswith(COMMENT_MARKS) and not text.endswith(("!", "?"))) or unended:
-            return
-        if text in self._headers or (self._is_labview and _LABVIEW_KEYS.match(text)):
-            return
-        self._footer.append(f"{problem[:200]}; correct it, or write NaN for a missing value")
-        if kind_of(cells[0]) == NUMBER or len(self._footer) > _LONGEST_FOOTER:
+    def _irregular(self, line: str, number: int) -> list[float] | None:
+        """A row, or None for a blank line, comment, repeated header, cut-off end or footer."""
+        text, cells = line.strip(), self._dialect.cells(line.rstrip("\r\n"))
+        if not cells:
+            self._empty_rows += bool(line.strip(" \r\n")) and self._dialect.separator != " "
+            return None
+        if (text in self._headers and kind_of(cells[-1]) != NUMBER) or _COMMENT.match(text):
+            return None
+        if self._is_labview and _LABVIEW_KEY.match(text):
+            self._empty_rows = 0
+            return None
+        cut_off = not line.endswith("\n")
+        try:
+            values = self._values(cells, cut_off)
+        except ValueError as error:
+            # Text is a footer only if no samples follow it.
+            self._footer.append(f"line {number}: {str(error)[:300]}")
+            is_row = kind_of(cells[0]) in (NUMBER, STAMP, EMPTY) and not cut_off
+            if is_row or len(self._footer) > _LONGEST_FOOTER:
+                raise ValueError(self._footer[0]) from None
+            return None
+        if self._footer:
             raise ValueError(self._footer[0])
+        return values
 
-
-def _number(cell: str, decimal: str) -> float:
-    if not cell or (kind := kind_of(cell)) == MISSING:
-        return math.nan
-    if kind != NUMBER:
-        raise ValueError(f"{cell!r} is not a number")
-    other = "." if decimal == "," else ","
-    if other in cell and cell.rfind(other) > cell.rfind(decimal):
-        if re.fullmatch(r"\D?[1-9]\d{0,2}[.,]\d{3}", cell):
-            raise ValueError(f"{cell!r} is ambiguous where the decimal mark is {decimal!r}")
-        decimal, other = other, decimal
-    plain = re.sub(rf"[{other}\s'’]", "", cell).replace(decimal, ".").replace("−", "-")
-    return float(plain.lower().replace("d", "e"))
-
-
-def _squeeze_blanks(chunk: bytes) -> np.ndarray:
-    """Leave one blank between cells, and none at the start of a line."""
-    text = np.frombuffer(chunk.replace(b"\t", b" "), np.uint8)
-    keep = text != ord(" ")
-    keep[1:] |= text[:-1] > ord(" ")
-    return text[keep]
+    def _values(self, cells: list[str], cut_off: bool) -> list[float]:
+        kinds = self._kinds
+        too_few = len(cells) < self._width and (cut_off or self._dialect.separator == " ")
+        if too_few or any(kind_of(cell) == NUMBER for cell in cells[len(kinds) :]):
+            raise ValueError(f"it has {len(cells)} columns, where other rows have {len(kinds)}")
+        for cell, kind in zip(cells, kinds, strict=False):
+            if (kind == STAMP or len(cells) == 1) and kind_of(cell) == TEXT:
+                raise ValueError(f"{cell!r} is text among the samples: delete the line")
+        cells = cells + [""] * (len(kinds) - len(cells))
+        # A column that was empty at first may turn out to hold notes.
+        return [
+            self._dialect.number(cells[at])
+            if kinds[at] == NUMBER or kind_of(cells[at]) == NUMBER
+            else np.nan
+            for at in self.columns
+        ]

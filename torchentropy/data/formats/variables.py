@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchentropy.data.axes import HEAD, find_signals
+from torchentropy.data.axes import HEAD, all_oscillate, find_signals
 from torchentropy.data.formats.stream import (
     BLOCK,
     MOST_CHANNELS,
@@ -37,6 +37,20 @@ class Signal(NamedTuple):
     @property
     def group(self) -> str:
         return self.path.rpartition("/")[0]
+
+
+def stream_matrix(array: np.ndarray, wanted: Wanted) -> Stream:
+    """As `stream_variables` for one unnamed array, but quick, since archives hold thousands."""
+    if _is_series(array) and array.ndim <= 2:
+        samples = (
+            array[None] if array.ndim == 1 else array.T if len(array) >= array.shape[1] else array
+        )
+        if len(samples) == 1 or all_oscillate(samples):
+            names = channel_names([None] * len(samples))
+            chosen = choose(names, wanted)
+            block = samples if wanted is None else samples[chosen]
+            return Stream(tuple(names[at] for at in chosen), None, lambda: iter([block]))
+    return stream_variables({"": array}, wanted)
 
 
 def stream_variables(variables: Mapping[str, Any], wanted: Wanted) -> Stream:
