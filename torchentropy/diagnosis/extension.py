@@ -58,8 +58,7 @@ class ExtensionClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def node_domains_(self) -> np.ndarray:
-        lower, upper = np.moveaxis(self.classical_domains_, -1, 0)
-        return np.stack([lower.min(axis=0), upper.max(axis=0)], axis=-1)
+        return _hull(self.classical_domains_)
 
     def correlations(self, X: ArrayLike) -> np.ndarray:
         """Each feature's correlation with each class, (samples, classes, features).
@@ -67,19 +66,8 @@ class ExtensionClassifier(ClassifierMixin, BaseEstimator):
         These explain a decision: a value is positive where the feature lies in the class's domain.
         """
         check_is_fitted(self)
-        x = validate_data(self, X, dtype=np.float64, reset=False)[:, None, :]
-        a, b = np.moveaxis(self.classical_domains_, -1, 0)
-        c, d = self.node_domains_.T
-        distance = np.maximum(a - x, x - b)
-        # ρ₀ − ρ, written with the ends' differences so that a shared end gives exactly zero.
-        gap = np.where(
-            x > b, np.maximum(b - d, c - x - distance), np.maximum(c - a, x - d - distance)
-        )
-        with np.errstate(divide="ignore", invalid="ignore"):
-            inside = np.where(b > a, -distance / (b - a), 0.5)
-            beyond_shared_end = -1 - np.where(d > c, distance / (d - c), 0)
-            outside = np.where(gap < 0, distance / gap, beyond_shared_end)
-        return np.where(distance <= 0, inside, outside)
+        features = validate_data(self, X, dtype=np.float64, reset=False)
+        return correlate(features, self.classical_domains_)
 
     def class_scores(self, X: ArrayLike) -> np.ndarray:
         """The weighted mean correlation with each class, (samples, classes)."""
@@ -107,3 +95,22 @@ class ExtensionClassifier(ClassifierMixin, BaseEstimator):
         if weights.shape != (count,) or (weights < 0).any() or not 0 < weights.sum() < np.inf:
             raise ValueError(f"weights must be {count} non-negative numbers, not all zero")
         return weights / weights.sum()
+
+
+def correlate(features: np.ndarray, domains: np.ndarray) -> np.ndarray:
+    """The correlations of (samples, features) with classical domains (classes, features, 2)."""
+    x = features[:, None, :]
+    a, b = np.moveaxis(domains, -1, 0)
+    c, d = _hull(domains).T
+    distance = np.maximum(a - x, x - b)
+    # ρ₀ − ρ, written with the ends' differences so that a shared end gives exactly zero.
+    gap = np.where(x > b, np.maximum(b - d, c - x - distance), np.maximum(c - a, x - d - distance))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        inside = np.where(b > a, -distance / (b - a), 0.5)
+        beyond_shared_end = -1 - np.where(d > c, distance / (d - c), 0)
+        outside = np.where(gap < 0, distance / gap, beyond_shared_end)
+    return np.where(distance <= 0, inside, outside)
+
+
+def _hull(domains: np.ndarray) -> np.ndarray:
+    return np.stack([domains[..., 0].min(axis=0), domains[..., 1].max(axis=0)], axis=-1)

@@ -1,6 +1,7 @@
-"""The recipes of the literature, by name."""
+"""The recipes of the literature, and the default for diagnosis, by name."""
 
 from torchentropy.features.blocks import Block
+from torchentropy.features.companions import Burstiness, SpectralShape, Spectrum, TimeStatistics
 from torchentropy.features.extractor import Extractor
 from torchentropy.methods import (
     UPEMD,
@@ -30,6 +31,14 @@ _RECIPES: dict[str, list[Block | tuple[View, Measure]]] = {
     "mse": [(Multiscale(20), Sample(tolerance=0.15))],
     "mvmse": [(Multiscale(20), MultivariateSample(tolerance=0.15))],
     "upemd-imvmaape": [(Composite(20), AmplitudeAware(pooled=True))],
+    "spectrum": [Spectrum()],
+    "diagnosis": [
+        (Hierarchical(), Diversity()),
+        SpectralShape(256),  # Resonances, which stay put when the speed changes.
+        SpectralShape(512),  # Lines.
+        Burstiness(),
+        TimeStatistics(),
+    ],
 }
 
 PRESET_NAMES = tuple(_RECIPES)

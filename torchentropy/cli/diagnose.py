@@ -1,0 +1,38 @@
+"""Name the fault in each new recording, or say that it fits no trained class."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from torchentropy.cli.options import channel_list
+from torchentropy.cli.train import SOME_FAILED
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help="a file from `torchentropy train`")
+    add("inputs", nargs="+", metavar="INPUT", help="a recording, a folder or a manifest")
+    add("--rate", type=float, metavar="HZ", help="for files that state none (default: as trained)")
+    add(
+        "--channels",
+        type=channel_list,
+        metavar="A,B",
+        help="where the model's channels are in these files, if they have other names",
+    )
+    add("--device", metavar="D", help="cpu or cuda (default: cuda if there is a GPU)")
+    add("--json", action="store_true", help="print one JSON object a line for each recording")
+    parser.epilog = "The exit code is 1 if a recording could not be diagnosed."
+
+
+def run(args: argparse.Namespace) -> int:
+    from torchentropy.diagnosis.verdicts import each_verdict
+
+    code = 0
+    for verdict in each_verdict(args.model, args.inputs, args.rate, args.channels, args.device):
+        if verdict.error:
+            print(verdict, file=sys.stderr)
+            code = SOME_FAILED
+        if args.json or not verdict.error:
+            print(json.dumps(verdict.to_dict()) if args.json else verdict, flush=True)
+    return code

@@ -1,0 +1,69 @@
+"""Fit a model to labelled recordings and write it to one file."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from torchentropy.cli.options import add_extraction_options
+
+if TYPE_CHECKING:
+    from torchentropy.archive import FeatureTable
+
+SOME_FAILED = 1
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_recipe_options(parser)
+    parser.add_argument(
+        "--out", required=True, type=Path, metavar="MODEL", help="the file to write"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from torchentropy.diagnosis.model import train
+    from torchentropy.diagnosis.modelfile import check_destination
+
+    check_destination(args.out)
+    table = table_from(args)
+    model = train(table, head=args.head)
+    model.save(args.out)
+    rate = f" at {model.rate:g} Hz" if model.rate else ""
+    print(f"{args.out}: {model.recipe}, channels {', '.join(model.channels)}{rate}")
+    print("Windows:", ", ".join(f"{label} {count:,}" for label, count in model.windows.items()))
+    print(*model.notes, "Run `torchentropy evaluate` on the same input for its accuracy.", sep="\n")
+    return finish(args, table, model=model)
+
+
+def add_recipe_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `train` and `evaluate` share."""
+    add_extraction_options(parser)
+    parser.add_argument(
+        "--head",
+        default="discriminant",
+        type=str.lower,
+        choices=("discriminant", "extension", "forest", "tsne-forest"),
+        help="the classifier (default: discriminant)",
+    )
+    parser.add_argument("--logdir", type=Path, metavar="DIR", help="write a TensorBoard run here")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="write an HTML report")
+    parser.epilog = (
+        "INPUT may also be one store. The default preset is diagnosis. The exit code is 1 if a "
+        "file could not be read and the rest were used."
+    )
+
+
+def table_from(args: argparse.Namespace) -> "FeatureTable":
+    """The features that the input and the extraction options describe."""
+    from torchentropy.diagnosis.examples import load_table
+
+    names = ("preset", "window", "hop", "channels", "rate", "resample", "device")
+    return load_table(args.inputs, progress=True, **{name: vars(args)[name] for name in names})
+
+
+def finish(args: argparse.Namespace, table: "FeatureTable", **results: Any) -> int:
+    """Write the TensorBoard run and the report if they were asked for, and give the exit code."""
+    if args.logdir or args.report:
+        from torchentropy.report import publish
+
+        publish(table, logdir=args.logdir, report=args.report, **results)
+    return SOME_FAILED if table.failures else 0

@@ -1,0 +1,134 @@
+"""The heads, and the fitted pipeline around one. All of their state is plain arrays."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from torchentropy.diagnosis.discriminant import Discriminant
+from torchentropy.diagnosis.extension import ExtensionClassifier, correlate
+from torchentropy.diagnosis.forest import Forest
+from torchentropy.diagnosis.tsne import TSNE, place
+
+MAX_CLASS_WINDOWS = 5000
+MAX_EMBEDDED_WINDOWS = 600
+_ROWS_PER_CHUNK = 256
+
+
+class Head(Protocol):
+    """A frozen dataclass whose fields are arrays, or such dataclasses."""
+
+    @classmethod
+    def fit(cls, features: np.ndarray, targets: np.ndarray) -> Self:
+        """Fit to finite features and class numbers from 0."""
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        """(rows, classes), largest for the chosen class."""
+
+
+@dataclass(frozen=True, eq=False)
+class Extension:
+    """The extension classifier's classical domains, (classes, features, 2)."""
+
+    domains: np.ndarray
+
+    @classmethod
+    def fit(cls, features: np.ndarray, targets: np.ndarray) -> Self:
+        return cls(ExtensionClassifier().fit(features, targets).classical_domains_)
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        return correlate(features, self.domains).mean(axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class EmbeddedForest:
+    """t-SNE to 8 dimensions, fitted on a sample of the windows, then a random forest."""
+
+    points: np.ndarray
+    embedding: np.ndarray
+    perplexity: np.ndarray
+    forest: Forest
+
+    @classmethod
+    def fit(cls, features: np.ndarray, targets: np.ndarray) -> Self:
+        sample = evenly_by_class(targets, max(1, MAX_EMBEDDED_WINDOWS // (targets.max() + 1)))
+        tsne = TSNE().fit(features[sample])
+        forest = Forest.fit(tsne.transform(features), targets)
+        return cls(tsne.points_, tsne.embedding_, np.array(tsne.perplexity_), forest)
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        places = place(features, self.points, self.embedding, float(self.perplexity))
+        return self.forest.scores(places)
+
+
+HEADS: dict[str, type[Head]] = {
+    "discriminant": Discriminant,
+    "extension": Extension,
+    "forest": Forest,
+    "tsne-forest": EmbeddedForest,
+}
+DEFAULT_HEAD = "discriminant"
+
+
+def head_type(name: str) -> type[Head]:
+    """The head of that name, or a ValueError that lists the choices."""
+    if name not in HEADS:
+        raise ValueError(f"unknown head {name!r}; choose one of {', '.join(HEADS)}")
+    return HEADS[name]
+
+
+@dataclass(frozen=True, eq=False)
+class Filler:
+    """Stands in for undefined entropies: a column's training extremes for ±inf, its median for NaN.
+
+    Sample entropy is infinite when no pattern recurs, which is as irregular as a window gets.
+    """
+
+    lowest: np.ndarray
+    median: np.ndarray
+    highest: np.ndarray
+
+    @classmethod
+    def fit(cls, features: np.ndarray) -> Self:
+        columns = (column[np.isfinite(column)] for column in features.T.astype(np.float64))
+        levels = [(c.min(), np.median(c), c.max()) if len(c) else (0.0, 0.0, 0.0) for c in columns]
+        return cls(*np.transpose(levels))
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        fill = np.select([features > 0, features < 0], [self.highest, self.lowest], self.median)
+        return np.where(np.isfinite(features), features, fill)
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """Everything that is fitted to choose a window's class."""
+
+    classes: np.ndarray
+    filler: Filler
+    head: Head
+
+    @classmethod
+    def fit(cls, head: str, features: np.ndarray, labels: np.ndarray) -> Self:
+        """Fit on at most 5,000 evenly spaced windows a class."""
+        classes, targets = np.unique(labels, return_inverse=True)
+        sample = evenly_by_class(targets, MAX_CLASS_WINDOWS)
+        filler = Filler.fit(features[sample])
+        return cls(classes, filler, head_type(head).fit(filler(features[sample]), targets[sample]))
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        """(rows, classes), largest for the chosen class."""
+        chunks = np.split(features, range(_ROWS_PER_CHUNK, len(features), _ROWS_PER_CHUNK))
+        return np.concatenate([self.head.scores(self.filler(chunk)) for chunk in chunks])
+
+
+def rank_classes(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A recording's classes from best to worst, and each class's votes. Scores break ties."""
+    votes = np.bincount(scores.argmax(axis=1), minlength=scores.shape[1])
+    return np.lexsort((-scores.mean(axis=0), -votes)), votes
+
+
+def evenly_by_class(targets: np.ndarray, most: int) -> np.ndarray:
+    """The positions of at most `most` evenly spaced members of each class, ascending."""
+    members = (np.flatnonzero(targets == target) for target in np.unique(targets))
+    chosen = [m[np.linspace(0, len(m) - 1, min(most, len(m))).round().astype(int)] for m in members]
+    return np.sort(np.concatenate(chosen))

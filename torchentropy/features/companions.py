@@ -1,0 +1,175 @@
+"""Spectra and time statistics, to set beside the entropies in an `Extractor`."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchentropy.backends.operations import result_dtype
+from torchentropy.features.blocks import Block
+from torchentropy.methods.numerics import mean, total, unit_gain
+
+_SHORTEST_WINDOW = 16
+_CPU_CHUNK = 2**17
+_DEVICE_CHUNK = 2**23
+# Powers stop this far below the window's variance, so that silence has a logarithm.
+_POWER_FLOOR = 1e-12
+# What stands for the logarithm of a constant window's RMS.
+_SILENT_LEVEL = -100.0
+
+
+@dataclass(frozen=True)
+class Companion(Block):
+    """Features of each channel alone, computed in float64 after removing its mean."""
+
+    @property
+    @abstractmethod
+    def labels(self) -> list[str]:
+        """The names of one channel's columns."""
+
+    @abstractmethod
+    def describe(self, x: Tensor, level: Tensor) -> Tensor:
+        """Map (series, time) of mean 0 and RMS 1, whose RMS was exp(`level`), to their columns."""
+
+    def columns(self, channels: Sequence[str]) -> list[str]:
+        return [f"{channel}.{label}" for channel in channels for label in self.labels]
+
+    def check(self, length: int) -> None:
+        if length < _SHORTEST_WINDOW:
+            raise ValueError(
+                f"{self.name} needs windows of at least {_SHORTEST_WINDOW} samples, got {length}"
+            )
+
+    def compute(self, windows: Tensor, center: bool, backend: str) -> Tensor:
+        count, channels, length = windows.shape
+        result = windows.new_empty(count, channels * len(self.labels), dtype=result_dtype(windows))
+        samples = _CPU_CHUNK if windows.device.type == "cpu" else _DEVICE_CHUNK
+        step = max(1, samples // (channels * length))
+        for chunk, out in zip(windows.detach().split(step), result.split(step), strict=True):
+            out.copy_(self._columns_of(chunk.to(torch.float64).reshape(-1, length)).view_as(out))
+        return result
+
+    def _columns_of(self, x: Tensor) -> Tensor:
+        peak = x.abs().amax(-1, keepdim=True)
+        gain = unit_gain(peak)
+        x = x * gain
+        x = x - mean(x)
+        rms = _average(x.square()).sqrt().unsqueeze(-1)
+        level = (rms / gain).log().where(rms > 0, _SILENT_LEVEL)
+        columns = self.describe(x / rms.where(rms > 0, 1.0), level)
+        return columns.where(peak.isfinite(), torch.nan)
+
+
+@dataclass(frozen=True)
+class TimeStatistics(Companion):
+    """Skewness, and the logarithms of RMS, kurtosis, crest factor and shape factor.
+
+    The crest factor is peak / RMS, and the shape factor RMS / mean |x|. Their product is the
+    impulse factor. Only `log-rms` depends on the units.
+    """
+
+    @property
+    def name(self) -> str:
+        return "time"
+
+    @property
+    def labels(self) -> list[str]:
+        return ["log-rms", "skewness", "log-kurtosis", "log-crest", "log-shape"]
+
+    def describe(self, x: Tensor, level: Tensor) -> Tensor:
+        square, size = x.square(), x.abs()
+        factors = torch.stack([_average(square.square()), size.amax(-1), 1 / _average(size)], -1)
+        logs = factors.log().nan_to_num(posinf=0, neginf=0)
+        return torch.cat([level, _average(square * x).unsqueeze(-1), logs], -1)
+
+
+@dataclass(frozen=True)
+class _Spectral(Companion):
+    """Features of Hann-tapered segments. Column `bin{k}` is at k × rate / `segment` Hz."""
+
+    segment: int = 128
+    band: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._check_integer("segment", 8, 2**16)
+        self._check_number("band", 0.0, 1.0)
+
+    @property
+    def labels(self) -> list[str]:
+        return [f"bin{k}" for k in range(math.floor(self.band * self.segment / 2) + 1)]
+
+    def _powers(self, x: Tensor, overlap: float) -> Tensor:
+        """(series, bins, segments), with a mean of 1 for white noise of variance 1."""
+        length = min(self.segment, x.shape[-1])  # A short window is one segment, padded.
+        taper = torch.hann_window(length, dtype=x.dtype, device=x.device) / math.sqrt(
+            length * 3 / 8
+        )
+        segments = x.unfold(-1, length, round(length * (1 - overlap))) * taper
+        spectra = torch.fft.rfft(segments, self.segment)[..., : len(self.labels)]
+        return (spectra.real.square() + spectra.imag.square() + _POWER_FLOOR).transpose(1, 2)
+
+
+@dataclass(frozen=True)
+class Spectrum(_Spectral):
+    """The logarithm of each band's power, by Welch's method with half-overlapping segments.
+
+    Args:
+        segment: Samples in a segment. The bands are rate / `segment` Hz apart.
+        band: The share of the range up to half the sampling rate that is kept.
+    """
+
+    def describe(self, x: Tensor, level: Tensor) -> Tensor:
+        return _average(self._powers(x, overlap=0.5)).log() + 2 * level
+
+
+@dataclass(frozen=True)
+class SpectralShape(_Spectral):
+    """Each band's mean log power over the segments, less the mean over the bands.
+
+    Averaging logarithms keeps a few impacts from dominating, and the subtraction removes the
+    level, which moves with load, speed and gain. Segments overlap by three quarters.
+
+    Args:
+        segment: Samples in a segment. The bands are rate / `segment` Hz apart.
+        band: The share of the range up to half the sampling rate that is kept. Above 0.8, a
+            spectrum shows the anti-aliasing filter more than the machine.
+    """
+
+    segment: int = 256
+    band: float = 0.8
+
+    @property
+    def name(self) -> str:
+        return f"shape{self.segment}"
+
+    def describe(self, x: Tensor, level: Tensor) -> Tensor:
+        logs = _average(self._powers(x, overlap=0.75).log())
+        return logs - mean(logs)
+
+
+@dataclass(frozen=True)
+class Burstiness(_Spectral):
+    """In each band, the logarithm of the arithmetic over the geometric mean power of the segments.
+
+    This is the band's Wiener entropy along time, negated: 0 for a steady tone, about 0.58 for
+    noise, and more where impacts ring. Segments overlap by three quarters.
+
+    Args:
+        segment: Samples in a segment. The bands are rate / `segment` Hz apart.
+        band: The share of the range up to half the sampling rate that is kept.
+    """
+
+    segment: int = 256
+    band: float = 0.8
+
+    def describe(self, x: Tensor, level: Tensor) -> Tensor:
+        powers = self._powers(x, overlap=0.75)
+        powers = powers / powers[..., :1]  # So that a constant gives exactly 0.
+        return _average(powers).log() - _average(powers.log())
+
+
+def _average(x: Tensor) -> Tensor:
+    return total(x) / x.shape[-1]
