@@ -2,6 +2,7 @@
 
 import errno
 import io
+import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
@@ -22,6 +23,9 @@ from torchentropy.archive.workers import Device, resolve_devices, run_in_process
 from torchentropy.archive.writer import StoreWriter, check_destination, open_writer
 from torchentropy.data import Source
 from torchentropy.features import Extractor
+
+# How often the progress bar is drawn where it goes to a log.
+LOG_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -204,7 +208,10 @@ def _outcomes(
         outcomes = run_in_processes(sources, settings, devices)
     else:
         outcomes = run_job(sources, settings, devices[0], spool, on_windows)
-    bar = tqdm(total=len(sources), unit="file", miniters=0, leave=False, disable=not progress)
+    pace = {} if sys.stderr.isatty() else {"delay": LOG_SECONDS, "mininterval": LOG_SECONDS}
+    bar = tqdm(
+        total=len(sources), unit="file", miniters=0, leave=False, disable=not progress, **pace
+    )
     with closing(outcomes), bar:
         for outcome in outcomes:
             yield outcome

@@ -1,0 +1,115 @@
+"""Diagnose simulated bearing faults from start to finish, with no download."""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torchentropy.archive import FeatureTable
+    from torchentropy.features import Extractor
+
+RATE = 12_000
+SECONDS = 10
+TRAINING_RPM = (1730, 1750, 1772, 1797)
+TESTING_RPM = (1700, 1760, 1830)
+SEVERITIES = (0.8, 2.0)
+TIMED_SECONDS = 0.5
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="a new folder for the recordings, stores and reports (default: a temporary one)",
+    )
+    parser.add_argument("--device", metavar="D", help="default: a GPU if there is one, else cpu")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the simulation")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.out and args.out.exists() and any(args.out.iterdir()):
+        raise ValueError(f"{args.out} is not empty; give --out a new folder")
+    print("The data are SIMULATED: they show the workflow, not the accuracy on a real machine.\n")
+
+    from torchentropy.archive import Settings, extract, read_store
+    from torchentropy.archive.workers import resolve_devices
+    from torchentropy.data import find_sources
+    from torchentropy.features import preset
+    from torchentropy.report import how_to_open, publish
+
+    device = resolve_devices(args.device)[0]
+    folder = args.out or Path(tempfile.mkdtemp(prefix="torchentropy-demo-"))
+    _simulate(folder, args.seed)
+    extractor = preset("mhde")
+    settings = Settings(extractor.to_config())
+    tables = []
+    for part in ("training", "testing"):
+        store = folder / f"{part}-store"
+        extract(find_sources([folder / part]), store, settings, device)
+        tables.append(table := read_store(store))
+        print(
+            f"Extracted {len(table.rows):,} windows of {len(table.recordings)} {part} recordings."
+        )
+
+    backends = ", ".join(extractor.backends(device))
+    speed = _throughput(extractor, device, settings.window)
+    print(f"MHDE throughput: {speed:,.0f} windows/s on {device} (back end: {backends})\n")
+    _print_accuracies(*tables)
+
+    logdir, report = folder / "runs", folder / "report.html"
+    publish(tables[0], logdir=logdir, report=report)
+    print(f"\nEverything is in {folder}\n{how_to_open(logdir, report)}")
+    return 0
+
+
+def _simulate(folder: Path, seed: int) -> None:
+    """Write labelled folders of WAV files. Each has its own speed, severity and resonances."""
+    import numpy as np
+    from scipy.io import wavfile
+
+    from torchentropy.data.simulate import STATES, simulate_bearing
+
+    rng = np.random.default_rng(seed)
+    for part, speeds in (("training", TRAINING_RPM), ("testing", TESTING_RPM)):
+        for state in STATES:
+            (folder / part / state).mkdir(parents=True)
+            for rpm in speeds:
+                severity = rng.uniform(*SEVERITIES)
+                recording = simulate_bearing(
+                    state, SECONDS, rate=RATE, rpm=rpm, severity=severity, seed=rng
+                )
+                wavfile.write(folder / part / state / f"{rpm}rpm.wav", RATE, recording.samples[0])
+    print(f"Simulated {SECONDS}-second recordings of a bearing in the states {', '.join(STATES)}.")
+
+
+def _throughput(extractor: "Extractor", device: str, window: int) -> float:
+    """Windows a second from host memory, with the kernels compiled and no files to read."""
+    import numpy as np
+
+    windows = np.random.default_rng(0).standard_normal((4096, 1, window), np.float32)
+    count, began = 0, time.perf_counter()
+    while (seconds := time.perf_counter() - began) < TIMED_SECONDS:
+        count += len(extractor.stream(windows, device))
+    return count / seconds
+
+
+def _print_accuracies(training: "FeatureTable", testing: "FeatureTable") -> None:
+    from sklearn.ensemble import RandomForestClassifier
+
+    from torchentropy.diagnosis.extension import ExtensionClassifier
+
+    print("Accuracy on the testing recordings, which are at other speeds and severities:")
+    classifiers = {
+        "extension classifier": ExtensionClassifier(),
+        "random forest": RandomForestClassifier(random_state=0),
+    }
+    for name, classifier in classifiers.items():
+        classifier.fit(training.values, training.rows["label"])
+        rows = testing.rows.assign(verdict=classifier.predict(testing.values))
+        recordings = rows.groupby("source")[["label", "verdict"]].agg(lambda votes: votes.mode()[0])
+        share = (rows["verdict"] == rows["label"]).mean()
+        right = (recordings["verdict"] == recordings["label"]).sum()
+        print(f"  {name:<21}{share:7.1%} of windows, {right} of {len(recordings)} recordings")

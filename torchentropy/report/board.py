@@ -1,0 +1,89 @@
+"""One TensorBoard run."""
+
+import io
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.image import imread
+from torch.utils.tensorboard import SummaryWriter
+
+from torchentropy.report.sample import Sample, spread
+from torchentropy.report.style import Chart, short
+from torchentropy.report.tables import LISTED_ROWS, Table
+
+LOGGED_FEATURES = 48
+PROJECTED_WINDOWS = 5_000
+
+
+def write_run(
+    logdir: Path,
+    name: str,
+    sample: Sample,
+    sections: Sequence[Table | Chart],
+    hyperparameters: dict[str, Any],
+    metrics: dict[str, float],
+) -> Path:
+    """Write a new run beside any earlier ones in `logdir`, and return its folder."""
+    run = _new_folder(logdir, name)
+    with SummaryWriter(str(run), max_queue=10_000) as writer:
+        for section in sections:
+            if isinstance(section, Table):
+                writer.add_text(section.title, _as_html(section))
+            else:
+                image = imread(io.BytesIO(section.render("png")))[..., :3]
+                writer.add_image(f"figures/{section.title}", image, dataformats="HWC")
+        captions = [(chart.title, chart.caption) for chart in sections if isinstance(chart, Chart)]
+        writer.add_text("Figures", _as_html(Table("Figures", captions)))
+        for feature in sample.leading(LOGGED_FEATURES):
+            _add_feature(writer, sample, feature)
+        _add_embedding(writer, sample)
+        writer.add_hparams(hyperparameters, metrics, run_name=".")
+    return run
+
+
+def _new_folder(logdir: Path, name: str) -> Path:
+    logdir.mkdir(parents=True, exist_ok=True)
+    numbers = count(1)
+    while True:
+        run = logdir / f"{re.sub(r'[^a-zA-Z0-9]+', '-', name)}-{next(numbers)}"
+        with suppress(FileExistsError):
+            run.mkdir()
+            return run
+
+
+def _add_feature(writer: SummaryWriter, sample: Sample, feature: str) -> None:
+    for position, value in sample.trend[feature].dropna().items():
+        writer.add_scalar(f"trend by {sample.unit}/{feature}", value, position)
+    values = sample.features[feature].dropna()
+    for number, label in enumerate(sample.classes[:LISTED_ROWS]):
+        members = values[sample.rows["label"] == label].to_numpy()
+        if len(members):
+            writer.add_histogram(f"by class number/{feature}", members, number, bins="sqrt")
+
+
+def _add_embedding(writer: SummaryWriter, sample: Sample) -> None:
+    shown = spread(len(sample.rows), PROJECTED_WINDOWS)
+    rows = sample.rows.iloc[shown]
+    # The projector's file is tab-separated, and has no way to quote a tab or a line break.
+    labels, sources = ([short(text, 200) for text in rows[name]] for name in ("label", "source"))
+    writer.add_embedding(
+        sample.standardised[shown].astype(np.float32),
+        list(zip(labels, sources, rows["start"], sample.positions[shown], strict=True)),
+        tag="features",
+        metadata_header=["label", "source", "start", sample.unit],
+    )
+
+
+def _as_html(table: Table) -> str:
+    """TensorBoard reads text as Markdown, so every sign goes in as a character reference."""
+
+    def row(tag: str, cells: Iterable[Any]) -> str:
+        texts = (re.sub(r"[^\w ]|_", lambda sign: f"&#{ord(sign[0])};", str(c)) for c in cells)
+        return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
+
+    return f"<table>{row('th', table.header)}{''.join(row('td', r) for r in table.rows)}</table>"

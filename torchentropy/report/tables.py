@@ -1,0 +1,76 @@
+"""The tables of text that go with the figures."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+from torchentropy.archive import FeatureTable, Record
+from torchentropy.report.sample import UNLABELLED, Sample, spread
+
+LISTED_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of plain text, under a title. Without a `header`, each row is a name and its value."""
+
+    title: str
+    rows: Sequence[Sequence[Any]]
+    header: Sequence[str] = ()
+
+
+def extraction_settings(table: FeatureTable) -> dict[str, Any]:
+    """How the features were made, as names and plain values."""
+    return {
+        "preset": table.settings.extractor["name"] or "custom",
+        "features": len(table.feature_names),
+        "channels": ", ".join(table.channels),
+        "window": table.settings.window,
+        "hop": table.settings.step,
+        "rate": f"{table.rate:g} Hz" if table.rate else "not stated",
+    }
+
+
+def feature_tables(sample: Sample) -> Iterator[Table]:
+    """What was extracted and how, the classes, and the files that failed."""
+    table = sample.table
+    records = list(table.recordings.values())
+    settings = [(name.capitalize(), value) for name, value in extraction_settings(table).items()]
+    shown = f"{len(sample.rows):,} of {sum(record.windows for record in records):,}"
+    yield Table("Features", [*settings, ("Windows shown", shown)])
+
+    members: dict[str, list[Record]] = defaultdict(list, {label: [] for label in sample.classes})
+    for record in records:
+        members[UNLABELLED if record.label is None else record.label].append(record)
+    rows = [
+        (number, label, *_counts(group)) for number, (label, group) in enumerate(members.items())
+    ]
+    yield listed("Classes", rows, ("Number", "Label", "Recordings", "Windows", "Gap", "Dead"))
+    if table.failures:
+        yield listed("Files that failed", list(table.failures.items()), ("Source", "Cause"))
+
+
+def recording_table(sample: Sample) -> Table:
+    """Which file stands where in the trends."""
+    records = sample.table.recordings.values()
+    firsts = accumulate((record.windows for record in records), initial=0)
+    rows = [
+        (number, first, record.label or "", record.name)
+        for number, (record, first) in enumerate(zip(records, firsts, strict=False))
+    ]
+    return listed("Recordings", rows, ("Recording", "First window", "Label", "Source"))
+
+
+def listed(title: str, rows: Sequence[Sequence[Any]], header: Sequence[str]) -> Table:
+    """A table of at most `LISTED_ROWS` evenly spaced rows, whose title says if there were more."""
+    if len(rows) > LISTED_ROWS:
+        title += f" ({LISTED_ROWS} of {len(rows):,})"
+    return Table(title, [rows[index] for index in spread(len(rows), LISTED_ROWS)], header)
+
+
+def _counts(records: Sequence[Record]) -> list[str]:
+    flagged = [sum(record.count(flag) for record in records) for flag in ("gap", "dead")]
+    counts = [len(records), sum(record.windows for record in records), *flagged]
+    return [f"{count:,}" for count in counts]
