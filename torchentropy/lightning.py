@@ -221,7 +221,7 @@ class RecordingsDataModule(LightningDataModule):
         self.setup()
         return DataLoader(
             self.datasets[part],
-            self.batch_size,
+            batch_size=self.batch_size,
             shuffle=part == "train",
             num_workers=self.num_workers,
             persistent_workers=self.num_workers > 0,

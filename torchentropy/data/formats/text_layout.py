@@ -39,13 +39,14 @@ def find_layout(lines: list[str]) -> Layout:
         sample = [line for line in sample if not line[0].isalpha() and line[0] != "*"]
     dialect, rows, kinds = _table(sample)
     first = _first_row(lines, dialect, kinds)
-    first += _is_numbered_header(dialect.cells(lines[first]), rows[0])
+    numbered = _is_numbered_header(dialect.cells(lines[first]), rows[0])
+    first += numbered
     preamble, early = lines[:first], [dialect.cells(line) for line in lines[first : first + 2]]
     if dialect.separator == "," and kinds == NUMBER * 2 and _is_one_column(preamble, lines[first:]):
         dialect, kinds, early = Dialect(";", ","), NUMBER, []
     else:
         dialect = Dialect(dialect.separator, _decimal_mark(rows + early, kinds))
-    titles, units = read_titles(preamble, dialect, kinds)
+    titles, units = read_titles([] if numbered else preamble, dialect, kinds)
     # A sensor that drops out in the sampled rows is still a column.
     width = max(len(kinds), len(titles), *map(len, early))
     kinds = kinds.ljust(width, EMPTY)

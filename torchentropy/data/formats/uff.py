@@ -17,10 +17,15 @@ _DIRECTIONS = {1: "X", 2: "Y", 3: "Z", 4: "RX", 5: "RY", 6: "RZ"}
 
 @contextmanager
 def open_uff(path: Path, wanted: Wanted) -> Iterator[Stream]:
+    with path.open("rb") as raw:
+        raw.seek(max(path.stat().st_size - 256, 0))
+        # pyuff passes over an unfinished last data set, which would lose a channel.
+        if not raw.read().rstrip(b" \r\n\0\x1a").endswith(b"    -1"):
+            raise ValueError("is truncated: its last data set does not end")
     file = optional("pyuff").UFF(str(path))
     functions = [file.read_sets(at) for at, kind in enumerate(file.get_set_types()) if kind == 58]
     if not functions:
-        raise ValueError("holds no complete data set 58: it is truncated, or has no time signal")
+        raise ValueError("holds no data set 58, so no time signal")
     series = [function for function in functions if _is_time_signal(function)]
     if not series:
         raise ValueError(

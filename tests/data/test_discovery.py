@@ -1,0 +1,106 @@
+import pytest
+
+from torchentropy.data import find_sources
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text("0.5\n-0.5\n")
+
+
+def found(root, *inputs):
+    return [(s.path.relative_to(root).as_posix(), s.label) for s in find_sources(inputs or [root])]
+
+
+def test_first_level_folders_are_labels_and_the_order_is_natural(tmp_path):
+    touch(tmp_path, "ok/10.csv", "ok/2.csv", "inner/day 1/a", "loose.dat")
+    (tmp_path / "ok/loop").symlink_to(tmp_path)
+    expected = [("inner/day 1/a", "inner"), ("loose.dat", None), ("ok/2.csv", "ok")]
+    assert found(tmp_path) == [*expected, ("ok/10.csv", "ok")]
+
+
+def test_names_are_unique_and_do_not_depend_on_how_the_input_is_spelled(tmp_path, monkeypatch):
+    touch(tmp_path, "2023/data/1.csv", "2024/data/1.csv")
+    names = [source.name for source in find_sources([tmp_path])]
+    monkeypatch.chdir(tmp_path / "2023")
+    again = find_sources(["data", "data/1.csv", "../2024/data/"])
+    assert [source.name for source in again] == names
+    assert len(set(names)) == 2
+
+
+def test_stray_files_are_left_out_and_named(tmp_path, caplog):
+    strays = ["README.txt", "rig.jpg", "run/temp_00001.csv"]
+    kept = ["other/temp_00001.csv", "run/acc_00001.csv", "run/unknown.xyz"]
+    touch(tmp_path, *strays, *kept, ".DS_Store", ".git/x", "out/_store.json", "out/0.parquet")
+    (tmp_path / "list.csv").write_text("path,label\nrun/acc_00001.csv,ok\n")
+    assert [name for name, _ in found(tmp_path)] == kept
+    for name in (*strays, "features: out", "list.csv"):
+        assert name in caplog.text
+
+
+def test_inputs_that_give_nothing(tmp_path):
+    touch(tmp_path, "empty/README.md", "store/_store.json")
+    for item, message in [
+        (tmp_path / "absent", "does not exist"),
+        ("mfpt:data", "cwru:DIR"),
+        (tmp_path / "empty", "no recordings"),
+        (tmp_path / "store", "store of features"),
+    ]:
+        with pytest.raises((ValueError, OSError), match=message):
+            find_sources([item])
+
+
+MANIFEST = "path,label,group,rate\nruns/b 1.csv,NA,007,25600.5\nruns/a.csv,Außenring,8,\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        MANIFEST,
+        "\ufeff" + MANIFEST.replace("\n", "\r\n"),
+        MANIFEST.replace(",", ";").replace("25600.5", "25600,5"),
+        MANIFEST.replace(",", "\t").replace("25600.5", "25.6005 kHz"),
+        MANIFEST.replace(",", " , ").replace("/", "\\"),
+        MANIFEST.replace("path,label,group,rate", '"File Name",Label,GROUP,Sample rate (Hz)'),
+        "Files of pump 3\n\n" + MANIFEST.replace("\n", ",\n\n") + ",,,\n",
+    ],
+    ids=range(7),
+)
+def test_manifests_as_people_save_them(tmp_path, content):
+    (tmp_path / "list.CSV").write_bytes(content.encode())
+    sources = find_sources([tmp_path / "list.CSV"])
+    assert [(s.path, s.label, s.groups, s.rate) for s in sources] == [
+        (tmp_path / "runs/b 1.csv", "NA", {"group": "007"}, 25600.5),
+        (tmp_path / "runs/a.csv", "Außenring", {"group": "8"}, None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (MANIFEST.replace("25600.5", '"25,600"').encode(), "line 2.*ambiguous"),
+        (MANIFEST.replace("25600.5", "25600,5").encode(), "line 2.*no heading"),
+        (MANIFEST.replace("runs/a.csv", "").encode(), "line 3.*path is empty"),
+        (MANIFEST.replace("a.csv", "b 1.csv").encode(), "both 'NA' and 'Außenring'"),
+        (MANIFEST.encode("latin-1"), "UTF-8"),
+        (b"path,label\n", "no recordings"),
+    ],
+    ids=range(6),
+)
+def test_bad_manifests(tmp_path, content, message):
+    (tmp_path / "list.csv").write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        find_sources([tmp_path / "list.csv"])
+
+
+def test_a_manifest_may_list_folders_and_bare_names(tmp_path):
+    touch(tmp_path, "ok/1.csv", "ok/2.csv", "2004.02.12")
+    (tmp_path / "list.csv").write_text("label,path\ngood,ok\nbad,2004.02.12\n")
+    expected = [("ok/1.csv", "good"), ("ok/2.csv", "good"), ("2004.02.12", "bad")]
+    assert found(tmp_path, tmp_path / "list.csv") == expected
+
+
+def test_a_recording_that_mentions_a_path_is_no_manifest(tmp_path):
+    (tmp_path / "a.csv").write_text("Path,C:\\data\\a.csv\nx,y\n" + "0.5,0.25\n-0.5,0.1\n" * 9)
+    assert found(tmp_path) == [("a.csv", None)]
