@@ -49,7 +49,7 @@ def test_blocks_and_batches_change_nothing(tmp_path_factory, window, hop, cuts, 
     opened.blocks.return_value = iter(np.split(samples, sorted(cuts), axis=1))
     with (
         mock.patch.object(reading, "open_recording", return_value=opened),
-        mock.patch.object(job, "CPU_BATCH_SAMPLES", batch),
+        mock.patch.object(job, "THREAD_BATCH_SAMPLES", batch),
     ):
         pieces = table_of(path, window=window, hop=hop)
     np.testing.assert_array_equal(pieces.values, plain_features(samples, window, hop))

@@ -86,7 +86,7 @@ def test_a_crash_between_any_two_file_operations(tmp_path, monkeypatch):
 
 def extract_in_small_steps(archive, store, started):
     run(next(archive.glob("*/*")), store.with_name(f"warm-up{os.getpid()}"))
-    writer.PART_RECORDINGS, job.CPU_BATCH_SAMPLES = 3, 4 * WINDOW
+    writer.PART_RECORDINGS, job.THREAD_BATCH_SAMPLES = 3, 4 * WINDOW
     started.set()
     run(archive, store)
 

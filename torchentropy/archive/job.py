@@ -17,8 +17,8 @@ from torchentropy.archive.settings import Settings
 from torchentropy.data import Source
 from torchentropy.features import Extractor
 
-CPU_BATCH_SAMPLES = 1 << 21
-GPU_BATCH_SAMPLES = 1 << 24
+THREAD_BATCH_SAMPLES = 1 << 21
+MOST_BATCH_SAMPLES = 1 << 24
 BATCH_RECORDINGS = 256
 BATCHES_AHEAD = 2
 
@@ -39,12 +39,14 @@ def run_job(
     `spool` opens the file that collects one recording's features.
     """
     extractor = Extractor.from_config(settings.extractor)
-    limit = CPU_BATCH_SAMPLES if torch.device(device).type == "cpu" else GPU_BATCH_SAMPLES
+    limit = MOST_BATCH_SAMPLES
+    if device == "cpu":
+        limit = min(limit, THREAD_BATCH_SAMPLES * torch.get_num_threads())
     values = spool()
     with closing(_read_ahead(_batches(_events(sources, settings, limit), limit))) as batches:
         for batch in batches:
             arrays = [event for event in batch if isinstance(event, np.ndarray)]
-            features = _features(extractor, arrays, device)
+            features = _features(extractor, arrays, device, limit // 8)
             for event in batch:
                 if isinstance(event, np.ndarray):
                     values.write(next(features).tobytes())
@@ -92,9 +94,15 @@ def _read_ahead(batches: Iterator[list[Event]]) -> Generator[list[Event], None, 
         reader.shutdown(wait=False, cancel_futures=True)
 
 
-def _features(extractor: Extractor, arrays: list[np.ndarray], device: str) -> Iterator[np.ndarray]:
-    """The float32 features of each array of windows."""
-    for _, alike in groupby(arrays, key=lambda windows: (windows.shape[1], windows.dtype)):
+def _features(
+    extractor: Extractor, arrays: list[np.ndarray], device: str, large: int
+) -> Iterator[np.ndarray]:
+    """The float32 features of each array. Those under `large` samples are joined for one call."""
+
+    def kind(windows: np.ndarray) -> object:
+        return id(windows) if windows.size >= large else (windows.shape[1], windows.dtype)
+
+    for _, alike in groupby(arrays, kind):
         group = list(alike)
         joined = group[0] if len(group) == 1 else np.concatenate(group)
         features = extractor.stream(joined, device).to(torch.float32).numpy()

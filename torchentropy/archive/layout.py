@@ -85,7 +85,7 @@ def probe(sources: Sequence[Source], settings: Settings, layout: Layout) -> None
     if len(sources) + bool(layout.channels) < 2:
         return
     # Instruments mostly differ by folder and by format. Then look evenly through the rest.
-    kinds = {(source.path.parent, source.path.suffix): source for source in sources}
+    kinds = {(source.path.parts[:-1], source.path.suffix): source for source in sources}
     spread = sources[:: math.ceil(len(sources) / PROBED_FILES) or 1]
     sample = {source.name: source for source in [*[*kinds.values()][:PROBED_FILES], *spread]}
     deadline = time.monotonic() + PROBE_SECONDS

@@ -1,6 +1,5 @@
 """Which recordings a run must do, and which stored rows are out of date."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,7 @@ class Plan:
 
     Attributes:
         todo: New and changed sources.
-        stale: Names whose rows must go: the file has changed, or now comes under another name.
+        stale: Names whose rows must go, because their source has changed.
         vanished: Names of stored recordings whose file is gone, by their digests. Their rows stay,
             unless the same samples turn up in a new file.
     """
@@ -36,12 +35,9 @@ def plan_run(sources: Sequence[Source], stored: dict[str, Record]) -> Plan:
     todo = [source for source in sources if not _is_current(source, stored.get(source.name))]
     stale = {source.name for source in todo} & stored.keys()
     unlisted = stored.keys() - {source.name for source in sources}
-    paths = {os.path.realpath(source.path) for source in sources} if unlisted else set()
     vanished: dict[tuple[str, ...], list[str]] = {}
     for name in sorted(unlisted):
-        if stored[name].path in paths:
-            stale.add(name)
-        elif not Path(stored[name].path).exists():
+        if not Path(stored[name].path).exists():
             vanished.setdefault(stored[name].digests, []).append(name)
     return Plan(todo, stale, vanished)
 

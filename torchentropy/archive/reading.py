@@ -1,9 +1,9 @@
 """From a source to its windows, flags and digests, a block at a time."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -15,6 +15,9 @@ from torchentropy.data import Source, cut_windows, open_recording, resample_bloc
 # Float32 has 24 bits. A window whose offset would take more than 6 of them stays in float64.
 OFFSET_LIMIT = 64
 FLOAT32_PEAKS = (1e-25, 1e25)
+
+# Each flag with a range of windows that have it.
+Flags = list[tuple[str, int, int]]
 
 
 class Signal(NamedTuple):
@@ -28,7 +31,7 @@ class Signal(NamedTuple):
 
 def fingerprint(source: Source) -> str:
     """Changes with the file and with what the input says about it. Reads no samples."""
-    status = os.stat(source.path)  # noqa: PTH116
+    status = source.path.stat()
     # The change time also moves when a copy keeps the size and the modification time.
     file = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     stated = (source.label, source.rate, source.resample, source.channels)
@@ -59,22 +62,14 @@ def read_windows(source: Source, settings: Settings, limit: int) -> Iterator[np.
         digests = _Digests(len(signal.channels))
         most = max(1, limit // (len(signal.channels) * max(window, hop)))
         for span in _spans(map(digests.add, signal.blocks), window, hop, most):
-            with np.errstate(over="ignore", invalid="ignore"):
-                windows = cut_windows(span.astype(np.float32, copy=False), window, hop)
-                gap, dead, lossy = _examine(windows, np.can_cast(span.dtype, np.float32))
-                wide = cut_windows(span, window, hop) if lossy.any() else windows
-                if wide is not windows:
-                    gap, dead, _ = _examine(wide, exact=True)
-                    lossy &= ~gap
-                    digests.add_wide(wide[lossy])
-            _note(flagged, "gap", gap, count)
-            _note(flagged, "dead", dead, count)
-            count += len(windows)
-            for first, stop in _runs(lossy):
-                yield (wide if lossy[first] else windows)[first:stop]
+            for windows, flags in _prepare(span, window, hop, digests):
+                for flag, first, stop in flags:
+                    _note(flagged.setdefault(flag, []), count + first, count + stop)
+                count += len(windows)
+                yield windows
     yield Record(
         name=source.name,
-        path=os.path.realpath(source.path),
+        path=str(source.path.absolute()),
         label=source.label,
         groups=dict(source.groups),
         channels=tuple(signal.channels),
@@ -105,36 +100,56 @@ def _spans(blocks: Iterable[np.ndarray], window: int, hop: int, most: int) -> It
         )
 
 
-def _examine(windows: np.ndarray, exact: bool) -> tuple[Any, Any, Any]:
-    """For each window: has it a gap, is it dead, and may rounding to float32 have damaged it?"""
-    half = max(1, windows.shape[-1] // 2)
-    lows = np.minimum.reduceat(windows, [0, half % windows.shape[-1]], axis=-1)
-    highs = np.maximum.reduceat(windows, [0, half % windows.shape[-1]], axis=-1)
-    gap = ~(np.isfinite(lows) & np.isfinite(highs)).all(axis=(1, 2))
-    dead = (lows == highs).any(axis=(1, 2)) & ~gap
-    if exact:
-        return gap, dead, np.zeros_like(gap)
+@np.errstate(over="ignore", invalid="ignore")
+def _prepare(
+    span: np.ndarray, window: int, hop: int, digests: "_Digests"
+) -> list[tuple[np.ndarray, Flags]]:
+    """The windows of a span, with their flags: in float32 unless that would damage them."""
+    narrow = cut_windows(span.astype(np.float32, copy=False), window, hop)
+    lows, highs = _extremes(narrow)
+    if span.dtype == np.float32:
+        return [(narrow, _flags(lows, highs))]
     peaks = np.maximum(highs, -lows)
-    safe = (peaks <= OFFSET_LIMIT * (highs - lows)) & (peaks > FLOAT32_PEAKS[0])
-    return gap, dead, ~(safe & (peaks < FLOAT32_PEAKS[1])).all(axis=(1, 2))
+    in_range = (peaks > FLOAT32_PEAKS[0]) & (peaks < FLOAT32_PEAKS[1])
+    safe = (in_range & (peaks <= OFFSET_LIMIT * (highs - lows))).all(axis=(1, 2))
+    pieces = []
+    for first, stop in _runs(safe):
+        if safe[first]:
+            pieces.append((narrow[first:stop], _flags(lows[first:stop], highs[first:stop])))
+        else:
+            wide = cut_windows(span, window, hop)[first:stop]
+            digests.add_wide(wide)
+            pieces.append((wide, _flags(*_extremes(wide))))
+    return pieces
+
+
+def _extremes(windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest value in each half of each series, (windows, channels, 2)."""
+    halves = [0, windows.shape[-1] // 2]
+    return np.minimum.reduceat(windows, halves, -1), np.maximum.reduceat(windows, halves, -1)
+
+
+def _flags(lows: np.ndarray, highs: np.ndarray) -> Flags:
+    ranges = highs - lows
+    if ranges.min() > 0 and ranges.max() < np.inf:  # The usual case, in few calls.
+        return []
+    gap = ~np.isfinite([lows, highs]).all(axis=(0, 2, 3))
+    masks = {"gap": gap, "dead": (lows == highs).any(axis=(1, 2)) & ~gap}
+    return [(flag, *run) for flag, mask in masks.items() for run in _runs(mask) if mask[run[0]]]
 
 
 def _runs(mask: np.ndarray) -> Iterable[tuple[int, int]]:
     """The ranges over which `mask` does not change."""
-    if not mask.any():
-        return [(0, len(mask))]
-    edges = (np.flatnonzero(mask[1:] != mask[:-1]) + 1).tolist()
-    return zip([0, *edges], [*edges, len(mask)], strict=True)
+    edges = ((mask[1:] != mask[:-1]).nonzero()[0] + 1).tolist()
+    return pairwise([0, *edges, len(mask)])
 
 
-def _note(flagged: dict[str, list[list[int]]], flag: str, mask: np.ndarray, offset: int) -> None:
-    for first, stop in _runs(mask):
-        if mask[first]:
-            ranges = flagged.setdefault(flag, [])
-            if ranges and ranges[-1][1] == offset + first:
-                ranges[-1][1] = offset + stop
-            else:
-                ranges.append([offset + first, offset + stop])
+def _note(ranges: list[list[int]], first: int, stop: int) -> None:
+    """Add a range, joining it to the last one if they touch."""
+    if ranges and ranges[-1][1] == first:
+        ranges[-1][1] = stop
+    else:
+        ranges.append([first, stop])
 
 
 class _Digests:
@@ -156,7 +171,8 @@ class _Digests:
 
     def add_wide(self, windows: np.ndarray) -> None:
         for digest, channel in zip(self._wide, windows.swapaxes(0, 1), strict=True):
-            digest.update(channel[(channel != channel.astype(np.float32)).any(axis=1)].tobytes())
+            rounded = (np.abs(channel - channel.astype(np.float32)) > 0).any(axis=1)
+            digest.update(channel[rounded].tobytes())
 
     def result(self) -> tuple[str, ...]:
         pairs = zip(self._narrow, self._wide, strict=True)

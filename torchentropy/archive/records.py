@@ -16,7 +16,7 @@ class Record:
 
     Attributes:
         name: The `source` of its rows.
-        path: Its file, absolute and with links resolved.
+        path: Its file, as an absolute path.
         label: Its class, if known.
         groups: Its group, load, bearing or speed, where the input gives them.
         channels: The names that the file gives the channels that were read.
