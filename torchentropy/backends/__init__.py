@@ -1,8 +1,10 @@
 """One dispatch over the back ends. Each is a module with `NAME`, `refusal` and `run`."""
 
+import warnings
 from importlib import import_module
 from typing import Protocol, cast
 
+import torch
 from torch import Tensor
 
 from torchentropy.backends.operations import Operation, empty_result
@@ -11,6 +13,12 @@ _MODULES = {"torch": "reference", "numba": "cpu", "cuda": "cuda"}
 _FUSED_FOR_DEVICE = {"cpu": "numba", "cuda": "cuda"}
 
 BACKEND_NAMES = ("auto", *_MODULES)
+
+_warned: set[str] = set()
+
+
+class Fault(str):
+    """A reason for refusal that means something is broken or missing, so "auto" warns of it."""
 
 
 class Backend(Protocol):
@@ -32,16 +40,25 @@ def check_name(name: str) -> str:
     return name
 
 
+def fused_for(device: torch.device) -> Backend:
+    """The back end that "auto" tries first on a device."""
+    return _load(_FUSED_FOR_DEVICE.get(device.type, "torch"))
+
+
 def choose(name: str, operation: Operation, windows: Tensor) -> Backend:
     """The back end that `name` stands for: "auto" is the device's fused one, or else torch."""
     automatic = check_name(name) == "auto"
-    backend = _load(_FUSED_FOR_DEVICE.get(windows.device.type, "torch") if automatic else name)
+    backend = fused_for(windows.device) if automatic else _load(name)
     reason = backend.refusal(operation, windows)
     if reason is None:
         return backend
-    if automatic:
-        return _load("torch")
-    raise ValueError(f"the {name} back end cannot run {operation}: {reason}")
+    message = f"the {backend.NAME} back end cannot run {operation}: {reason}"
+    if not automatic:
+        raise ValueError(message)
+    if isinstance(reason, Fault) and reason not in _warned:
+        _warned.add(reason)
+        warnings.warn(f"{message}. Using torch, which is slower.", RuntimeWarning, stacklevel=2)
+    return _load("torch")
 
 
 def run(name: str, operation: Operation, windows: Tensor) -> Tensor:

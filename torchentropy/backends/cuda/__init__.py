@@ -1,0 +1,91 @@
+"""The cuda back end: fused kernels, compiled for the GPU at first use and checked before use."""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from torchentropy.backends import Fault
+from torchentropy.backends.cuda import driver, probe
+from torchentropy.backends.cuda.plan import Plan
+from torchentropy.backends.cuda.recipes import joined_channels, make_plan, unsupported
+from torchentropy.backends.operations import Operation, empty_result, result_dtype
+
+NAME = "cuda"
+
+# Rows in one launch, which numbers them with 32 bits.
+_MOST_ROWS = 2**31
+
+
+def refusal(operation: Operation, windows: Tensor) -> str | None:
+    """Why the kernels cannot be used, or None. The first call for a kernel compiles and tries it."""
+    joined = joined_channels(operation, windows.shape[1])
+    if reason := unsupported(operation, joined, windows.shape[2]):
+        return reason
+    gpu = _open(windows.device)
+    if isinstance(gpu, str):
+        return gpu
+    length, dtype = max(windows.shape[2], probe.shortest(operation)), result_dtype(windows)
+    plan = make_plan(operation, joined, length, dtype, gpu.chip)
+    off_chip = frozenset(name for name, buffer in plan.buffers.items() if not buffer.on_chip)
+    length = probe.probe_length(operation, length)
+    return _try(operation, joined, length, dtype, off_chip, gpu, windows.device)
+
+
+def run(operation: Operation, windows: Tensor) -> Tensor:
+    """Queue the operation on torch's current stream for the windows' device."""
+    gpu = _open(windows.device)
+    if isinstance(gpu, str):
+        raise ValueError(gpu)
+    _, channels, length = windows.shape
+    joined = joined_channels(operation, channels)
+    plan = make_plan(operation, joined, length, result_dtype(windows), gpu.chip)
+    return _execute(gpu, plan, operation, windows)
+
+
+def _execute(gpu: driver.Gpu, plan: Plan, operation: Operation, windows: Tensor) -> Tensor:
+    results = empty_result(operation, windows)
+    step = max(1, _MOST_ROWS // windows.shape[1])
+    for some, out in zip(windows.split(step), results.split(step), strict=True):
+        gpu.launch(plan.launch(some.to(plan.dtype), out))
+    return results
+
+
+@cache
+def _open(device: torch.device) -> driver.Gpu | str:
+    try:
+        return driver.open_gpu(device) or f"it needs tensors on an NVIDIA GPU, not on {device}"
+    except ImportError as error:
+        return Fault(f"{_describe(error)}; run pip install 'torchentropy[cuda]'")
+    except Exception as error:
+        return Fault(f"cuda.core cannot open {device}: {_describe(error)}")
+
+
+@cache
+def _try(
+    operation: Operation,
+    joined: int,
+    length: int,
+    dtype: torch.dtype,
+    off_chip: frozenset[str],
+    gpu: driver.Gpu,
+    device: torch.device,
+) -> Fault | None:
+    # With the same buffers off chip, this is the very kernel that the caller's windows will get.
+    plan = make_plan(operation, joined, length, dtype, gpu.chip, off_chip)
+
+    def fused(windows: Tensor) -> Tensor:
+        return _execute(gpu, plan, operation, windows.to(device)).cpu()
+
+    try:
+        problem = probe.disagreement(operation, joined, length, dtype, fused)
+    except torch.OutOfMemoryError:
+        # That is no verdict on the kernel, so it must not be remembered.
+        raise
+    except Exception as error:
+        problem = f"its kernel did not compile or launch: {_describe(error)}"
+    return Fault(problem) if problem else None
+
+
+def _describe(error: Exception) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:500]

@@ -1,0 +1,90 @@
+// The modified hierarchy and diversity entropy. A thread takes RUN consecutive cosines of every
+// node, so the whole tree stays in its registers.
+
+constexpr int NODES = 1 << LEVELS;
+constexpr int REACH = SPAN + NODES - 1;  // from a cosine's first sample of the window to its last
+
+// A gap after each run puts the runs of a warp in different banks.
+DEVICE int padded(int t) { return t + unsigned(t) / RUN; }
+
+// Replace the first entries of a node's ancestor by those of the ancestor at the next level. The
+// halving is left out, since cosines do not depend on it.
+template <class T, int SIZE> DEVICE void descend(T (&u)[SIZE], int level, int node) {
+  const T sign = node >> (LEVELS - 1 - level) & 1 ? -1 : 1;
+#pragma unroll
+  for (int t = 0; t < SIZE; ++t) {
+    if (t + (2 << level) <= SIZE) u[t] = fma(sign, u[t + (1 << level)], u[t]);
+  }
+}
+
+DEVICE void count_exactly(const Job& job, const Scaling& scaling, int node, int start) {
+  double u[REACH + 1];
+#pragma unroll
+  for (int t = 0; t <= REACH; ++t) u[t] = scaling(job.window[padded(start + t)]);
+#pragma unroll
+  for (int level = 0; level < LEVELS; ++level) descend(u, level, node);
+  const int bin = exact_bin([&](int t) { return u[t]; }, job.bins);
+  if (bin >= 0) atomicAdd(job.counts + node * job.bins + bin, 1u);
+}
+
+DEVICE void count_cosines(const Job& job, const Scaling& scaling) {
+  // The gain of a float32 denormal is beyond float32. Such a window is doubtful throughout.
+  const float gain = scaling.gain;
+  const double shift = scaling.low + scaling.mean;
+  const float coarse_shift = shift, fine_shift = shift - coarse_shift;
+  const float size = float(scaling.magnitude) + fabs(fine_shift);
+  const QuickBins bins(job.bins, NODES * (LEVELS + 2) * ROUNDING * size + 1e-15f);
+  const int cosines = job.length - REACH;
+
+  for (int run = thread(); run * RUN < cosines; run += threads()) {
+    float samples[RUN + REACH];
+#pragma unroll
+    for (int t = 0; t < RUN + REACH; ++t) {
+      const Real sample = job.window[run * (RUN + 1) + padded(t)];
+      samples[t] = NARROW ? fma(float(sample), gain, -coarse_shift) - fine_shift : scaling(sample);
+    }
+    const unsigned in_window = (1u << min(cosines - run * RUN, RUN)) - 1;
+
+#pragma unroll 1
+    for (int elder = 0; elder < NODES; elder += 2) {
+      float parent[RUN + REACH];
+#pragma unroll
+      for (int t = 0; t < RUN + REACH; ++t) parent[t] = samples[t];
+#pragma unroll
+      for (int level = 0; level < LEVELS - 1; ++level) descend(parent, level, elder);
+
+      unsigned doubtful = 0;
+#pragma unroll
+      for (int child = 0; child < 2; ++child) {
+        unsigned* counts = job.counts + (elder + child) * job.bins;
+        const auto node = [&](int t) {
+          return child ? parent[t] - parent[t + NODES / 2] : parent[t] + parent[t + NODES / 2];
+        };
+        bins.each(node, [&](int i, int bin, bool is_sure) {
+          if (is_sure) atomicAdd(counts + bin, 1u);
+          if (!is_sure) doubtful |= 1u << (child * RUN + i);
+        });
+      }
+      for (doubtful &= in_window << RUN | in_window; doubtful; doubtful &= doubtful - 1) {
+        const unsigned bit = __ffs(doubtful) - 1;
+        count_exactly(job, scaling, elder + bit / RUN, run * RUN + bit % RUN);
+      }
+    }
+  }
+}
+
+DEVICE void compute(const Job& job, long long window, int channel, Real* result) {
+  const auto slot = [&](int t) -> Real& { return job.window[padded(t)]; };
+  // Cosines that reach past the end are of NaN, so they are doubtful, and are then dropped.
+  if (thread() < RUN) slot(job.length + thread()) = not_a_number();
+  for (int bin = thread(); bin < NODES * job.bins; bin += threads()) job.counts[bin] = 0;
+  const Scaling scaling = load(job, window, channel, job.center, slot);
+  if (scaling.finite && scaling.magnitude > 0) count_cosines(job, scaling);
+  __syncthreads();
+
+  for (int node = warp(); node < NODES; node += warps()) {
+    const unsigned* counts = job.counts + node * job.bins;
+    const Real entropy = warp_entropy<false>([&](int bin) { return counts[bin]; }, job.bins);
+    if (lane() == 0) result[node] = scaling.finite ? entropy / Real(job.divisor) : not_a_number();
+  }
+}

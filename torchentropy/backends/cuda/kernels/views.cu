@@ -1,0 +1,98 @@
+// Any view with any measure. The measure's file defines NEEDS_SPREAD and `entropy`, which ends on
+// a barrier, and whose value counts in thread 0 only.
+
+// Load the row's channels to `job.window`. False if a sample is not finite.
+DEVICE bool load_row(const Job& job, long long window, int first_channel) {
+  double least_gain = 0;
+  for (int channel = 0; channel < job.joined; ++channel) {
+    double* series = job.window + channel * job.length;
+    const auto slot = [&](int t) -> double& { return series[t]; };
+    const Scaling scaling = load(job, window, first_channel + channel, job.center, slot);
+    if (!scaling.finite) return false;
+    for (int t = thread(); t < job.length; t += threads()) series[t] = scaling(series[t]);
+    if (thread() == 0) job.gains[channel] = scaling.gain;
+    least_gain = channel ? fmin(least_gain, scaling.gain) : scaling.gain;
+  }
+  __syncthreads();
+  if (WEIGHTED && job.joined > 1) {
+    // Weights compare the channels, so all must end up with the same gain.
+    for (int channel = 0; channel < job.joined; ++channel) {
+      double* series = job.window + channel * job.length;
+      const double ratio = least_gain / job.gains[channel];
+      for (int t = thread(); t < job.length; t += threads()) series[t] *= ratio;
+    }
+    __syncthreads();
+  }
+  return true;
+}
+
+// Nodes are taken in order and each level keeps its last series, so that only the levels below the
+// common ancestor are new. The halving is left out, since no measure depends on it.
+DEVICE Series hierarchy_node(const Job& job, int node) {
+  const int first_new = node ? job.levels - __ffs(node) : 0, step = job.decimate ? 2 : 1;
+  const double* parent = job.window;
+  int length = job.length;
+  for (int level = 0; level < job.levels; ++level) {
+    double* child = job.derived + (long long)level * job.joined * job.length;
+    const int tap = job.decimate ? 1 : 1 << level;
+    length = job.decimate ? length / 2 : length - tap;
+    if (level >= first_new) {
+      const double sign = node >> (job.levels - 1 - level) & 1 ? -1 : 1;
+      for (int start = 0; start < job.joined * job.length; start += job.length) {
+        const double* u = parent + start;
+        for (int t = thread(); t < length; t += threads()) {
+          child[start + t] = fma(sign, u[step * t + tap], u[step * t]);
+        }
+      }
+      __syncthreads();
+    }
+    parent = child;
+  }
+  return {parent, length, 1, 1};
+}
+
+// Widen the sums of the previous scale, left to right, which gives equal blocks equal sums.
+DEVICE Series coarse_series(const Job& job, int output) {
+  const int scale = job.scales[output], width = output ? job.scales[output - 1] : 1;
+  const int length = job.length - scale + 1;
+  if (scale == 1) return {job.window, length, 1, 1};
+  const double* narrower = width == 1 ? job.window : job.derived;
+  for (int start = 0; start < job.joined * job.length; start += job.length) {
+#pragma unroll 2
+    for (int t = start + thread(); t < start + length; t += threads()) {
+      double sum = narrower[t] + job.window[t + width];
+#pragma unroll 1
+      for (int added = width + 1; added < scale; ++added) sum += job.window[t + added];
+      job.derived[t] = sum;
+    }
+  }
+  __syncthreads();
+  return {job.derived, length, scale, job.every_offset ? scale : 1};
+}
+
+DEVICE void describe(const Job& job, const double* reference, int length) {
+  for (int channel = 0; channel < job.joined; ++channel) {
+    const Moments found = moments(reference + channel * job.length, length);
+    if (thread() == 0) {
+      job.means[channel] = found.mean;
+      job.spreads[channel] = sqrt(found.squares / length);
+    }
+  }
+  __syncthreads();
+}
+
+DEVICE void compute(const Job& job, long long window, int channel, Real* result) {
+  if (!load_row(job, window, channel)) {
+    for (int output = thread(); output < job.outputs; output += threads()) {
+      result[output] = not_a_number();
+    }
+    return;
+  }
+  if (NEEDS_SPREAD && !job.levels) describe(job, job.window, job.length);
+  for (int output = 0; output < job.outputs; ++output) {
+    const Series series = job.levels ? hierarchy_node(job, output) : coarse_series(job, output);
+    if (NEEDS_SPREAD && job.levels) describe(job, series.sums, series.length);
+    const Real value = entropy(job, series);
+    if (thread() == 0) result[output] = value;
+  }
+}
