@@ -1,3 +1,4 @@
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -25,7 +26,7 @@ def write_hdf5(path, **arrays):
         for name, array in arrays.items():
             file[f"run/{name}"] = array
         file["run"].attrs["Sample Rate"] = 5000
-        file["run"].attrs["gains"] = [1.0, 2.0]
+        file["run"].attrs.update(gains=[1.0, 2.0], unset=h5py.Empty("f"))
 
 
 def write_mat73(path):
@@ -143,6 +144,21 @@ def test_a_truncated_large_tdms_chunk(tmp_path, small_blocks):
     assert np.array_equal(read(path).samples, SIGNALS[:, :1999])
 
 
+@pytest.mark.parametrize("order", "<>")
+def test_a_large_interleaved_tdms_chunk(tmp_path, small_blocks, order):
+    objects = b"".join(
+        struct.pack(f"{order}I8sIIIQI", 8, b"/'g'/'%c'" % name, 20, 9, 1, 1000, 0) for name in b"xy"
+    )
+    metadata, samples = (
+        struct.pack(f"{order}I", 2) + objects,
+        SIGNALS.T.astype(f"{order}f4").tobytes(),
+    )
+    contents = struct.pack("<I", 0b101110 | 64 * (order == ">"))
+    sizes = struct.pack(f"{order}IQQ", 4713, len(metadata + samples), len(metadata))
+    (tmp_path / "a.tdms").write_bytes(b"TDSm" + contents + sizes + metadata + samples)
+    assert np.array_equal(read(tmp_path / "a.tdms").samples, SIGNALS)
+
+
 def test_space_never_written_is_not_read_as_zeros(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("x", (9000,), "f4", chunks=(1000,))[:3000] = X
@@ -162,7 +178,7 @@ def test_integers_become_the_narrowest_exact_float(tmp_path):
 
 
 def test_parquet_nulls_stay_in_place(tmp_path):
-    table = pd.DataFrame({"x": pd.array([3, None, 1, 7], "Int16")})
+    table = pd.DataFrame({"x": pd.array([3, None, 1, 7], "Int16")}, index=[5, 2, 9, 0])
     table.attrs["fs"] = 100
     table.to_parquet(tmp_path / "a.parquet")
     recording = read(tmp_path / "a.parquet")

@@ -64,6 +64,7 @@ SAVED_FORMS = {
     "zero padding": CLEAN + "\0" * 5000,
     "dates": TABLE.assign(time=pd.date_range("2024-03-01", periods=300, freq="1ms")).to_csv(),
     "milliseconds": TABLE.assign(time=range(300)).to_csv(index=False).replace("time", "Time (ms)"),
+    "camel case": TABLE.assign(time=range(300)).to_csv(index=False).replace("time", "TimeMs"),
     "stated rate": "Sampling rate: 1 kHz\n" + TABLE[["DE", "FE"]].to_csv(index=False),
     "stated step": "dt;0,001\n" + TABLE[["DE", "FE"]].to_csv(index=False, sep=";", decimal=","),
 }
@@ -94,7 +95,7 @@ def test_unnamed_columns(read_text, content):
 
 
 @pytest.mark.parametrize("decimal", ".,")
-@pytest.mark.parametrize("top", ["Drive end\n", 'Report\n""\nDrive end\n', ""])
+@pytest.mark.parametrize("top", ["Drive end\n", "2024\nDrive end\n", 'Report\n""\nDrive end\n', ""])
 def test_one_column(read_text, top, decimal):
     recording = read_text(top + lines(*map(str, SIGNALS[0])).replace(".", decimal))
     assert recording.channels == ("Drive end" if top else "ch0",)
@@ -143,9 +144,10 @@ def test_a_dropout_in_every_channel_keeps_its_length(read_text, channels, separa
         (lines(HEADER, *ROWS[:99], '0.099,1,"2,406"', *ROWS[100:]), "'2,406' is ambiguous"),
         (lines(*["1.5 -2.5"] * 50, "1.5", "1.5 -2.5"), "line 51: it has 1 columns"),
         (TABLE[["time"]].to_csv(index=False), "no signal"),
+        (CLEAN.replace("time", "Frequency (Hz)"), "spectrum"),
         (lines("X_Dimension,Frequency,Frequency", CLEAN), "spectrum"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_bad_text_is_refused_by_its_cause(read_text, content, message):
     with pytest.raises(ValueError, match=message):

@@ -19,10 +19,11 @@ HEAD = 1 << 16
 
 _TIME = re.compile(
     r"time|stamp|date|clock|epoch|elapsed|zeit|temps|tiempo|时间|x_value"
-    r"|^(t|ts|utc|[mnuµ]?s|m?sec|(milli|micro|nano)?(seconds?|s))(?![a-z\d])"
+    r"|^(t|ts|utc|[mnuµ]?s|m?sec|(milli|micro|nano)?_?(seconds?|s))(?![a-z\d])"
 )
 _INDEX = re.compile(r"(^|[\W_])(index|idx|samples?|rows?|count(er)?|seq\w*)(?![a-z])|^(n|no|i|id)$")
-_CALENDAR = re.compile(r"(year|month|day|hour|min(ute)?|(milli|micro|[mu]-?)?sec(ond)?)s?")
+_CALENDAR = re.compile(r"(year|month|day|hour|min(ute)?|(milli_?|micro_?|[mu][-_]?)?sec(ond)?)s?")
+_FREQUENCY = re.compile(r"freq|f\W+hz|hz$")
 _LABEL = re.compile(r"label|class|target|fault")
 
 
@@ -40,13 +41,16 @@ def find_signals(
     signals: list[int] = []
     ramps: list[int] = []
     for position in range(first, len(heads)):
-        name, head = (names[position] or "").strip().lower(), heads[position]
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", names[position] or "").strip().lower()
+        head = heads[position]
         if name and _is_named_axis(name, head):
             if names_rate(name):
                 rate = named_rate({name: head[0]})
             elif rate is None and _TIME.search(name):
                 rate = rate_from_times(head, seconds_in(name))
         elif len(heads) > 1 and _is_ramp(head, named=bool(name), leading=not signals):
+            if not signals and _FREQUENCY.match(name):
+                raise ValueError(f"holds a spectrum over {names[position]}, not a time signal")
             ramps.append(position)
         else:
             signals.append(position)
@@ -59,7 +63,7 @@ def find_signals(
 
 def all_oscillate(samples: np.ndarray) -> bool:
     """Whether every row falls in its first samples: a quick proof that none is an unnamed axis."""
-    return bool((samples[:, 1:32] < samples[:, :32][:, :-1]).any(axis=1).all())
+    return all(start != sorted(start) for start in samples[:, :16].tolist())
 
 
 def _is_named_axis(name: str, head: np.ndarray) -> bool:
@@ -88,9 +92,9 @@ def _is_ramp(head: np.ndarray, named: bool, leading: bool) -> bool:
         return leading or not named or spacing[0] == 1
     # Uneven stamps: most rows have a new one, or they count from an epoch.
     known = head[np.isfinite(head)]
-    if named or not leading or len(known) < 32 or (known[1:] < known[:-1]).any():
+    if not leading or len(known) < 32 or (known[1:] < known[:-1]).any():
         return False
-    return bool(known[0] > 1e8 or (known[1:] > known[:-1]).mean() > 0.5)
+    return bool(known[0] > 1e8 or (not named and (known[1:] > known[:-1]).mean() > 0.5))
 
 
 def _clock(heads: Sequence[np.ndarray]) -> tuple[int, Rate | None] | None:

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, Self
+from typing import IO, Any, NoReturn, Self
 
 import numpy as np
 
@@ -67,9 +67,11 @@ class OpenRecording:
         self._path, self._wanted, self.rate = path, wanted, rate
 
     def __enter__(self) -> Self:
-        with _blaming(self._path):
+        try:
             self._opened = _open(self._path, self._wanted)
             self._stream = self._opened.__enter__()
+        except Exception as error:
+            _blame(self._path, error)
         self.channels, found = self._stream.channels, self._stream.rate
         if found is None and phm2009.FILE_NAME.match(self._path.name):
             found = Rate(phm2009.RATE, assumed=True)
@@ -82,7 +84,7 @@ class OpenRecording:
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Consecutive float arrays, each (channels, n), from the start of the recording."""
-        with _blaming(self._path):
+        try:
             length = 0
             for block in self._stream.blocks():
                 if block.shape[1]:
@@ -91,6 +93,8 @@ class OpenRecording:
                     yield np.ascontiguousarray(block, np.promote_types(block.dtype, np.float32))
             if not length:
                 raise ValueError("holds no samples")
+        except Exception as error:
+            _blame(self._path, error)
 
 
 def open_recording(
@@ -122,18 +126,14 @@ def read(path: str | Path, channels: Channels = None, rate: float | None = None)
     return Recording(samples, opened.channels, opened.rate)
 
 
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _blame(path: Path, error: Exception) -> NoReturn:
     """Libraries fail on damaged files in many ways; callers get one line that names the file."""
-    try:
-        yield
-    except Exception as error:
-        if isinstance(error, MemoryError) or getattr(error, "filename", None):
-            raise
-        cause = " ".join(str(error).split())[:600] or type(error).__name__
-        if type(error) is not ValueError:
-            cause = f"is damaged or truncated ({cause})"
-        raise ValueError(f"{path}: {cause}") from error
+    if isinstance(error, MemoryError) or getattr(error, "filename", None):
+        raise error
+    cause = " ".join(str(error).split())[:600] or type(error).__name__
+    if type(error) is not ValueError:
+        cause = f"is damaged or truncated ({cause})"
+    raise ValueError(f"{path}: {cause}") from error
 
 
 def _format(start: bytes, suffix: str) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchentropy.data.folders import list_files, report_skipped
+from torchentropy.data.datasets.collecting import collect
+from torchentropy.data.folders import list_files
 from torchentropy.data.formats.stream import optional
 from torchentropy.data.recording import Source
 
@@ -106,24 +107,11 @@ def record_for(variable_number: int) -> Record | None:
 
 def sources(folder: Path) -> list[Source]:
     """The CWRU files under `folder`, whatever their names, in the order of their numbers."""
-    found: dict[int, Source] = {}
-    others, copies = [], []
-    for path in list_files(folder) if folder.is_dir() else []:
-        record = _identify(path)
-        if record is None:
-            others.append(path)
-        elif record.number in found:
-            copies.append(path)
-        else:
-            found[record.number] = record.source(path)
-    if not found:
-        raise FileNotFoundError(
-            f"{folder} holds no CWRU files: get them from https://engineering.case.edu/"
-            "bearingdatacenter, or with torchentropy.data.datasets.cwru.download(folder)"
-        )
-    report_skipped(folder, others, "not published CWRU records")
-    report_skipped(folder, copies, "second copies")
-    return [found[number] for number in sorted(found)]
+    advice = (
+        "get them from https://engineering.case.edu/bearingdatacenter, "
+        "or with torchentropy.data.datasets.cwru.download(folder)"
+    )
+    return collect(folder, _identify, "CWRU", advice)
 
 
 def cache_folder() -> Path:
@@ -144,7 +132,7 @@ def download(
     if unknown := set(numbers) - set(RECORDS):
         raise ValueError(f"CWRU published no file numbered {min(unknown)}")
     present = list_files(folder) if folder.is_dir() else []
-    paths = {record.number: path for path in present if (record := _identify(path))}
+    paths = {number: source.path for number, source in filter(None, map(_identify, present))}
     for number in numbers:
         if number not in paths:
             paths[number] = _fetch(number, folder, url)
@@ -171,16 +159,17 @@ def _fetch(number: int, folder: Path, url: str) -> Path:
         ) from error
 
 
-def _identify(path: Path) -> Record | None:
+def _identify(path: Path) -> tuple[int, Source] | None:
     from scipy.io import whosmat
 
     if path.suffix.lower() != ".mat":
         return None
     try:
-        return _record_in(path, [name for name, *_ in whosmat(path)])
+        record = _record_in(path, [name for name, *_ in whosmat(path)])
     except Exception:
         # A damaged file keeps its place, so that reading it reports the damage.
-        return RECORDS.get(int(path.stem)) if path.stem.isdecimal() else None
+        record = RECORDS.get(int(path.stem)) if path.stem.isdecimal() else None
+    return (record.number, record.source(path)) if record else None
 
 
 def _record_in(path: Path, variables: Iterable[str]) -> Record | None:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from torchentropy.data.folders import list_files, report_skipped
+from torchentropy.data.datasets.collecting import collect
 from torchentropy.data.recording import Source
 
 RATE = 200_000 / 3
@@ -14,23 +14,17 @@ _ACCELEROMETERS = ("ch0", "ch1")
 
 def sources(folder: Path) -> list[Source]:
     """The labelled runs under `folder`. One that is there both zipped and unzipped counts once."""
-    found: dict[tuple[str, ...], Source] = {}
-    others, copies = [], []
-    for path in list_files(folder) if folder.is_dir() else []:
-        match = FILE_NAME.match(path.name.lower())
-        if match is None:
-            others.append(path)
-        elif (run := match.groups()[:5]) in found:
-            copies.append(path)
-        else:
-            gear, case, speed, load, repeat = run
-            groups = {"gear": gear, "speed": speed, "load": load, "repeat": repeat}
-            found[run] = Source(path, str(path), f"{gear} {case}", RATE, _ACCELEROMETERS, groups)
-    if not found:
-        raise FileNotFoundError(
-            f"{folder} holds no PHM 2009 files such as 'spur 1_30hz_High_1.txt': get the "
-            "labelled gearbox data of the 2009 challenge from the PHM Society, phmsociety.org"
-        )
-    report_skipped(folder, others, "not named as PHM 2009 runs")
-    report_skipped(folder, copies, "second copies")
-    return [found[run] for run in sorted(found)]
+    advice = (
+        "get the 2009 challenge's labelled gearbox data, with names such as "
+        "'spur 1_30hz_High_1.txt', from the PHM Society at phmsociety.org"
+    )
+    return collect(folder, _identify, "PHM 2009", advice)
+
+
+def _identify(path: Path) -> tuple[tuple[str, ...], Source] | None:
+    match = FILE_NAME.match(path.name.lower())
+    if match is None:
+        return None
+    gear, case, speed, load, repeat = run = match.groups()[:5]
+    groups = {"gear": gear, "speed": speed, "load": load, "repeat": repeat}
+    return run, Source(path, str(path), f"{gear} {case}", RATE, _ACCELEROMETERS, groups)

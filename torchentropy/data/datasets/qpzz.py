@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from torchentropy.data.folders import list_files, report_skipped
+from torchentropy.data.datasets.collecting import collect
 from torchentropy.data.recording import Source
 
 RATE = 5120.0
@@ -23,17 +23,17 @@ _ACCELEROMETERS = ("ch3", "ch4", "ch5", "ch6", "ch7")
 
 def sources(folder: Path) -> list[Source]:
     """The runs under `folder`, labelled by their file names."""
-    found, others = [], []
-    for path in list_files(folder) if folder.is_dir() else []:
-        if match := _FILE_NAME.fullmatch(path.name.lower()):
-            groups = {"speed": match[2], "load": match[3] or "0"}
-            found.append(Source(path, str(path), _LABELS[match[1]], RATE, _ACCELEROMETERS, groups))
-        else:
-            others.append(path)
-    if not found:
-        raise FileNotFoundError(
-            f"{folder} holds no QPZZ-II files such as 'normal880.txt': get the gearbox data "
-            "from the rig's maker, Jiangsu Qianpeng Diagnosis Engineering"
-        )
-    report_skipped(folder, others, "not named as QPZZ-II runs")
-    return found
+    advice = (
+        "get the gearbox data, with names such as 'normal880.txt', from the rig's maker, "
+        "Jiangsu Qianpeng"
+    )
+    return collect(folder, _identify, "QPZZ-II", advice)
+
+
+def _identify(path: Path) -> tuple[tuple[str, int, str], Source] | None:
+    match = _FILE_NAME.fullmatch(path.name.lower())
+    if match is None:
+        return None
+    label, speed, load = _LABELS[match[1]], match[2], match[3] or "0"
+    groups = {"speed": speed, "load": load}
+    return (label, int(speed), load), Source(path, str(path), label, RATE, _ACCELEROMETERS, groups)

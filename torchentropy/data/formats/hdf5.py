@@ -37,7 +37,7 @@ def _flatten(path: str, node: Any, depth: int) -> Iterator[tuple[str, Any]]:
     if depth > _DEEPEST:
         return
     for name, value in node.attrs.items():
-        if np.size(value) <= MOST_CHANNELS and not name.startswith("MATLAB_"):
+        if 0 < (np.size(value) or 0) <= MOST_CHANNELS and not name.startswith("MATLAB_"):
             # As objects, so that a list of gains is not taken for a signal.
             yield f"{path}/{name}".lstrip("/"), _decoded(np.asarray(value).astype(object))
     if isinstance(node, h5py.Group):

@@ -24,7 +24,8 @@ def open_parquet(path: Path, wanted: Wanted) -> Iterator[Stream]:
         head = next(file.iter_batches(HEAD, use_threads=False), None)
         if head is None:
             raise ValueError("holds no samples")
-        numeric = [field.name for field in schema if _is_numeric(field.type)]
+        # "__index_level_0__" is how pandas saves a table's unnamed index.
+        numeric = [f.name for f in schema if _is_numeric(f.type) and f.name != "__index_level_0__"]
         titles = [None if name.isdecimal() else name for name in numeric]
         signals, rate = find_signals(titles, [_values(head[name]) for name in numeric])
         names = channel_names([titles[position] for position in signals])

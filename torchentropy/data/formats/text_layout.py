@@ -90,7 +90,10 @@ def _first_row(lines: list[str], dialect: Dialect, kinds: str) -> int:
         # Above a header, "" is an empty row. Above samples, it is a missing value.
         rest = (below for below in islice(lines, number, None) if below.strip() != '""')
         if _is_samples(dialect.cells(next(rest, line)), kinds):
-            return number
+            following = dialect.cells(next(filter(str.strip, rest), line))
+            # A year or a serial number on a line of its own, above the header.
+            if not (line.strip().isdecimal() and set(kinds_of(following)) == {TEXT}):
+                return number
     raise ValueError(_NO_TABLE)
 
 
@@ -122,7 +125,8 @@ def _is_samples(cells: list[str], kinds: str) -> bool:
 def _is_numbered_header(cells: list[str], row: list[str]) -> bool:
     """Whether the first row is "0,1,2", as pandas writes above unnamed columns."""
     numbers = cells[1:] if not cells[0] else cells
-    if numbers != [str(position) for position in range(len(numbers))]:
+    counting = [str(position) for position in range(len(numbers) + 1)]
+    if numbers not in (counting[:-1], counting[1:]):
         return False
     return not cells[0] or (len(cells) > 1 and not any(c.lstrip("-").isdecimal() for c in row))
 
