@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
 from torchentropy.archive.settings import Settings
+from torchentropy.data import Source
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,18 @@ class Record:
         """A record from the JSON form of its fields."""
         tuples: dict[str, Any] = {name: tuple(config[name]) for name in ("channels", "digests")}
         return cls(**config | tuples)
+
+    def to_source(self) -> Source:
+        """A source that reads the same channels of the same file again, at the same rate."""
+        return Source(
+            Path(self.path),
+            self.name,
+            self.label,
+            self.file_rate,
+            self.channels,
+            self.groups,
+            self.rate,
+        )
 
     def count(self, flag: str) -> int:
         """How many of its windows carry `flag`."""

@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.image import imread
+from sklearn.decomposition import PCA
 from torch.utils.tensorboard import SummaryWriter
+from torch.utils.tensorboard.summary import hparams
 
 from torchentropy.report.sample import Sample, spread
 from torchentropy.report.style import Chart, short
@@ -18,6 +20,7 @@ from torchentropy.report.tables import LISTED_ROWS, Table
 
 LOGGED_FEATURES = 48
 PROJECTED_WINDOWS = 5_000
+PROJECTED_DIMENSIONS = 64
 
 
 def write_run(
@@ -26,9 +29,9 @@ def write_run(
     sample: Sample,
     sections: Sequence[Table | Chart],
     hyperparameters: dict[str, Any],
-    metrics: dict[str, float],
-) -> Path:
-    """Write a new run beside any earlier ones in `logdir`, and return its folder."""
+    metrics: dict[str, float | None],
+) -> None:
+    """Write a new run beside any earlier ones in `logdir`."""
     run = _new_folder(logdir, name)
     with SummaryWriter(str(run), max_queue=10_000) as writer:
         for section in sections:
@@ -42,8 +45,12 @@ def write_run(
         for feature in sample.leading(LOGGED_FEATURES):
             _add_feature(writer, sample, feature)
         _add_embedding(writer, sample)
-        writer.add_hparams(hyperparameters, metrics, run_name=".")
-    return run
+        # TensorBoard takes its columns from any one run, so each run declares all the metrics.
+        for summary in hparams(hyperparameters, metrics):
+            writer.file_writer.add_summary(summary)
+        for metric, value in metrics.items():
+            if value is not None:
+                writer.add_scalar(metric, value, 0)
 
 
 def _new_folder(logdir: Path, name: str) -> Path:
@@ -68,11 +75,13 @@ def _add_feature(writer: SummaryWriter, sample: Sample, feature: str) -> None:
 
 def _add_embedding(writer: SummaryWriter, sample: Sample) -> None:
     shown = spread(len(sample.rows), PROJECTED_WINDOWS)
-    rows = sample.rows.iloc[shown]
+    rows, points = sample.rows.iloc[shown], sample.standardised[shown]
+    if min(points.shape) > PROJECTED_DIMENSIONS:  # The browser has to load it all, as text.
+        points = PCA(PROJECTED_DIMENSIONS, random_state=0).fit_transform(points)
     # The projector's file is tab-separated, and has no way to quote a tab or a line break.
     labels, sources = ([short(text, 200) for text in rows[name]] for name in ("label", "source"))
     writer.add_embedding(
-        sample.standardised[shown].astype(np.float32),
+        points.astype(np.float32),
         list(zip(labels, sources, rows["start"], sample.positions[shown], strict=True)),
         tag="features",
         metadata_header=["label", "source", "start", sample.unit],

@@ -13,7 +13,6 @@ from sklearn.decomposition import PCA
 from torchentropy import functional
 from torchentropy.archive import Record, Settings
 from torchentropy.archive.reading import open_signal
-from torchentropy.data import Source
 from torchentropy.diagnosis.extension import ExtensionClassifier
 from torchentropy.report.sample import Sample, spread
 from torchentropy.report.style import Chart, add_legend, colours, heat_map, panels, short
@@ -56,9 +55,14 @@ def trends(sample: Sample) -> Iterator[Chart]:
 
 def profiles(sample: Sample) -> Iterator[Chart]:
     """Each numbered family of features, such as one channel's nodes, as a curve for each class."""
+    yield from _profiles(sample, "Entropy by node and scale", "node|scale")
+    yield from _profiles(sample, "Spectra by class", "bin")
+
+
+def _profiles(sample: Sample, heading: str, units: str) -> Iterator[Chart]:
     families: dict[tuple[str, str], dict[int, str]] = {}
     for name in sample.features:
-        if match := re.fullmatch(r"(.+)\.([a-z]+)(\d+)", name):
+        if match := re.fullmatch(rf"(.+)\.({units})(\d+)", name):
             families.setdefault((match[1], match[2]), {})[int(match[3])] = name
     shown = [(key, members) for key, members in families.items() if len(members) > 1]
     if not shown:
@@ -79,7 +83,7 @@ def profiles(sample: Sample) -> Iterator[Chart]:
     caption = "The mean over each class's windows. Bars reach one standard deviation either way."
     if len(shown) > len(axes):
         caption += f" These are the first {len(axes)} of {len(shown)} families of features."
-    yield Chart("Entropy by node and scale", caption, figure)
+    yield Chart(heading, caption, figure)
 
 
 def histograms(sample: Sample) -> Iterator[Chart]:
@@ -184,14 +188,7 @@ def modes(sample: Sample) -> Iterator[Chart]:
 
 def _opening(record: Record, settings: Settings) -> np.ndarray:
     """The first samples of a recording's first channel, at the rate of its features."""
-    source = Source(
-        Path(record.path),
-        record.name,
-        rate=record.file_rate,
-        channels=record.channels,
-        resample=record.rate,
-    )
-    with open_signal(source, settings) as signal:
+    with open_signal(record.to_source(), settings) as signal:
         samples = np.empty(0)
         for samples in accumulate((block[0] for block in signal.blocks), np.append):
             if len(samples) >= DECOMPOSED_SAMPLES:

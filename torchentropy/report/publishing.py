@@ -5,18 +5,21 @@ import sys
 from pathlib import Path
 
 from torchentropy.archive import FeatureTable, is_store
+from torchentropy.diagnosis.evaluation import Evaluation
+from torchentropy.diagnosis.model import Model
 from torchentropy.report.board import write_run
 from torchentropy.report.charts import feature_charts
 from torchentropy.report.page import write_page
+from torchentropy.report.results import evaluation_sections, metrics_of, model_sections
 from torchentropy.report.sample import Sample
-from torchentropy.report.style import Chart, drawing
-from torchentropy.report.tables import Table, extraction_settings, feature_tables, recording_table
+from torchentropy.report.style import drawing
+from torchentropy.report.tables import extraction_settings, feature_tables, recording_table
 
 
 def publish(
     table: FeatureTable,
-    evaluation: None = None,
-    model: None = None,
+    evaluation: Evaluation | None = None,
+    model: Model | None = None,
     logdir: str | Path | None = None,
     report: str | Path | None = None,
 ) -> None:
@@ -33,17 +36,24 @@ def publish(
         return
     _check_destinations(logdir, report)
     sample = Sample.of(table)
-    hyperparameters = extraction_settings(table)
-    metrics = {"windows": float(sum(record.windows for record in table.recordings.values()))}
-    kind = "features"
+    settings = extraction_settings(table)
+    result = evaluation or model
+    kind = "evaluation" if evaluation else "model" if model else "features"
+    name = f"{result.recipe if result else settings['preset']} {kind}"
     with drawing():
-        sections: list[Table | Chart] = [*feature_tables(sample), *feature_charts(sample)]
-        sections.append(recording_table(sample))
-        name = f"{hyperparameters['preset']} {kind}"
+        sections = [
+            *(evaluation_sections(evaluation) if evaluation else ()),
+            *(model_sections(model) if model else ()),
+            *feature_tables(sample),
+            *feature_charts(sample),
+            recording_table(sample),
+        ]
         if report is not None:
             write_page(Path(report), f"torchentropy: {name}", sections)
         if logdir is not None:
-            write_run(Path(logdir), name, sample, sections, hyperparameters, metrics)
+            settings["recipe"] = result.recipe if result else ""
+            settings["split"] = evaluation.split if evaluation else ""
+            write_run(Path(logdir), name, sample, sections, settings, metrics_of(evaluation))
 
 
 def how_to_open(logdir: str | Path | None, report: str | Path | None) -> str:

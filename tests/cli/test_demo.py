@@ -1,0 +1,60 @@
+import contextlib
+import io
+import json
+import re
+import shlex
+import subprocess
+import time
+from http.client import HTTPConnection
+from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+import psutil
+import pytest
+
+from torchentropy.cli import main
+
+
+@pytest.fixture(scope="module")
+def output(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo") / "with a space"
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        assert main(["demo", "--out", str(folder), "--device", "cpu"]) == 0
+    return out.getvalue()
+
+
+def test_it_says_what_it_did(output):
+    assert "SIMULATED" in output
+    assert re.search(r"[\d,]+ windows/s on cpu \(back end: numba\)", output)
+    for classifier in ("extension classifier", "random forest"):
+        assert float(re.search(rf"{classifier} +([\d.]+)%", output)[1]) > 90
+
+
+def test_the_printed_report_is_there(output):
+    path = Path(url2pathname(urlparse(re.search(r"file:\S+", output)[0]).path))
+    assert "Entropy by node and scale" in path.read_text(encoding="utf-8")
+
+
+def test_the_printed_command_serves_the_run(output):
+    command = [*shlex.split(output.splitlines()[-1]), "--host", "127.0.0.1", "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            port = next(found[1] for line in server.stderr if (found := re.search(r"1:(\d+)/", line)))
+            for _ in range(300):
+                with contextlib.closing(HTTPConnection("127.0.0.1", int(port))) as connection:
+                    connection.request("GET", "/data/runs")
+                    if runs := json.load(connection.getresponse()):
+                        break
+                time.sleep(0.1)
+        finally:
+            for process in [*psutil.Process(server.pid).children(), server]:
+                process.kill()
+    assert runs == ["mhde-features-1"]
+
+
+def test_a_folder_with_files_in_it_is_left_alone(tmp_path, capsys):
+    (tmp_path / "report.html").write_text("mine")
+    assert main(["demo", "--out", str(tmp_path)]) == 2
+    assert "is not empty" in capsys.readouterr().err
+    assert (tmp_path / "report.html").read_text() == "mine"
