@@ -18,7 +18,7 @@ _MOST_ROWS = 2**31
 
 
 def refusal(operation: Operation, windows: Tensor) -> str | None:
-    """Why the kernels cannot be used, or None. The first call for a kernel compiles and tries it."""
+    """Why the kernels cannot be used, or None. A kernel's first call compiles and tries it."""
     joined = joined_channels(operation, windows.shape[1])
     if reason := unsupported(operation, joined, windows.shape[2]):
         return reason

@@ -62,7 +62,7 @@ class Gpu:
             # A read-only home folder costs only the cache.
             code = compile_kernel(source, self.chip.architecture)
         kernel = code.get_kernel(ENTRY)
-        # A kernel must opt in to more than 48 KiB of shared memory, which cuda.core has no call for.
+        # A kernel must opt in to more than 48 KiB of shared memory. cuda.core has no call for that.
         (status,) = driver.cuKernelSetAttribute(
             driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
             self.chip.shared_bytes,

@@ -66,11 +66,13 @@ def make_plan(
     view, measure = operation.view, operation.measure
     plan.constants.update(DIMENSION=measure.dimension, DELAY=measure.delay)
     plan.settings.update(center=int(operation.center))
-    if isinstance(measure, methods.Diversity):
-        plan.settings.update(bins=measure.bins)
-        if isinstance(view, methods.Hierarchical) and _fits_registers(view, measure, joined):
-            _hierarchy_diversity(plan, view, measure)
-            return plan
+    if (
+        isinstance(view, methods.Hierarchical)
+        and isinstance(measure, methods.Diversity)
+        and _fits_registers(view, measure, joined)
+    ):
+        _hierarchy_diversity(plan, view, measure)
+        return plan
     plan.constants.update(WEIGHTED=int(measure.weighted))
     for name in ("gains", "means", "spreads"):
         plan.reserve(name, torch.float64, joined)
@@ -94,9 +96,9 @@ def _hierarchy_diversity(
     plan.files = ("cosine.cuh", "hierarchy_diversity.cu")
     plan.bounds = (128, 4)
     plan.spread(-(-plan.length // run))
-    plan.constants.update(LEVELS=view.levels, RUN=run)
+    plan.constants.update(LEVELS=view.levels, BINS=measure.bins, RUN=run)
     plan.settings.update(divisor=measure.divisor)
-    plan.reserve("counts", torch.uint32, 2**view.levels * measure.bins)
+    plan.reserve("counts", torch.uint32, 2**view.levels * (measure.bins + 1))
     last = plan.length + run - 1
     plan.reserve("window", plan.dtype, last + last // run + 1)
 
@@ -122,14 +124,17 @@ def _histogram(plan: Plan, view: methods.View, measure: HistogramMeasure) -> Non
     is_narrow = plan.dtype == torch.float32
     is_hashed = measure.symbols > MOST_DENSE_SYMBOLS
     # Vectors in a run share samples only without a delay. An odd run spreads a warp over the banks.
-    run = 9 if measure.delay == 1 and measure.dimension <= 6 else 1
-    plan.bounds = (MOST_THREADS, 2 if is_narrow and measure.dimension <= 6 else 1)
+    run = 17 if measure.weighted and is_narrow else 9
+    if measure.delay > 1 or measure.dimension > 6:
+        run = 1
+    plan.bounds = (256, 2)
     plan.spread(samples // 8)
     symbol = "long long" if is_hashed else "int"
     plan.constants.update(RUN=run, HASHED=int(is_hashed), Symbol=symbol)
 
     if isinstance(measure, methods.Diversity):
         plan.files = ("cosine.cuh", "diversity.cuh", "histogram.cuh")
+        plan.settings.update(bins=measure.bins)
     elif isinstance(measure, methods.Dispersion):
         plan.files = ("dispersion.cuh", "histogram.cuh")
         plan.constants.update(CLASS_BITS=(measure.classes - 1).bit_length())
@@ -174,13 +179,16 @@ def _pairs(plan: Plan, measure: PairwiseMeasure) -> None:
 
 def _upemd(plan: Plan, upemd: UPEMD, reconstruct: bool) -> None:
     length, modes = plan.length, upemd.row_count(plan.length) - 1
-    stretch = max(5, -(-length // MOST_THREADS) | 1)
+    stretch = 5
+    stretches = -(-length // stretch)
     plan.files = ("sift.cuh", "upemd.cu")
     plan.bounds = (MOST_THREADS, 2 if plan.dtype == torch.float32 else 1)
-    plan.spread(-(-length // stretch))
-    plan.constants.update(RECONSTRUCT=int(reconstruct))
+    plan.spread(stretches)
+    plan.constants.update(RECONSTRUCT=int(reconstruct), STRETCH=stretch)
     plan.reserve("scores", torch.float64, modes)
-    for name in ("sifted", "mode", "remainder"):
+    plan.reserve("stretches", torch.int32, 4 * stretches)
+    plan.reserve("sifted", plan.dtype, stretch * stretches + 1)
+    for name in ("mode", "remainder"):
         plan.reserve(name, plan.dtype, length)
     plan.reserve("series", plan.dtype, length * reconstruct)
     # Written once and read once. On chip they would halve the blocks that a multiprocessor holds.
@@ -197,6 +205,6 @@ def _upemd(plan: Plan, upemd: UPEMD, reconstruct: bool) -> None:
         phases=upemd.phases,
         amplitude=upemd.amplitude,
         keep=upemd.keep,
-        stretch=stretch,
+        stretch_count=stretches,
         knots_on_chip=knots,
     )

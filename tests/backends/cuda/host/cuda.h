@@ -73,6 +73,7 @@ inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c);
 template <class T> T cospi(T x) { return __builtin_cos(3.14159265358979323846 * x); }
 inline float __saturatef(float x) { return x > 1 ? 1 : x > 0 ? x : 0; }
 inline int __ffs(unsigned x) { return __builtin_ffs(x); }
+inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 inline unsigned __float2uint_rn(float x) { return rint(x); }
 inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }

@@ -2,6 +2,8 @@
 // node, so the whole tree stays in its registers.
 
 constexpr int NODES = 1 << LEVELS;
+// A spare slot takes the doubtful cosines, which is cheaper than branching around each count.
+constexpr int SLOTS = BINS + 1;
 constexpr int REACH = SPAN + NODES - 1;  // from a cosine's first sample of the window to its last
 
 // A gap after each run puts the runs of a warp in different banks.
@@ -23,8 +25,8 @@ DEVICE void count_exactly(const Job& job, const Scaling& scaling, int node, int 
   for (int t = 0; t <= REACH; ++t) u[t] = scaling(job.window[padded(start + t)]);
 #pragma unroll
   for (int level = 0; level < LEVELS; ++level) descend(u, level, node);
-  const int bin = exact_bin([&](int t) { return u[t]; }, job.bins);
-  if (bin >= 0) atomicAdd(job.counts + node * job.bins + bin, 1u);
+  const int bin = exact_bin([&](int t) { return u[t]; }, BINS);
+  if (bin >= 0) atomicAdd(job.counts + node * SLOTS + bin, 1u);
 }
 
 DEVICE void count_cosines(const Job& job, const Scaling& scaling) {
@@ -33,7 +35,7 @@ DEVICE void count_cosines(const Job& job, const Scaling& scaling) {
   const double shift = scaling.low + scaling.mean;
   const float coarse_shift = shift, fine_shift = shift - coarse_shift;
   const float size = float(scaling.magnitude) + fabs(fine_shift);
-  const QuickBins bins(job.bins, NODES * (LEVELS + 2) * ROUNDING * size + 1e-15f);
+  const QuickBins bins(BINS, NODES * (LEVELS + 2) * ROUNDING * size + 1e-15f);
   const int cosines = job.length - REACH;
 
   for (int run = thread(); run * RUN < cosines; run += threads()) {
@@ -56,12 +58,12 @@ DEVICE void count_cosines(const Job& job, const Scaling& scaling) {
       unsigned doubtful = 0;
 #pragma unroll
       for (int child = 0; child < 2; ++child) {
-        unsigned* counts = job.counts + (elder + child) * job.bins;
+        unsigned* counts = job.counts + (elder + child) * SLOTS;
         const auto node = [&](int t) {
           return child ? parent[t] - parent[t + NODES / 2] : parent[t] + parent[t + NODES / 2];
         };
         bins.each(node, [&](int i, int bin, bool is_sure) {
-          if (is_sure) atomicAdd(counts + bin, 1u);
+          atomicAdd(counts + (is_sure ? bin : BINS), 1u);
           if (!is_sure) doubtful |= 1u << (child * RUN + i);
         });
       }
@@ -77,14 +79,14 @@ DEVICE void compute(const Job& job, long long window, int channel, Real* result)
   const auto slot = [&](int t) -> Real& { return job.window[padded(t)]; };
   // Cosines that reach past the end are of NaN, so they are doubtful, and are then dropped.
   if (thread() < RUN) slot(job.length + thread()) = not_a_number();
-  for (int bin = thread(); bin < NODES * job.bins; bin += threads()) job.counts[bin] = 0;
+  for (int i = thread(); i < NODES * SLOTS; i += threads()) job.counts[i] = 0;
   const Scaling scaling = load(job, window, channel, job.center, slot);
   if (scaling.finite && scaling.magnitude > 0) count_cosines(job, scaling);
   __syncthreads();
 
   for (int node = warp(); node < NODES; node += warps()) {
-    const unsigned* counts = job.counts + node * job.bins;
-    const Real entropy = warp_entropy<false>([&](int bin) { return counts[bin]; }, job.bins);
+    const unsigned* counts = job.counts + node * SLOTS;
+    const Real entropy = warp_entropy<false>([&](int bin) { return counts[bin]; }, BINS);
     if (lane() == 0) result[node] = scaling.finite ? entropy / Real(job.divisor) : not_a_number();
   }
 }

@@ -4,23 +4,25 @@
 
 constexpr u64 VACANT = ~0ull;
 
-// Some consecutive parts of a series, each with a histogram unless the offsets are pooled.
+// Some consecutive parts of a series, each with a histogram unless the offsets are pooled. The work
+// is cut into items of RUN vectors.
 struct Group {
-  int first_part, parts, histograms, slots;
+  int first_part;
+  unsigned parts, runs;
+  int items, histograms, slots;
 };
 
-// Call `visit(histogram, channel, cursor)` for each run of RUN vectors. Neighbouring threads take
-// neighbouring parts, whose entries lie side by side.
-template <class Visit>
-DEVICE void each_run(const Job& job, const Series& series, const Group& group, Visit visit) {
-  const unsigned runs = (series.part_length(group.first_part) - SPAN + RUN - 1) / RUN;
-  const unsigned parts = group.parts;
-#pragma unroll 1
-  for (unsigned item = thread(); item < job.joined * runs * parts; item += threads()) {
-    const int part = item % parts, run = item / parts % runs, channel = item / parts / runs;
-    const Cursor v(job, series, channel, group.first_part + part + run * RUN * series.scale);
-    visit(job.pool_offsets ? 0 : part, channel, v);
-  }
+struct Item {
+  int histogram, channel;
+  Cursor v;
+};
+
+// Neighbouring items are of neighbouring parts, whose entries lie side by side.
+DEVICE Item item_at(const Job& job, const Series& series, const Group& group, unsigned index) {
+  const int part = index % group.parts, run = index / group.parts % group.runs;
+  const int channel = index / group.parts / group.runs;
+  const int entry = group.first_part + part + run * RUN * series.scale;
+  return {job.pool_offsets ? 0 : part, channel, Cursor(job, series, channel, entry)};
 }
 
 DEVICE int slot_of(const Job& job, const Group& group, int histogram, Symbol symbol) {
@@ -37,38 +39,63 @@ DEVICE int slot_of(const Job& job, const Group& group, int histogram, Symbol sym
 }
 
 #if WEIGHTED
-// Shared memory has no native 64-bit addition, so the upper word is kept apart and rarely touched.
-DEVICE void add_weight(const Job& job, int slot, Real weight) {
-  const u64 amount = NARROW ? __float2uint_rn(weight) : u64(weight);
-  const unsigned before = atomicAdd(job.counts + slot, unsigned(amount));
-  const unsigned carry = (before + amount) >> 32;
-  if (carry) atomicAdd(job.carries + slot, carry);
+struct Votes {
+  int histogram;
+  Symbol symbols[RUN];
+  Real weights[RUN];  // zero past the end of the series
+};
+
+DEVICE Votes votes_of(const Job& job, const Series& series, const Group& group, int index) {
+  const Item item = item_at(job, series, group, index);
+  Votes votes = {item.histogram};
+  encode(job, series, item.channel, item.v, votes.symbols);
+#pragma unroll
+  for (int i = 0; i < RUN; ++i) {
+    const Real weight = weigh(job, item.v, i);
+    votes.weights[i] = item.v.has(i + SPAN) ? weight : 0;
+  }
+  return votes;
 }
 
+// Shared memory has no native 64-bit addition, so the upper words are kept apart. In float32 they
+// are rarely touched.
+DEVICE void add_votes(const Job& job, const Group& group, const Votes& votes) {
+  const Real gain = power_of_two(job.weight_bits - job.exponents[votes.histogram]);
+  int slots[RUN];
+  u64 sums[RUN];
+#pragma unroll
+  for (int i = 0; i < RUN; ++i) {
+    sums[i] = NARROW ? __float2uint_rn(votes.weights[i] * gain) : u64(votes.weights[i] * gain);
+    if (HASHED && sums[i] == 0) continue;
+    slots[i] = slot_of(job, group, votes.histogram, votes.symbols[i]);
+    sums[i] += atomicAdd(job.counts + slots[i], unsigned(sums[i]));
+  }
+#pragma unroll
+  for (int i = 0; i < RUN; ++i) {
+    if (sums[i] >> 32) atomicAdd(job.carries + slots[i], unsigned(sums[i] >> 32));
+  }
+}
+
+// Each histogram gets its own unit of weight, since one offset may be all but silent. So the weights
+// are needed twice. A thread keeps those of its first item, which is usually its only one.
 DEVICE void tally(const Job& job, const Series& series, const Group& group) {
-  // Each histogram gets its own unit of weight: one offset may be all but silent.
-  each_run(job, series, group, [&](int histogram, int, Cursor v) {
+  Votes votes = {};
+  int index = thread();
+  while (index + threads() < group.items) index += threads();
+#pragma unroll 1
+  for (; index >= 0 && index < group.items; index -= threads()) {
+    votes = votes_of(job, series, group, index);
     Real largest = 0;
 #pragma unroll
-    for (int i = 0; i < RUN; ++i) {
-      const Real weight = weigh(job, v, i);
-      largest = fmax(largest, v.has(i + SPAN) ? weight : 0);
-    }
-    atomicMax(job.exponents + histogram, exponent(largest));
-  });
+    for (int i = 0; i < RUN; ++i) largest = fmax(largest, votes.weights[i]);
+    atomicMax(job.exponents + votes.histogram, exponent(largest));
+  }
   __syncthreads();
-  each_run(job, series, group, [&](int histogram, int channel, Cursor v) {
-    const Real gain = power_of_two(job.weight_bits - job.exponents[histogram]);
-    Symbol symbols[RUN];
-    Real weights[RUN];
-    encode(job, series, channel, v, symbols);
-#pragma unroll
-    for (int i = 0; i < RUN; ++i) weights[i] = weigh(job, v, i) * gain;
-#pragma unroll
-    for (int i = 0; i < RUN; ++i) {
-      if (v.has(i + SPAN)) add_weight(job, slot_of(job, group, histogram, symbols[i]), weights[i]);
-    }
-  });
+#pragma unroll 1
+  for (index = thread(); index < group.items; index += threads()) {
+    if (index != thread()) votes = votes_of(job, series, group, index);
+    add_votes(job, group, votes);
+  }
 }
 
 DEVICE u64 count_in(const Job& job, int slot) {
@@ -76,16 +103,18 @@ DEVICE u64 count_in(const Job& job, int slot) {
 }
 #else
 DEVICE void tally(const Job& job, const Series& series, const Group& group) {
-  each_run(job, series, group, [&](int histogram, int channel, Cursor v) {
+#pragma unroll 1
+  for (int index = thread(); index < group.items; index += threads()) {
+    const Item item = item_at(job, series, group, index);
     Symbol symbols[RUN];
-    encode(job, series, channel, v, symbols);
+    encode(job, series, item.channel, item.v, symbols);
 #pragma unroll
     for (int i = 0; i < RUN; ++i) {
-      if (v.has(i + SPAN) && symbols[i] >= 0) {
-        atomicAdd(job.counts + slot_of(job, group, histogram, symbols[i]), 1u);
+      if (item.v.has(i + SPAN) && symbols[i] >= 0) {
+        atomicAdd(job.counts + slot_of(job, group, item.histogram, symbols[i]), 1u);
       }
     }
-  });
+  }
 }
 
 DEVICE unsigned count_in(const Job& job, int slot) { return job.counts[slot]; }
@@ -109,8 +138,10 @@ DEVICE Real entropy(const Job& job, const Series& series) {
   const int at_once = job.pool_offsets ? series.parts : min(job.slots / slots, 32);
   double sum = 0;
   for (int first = 0; first < series.parts; first += at_once) {
-    const int parts = min(at_once, series.parts - first);
-    const Group group = {first, parts, job.pool_offsets ? 1 : parts, slots};
+    const unsigned parts = min(at_once, series.parts - first);
+    const unsigned runs = (series.part_length(first) - SPAN + RUN - 1) / RUN;
+    const int items = job.joined * runs * parts, histograms = job.pool_offsets ? 1 : parts;
+    const Group group = {first, parts, runs, items, histograms, slots};
     clear(job, group);
     __syncthreads();
     tally(job, series, group);

@@ -8,16 +8,14 @@ constexpr bool NEEDS_SPREAD = false;
 DEVICE void encode(const Job&, const Series&, int, Cursor v, Symbol (&symbols)[RUN]) {
 #pragma unroll
   for (int i = 0; i < RUN; ++i) {
-    Symbol code = 0, place = 1;
+    symbols[i] = 0;
 #pragma unroll
-    for (int j = DIMENSION - 2; j >= 0; --j) {
+    for (int j = 0; j < DIMENSION - 1; ++j) {
+      int digit = 0;
 #pragma unroll
-      for (int k = j + 1; k < DIMENSION; ++k) {
-        if (v(i + k * DELAY) < v(i + j * DELAY)) code += place;
-      }
-      place *= DIMENSION - j;
+      for (int k = j + 1; k < DIMENSION; ++k) digit += v(i + k * DELAY) < v(i + j * DELAY);
+      symbols[i] = symbols[i] * (DIMENSION - j) + digit;
     }
-    symbols[i] = code;
   }
 }
 

@@ -4,8 +4,15 @@
 // The sums over `scale` samples from every start. Part o, the coarse series from offset o, is every
 // scale-th entry from entry o. A node of a hierarchy has a scale of 1.
 struct Series {
-  const double* sums;  // the channels lie a window's length apart
+  // Which array of `job.derived` holds the sums, or -1 for `job.window`. With a pointer instead,
+  // the compiler would lose track of what is in shared memory.
+  int array;
   int length, scale, parts;
+
+  DEVICE double* sums(const Job& job, int channel) const {
+    double* derived = job.derived + (long long)array * job.joined * job.length;
+    return (array < 0 ? job.window : derived) + channel * job.length;
+  }
 
   // Sums of float32 samples are exact, and stand in for the means, which are this much smaller.
   DEVICE double unit() const { return NARROW ? scale : 1; }
@@ -18,7 +25,7 @@ struct Cursor {
   int scale, last;
 
   DEVICE Cursor(const Job& job, const Series& series, int channel, int entry)
-      : first(series.sums + channel * job.length + entry),
+      : first(series.sums(job, channel) + entry),
         scale(series.scale),
         last(series.length - 1 - entry) {}
 

@@ -16,51 +16,66 @@ struct Counts {
   int upper, lower;
 };
 
-// A thread's own stretch of h. Stretches are odd in length, which avoids bank conflicts.
-struct Stretch {
-  int begin, end;
+// A thread takes STRETCH consecutive samples at a time, an odd number that avoids bank conflicts.
+// Bit i of a mask is set if sample i of the stretch is a knot.
+struct __align__(16) Stretch {
+  unsigned upper_mask, lower_mask;
+  Counts before;
 };
 
-// Call `visit(t, h[t], is_upper_knot, is_lower_knot)` along a stretch. The ends are knots of both.
-template <class Visit> DEVICE void each_sample(const Job& job, Stretch own, Visit visit) {
-  if (own.begin >= own.end) return;
-  const int last = job.length - 1;
-  Real before = job.sifted[max(own.begin - 1, 0)], here = job.sifted[own.begin];
-#pragma unroll 1
-  for (int t = own.begin; t < own.end; ++t) {
-    const Real after = job.sifted[min(t + 1, last)];
-    const bool is_end = (t == 0) | (t == last);
-    visit(t, here, is_end | (here >= fmax(before, after)), is_end | (here <= fmin(before, after)));
-    before = here;
-    here = after;
+DEVICE Stretch* stretches(const Job& job) { return reinterpret_cast<Stretch*>(job.stretches); }
+
+// Both ends are knots of both envelopes. What lies past the end is padding, and is masked out.
+DEVICE Stretch find_knots(const Job& job, int begin) {
+  if (begin >= job.length) return {};
+  const Real* h = job.sifted + begin;
+  unsigned upper = 0, lower = 0;
+#pragma unroll
+  for (int i = 0; i < STRETCH; ++i) {
+    const Real before = h[i ? i - 1 : -min(begin, 1)], after = h[i + 1];
+    if (h[i] >= before && h[i] >= after) upper |= 1u << i;
+    if (h[i] <= before && h[i] <= after) lower |= 1u << i;
   }
+  const unsigned last = 1u << min(job.length - 1 - begin, STRETCH);
+  const unsigned ends = last | (begin == 0), inside = (2 * last - 1) & ((1u << STRETCH) - 1);
+  return {(upper | ends) & inside, (lower | ends) & inside};
 }
 
-DEVICE u64 running_sum(u64 value) {
+DEVICE unsigned running_sum(unsigned value) {
 #pragma unroll
   for (int distance = 1; distance < 32; distance *= 2) {
-    const u64 earlier = __shfl_up_sync(ALL_LANES, value, distance);
+    const unsigned earlier = __shfl_up_sync(ALL_LANES, value, distance);
     if (lane() >= distance) value += earlier;
   }
   return value;
 }
 
-// Count the knots before each thread's stretch, and in all.
-DEVICE void count_knots(const Job& job, Stretch own, Counts& before, Counts& total) {
-  unsigned upper = 0, lower = 0;
-  each_sample(job, own, [&](int, Real, bool is_upper, bool is_lower) {
-    upper += is_upper;
-    lower += is_lower;
-  });
-  u64* partial = reinterpret_cast<u64*>(shared);
-  const u64 both = u64(lower) << 32 | upper, in_warp = running_sum(both);
-  if (lane() == 31) partial[warp()] = in_warp;
-  __syncthreads();
-  const u64 of_warp = lane() < warps() ? partial[lane()] : 0, to_warp = running_sum(of_warp);
-  const u64 earlier = __shfl_sync(ALL_LANES, to_warp - of_warp, warp()) + in_warp - both;
-  const u64 all = __shfl_sync(ALL_LANES, to_warp, 31);
-  before = {int(unsigned(earlier)), int(earlier >> 32)};
-  total = {int(unsigned(all)), int(all >> 32)};
+// Fill `job.stretches`, and count the knots. Within a round, both counts share one word.
+DEVICE Counts mark_knots(const Job& job) {
+  unsigned* partial = reinterpret_cast<unsigned*>(shared);
+  Counts total = {0, 0};
+#pragma unroll 1
+  for (int first = 0; first < job.stretch_count; first += threads()) {
+    Stretch own = find_knots(job, (first + thread()) * STRETCH);
+    const unsigned both = __popc(own.lower_mask) << 16 | __popc(own.upper_mask);
+    const unsigned in_warp = running_sum(both);
+    if (first) __syncthreads();
+    if (lane() == 31) partial[warp()] = in_warp;
+    __syncthreads();
+    const unsigned of_warp = lane() < warps() ? partial[lane()] : 0, to_warp = running_sum(of_warp);
+    const unsigned before = __shfl_sync(ALL_LANES, to_warp - of_warp, warp()) + in_warp - both;
+    const unsigned all = __shfl_sync(ALL_LANES, to_warp, 31);
+    own.before = {total.upper + int(before & 0xffff), total.lower + int(before >> 16)};
+    total = {total.upper + int(all & 0xffff), total.lower + int(all >> 16)};
+    if (first + thread() < job.stretch_count) stretches(job)[first + thread()] = own;
+  }
+  return total;
+}
+
+// Call `visit(begin, stretch)` for the stretches that this thread marked.
+template <class Visit> DEVICE void each_stretch(const Job& job, Visit visit) {
+#pragma unroll 1
+  for (int i = thread(); i < job.stretch_count; i += threads()) visit(i * STRETCH, stretches(job)[i]);
 }
 
 // The knots of one envelope, from `first` to `last`.
@@ -137,16 +152,43 @@ DEVICE Knot reduce(const Knot* knots, int count, int k, int reach) {
           own.value};
 }
 
+// An envelope's heights along a stretch, one for each call.
+struct Walk {
+  const Piece* next;
+  Piece piece;
+  Real elapsed;
+
+  // `first_knot` is the first that lies in the stretch or beyond it.
+  DEVICE Walk(const Piece* pieces, const int* times, int first_knot, int begin)
+      : next(pieces + first_knot),
+        piece(pieces[max(first_knot - 1, 0)]),
+        elapsed(begin - 1 - times[max(first_knot - 1, 0)]) {}
+
+  DEVICE Real operator()(bool is_knot) {
+    if (is_knot) piece = *next++;
+    elapsed = is_knot ? 0 : elapsed + 1;
+    const Real slope = fma(fma(piece.cubic, elapsed, piece.square), elapsed, piece.linear);
+    return fma(slope, elapsed, piece.value);
+  }
+};
+
 // `room` has space for two equations and a time for each knot.
-DEVICE void subtract_envelopes(const Job& job, Stretch own, Counts before, Counts total, void* room) {
+DEVICE void subtract_envelopes(const Job& job, Counts total, void* room) {
   const int count = total.upper + total.lower;
   Knot *current = static_cast<Knot*>(room), *spare = current + count;
   int* times = reinterpret_cast<int*>(spare + count);
 
-  int upper = before.upper, lower = total.upper + before.lower;
-  each_sample(job, own, [&](int t, Real value, bool is_upper, bool is_lower) {
-    if (is_upper) times[upper] = t, spare[upper++].value = value;
-    if (is_lower) times[lower] = t, spare[lower++].value = value;
+  each_stretch(job, [&](int begin, Stretch own) {
+    const auto list = [&](unsigned mask, int k) {
+#pragma unroll 1
+      for (; mask; mask &= mask - 1, ++k) {
+        const int t = begin + __ffs(mask) - 1;
+        spare[k].value = job.sifted[t];
+        times[k] = t;
+      }
+    };
+    list(own.upper_mask, own.before.upper);
+    list(own.lower_mask, own.before.lower + total.upper);
   });
   __syncthreads();
 #pragma unroll 1
@@ -173,29 +215,24 @@ DEVICE void subtract_envelopes(const Job& job, Stretch own, Counts before, Count
   }
   __syncthreads();
 
-  const auto height = [&](int& k, int t) {
-    k += times[k + 1] == t;
-    const Piece piece = pieces[k];
-    const Real elapsed = t - times[k];
-    return fma(fma(fma(piece.cubic, elapsed, piece.square), elapsed, piece.linear), elapsed,
-               piece.value);
-  };
-  upper = before.upper - 1, lower = total.upper + before.lower - 1;
-#pragma unroll 1
-  for (int t = own.begin; t < own.end; ++t) {
-    job.sifted[t] = fma(Real(-0.5), height(upper, t) + height(lower, t), job.sifted[t]);
-  }
+  each_stretch(job, [&](int begin, Stretch own) {
+    Walk upper(pieces, times, own.before.upper, begin);
+    Walk lower(pieces, times, own.before.lower + total.upper, begin);
+    Real* h = job.sifted + begin;
+#pragma unroll
+    for (int i = 0; i < STRETCH; ++i) {
+      h[i] = fma(Real(-0.5), upper(own.upper_mask >> i & 1) + lower(own.lower_mask >> i & 1), h[i]);
+    }
+  });
   __syncthreads();
 }
 
 DEVICE void sift(const Job& job) {
-  const Stretch own = {thread() * job.stretch, min((thread() + 1) * job.stretch, job.length)};
-  Counts before, total;
-  count_knots(job, own, before, total);
+  const Counts total = mark_knots(job);
   // Only plateaus and long series overflow. Two calls let the compiler see which memory each uses.
   if (total.upper + total.lower <= job.knots_on_chip) {
-    subtract_envelopes(job, own, before, total, job.knots);
+    subtract_envelopes(job, total, job.knots);
   } else {
-    subtract_envelopes(job, own, before, total, job.overflow);
+    subtract_envelopes(job, total, job.overflow);
   }
 }

@@ -26,36 +26,37 @@ DEVICE bool load_row(const Job& job, long long window, int first_channel) {
   return true;
 }
 
+DEVICE Series whole(const Job& job) { return {-1, job.length, 1, 1}; }
+
 // Nodes are taken in order and each level keeps its last series, so that only the levels below the
 // common ancestor are new. The halving is left out, since no measure depends on it.
 DEVICE Series hierarchy_node(const Job& job, int node) {
   const int first_new = node ? job.levels - __ffs(node) : 0, step = job.decimate ? 2 : 1;
-  const double* parent = job.window;
-  int length = job.length;
+  Series parent = whole(job);
+#pragma unroll 1
   for (int level = 0; level < job.levels; ++level) {
-    double* child = job.derived + (long long)level * job.joined * job.length;
     const int tap = job.decimate ? 1 : 1 << level;
-    length = job.decimate ? length / 2 : length - tap;
+    const Series child = {level, job.decimate ? parent.length / 2 : parent.length - tap, 1, 1};
     if (level >= first_new) {
       const double sign = node >> (job.levels - 1 - level) & 1 ? -1 : 1;
-      for (int start = 0; start < job.joined * job.length; start += job.length) {
-        const double* u = parent + start;
-        for (int t = thread(); t < length; t += threads()) {
-          child[start + t] = fma(sign, u[step * t + tap], u[step * t]);
+      for (int channel = 0; channel < job.joined; ++channel) {
+        const double* u = parent.sums(job, channel);
+        for (int t = thread(); t < child.length; t += threads()) {
+          child.sums(job, channel)[t] = fma(sign, u[step * t + tap], u[step * t]);
         }
       }
       __syncthreads();
     }
     parent = child;
   }
-  return {parent, length, 1, 1};
+  return parent;
 }
 
 // Widen the sums of the previous scale, left to right, which gives equal blocks equal sums.
 DEVICE Series coarse_series(const Job& job, int output) {
   const int scale = job.scales[output], width = output ? job.scales[output - 1] : 1;
   const int length = job.length - scale + 1;
-  if (scale == 1) return {job.window, length, 1, 1};
+  if (scale == 1) return whole(job);
   const double* narrower = width == 1 ? job.window : job.derived;
   for (int start = 0; start < job.joined * job.length; start += job.length) {
 #pragma unroll 2
@@ -67,15 +68,15 @@ DEVICE Series coarse_series(const Job& job, int output) {
     }
   }
   __syncthreads();
-  return {job.derived, length, scale, job.every_offset ? scale : 1};
+  return {0, length, scale, job.every_offset ? scale : 1};
 }
 
-DEVICE void describe(const Job& job, const double* reference, int length) {
+DEVICE void describe(const Job& job, const Series& reference) {
   for (int channel = 0; channel < job.joined; ++channel) {
-    const Moments found = moments(reference + channel * job.length, length);
+    const Moments found = moments(reference.sums(job, channel), reference.length);
     if (thread() == 0) {
       job.means[channel] = found.mean;
-      job.spreads[channel] = sqrt(found.squares / length);
+      job.spreads[channel] = sqrt(found.squares / reference.length);
     }
   }
   __syncthreads();
@@ -88,10 +89,10 @@ DEVICE void compute(const Job& job, long long window, int channel, Real* result)
     }
     return;
   }
-  if (NEEDS_SPREAD && !job.levels) describe(job, job.window, job.length);
+  if (NEEDS_SPREAD && !job.levels) describe(job, whole(job));
   for (int output = 0; output < job.outputs; ++output) {
     const Series series = job.levels ? hierarchy_node(job, output) : coarse_series(job, output);
-    if (NEEDS_SPREAD && job.levels) describe(job, series.sums, series.length);
+    if (NEEDS_SPREAD && job.levels) describe(job, series);
     const Real value = entropy(job, series);
     if (thread() == 0) result[output] = value;
   }
