@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import brentq, minimize
 from scipy.stats import entropy
 from sklearn import manifold
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -24,7 +24,7 @@ def test_scikit_learn_conventions(estimator, check):
 
 
 def test_training_points_get_scikit_learns_exact_embedding(fitted):
-    exact = manifold.TSNE(8, method="exact", max_iter=400, random_state=0)
+    exact = manifold.TSNE(8, method="exact", learning_rate=200 / 12, max_iter=400, random_state=0)
     expected = exact.fit_transform(DIGITS[TRAINING] / 16)
     np.testing.assert_array_equal(fitted.transform(DIGITS[TRAINING]), expected)
 
@@ -35,6 +35,15 @@ def test_new_points_land_among_their_own_class(fitted):
 
     placed = accuracy(fitted.embedding_, fitted.transform(DIGITS[NEW]))
     assert placed >= accuracy(DIGITS[TRAINING], DIGITS[NEW]) - 0.03
+
+
+def test_a_small_training_set_keeps_its_clusters():
+    x, y = make_blobs(120, 10, cluster_std=0.5, random_state=0)
+    tsne = TSNE().fit(x[:60])
+    assert (
+        KNeighborsClassifier(1).fit(tsne.embedding_, y[:60]).score(tsne.transform(x[60:]), y[60:])
+        == 1
+    )
 
 
 def test_a_place_minimises_the_points_divergence(fitted):

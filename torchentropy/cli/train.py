@@ -1,6 +1,7 @@
 """Fit a model to labelled recordings and write it to one file."""
 
 import argparse
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -63,7 +64,8 @@ def table_from(args: argparse.Namespace) -> "FeatureTable":
 def finish(args: argparse.Namespace, table: "FeatureTable", **results: Any) -> int:
     """Write the TensorBoard run and the report if they were asked for, and give the exit code."""
     if args.logdir or args.report:
-        from torchentropy.report import publish
+        from torchentropy.report import how_to_open, publish
 
         publish(table, logdir=args.logdir, report=args.report, **results)
+        print(how_to_open(args.logdir, args.report), file=sys.stderr)
     return SOME_FAILED if table.failures else 0

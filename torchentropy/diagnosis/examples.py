@@ -60,8 +60,12 @@ def load_table(
     if not isinstance(inputs, FeatureTable):
         items = _as_list(inputs)
         if len(items) != 1 or isinstance(items[0], Source) or not is_store(items[0]):
+            sources = list_sources(items)
             given.setdefault("extractor", features.preset(DEFAULT_PRESET).to_config())
-            return compute_features(list_sources(items), Settings(**given), device, progress)
+            # A model must pick a data set's channels from a plain file too.
+            if len(choices := {source.channels for source in sources}) == 1:
+                given.setdefault("channels", choices.pop())
+            return compute_features(sources, Settings(**given), device, progress)
         inputs = read_store(items[0])
     for name, value in given.items():
         if replace(inputs.settings, **{name: value}) != inputs.settings:

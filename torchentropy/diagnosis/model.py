@@ -105,7 +105,8 @@ class Model:
     def _check_shapes(self) -> None:
         classes, features = len(self.classes), len(self.feature_names)
         scores = self.classifier.scores(np.zeros((1, features)))
-        if scores.shape != (1, classes) or self.novelty.space.means.shape != (classes, features):
+        self.novelty.distance(np.zeros(features), 1, classes - 1)
+        if scores.shape != (1, classes) or self.novelty.means.shape != (classes, features):
             raise ValueError("its arrays do not match its header")
 
 
@@ -124,6 +125,7 @@ def train(inputs: Inputs | FeatureTable, *, head: str = DEFAULT_HEAD, **options:
     table = load_table(inputs, **options)
     examples = Examples.from_table(table)
     classes, sizes = np.unique(examples.labels, return_counts=True)
+    classifier = Classifier.fit(head, examples.values, examples.labels)
     file_rates = {record.file_rate for record in examples.records} - {None}
     spellings = {tuple(map(str.casefold, record.channels)) for record in examples.records}
     return Model(
@@ -135,8 +137,8 @@ def train(inputs: Inputs | FeatureTable, *, head: str = DEFAULT_HEAD, **options:
         head=head,
         windows=dict(zip(classes.tolist(), sizes.tolist(), strict=True)),
         notes=examples.notes + _limits(examples),
-        classifier=Classifier.fit(head, examples.values, examples.labels),
-        novelty=Novelty.fit(examples),
+        classifier=classifier,
+        novelty=Novelty.fit(examples, classifier.filler(examples.values)),
     )
 
 

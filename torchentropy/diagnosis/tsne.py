@@ -62,6 +62,9 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         exact = manifold.TSNE(
             self.n_components,
             perplexity=self.perplexity_,
+            # scikit-learn's own values throw a few dozen points far apart, or merge them all.
+            early_exaggeration=min(max(len(points) / 16, 1), 12),
+            learning_rate=min(len(points) / 12, 50),
             max_iter=self.max_iter,
             method="exact",
             init="pca" if has_enough_axes else "random",

@@ -1,6 +1,6 @@
 """Diagnose new recordings with a model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -113,12 +113,13 @@ def each_verdict(
         try:
             settings, notes = match(model, source, wanted)
             bare = Source(source.path, source.name)
-            yield _judge(model, source.name, compute_features([bare], settings, device), notes)
+            yield judge(model, source.name, compute_features([bare], settings, device), notes)
         except (ValueError, OSError) as error:
             yield Verdict(source.name, error=str(error).removeprefix(f"{source.path}: "))
 
 
-def _judge(model: Model, name: str, table: FeatureTable, notes: list[str]) -> Verdict:
+def judge(model: Model, name: str, table: FeatureTable, notes: Sequence[str] = ()) -> Verdict:
+    """The verdict on a table of one recording, made with the model's settings."""
     if name in table.failures:
         raise ValueError(table.failures[name])
     counts = {cause: np.sum(table.flags == flag) for flag, cause in _FLAG_CAUSES.items()}
@@ -127,14 +128,11 @@ def _judge(model: Model, name: str, table: FeatureTable, notes: list[str]) -> Ve
         raise ValueError(" and ".join(faults) + "; check the sensors and record again")
     features = model.classifier.filler(table.values[table.flags == ""])
     (best, rival, *_), votes = rank_classes(model.classifier.scores(features))
-    distance = model.novelty.distance(features, best)
+    centre, novelty = features.mean(axis=0), model.novelty
+    distance = novelty.distance(centre, len(features), best)
     known = distance <= 1
-
-    centre, space = features.mean(axis=0), model.novelty.space
-    typical = space.means[best]
-    weights = (
-        _support(model, centre, best, rival) if known else np.abs(centre - typical) / space.scale
-    )
+    weights = _support(model, centre, best, rival) if known else novelty.deviations(centre, best)
+    typical, names = novelty.means[best], model.feature_names
     return Verdict(
         source=name,
         label=model.classes[best],
@@ -143,10 +141,10 @@ def _judge(model: Model, name: str, table: FeatureTable, notes: list[str]) -> Ve
         votes={label: int(n) for label, n in zip(model.classes, votes, strict=True) if n},
         distance=distance,
         features=[
-            Evidence(model.feature_names[column], float(centre[column]), float(typical[column]))
+            Evidence(names[column], float(centre[column]), float(typical[column]))
             for column in np.argsort(-weights, kind="stable")[:FEATURES_NAMED]
         ],
-        notes=notes + [f"Left out: {fault}" for fault in faults],
+        notes=[*notes, *(f"Left out: {fault}" for fault in faults)],
     )
 
 
@@ -155,7 +153,7 @@ def _support(model: Model, centre: np.ndarray, best: int, rival: int) -> np.ndar
     columns = np.arange(len(centre))
     leads = []
     for chunk in np.split(columns, columns[_SWAPS_PER_CHUNK::_SWAPS_PER_CHUNK]):
-        swapped = np.where(chunk[:, None] == columns, model.novelty.space.means[rival], centre)
+        swapped = np.where(chunk[:, None] == columns, model.novelty.means[rival], centre)
         scores = model.classifier.scores(swapped)
         leads.append(scores[:, best] - scores[:, rival])
     return -np.concatenate(leads)

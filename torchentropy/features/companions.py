@@ -87,7 +87,7 @@ class TimeStatistics(Companion):
 
 
 @dataclass(frozen=True)
-class _Spectral(Companion):
+class Spectral(Companion):
     """Features of Hann-tapered segments. Column `bin{k}` is at k × rate / `segment` Hz."""
 
     segment: int = 128
@@ -113,7 +113,7 @@ class _Spectral(Companion):
 
 
 @dataclass(frozen=True)
-class Spectrum(_Spectral):
+class Spectrum(Spectral):
     """The logarithm of each band's power, by Welch's method with half-overlapping segments.
 
     Args:
@@ -126,7 +126,7 @@ class Spectrum(_Spectral):
 
 
 @dataclass(frozen=True)
-class SpectralShape(_Spectral):
+class SpectralShape(Spectral):
     """Each band's mean log power over the segments, less the mean over the bands.
 
     Averaging logarithms keeps a few impacts from dominating, and the subtraction removes the
@@ -151,7 +151,7 @@ class SpectralShape(_Spectral):
 
 
 @dataclass(frozen=True)
-class Burstiness(_Spectral):
+class Burstiness(Spectral):
     """In each band, the logarithm of the arithmetic over the geometric mean power of the segments.
 
     This is the band's Wiener entropy along time, negated: 0 for a steady tone, about 0.58 for

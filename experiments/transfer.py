@@ -1,0 +1,115 @@
+"""How well each recipe holds at another load, at another speed and on another bearing.
+
+    python experiments/transfer.py CWRU_FOLDER PHM2009_FOLDER
+
+Prints the tables of docs/accuracy.md. `--quick` leaves out the slow UPEMD recipe.
+"""
+
+import argparse
+from dataclasses import replace
+from functools import cache
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+import torchentropy as te
+from torchentropy.data import find_sources
+from torchentropy.diagnosis.evaluation import BASELINE, evaluate
+from torchentropy.diagnosis.examples import load_table
+from torchentropy.diagnosis.model import train
+from torchentropy.diagnosis.verdicts import judge
+
+DEFAULT = ("diagnosis", "discriminant")
+WITHOUT_ENTROPY = "diagnosis without MHDE"
+RECIPES = [
+    DEFAULT,
+    (WITHOUT_ENTROPY, "discriminant"),
+    ("diagnosis", "forest"),
+    ("mhde", "extension"),
+    ("mhde", "forest"),
+    ("imvmaape", "forest"),
+    ("upemd-imvmaape", "tsne-forest"),
+]
+
+
+def extractor(name):
+    if name == WITHOUT_ENTROPY:
+        return te.Extractor(te.preset("diagnosis").blocks[1:], name=name)
+    return te.preset(name)
+
+
+def transfer_table(faults, gears, recipes):
+    by_type = [replace(source, label=source.groups["fault"]) for source in faults]
+    # The three bearings of one defect size are held out together, so every fold has every type.
+    by_type = [replace(s, groups={"size": s.groups["bearing"].partition("_")[2]}) for s in by_type]
+    tasks = {
+        "CWRU, one load → others": (faults, {"hold_out": "load", "train_on_one": True}),
+        "PHM, one speed → others": (gears, {"hold_out": "speed", "train_on_one": True}),
+        "CWRU, unseen bearing": (by_type, {"hold_out": "size"}),
+        "CWRU, random split": (faults, {"hold_out": "random"}),
+    }
+    columns = {}
+    for task, (sources, split) in tasks.items():
+        table = cache(lambda name, sources=sources: load_table(sources, preset=extractor(name)))
+        column = columns[task] = {}
+        for name, head in recipes:
+            result = evaluate(table(name), head=head, baseline=(name, head) == DEFAULT, **split)
+            column[result.recipe] = describe(result)
+            if result.baseline:
+                column[BASELINE] = describe(result.baseline)
+    return pd.DataFrame(columns)
+
+
+def describe(scores):
+    folds = scores.folds.values()
+    return f"{scores.window_accuracy:.1%} ({100 * min(folds):.0f}–{100 * max(folds):.0f})"
+
+
+def marked_unknown(sources, group, train_on_one=False):
+    """Leave out each class with each value of `group`, and judge the conditions left out.
+
+    Returns whether each recording of the unseen class, and of a trained one, was marked unknown.
+    """
+    table = load_table(sources)
+    unseen, trained = [], []
+    values = sorted({source.groups[group] for source in sources})
+    for label, value in product(sorted({source.label for source in sources}), values):
+        tested = [source for source in sources if (source.groups[group] == value) != train_on_one]
+        model = train(subset(table, [s for s in sources if s not in tested and s.label != label]))
+        for source in tested:
+            verdict = judge(model, source.name, subset(table, [source]))
+            (unseen if source.label == label else trained).append(not verdict.known)
+    return unseen, trained
+
+
+def subset(table, sources):
+    kept = table.rows["source"].isin([source.name for source in sources]).to_numpy()
+    return replace(table, rows=table.rows[kept], values=table.values[kept], flags=table.flags[kept])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("cwru", help="a folder with the 12 kHz drive-end fault files")
+    parser.add_argument("phm2009", help="a folder with the spur cases at several speeds")
+    parser.add_argument("--quick", action="store_true", help="leave out the UPEMD recipe")
+    args = parser.parse_args()
+    nine = {"_".join(name) for name in product(["inner", "ball", "outer"], ["007", "014", "021"])}
+    faults = [s for s in find_sources(f"cwru:{args.cwru}") if s.label in nine and s.rate == 12_000]
+    gears = [s for s in find_sources(f"phm2009:{args.phm2009}") if s.label.startswith("spur")]
+
+    recipes = [recipe for recipe in RECIPES if not (args.quick and "upemd" in recipe[0])]
+    print("Window accuracy (worst–best fold)")
+    print(transfer_table(faults, gears, recipes).to_string(), flush=True)
+    unknown = {
+        "CWRU, trained on three loads": marked_unknown(faults, "load"),
+        "CWRU, trained on one load": marked_unknown(faults, "load", train_on_one=True),
+        "PHM, trained on two speeds": marked_unknown(gears, "speed"),
+    }
+    shares = pd.DataFrame(unknown, ["unseen class", "trained classes"]).T
+    print("\nRecordings at a new load or speed that are marked unknown")
+    print(shares.map(lambda marks: f"{np.mean(marks):.1%} of {len(marks)}").to_string())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.diagnosis.rig import labelled_folders, samples, save
+from torchentropy.cli import main
+from torchentropy.diagnosis.model import train
+from torchentropy.diagnosis.verdicts import diagnose
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return train(labelled_folders(tmp_path_factory.mktemp("data")))
+
+
+@pytest.fixture
+def new(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.save("model")
+    save(tmp_path / "new" / "a.wav", samples("outer", 900))
+    save(tmp_path / "new" / "b.wav", samples("ball", 901))
+    return tmp_path / "new"
+
+
+def test_a_new_process_gives_the_same_answers(model, new):
+    command = [sys.executable, "-m", "torchentropy", "diagnose", "model", "new", "--json"]
+    lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
+    first, second = map(json.loads, lines)
+    assert (first["label"], first["known"], first["votes"]) == ("outer", True, {"outer": 8})
+    assert (second["source"], second["known"]) == (str(new / "b.wav"), False)
+    for printed, verdict in zip((first, second), diagnose(model, new), strict=True):
+        expected = verdict.to_dict()
+        # BLAS may sum in another order on another number of threads.
+        assert printed.pop("distance") == pytest.approx(expected.pop("distance"), 1e-12)
+        assert printed == expected
+
+
+def test_the_text_names_the_class_or_says_unknown(new, capsys):
+    assert main(["diagnose", "model", "new"]) == 0
+    text = capsys.readouterr().out
+    assert "a.wav: outer (8 of 8 windows)" in text
+    assert "b.wav: unknown (nearest: " in text
+    assert text.count("typically") == 6
+
+
+def test_a_bad_recording_gets_its_line_and_the_rest_go_on(new, capsys):
+    save(new / "0.wav", np.zeros(9000))
+    (new / "1.mat").write_bytes(b"MATLAB 5.0")
+    assert main(["diagnose", "model", "new", "--json"]) == 1
+    printed = capsys.readouterr()
+    verdicts = [json.loads(line) for line in printed.out.splitlines()]
+    assert [verdict["label"] for verdict in verdicts[:3]] == [None, None, "outer"]
+    assert "dead sensor" in verdicts[0]["error"]
+    assert len(printed.err.splitlines()) == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("new/a.wav model", "not a torchentropy model"),
+        ("missing new", "missing"),
+        ("model new --rate 0", "--rate"),
+    ],
+)
+def test_a_wrong_command_is_refused_in_one_line(new, capsys, arguments, cause):
+    assert main(["diagnose", *arguments.split()]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line

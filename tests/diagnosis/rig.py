@@ -1,0 +1,44 @@
+"""Simulated recordings on disk."""
+
+import numpy as np
+from scipy.io import wavfile
+
+from torchentropy.data.simulate import simulate_bearing
+
+RATE = 12_000
+TRAINED = ("inner", "normal", "outer")
+
+
+def samples(state, seed, windows=8, **options):
+    return simulate_bearing(state, windows * 2048 / RATE, seed=seed, **options).samples[0]
+
+
+def save(path, x, rate=RATE):
+    """Write (time,) or (channels, time) as WAV, which states its rate, or as NPY or CSV."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".wav":
+        wavfile.write(path, rate, np.asarray(x, np.float32).T)
+    elif path.suffix == ".npy":
+        np.save(path, x)
+    else:
+        np.savetxt(
+            path, np.transpose(list(x.values())), "%.7g", ",", header=",".join(x), comments=""
+        )
+    return path
+
+
+def labelled_folders(folder, recordings=3, windows=8, states=TRAINED):
+    """A sub-folder a state, whose recordings are at different speeds."""
+    for number, state in enumerate(states):
+        for run in range(recordings):
+            x = samples(state, 100 * number + run, windows, rpm=1700 + 40 * run)
+            save(folder / state / f"{run}.wav", x)
+    return folder
+
+
+def manifest(folder, column, value=lambda path: path.stem):
+    """A manifest of labelled folders, with one more column."""
+    rows = [f"{path},{path.parent.name},{value(path)}" for path in sorted(folder.glob("*/*"))]
+    path = folder / "manifest.csv"
+    path.write_text("\n".join([f"path,label,{column}", *rows]))
+    return path

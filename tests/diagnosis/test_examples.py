@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+from tests.diagnosis.rig import labelled_folders, samples, save
+from torchentropy.archive import Settings, extract
+from torchentropy.data import find_sources
+from torchentropy.diagnosis.examples import Examples, load_table
+from torchentropy.features import preset
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return labelled_folders(tmp_path / "data", recordings=2)
+
+
+def examples_of(inputs):
+    return Examples.from_table(load_table(inputs, preset="mhde"))
+
+
+COPIES = {"another format": ("copy.npy", None), "shortened": ("copy.wav", 5 * 2048)}
+
+
+@pytest.mark.parametrize(("name", "length"), COPIES.values(), ids=COPIES)
+def test_a_copy_under_another_label_is_refused(folder, name, length):
+    save(folder / "outer" / name, samples("inner", 0, rpm=1700)[:length])
+    with pytest.raises(ValueError, match=r"copy.* \(outer\) holds the same samples as .*0.wav"):
+        examples_of(folder)
+
+
+@pytest.mark.parametrize(("name", "length"), COPIES.values(), ids=COPIES)
+def test_a_copy_under_the_same_label_counts_once(folder, name, length):
+    save(folder / "inner" / name, samples("inner", 0, rpm=1700)[:length])
+    examples = examples_of(folder)
+    assert len(examples.rows) == 6 * 8
+    assert any(name in note and "same samples" in note for note in examples.notes)
+
+
+def test_whatever_is_left_out_is_named(folder):
+    damaged = samples("inner", 50)
+    damaged[100], damaged[-2048:] = np.nan, 0
+    save(folder / "inner" / "damaged.wav", damaged)
+    save(folder / "loose.wav", samples("inner", 51))
+    save(folder / "inner" / "short.wav", samples("inner", 52)[:100])
+    examples = examples_of(folder)
+    assert len(examples.rows) == 6 * 8 + 6
+    assert np.isfinite(examples.values).all()
+    for name, cause in [
+        ("damaged", "missing samples"),
+        ("damaged", "dead"),
+        ("loose", "no label"),
+        ("short", "too short"),
+    ]:
+        assert any(f"{name}.wav" in note and cause in note for note in examples.notes)
+
+
+def test_fewer_than_two_classes_are_refused(folder):
+    with pytest.raises(ValueError, match=r"two classes.*sub-folder"):
+        examples_of(folder / "inner")
+    with pytest.raises(ValueError, match="only 'inner'"):
+        examples_of([source for source in find_sources(folder) if source.label == "inner"])
+
+
+def test_labels_that_differ_only_in_case_are_refused(folder):
+    (folder / "m.csv").write_text("path,label\ninner/0.wav,Inner\ninner/1.wav,inner\n")
+    with pytest.raises(ValueError, match="letter case"):
+        examples_of(folder / "m.csv")
+
+
+def test_a_store_stands_for_its_recordings_but_keeps_its_settings(folder, tmp_path):
+    store = tmp_path / "store"
+    extract(find_sources(folder), store, Settings(preset("mhde").to_config()))
+    stored = load_table(store, preset="mhde", window=2048)
+    np.testing.assert_array_equal(stored.values, load_table(folder, preset="mhde").values)
+    for option, value in {"preset": "mde", "window": 1024, "channels": (0,)}.items():
+        with pytest.raises(ValueError, match=f"another --{option}"):
+            load_table(store, **{option: value})
+    with pytest.raises(ValueError, match="alone"):
+        load_table([store, folder])
