@@ -29,6 +29,15 @@ def require(present, what):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{what} is missing")
 
 
+def require_nvrtc():
+    try:
+        from cuda import core, pathfinder  # noqa: F401
+
+        pathfinder.load_nvidia_dynamic_lib("nvrtc")
+    except (ImportError, RuntimeError) as error:
+        require(False, f"cuda.core or NVRTC ({error})")
+
+
 def gxx(*arguments, source=None):
     require(shutil.which("g++"), "g++")
     command = ["g++", *map(str, arguments)]

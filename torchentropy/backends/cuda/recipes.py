@@ -166,6 +166,7 @@ def _histogram(plan: Plan, view: methods.View, measure: HistogramMeasure) -> Non
 
 def _pairs(plan: Plan, measure: PairwiseMeasure) -> None:
     plan.files = ("pairs.cuh",)
+    plan.bounds = (256, 1)
     plan.spread(plan.joined * plan.length // 4)
     plan.constants.update(
         CHANNELS=plan.joined,

@@ -1,0 +1,75 @@
+"""The kernels compile with NVRTC, which needs no GPU."""
+
+import io
+import re
+
+import pytest
+import torch
+
+import torchentropy as te
+from tests.backends.cuda.cases import EVERY_KERNEL, PRESET_OPERATIONS
+from tests.backends.cuda.emulator import CRAMPED, H100, T4, require_nvrtc
+from torchentropy.backends.cuda.driver import compile_kernel
+from torchentropy.backends.cuda.plan import Chip
+from torchentropy.backends.cuda.recipes import joined_channels, make_plan
+from torchentropy.backends.operations import Entropies, Reconstruction
+
+A100 = Chip("sm_80", 1, 163 * 1024)
+each_precision = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+
+
+def plan_for(operation, chip, dtype=torch.float32, length=2048):
+    return make_plan(operation, joined_channels(operation, 2), length, dtype, chip)
+
+
+def distinct(operations, chip, dtype):
+    return {plan_for(operation, chip, dtype).source: operation for operation in operations}
+
+
+def compiler_log(source, chip):
+    require_nvrtc()
+    log = io.StringIO()
+    code = compile_kernel(source, chip.architecture, logs=log)
+    assert code.code.startswith(b"\x7fELF")
+    assert "warning" not in log.getvalue()
+    return log.getvalue()
+
+
+@each_precision
+def test_the_presets_spill_no_register_on_sm_90(dtype):
+    for source, operation in distinct(PRESET_OPERATIONS, H100, dtype).items():
+        log = compiler_log(source, H100)
+        local_bytes = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", log)
+        assert set(local_bytes) == {"0"}, f"{operation}: {log}"
+
+
+@pytest.mark.parametrize(
+    ("chip", "dtype"),
+    [(T4, torch.float32), (A100, torch.float32), (H100, torch.float32), (CRAMPED, torch.float64)],
+    ids=["sm_75", "sm_80", "sm_90", "float64 in global memory"],
+)
+def test_every_kernel_compiles(chip, dtype):
+    sources = distinct(EVERY_KERNEL, chip, dtype).keys()
+    if chip == H100:
+        sources -= distinct(PRESET_OPERATIONS, chip, dtype).keys()
+    for source in sources:
+        assert f"for '{chip.architecture}'" in compiler_log(source, chip)
+
+
+def test_the_presets_stay_on_an_h100s_chip():
+    for operation in PRESET_OPERATIONS:
+        plan = plan_for(operation, H100)
+        off_chip = {name for name, buffer in plan.buffers.items() if not buffer.on_chip}
+        assert off_chip == ({"modes", "overflow"} if type(operation) is Reconstruction else set())
+        # Two blocks share a multiprocessor's 228 KiB, and the driver takes 1 KiB for each.
+        assert plan.shared_bytes <= 113 * 1024
+
+
+def test_one_kernel_serves_other_lengths_and_views():
+    views = [te.Whole(), te.Hierarchical(2), te.Composite(7)]
+    plans = [
+        plan_for(Entropies(view, te.Dispersion(), center), H100, length=length)
+        for view in views
+        for length, center in [(100, False), (3000, True)]
+    ]
+    assert len({plan.source for plan in plans}) == 1
