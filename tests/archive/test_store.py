@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import sys
 
 import numpy as np
 import pandas as pd
@@ -208,6 +209,14 @@ def test_a_new_label_in_a_manifest_replaces_the_rows(archive, tmp_path):
         manifest.write_text(f"path,label\ngood/0.npy,{label}\n")
         run(manifest, tmp_path / "store")
         assert pd.read_parquet(tmp_path / "store")["label"].tolist() == [label] * 4
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_folder_name_in_another_encoding_is_stored(archive, tmp_path):
+    (archive / "worn").rename(archive / os.fsdecode("磨损".encode("gbk")))
+    run(archive, tmp_path / "store")
+    assert pd.read_parquet(tmp_path / "store")["label"].nunique() == 2
+    assert len(run(archive, tmp_path / "store").unchanged) == 6
 
 
 def test_a_store_inside_the_archive_is_no_input(archive):

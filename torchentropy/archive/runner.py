@@ -71,7 +71,7 @@ def extract(
     """
     began = time.perf_counter()
     out = Path(out)
-    sources = _distinct(sources)
+    sources = _storable(sources)
     check_destination(out)
     if not scheduler:
         resolve_devices(device)
@@ -146,7 +146,7 @@ def compute_features(
     A recording that cannot be read, or is too short, goes into `failures`. Recordings that differ
     in rate or channels raise `ValueError`. `device` is as for `extract`.
     """
-    sources = _distinct(sources)
+    sources = _storable(sources)
     probe(sources, settings, Layout(settings))
     layout = Layout(settings)
     done: list[Extracted] = []
@@ -175,8 +175,20 @@ def compute_features(
     )
 
 
-def _distinct(sources: Iterable[Source]) -> list[Source]:
-    listed = list(sources)
+def _storable(sources: Iterable[Source]) -> list[Source]:
+    """Sources with distinct names, and with escapes for any bytes of a path that are not text."""
+
+    def escaped(text: str) -> str:
+        return text.encode(errors="backslashreplace").decode()
+
+    listed = [
+        source
+        if f"{source.name}{source.label}".isascii()
+        else replace(
+            source, name=escaped(source.name), label=source.label and escaped(source.label)
+        )
+        for source in sources
+    ]
     if len({source.name for source in listed}) < len(listed):
         raise ValueError("two sources have the same name; give each its own")
     return listed

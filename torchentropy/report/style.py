@@ -34,6 +34,7 @@ class Chart:
         """The figure as "png" or "svg"."""
         image = io.BytesIO()
         self.figure.savefig(image, format=kind, dpi=110)
+        self.figure.set_layout_engine("none")  # Laying out is half the work, and once is enough.
         return image.getvalue()
 
 
