@@ -1,0 +1,170 @@
+"""Time the CPU kernels against their fastest peers, and check how they scale.
+
+    python -m experiments.benchmark [--quick]
+
+It prints Markdown tables. Peer and product take turns in one process, each on one thread, and each
+figure is the best of its turns.
+"""
+
+import argparse
+import os
+import resource
+import subprocess
+import sys
+import time
+from functools import partial
+
+for variable in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
+    os.environ[f"{variable}_NUM_THREADS"] = "1"
+os.environ["POLARS_MAX_THREADS"] = "1"
+
+import numpy as np  # noqa: E402
+import torch  # noqa: E402
+
+import torchentropy as te  # noqa: E402
+import torchentropy.functional as F  # noqa: E402
+from torchentropy.features import PRESET_NAMES  # noqa: E402
+
+LENGTH = 2048
+
+
+def noise(windows, channels=1, length=LENGTH):
+    return np.random.default_rng(0).standard_normal((windows, channels, length), np.float32)
+
+
+def best_times(calls, turns):
+    """The least seconds that each call takes, after a first call that compiles and warms up."""
+    times = np.empty((turns + 1, len(calls)))
+    for turn in range(turns + 1):
+        for index, call in enumerate(calls):
+            start = time.perf_counter()
+            call()
+            times[turn, index] = time.perf_counter() - start
+    return times[1:].min(axis=0)
+
+
+def print_table(header, rows):
+    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def microseconds(seconds):
+    return f"{seconds * 1e6:,.{1 if seconds < 1e-4 else 0}f} µs"
+
+
+def against_peers(turns, share):
+    import antropy
+    from pysdkit import entropy as pysdkit
+
+    from experiments import peers
+
+    def first_channel(window):
+        return window[0]
+
+    def as_float64(window):
+        return window[0].astype(np.float64)
+
+    # Work, ours, windows, channels, the peer's name, the peer, its windows, its untimed preparation
+    cases = [
+        ("`mhde`, one channel", te.preset("mhde"), 4000, 1,
+         "NumPy tree + EntropyHub", peers.mhde, 20, first_channel),
+        ("`imvmaape`, two channels", te.preset("imvmaape"), 400, 2,
+         "antropy on 420 ready-made series", peers.permutation_entropies, 3, peers.coarse_series),
+        ("UPEMD", F.upemd, 40, 1, "emd", peers.upemd, 1, first_channel),
+        ("Permutation, m = 5", partial(F.permutation_entropy, dimension=5), 8000, 1,
+         "antropy", partial(antropy.perm_entropy, order=5), 200, first_channel),
+        ("Sample", F.sample_entropy, 600, 1, "antropy", antropy.sample_entropy, 10, as_float64),
+        ("Sample", F.sample_entropy, 600, 1,
+         "polars-ds", peers.polars_sample_entropy, 10, first_channel),
+        ("Fuzzy", F.fuzzy_entropy, 30, 1, "PySDKit", pysdkit.fuzzy_entropy, 2, first_channel),
+        ("Dispersion", F.dispersion_entropy, 8000, 1,
+         "PySDKit", partial(pysdkit.dispersion_entropy, m=3, c=6), 30, first_channel),
+    ]  # fmt: skip
+    for work, ours, count, channels, peer_name, peer, peer_count, prepare in cases:
+        windows = noise(max(1, count // share), channels)
+        inputs = [prepare(window) for window in noise(max(1, peer_count // share), channels)]
+        calls = [partial(ours, windows), lambda f=peer, xs=inputs: [f(x) for x in xs]]
+        our_time, peer_time = best_times(calls, turns) / [len(windows), len(inputs)]
+        ratio = f"{peer_time / our_time:.0f}×"
+        yield work, microseconds(our_time), peer_name, microseconds(peer_time), ratio
+
+
+def every_preset(turns, share):
+    for name in PRESET_NAMES:
+        row = [f"`{name}`"]
+        for backend, dtype in (("auto", np.float32), ("auto", np.float64), ("torch", np.float32)):
+            extractor = te.preset(name, backend=backend)
+            (single,) = best_times([partial(extractor, noise(1, 2).astype(dtype))], 1)
+            windows = noise(max(1, int(0.3 / share / single)), 2).astype(dtype)
+            (seconds,) = best_times([partial(extractor, windows)], turns if single < 0.1 else 1)
+            row.append(microseconds(seconds / len(windows)))
+        yield row
+
+
+def on_threads(count, call):
+    torch.set_num_threads(count)
+    call()
+    torch.set_num_threads(1)
+
+
+def scaling(turns, share):
+    for name, channels, count in (
+        ("mhde", 1, 2000),
+        ("imvmaape", 2, 200),
+        ("upemd-imvmaape", 2, 8),
+    ):
+        run, count = te.preset(name), max(1, count // share)
+        base, more = partial(run, noise(count, channels)), partial(run, noise(10 * count, channels))
+        longer = partial(run, noise(count, channels, 10 * LENGTH))
+        times = best_times([base, more, longer, partial(on_threads, 2, more)], turns)
+        ratios = times[1] / times[3], times[1] / times[0], times[2] / times[0]
+        yield f"`{name}`", *(f"{ratio:.2f}×" for ratio in ratios)
+
+
+def extra_megabytes(work, windows, channels, length):
+    """Peak resident memory beyond the input, the output and the libraries, in this process."""
+    run = te.preset(work) if work in PRESET_NAMES else getattr(F, work)
+    run(noise(1, channels))
+    samples = noise(windows, channels, length)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    result = run(samples)
+    grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+    return max(0, grown * 1024 - result.nbytes) / 1e6
+
+
+def memory(share):
+    cases = [
+        ("mhde", 200_000 // share, 1, LENGTH),
+        ("imvmaape", 200_000 // share, 2, LENGTH),
+        ("upemd-imvmaape", 5_000 // share, 2, LENGTH),
+        ("sample_entropy", 1, 1, 50_000 // share),
+        ("fuzzy_entropy", 1, 1, 50_000 // share),
+        ("upemd_denoise", 1, 1, 4_000_000 // share),
+    ]
+    for work, *shape in cases:
+        code = f"import experiments.benchmark as b; print(b.extra_megabytes({work!r}, *{shape}))"
+        megabytes = float(subprocess.check_output([sys.executable, "-c", code]))
+        yield f"`{work}`", " × ".join(f"{size:,}" for size in shape), f"{megabytes:.0f} MB"
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--quick", action="store_true", help="tiny batches, to check that it runs")
+    parser.add_argument("--only", choices=["peers", "presets", "scaling", "memory"])
+    args = parser.parse_args(argv)
+    turns, share = (1, 100) if args.quick else (7, 1)
+    torch.set_num_threads(1)
+    tables = {
+        "peers": (["Work", "Ours", "Peer", "Peer's time", "Ratio"], against_peers(turns, share)),
+        "presets": (["Preset", "float32", "float64", "torch back end"], every_preset(turns, share)),
+        "scaling": (["Preset", "Two threads", "10× windows", "10× length"], scaling(turns, share)),
+        "memory": (["Work", "Windows × channels × samples", "Extra memory"], memory(share)),
+    }
+    for name, (header, rows) in tables.items():
+        if args.only in (None, name):
+            print_table(header, rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""Agreement with other libraries on tie-free float64 data, by the calls that the docs map."""
+
+import antropy
+import EntropyHub
+import numpy as np
+import ordpy
+import pytest
+from numpy.testing import assert_allclose
+
+import torchentropy as te
+import torchentropy.functional as F
+from experiments import peers
+
+X = np.random.default_rng(7).standard_normal((2, 600))
+x = X[0]
+r = 0.2 * x.std()
+
+CASES = {
+    "DivEn": (lambda: EntropyHub.DivEn(x, m=4, r=30)[0], lambda: F.diversity_entropy(x)),
+    "DivEn with a delay": (
+        lambda: EntropyHub.DivEn(x, m=7, tau=3, r=11)[0],
+        lambda: F.diversity_entropy(x, 7, 11, delay=3),
+    ),
+    "PermEn": (
+        lambda: EntropyHub.PermEn(x, m=4, Logx=0)[0][-1],
+        lambda: F.permutation_entropy(x, 4),
+    ),
+    "PermEn weighted": (
+        lambda: EntropyHub.PermEn(x, m=4, Typex="weighted", Logx=0)[0][-1],
+        lambda: F.weighted_permutation_entropy(x, 4),
+    ),
+    "PermEn ampaware": (
+        lambda: EntropyHub.PermEn(x, m=5, Typex="ampaware", tpx=0.3, Logx=0)[0][-1],
+        lambda: F.amplitude_aware_entropy(x, amplitude_weight=0.3),
+    ),
+    "DispEn": (lambda: EntropyHub.DispEn(x, m=3, c=5)[0], lambda: F.dispersion_entropy(x, 3, 5)),
+    "SampEn": (lambda: EntropyHub.SampEn(x, m=2, r=r)[0][-1], lambda: F.sample_entropy(x)),
+    "ApEn": (lambda: EntropyHub.ApEn(x, m=2, r=r)[0][-1], lambda: F.approximate_entropy(x)),
+    "FuzzEn": (lambda: EntropyHub.FuzzEn(x, m=2, r=(r * r, 2))[0][-1], lambda: F.fuzzy_entropy(x)),
+    "MSEn": (
+        lambda: EntropyHub.MSEn(x, EntropyHub.MSobject("SampEn", m=2, r=r), Scales=3)[0],
+        lambda: F.entropies(x, te.Multiscale(3), te.Sample()),
+    ),
+    "perm_entropy": (
+        lambda: antropy.perm_entropy(x, 4, delay=2) * np.log(2),
+        lambda: F.permutation_entropy(x, 4, delay=2),
+    ),
+    "perm_entropy normalised": (
+        lambda: antropy.perm_entropy(x, 4, normalize=True),
+        lambda: F.permutation_entropy(x, 4, normalize=True),
+    ),
+    "sample_entropy": (lambda: antropy.sample_entropy(x), lambda: F.sample_entropy(x)),
+    "app_entropy": (lambda: antropy.app_entropy(x), lambda: F.approximate_entropy(x)),
+    "ordpy weighted": (
+        lambda: ordpy.weighted_permutation_entropy(x, dx=4, normalized=True),
+        lambda: F.weighted_permutation_entropy(x, 4, normalize=True),
+    ),
+    "the benchmark's mhde": (lambda: peers.mhde(x), lambda: te.preset("mhde")(x[None, None])[0]),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_peer_agrees(case):
+    theirs, ours = CASES[case]
+    assert_allclose(ours(), theirs(), rtol=0, atol=1e-9)
+
+
+def test_emd_agrees_on_the_first_mode_away_from_the_ends():
+    series = np.random.default_rng(0).standard_normal(2048)
+    inner = slice(256, -256)
+    assert_allclose(F.upemd(series)[0, inner], peers.upemd(series, rows=2)[0, inner], atol=1e-7)

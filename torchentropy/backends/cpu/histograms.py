@@ -1,0 +1,212 @@
+"""The tally of the histogram measures: encode a vector at a time, count, and take the entropy."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from torchentropy.backends.cpu import encoders
+from torchentropy.backends.cpu.elementary import log
+from torchentropy.backends.cpu.jit import inline, routine
+from torchentropy.backends.cpu.lanes import (
+    WIDTH,
+    Vector,
+    convert,
+    lane_sum,
+    load,
+    multiply_add,
+    scratch,
+    spread,
+    store,
+)
+from torchentropy.backends.cpu.series import LONGEST_ROUGH_SUM
+from torchentropy.methods import (
+    AmplitudeAware,
+    Dispersion,
+    Diversity,
+    HistogramMeasure,
+    Permutation,
+    WeightedPermutation,
+)
+
+MEASURES = (Diversity, Permutation, WeightedPermutation, AmplitudeAware, Dispersion)
+
+# Symbols are counted a few vectors after they are encoded, through a ring. The scalar additions
+# then never wait for the vector arithmetic, and the processor overlaps the two.
+_RING, _LAG = 64, 32
+# Interleaved series each have a row of counts. A single one spreads over a few rows, so that a
+# run of equal symbols is not one chain of dependent additions.
+_SPREAD_ROWS, _MOST_ROWS = 4, 64
+_FEW_SYMBOLS = 1024
+
+_ROWS_USED, _DISTINCT = range(2)
+
+
+class Numbering(NamedTuple):
+    """A hash table that numbers symbols as they first occur, when most of them never will."""
+
+    symbols: NDArray
+    numbers: NDArray
+    slots_used: NDArray
+
+
+class Histogram(NamedTuple):
+    """A tally of symbols; see `views` for the methods."""
+
+    encoder: Any
+    #: How many strides an embedded vector, or diversity's pair of them, spans.
+    span: int
+    divisor: float
+    widest_stride: int
+    #: (rows, padded symbols).
+    counts: NDArray
+    #: [rows, k]: where the row of the k-th symbol starts, when the symbols take turns over rows.
+    row_starts: NDArray
+    ring: NDArray
+    weights: NDArray | None
+    numbering: Numbering | None
+    #: Its dtype is the one that the logarithms are taken in.
+    precision: NDArray
+    state: NDArray
+
+    def add(self, series: NDArray, length: int, stride: int, statistics: NDArray) -> None:
+        count = length - self.span * stride
+        rows = stride
+        if stride == 1 and count >= 8 * self.counts.shape[1]:
+            rows = min(_SPREAD_ROWS, self.widest_stride)
+        self.state[_ROWS_USED] = max(self.state[_ROWS_USED], rows)
+        for channel in range(len(series)):
+            self.encoder.prepare(series[channel], length, stride, statistics[channel])
+            _count_series(self, series[channel], count, stride, rows)
+
+    def finish(self, apart: int) -> float:
+        size = _release(self.numbering, self.state, self.counts.shape[1])
+        first = self.counts[0]
+        for row in range(1, self.state[_ROWS_USED] if apart == 1 else 0):
+            other = self.counts[row]
+            for k in range(0, size, WIDTH):
+                store(first, k, load(first, k) + load(other, k))
+                store(other, k, 0)
+        entropy = 0.0
+        for row in range(apart):
+            entropy += take_entropy(self.counts[row], size, self.precision)
+        self.state[_ROWS_USED] = 0
+        return entropy / apart / self.divisor
+
+
+@inline
+def _count_series(tally: Histogram, x: NDArray, count: int, stride: int, rows: int) -> None:
+    row_starts, turn, turn_step = tally.row_starts[rows], 0, WIDTH % rows
+    t = 0
+    while t < count:
+        symbols, weights = tally.encoder.encode(x, t, stride, tally.ring)
+        store(tally.ring, t % _RING, symbols + convert(load(row_starts, turn), symbols))
+        _keep_weights(tally.weights, t % _RING, weights)
+        turn += turn_step
+        turn -= rows if turn >= rows else 0
+        if t >= _LAG:
+            for k in range(WIDTH):
+                _count_one(tally, np.uint64((t - _LAG) % _RING + k))
+        t += WIDTH
+    for late in range(max(0, t - _LAG), count):
+        _count_one(tally, np.uint64(late % _RING))
+
+
+@inline
+def _keep_weights(ring: NDArray | None, at: int, weights: Vector) -> None:
+    if ring is not None:
+        store(ring, at, convert(weights, ring))
+
+
+@inline
+def _count_one(tally: Histogram, at: int) -> None:
+    index = _number(tally.numbering, tally.state, tally.ring[at])
+    _increase(tally.counts[0], np.uint32(index), tally.weights, at)
+
+
+@inline
+def _increase(counts: NDArray, index: int, weights: NDArray | None, at: int) -> None:
+    if weights is None:
+        counts[index] += 1
+    else:
+        counts[index] += weights[at]
+
+
+@inline
+def _number(table: Numbering | None, state: NDArray, symbol: int) -> int:
+    if table is None:
+        return symbol
+    last_slot = len(table.symbols) - 1
+    slot = np.int64(np.uint64(symbol) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & last_slot
+    while table.symbols[slot] != symbol:
+        if table.symbols[slot] < 0:
+            table.symbols[slot], table.numbers[slot] = symbol, state[_DISTINCT]
+            table.slots_used[state[_DISTINCT]] = slot
+            state[_DISTINCT] += 1
+        else:
+            slot = (slot + 1) & last_slot
+    return table.numbers[slot]
+
+
+@inline
+def _release(table: Numbering | None, state: NDArray, row_size: int) -> int:
+    """Empty the table, and return how many counts of a row are in use."""
+    if table is None:
+        return row_size
+    distinct, state[_DISTINCT] = state[_DISTINCT], 0
+    for number in range(distinct):
+        table.symbols[table.slots_used[number]] = -1
+    return distinct
+
+
+@routine
+def take_entropy(counts: NDArray, size: int, precision: Any) -> float:
+    """Shannon's entropy of counts, which are left empty, in the dtype of `precision`."""
+    sums = spread(0, counts)
+    for k in range(0, size, WIDTH):
+        sums += load(counts, k)
+    whole = lane_sum(sums)
+    if whole == 0:
+        return 0.0
+    terms = spread(0, precision)
+    for k in range(0, size, WIDTH):
+        shares = convert(load(counts, k), precision) / whole
+        terms = multiply_add(shares, log(shares), terms)
+        store(counts, k, 0)
+    return abs(lane_sum(terms))
+
+
+def tally_for(
+    measure: HistogramMeasure, channels: int, length: int, result_dtype: type
+) -> Histogram:
+    """A fresh tally for groups of `channels` series of at most `length` samples."""
+    vectors = channels * length
+    weight_dtype = result_dtype if vectors <= LONGEST_ROUGH_SUM else np.float64
+    encoder = encoders.encoder_for(measure, length, weight_dtype)
+    has_weights = measure.weighted or isinstance(encoder, encoders.Cosines)
+    numbering, size = None, measure.symbols
+    if measure.symbols > max(_FEW_SYMBOLS, vectors):
+        slots = 2 << vectors.bit_length()
+        numbering, size = Numbering(np.full(slots, -1), *np.zeros((2, slots), np.uint32)), vectors
+    size = -(-size // WIDTH) * WIDTH
+    rows = _MOST_ROWS if measure.symbols <= _FEW_SYMBOLS else 1
+    return Histogram(
+        encoder,
+        measure.shortest_series - 1,
+        measure.divisor,
+        rows,
+        scratch((rows, size), weight_dtype if has_weights else np.int32),
+        _row_starts(rows, size),
+        scratch(_RING, np.int32 if numbering is None else np.int64),
+        scratch(_RING, weight_dtype) if has_weights else None,
+        numbering,
+        np.zeros(1, weight_dtype),
+        np.zeros(2, np.int64),
+    )
+
+
+@lru_cache(maxsize=64)
+def _row_starts(most_rows: int, size: int) -> NDArray:
+    rows = np.arange(most_rows + 1).clip(min=1)[:, None]
+    return (np.arange(most_rows + WIDTH) % rows * size).astype(np.int32)

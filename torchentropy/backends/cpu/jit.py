@@ -1,0 +1,65 @@
+"""How kernels are compiled and cached.
+
+Kernels allocate nothing: their scratch arrays come from the caller. That lets them run without
+numba's reference counting, whose atomic operations would cost more than the short loops do.
+"""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+from numba import njit, types
+from numba.extending import intrinsic, overload_method
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True}
+
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_SOURCE_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
+
+#: Compile a function that only kernels call.
+routine: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(**_INTERNAL)
+#: The same, for a few operations that belong inside the caller's loop.
+inline: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(forceinline=True, **_INTERNAL)
+
+
+@intrinsic
+def keep_small(typing: Any) -> Any:
+    """Stop LLVM from unrolling the calling function's loops.
+
+    numba optimises a function again in every kernel that uses it, so shared code that is bound by
+    memory anyway would otherwise double the time that each kernel takes to compile.
+    """
+    return types.none(), lambda context, builder, *_: builder.function.attributes.add("optsize")
+
+
+def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """Compile an entry point that releases the GIL and is cached between runs."""
+    # numba notices edits to the entry point's own file only, so the cache is named after them all.
+    function.__qualname__ += f"_{_SOURCE_DIGEST}"
+    compiled = njit(nogil=True, **_OPTIONS)(function)
+    # numba tries the package's folder and then the user's. With neither, each run compiles anew.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
+
+
+def method(*, inlined: bool = False) -> Callable[[Callable[..., Any]], None]:
+    """Let kernels call a method of any NamedTuple, with the decorated name and signature.
+
+    Which class's method runs is decided when compiling.
+    """
+
+    def declare(prototype: Callable[..., Any]) -> None:
+        @wraps(prototype)
+        def method_of(owner: Any, *arguments: Any) -> Any:
+            return getattr(owner.instance_class, prototype.__name__, None)
+
+        options = {**_INTERNAL, "forceinline": inlined}
+        name = prototype.__name__
+        overload_method(types.BaseNamedTuple, name, jit_options=options, strict=False)(method_of)
+
+    return declare

@@ -1,0 +1,318 @@
+"""Short vectors for numba, as LLVM vector values.
+
+LLVM's own vectoriser gives up on loops that scatter or compact, and may reorder sums only if it is
+allowed to reorder everything. With explicit lanes the order of operations is the one written, on
+any processor. Operators act lane by lane, and a scalar operand takes the vector's type.
+
+`load` and `store` take a contiguous one-dimensional array and check no bounds: arrays are
+allocated with `padded`, so that the last vector may run past the samples.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike, NDArray
+
+WIDTH = 8
+_LINE = 64
+
+#: A `Lanes` value inside a kernel.
+Vector = Any
+
+
+def padded(length: int) -> int:
+    """Room for `length` values and for the vectors that run past them, in whole cache lines."""
+    return (length + 63) // 32 * 32
+
+
+def scratch(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray:
+    """Zeros that start on a cache line, since a vector that straddles two costs double."""
+    size = math.prod(shape) if isinstance(shape, tuple) else shape
+    itemsize = np.dtype(dtype).itemsize
+    spare = np.zeros(size + _LINE // itemsize, dtype)
+    first = -spare.__array_interface__["data"][0] % _LINE // itemsize
+    return spare[first : first + size].reshape(shape)
+
+
+class Lanes(types.Type):
+    """numba's type for `width` values of one dtype."""
+
+    def __init__(self, dtype: Any, width: int | None = None) -> None:
+        self.dtype = dtype
+        self.width = width or (2 * WIDTH if dtype.bitwidth == 16 else WIDTH)
+        super().__init__(f"{dtype}x{self.width}")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
+
+
+def _is_float(lanes: Lanes) -> bool:
+    return isinstance(lanes.dtype, types.Float)
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) -> Any:
+    if isinstance(given, Lanes):
+        return value
+    blank = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+    first = builder.insert_element(
+        blank, context.cast(builder, value, given, lanes.dtype), ir.IntType(32)(0)
+    )
+    zeros = ir.Constant(ir.VectorType(ir.IntType(32), lanes.width), None)
+    return builder.shuffle_vector(first, blank, zeros)
+
+
+def _common(*operands: Any) -> Lanes | None:
+    """The one vector type among the operands, if the others are numbers."""
+    vectors = {operand for operand in operands if not isinstance(operand, types.Number)}
+    only = vectors.pop() if len(vectors) == 1 else None
+    return only if isinstance(only, Lanes) else None
+
+
+def _operands(context: Any, builder: Any, given: Any, values: Any) -> list[Any]:
+    lanes = _common(*given)
+    assert lanes is not None
+    return [_as_lanes(context, builder, *pair, lanes) for pair in zip(values, given, strict=True)]
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Call an LLVM intrinsic that is overloaded on its last argument's type."""
+    last = arguments[-1].type
+    is_vector = isinstance(last, ir.VectorType)
+    suffix = f"v{last.count}{last.element.intrinsic_name}" if is_vector else last.intrinsic_name
+    prototype = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, prototype, f"llvm.{name}.{suffix}")
+    return builder.call(function, arguments)
+
+
+def _compare(builder: Any, lanes: Lanes, symbol: str, a: Any, b: Any) -> Any:
+    if _is_float(lanes):
+        return builder.fcmp_ordered(symbol, a, b)
+    return (builder.icmp_signed if lanes.dtype.signed else builder.icmp_unsigned)(symbol, a, b)
+
+
+def _define(function: Any, emit: Callable[..., Any], *, gives_mask: bool = False) -> None:
+    """Teach numba a function of two operands, at least one of them a vector."""
+
+    def result_type(a: Any, b: Any) -> Lanes | None:
+        lanes = _common(a, b)
+        return Lanes(types.boolean, lanes.width) if lanes is not None and gives_mask else lanes
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = _operands(context, builder, signature.args, values)
+        return emit(builder, _common(*signature.args), *operands)
+
+    type_callable(function)(lambda context: result_type)
+    for pair in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
+        lower_builtin(function, *pair)(lower)
+
+
+def _define_arithmetic(name: str, for_floats: str, for_integers: str) -> None:
+    def emit(builder: Any, lanes: Lanes, a: Any, b: Any) -> Any:
+        return getattr(builder, for_floats if _is_float(lanes) else for_integers)(a, b)
+
+    _define(getattr(operator, f"__{name}__"), emit)
+    _define(getattr(operator, f"__i{name}__"), emit)
+
+
+def _define_comparison(function: Any, symbol: str) -> None:
+    _define(function, lambda b, lanes, x, y: _compare(b, lanes, symbol, x, y), gives_mask=True)
+
+
+def larger(a: Vector, b: Vector) -> Vector:
+    """a where a > b, else b; so a NaN in a gives b."""
+
+
+def smaller(a: Vector, b: Vector) -> Vector:
+    """a where a < b, else b; so a NaN in a gives b."""
+
+
+_define(larger, lambda b, lanes, x, y: b.select(_compare(b, lanes, ">", x, y), x, y))
+_define(smaller, lambda b, lanes, x, y: b.select(_compare(b, lanes, "<", x, y), x, y))
+_define_arithmetic("add", "fadd", "add")
+_define_arithmetic("sub", "fsub", "sub")
+_define_arithmetic("mul", "fmul", "mul")
+_define_arithmetic("truediv", "fdiv", "sdiv")
+_define_arithmetic("and", "and_", "and_")
+_define_arithmetic("lshift", "shl", "shl")
+_define_arithmetic("rshift", "ashr", "ashr")
+_define_comparison(operator.lt, "<")
+_define_comparison(operator.le, "<=")
+_define_comparison(operator.gt, ">")
+_define_comparison(operator.ge, ">=")
+_define_comparison(operator.eq, "==")
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array, index = signature.args[:2]
+    data = context.make_array(array)(context, builder, values[0]).data
+    element = builder.gep(data, [context.cast(builder, values[1], index, types.intp)])
+    return builder.bitcast(element, context.get_value_type(Lanes(array.dtype)).as_pointer())
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """The vector that starts at `array[index]`."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values), align=1)
+
+    return Lanes(array.dtype)(array, index), lower
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write a vector of the array's dtype, or a number into every lane, from `array[index]` on."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = _as_lanes(context, builder, values[2], value, Lanes(array.dtype))
+        builder.store(vector, _address(context, builder, signature, values), align=1)
+
+    return types.none(array, index, value), lower
+
+
+@intrinsic
+def spread(typing: Any, value: Any, like: Any) -> Any:
+    """A number in every lane, with the dtype of `like`: an array, a vector or a NumPy type."""
+    lanes = Lanes(like.dtype)
+    return lanes(value, like), lambda c, b, _, values: _as_lanes(c, b, values[0], value, lanes)
+
+
+@intrinsic
+def lane_numbers(typing: Any, like: Any) -> Any:
+    """0, 1, 2 and so on, with the dtype of `like`."""
+    lanes = Lanes(like.dtype)
+    return lanes(like), lambda c, *_: ir.Constant(c.get_value_type(lanes), list(range(lanes.width)))
+
+
+@intrinsic
+def convert(typing: Any, vector: Any, like: Any) -> Any:
+    """The lanes in the dtype of `like`. Floats are truncated to integers and must fit."""
+    source, target = vector, Lanes(like.dtype, vector.width)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if source == target:
+            return values[0]
+        widens = source.dtype == types.boolean or target.dtype.bitwidth > source.dtype.bitwidth
+        if _is_float(source) and _is_float(target):
+            cast = builder.fpext if widens else builder.fptrunc
+        elif _is_float(source) or _is_float(target):
+            cast = builder.fptosi if _is_float(source) else builder.sitofp
+        else:
+            cast = builder.zext if widens else builder.trunc
+        return cast(values[0], context.get_value_type(target))
+
+    return target(vector, like), lower
+
+
+@intrinsic
+def reinterpret(typing: Any, vector: Any) -> Any:
+    """The bits of floats as integers of the same size, or the reverse."""
+    kind = "int" if _is_float(vector) else "float"
+    target = Lanes(getattr(types, f"{kind}{vector.dtype.bitwidth}"))
+    return target(vector), lambda c, b, _, values: b.bitcast(values[0], c.get_value_type(target))
+
+
+@intrinsic
+def unzip(typing: Any, first: Any, second: Any) -> Any:
+    """The even lanes and the odd lanes of two vectors joined."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        indices = ir.VectorType(ir.IntType(32), first.width)
+        picks = (indices(list(range(start, 2 * first.width, 2))) for start in (0, 1))
+        halves = [builder.shuffle_vector(*values, pick) for pick in picks]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(first, 2)(first, second), lower
+
+
+@intrinsic
+def select(typing: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    """`chosen` where the mask is set, else `other`."""
+    lanes = _common(chosen, other)
+    assert lanes is not None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(values[0], *_operands(context, builder, (chosen, other), values[1:]))
+
+    return lanes(mask, chosen, other), lower
+
+
+def _math(name: str, *given: Any) -> Any:
+    lanes = _common(*given)
+    assert lanes is not None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = _operands(context, builder, given, values)
+        return _call(builder, name, operands[0].type, *operands)
+
+    return lanes(*given), lower
+
+
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, in one instruction where the processor has it."""
+    return _math("fmuladd", a, b, c)
+
+
+@intrinsic
+def root(typing: Any, vector: Any) -> Any:
+    """Square roots."""
+    return _math("sqrt", vector)
+
+
+@intrinsic
+def magnitude(typing: Any, vector: Any) -> Any:
+    """Absolute values of floats."""
+    return _math("fabs", vector)
+
+
+@intrinsic
+def lane(typing: Any, vector: Any, index: Any) -> Any:
+    """One lane's value."""
+    return vector.dtype(vector, index), lambda c, b, _, values: b.extract_element(*values)
+
+
+@intrinsic
+def lane_sum(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes by halving, in their own dtype."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (rest,) = values
+        while rest.type.count > 1:
+            half = rest.type.count // 2
+            indices = ir.VectorType(ir.IntType(32), half)
+            low, high = (
+                builder.shuffle_vector(rest, rest, indices(list(range(first, first + half))))
+                for first in (0, half)
+            )
+            rest = (builder.fadd if _is_float(vector) else builder.add)(low, high)
+        return builder.extract_element(rest, ir.IntType(32)(0))
+
+    return vector.dtype(vector), lower
+
+
+@intrinsic
+def mask_bits(typing: Any, mask: Any) -> Any:
+    """A mask as an integer, with lane 0 in the lowest bit."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.width)), ir.IntType(64))
+
+    return types.int64(mask), lower
+
+
+@intrinsic
+def bit_count(typing: Any, bits: Any) -> Any:
+    """How many bits of an integer are set."""
+    return bits(bits), lambda c, b, _, values: _call(b, "ctpop", values[0].type, values[0])

@@ -1,0 +1,194 @@
+"""The entropy kernel: it derives each of a view's series in cache and hands it to a tally.
+
+A tally is a NamedTuple of a measure's settings and scratch arrays. It has the field `widest_stride`
+and the methods `add` and `finish` declared here.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from torchentropy.backends.cpu.jit import inline, keep_small, kernel, method, routine
+from torchentropy.backends.cpu.lanes import WIDTH, load, multiply_add, padded, scratch, store, unzip
+from torchentropy.backends.cpu.series import copy_in, moments, normalise, unit_gain
+from torchentropy.backends.operations import Entropies
+from torchentropy.methods import (
+    Composite,
+    Diversity,
+    Hierarchical,
+    Multiscale,
+    Permutation,
+    RefinedComposite,
+    Whole,
+)
+
+VIEWS = (Whole, Hierarchical, Multiscale, Composite, RefinedComposite)
+DOUBTFUL = -np.inf
+
+_WINDOW, _SUMS, _MEANS = range(3)
+
+
+@method()
+def add(self: Any, series: NDArray, length: int, stride: int, statistics: NDArray) -> None:
+    """Count (channels, padded length) series, or with a stride that many interleaved ones."""
+
+
+@method()
+def finish(self: Any, apart: int) -> Any:
+    """Return the mean entropy of `apart` interleaved series, or of all as one, and start afresh.
+
+    A float32 tally returns `DOUBTFUL` when rounding may have changed its counts, and the window is
+    then done again in float64.
+    """
+
+
+class Plan(NamedTuple):
+    """A view's settings and scratch. With no scales it is a hierarchy; `Whole` has no levels."""
+
+    center: bool
+    common_gain: bool
+    needs_statistics: bool
+    levels: int
+    decimate: bool
+    scales: NDArray
+    all_offsets: bool
+    average_offsets: bool
+    #: Whether block sums must become means. Exact sums serve a measure that ignores their size.
+    divide: bool
+    #: (stage, channel, time): the window, then a node a level, or the moving sums and means.
+    stages: NDArray
+    #: (channel, 2): the reference's mean and deviation.
+    statistics: NDArray
+
+
+def plan_for(
+    operation: Entropies, channels: int, length: int, dtype: type, exact_sums: bool
+) -> Plan:
+    """Settings and fresh scratch for groups of `channels` series."""
+    view = operation.view
+    levels, decimate = (view.levels, view.decimate) if type(view) is Hierarchical else (0, False)
+    scales = view.scales if isinstance(view, Multiscale) else ()
+    # An encoder's first pass may read a whole embedded vector past the last sample.
+    reach = operation.measure.shortest_series * max(scales, default=1)
+    return Plan(
+        operation.center,
+        operation.measure.weighted,
+        not isinstance(operation.measure, Permutation | Diversity),
+        levels,
+        decimate,
+        np.array(scales, np.int64),
+        isinstance(view, Composite | RefinedComposite),
+        isinstance(view, Composite),
+        not (exact_sums and isinstance(operation.measure, Permutation)),
+        scratch((3 if scales else 1 + levels, channels, padded(length + reach)), dtype),
+        np.zeros((channels, 2)),
+    )
+
+
+@kernel
+def entropies(groups: NDArray, plan: Plan, tally: Any, out: NDArray) -> None:
+    """Fill (groups, outputs) from (groups, channels, time)."""
+    length = groups.shape[2]
+    for group in range(len(groups)):
+        is_finite = _load_window(groups[group], plan)
+        for output in range(out.shape[1]):
+            offsets = plan.scales[output] if plan.all_offsets else 1
+            stride = offsets if offsets <= tally.widest_stride else 1
+            parts = offsets // stride
+            entropy = 0.0 if is_finite else np.nan
+            for part in range(parts if is_finite else 0):
+                stage, size = _derive(plan, length, output, part, stride)
+                tally.add(plan.stages[stage], size, stride, plan.statistics)
+                if plan.average_offsets or part == parts - 1:
+                    entropy += tally.finish(stride if plan.average_offsets else 1)
+            out[group, output] = entropy / parts if plan.average_offsets else entropy
+
+
+@routine
+def _load_window(window: NDArray, plan: Plan) -> bool:
+    """Put the window in the first stage, scaled and centred, unless it is not finite."""
+    keep_small()
+    series, peaks = plan.stages[0], plan.statistics[:, 0]
+    highest = 0.0
+    for channel in range(len(window)):
+        peaks[channel] = copy_in(window[channel], series[channel])
+        if np.isnan(peaks[channel]):
+            return False
+        highest = max(highest, peaks[channel])
+    for channel in range(len(window)):
+        gain = unit_gain(highest if plan.common_gain else peaks[channel], series)
+        normalise(series[channel], window.shape[1], gain / (1 << plan.levels), plan.center)
+    return True
+
+
+@routine
+def _derive(plan: Plan, length: int, output: int, offset: int, stride: int) -> tuple[int, int]:
+    """Derive a series and return its stage and length. Outputs and offsets must come in order."""
+    keep_small()
+    is_tree = len(plan.scales) == 0
+    if is_tree:
+        stage, size = plan.levels, _descend(plan, length, output)
+    else:
+        stage, size = _coarse_grain(plan, length, output, offset, stride)
+    if plan.needs_statistics and (is_tree or output == offset == 0):
+        reference, count = plan.stages[plan.levels], size if is_tree else length
+        for channel in range(len(reference)):
+            statistics = plan.statistics[channel]
+            statistics[0], statistics[1] = moments(reference[channel], count)
+    return stage, size
+
+
+@inline
+def _descend(plan: Plan, size: int, node: int) -> int:
+    """Keep the path to a node, redoing the levels at which it leaves the previous node's.
+
+    The definition's halving is exact, so it was done for all levels when the window was loaded.
+    """
+    keep_small()
+    for level in range(plan.levels):
+        below, gap = plan.levels - 1 - level, 1 << level
+        size = size // 2 if plan.decimate else size - gap
+        if node & ((1 << below) - 1):
+            continue
+        sign = -1.0 if node >> below & 1 else 1.0
+        for channel in range(plan.stages.shape[1]):
+            parent, child = plan.stages[level, channel], plan.stages[level + 1, channel]
+            if plan.decimate:
+                for t in range(0, size, WIDTH):
+                    even, odd = unzip(load(parent, 2 * t), load(parent, 2 * t + WIDTH))
+                    store(child, t, multiply_add(odd, sign, even))
+            else:
+                for t in range(0, size, WIDTH):
+                    store(child, t, multiply_add(load(parent, t + gap), sign, load(parent, t)))
+    return size
+
+
+@inline
+def _coarse_grain(
+    plan: Plan, length: int, output: int, offset: int, stride: int
+) -> tuple[int, int]:
+    """Block means from one offset or, with a stride, from all offsets interleaved."""
+    keep_small()
+    scale = plan.scales[output]
+    if scale == 1:
+        return _WINDOW, length
+    summed = plan.scales[output - 1] if output else 1
+    moving = length - scale + 1
+    size = moving if stride > 1 else (length - offset) // scale
+    for channel in range(plan.stages.shape[1]):
+        x, sums = plan.stages[_WINDOW, channel], plan.stages[_SUMS, channel]
+        means = plan.stages[_MEANS, channel]
+        # Adding left to right, as the definition does, gives equal blocks equal sums.
+        for added in range(summed, scale if offset == 0 else 0):
+            shorter = x if added == 1 else sums
+            for t in range(0, moving, WIDTH):
+                store(sums, t, load(shorter, t) + load(x, t + added))
+        if stride == 1:
+            for block in range(size):
+                means[block] = sums[np.uint64(offset + block * scale)]
+        if plan.divide:
+            blocks = means if stride == 1 else sums
+            for t in range(0, size, WIDTH):
+                store(means, t, load(blocks, t) / scale)
+    return _MEANS if plan.divide or stride == 1 else _SUMS, size
