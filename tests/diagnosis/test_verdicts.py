@@ -41,6 +41,12 @@ def test_trained_classes_are_known_at_any_length_and_an_unseen_one_is_not(model,
     assert not any(verdict.known or verdict.confidence for verdict in verdicts("ball"))
 
 
+def test_a_milder_fault_than_any_trained_is_not_passed_as_normal(tmp_path):
+    model = train(labelled_folders(tmp_path / "data", windows=30))
+    verdict = verdict_on(model, tmp_path / "new.wav", samples("ball", 900, 30, severity=0.8))
+    assert (verdict.label, verdict.known) == ("normal", False)
+
+
 def test_one_recording_a_class_still_tells_known_from_unknown(tmp_path):
     model = train(labelled_folders(tmp_path / "data", recordings=1, windows=20))
     assert "Only one recording" in model.notes[0]
@@ -48,26 +54,31 @@ def test_one_recording_a_class_still_tells_known_from_unknown(tmp_path):
     assert not verdict_on(model, tmp_path / "new.wav", np.cumsum(NOISE)).known
 
 
-def test_the_named_features_lie_at_the_cause(model, tmp_path):
+def test_the_named_features_lie_at_the_cause(tmp_path):
+    def with_tone(seed, frequency, amplitude=0.4):
+        tone = amplitude * np.sin(2 * np.pi * frequency * np.arange(8 * 2048))
+        return samples("normal", seed) + tone
+
     def frequencies(verdict):
         parts = [evidence.feature.split(".") for evidence in verdict.features]
-        return [int(column[3:]) / int(block[5:]) for block, _, column in parts]
-
-    whine = samples("normal", 900) + 9 * np.sin(2 * np.pi * 0.17 * np.arange(8 * 2048))
-    verdict = verdict_on(model, tmp_path / "new.wav", whine)
-    assert not verdict.known
-    assert all(evidence.value != evidence.typical for evidence in verdict.features)
+        return [
+            int(column[3:]) / int(block[5:] if "shape" in block else 256)
+            for block, _, column in parts
+        ]
 
     folder = labelled_folders(tmp_path / "data", states=["normal"])
     for run in range(3):
-        tone = 0.4 * np.sin(2 * np.pi * 0.17 * np.arange(8 * 2048))
-        save(folder / "whine" / f"{run}.wav", samples("normal", 70 + run) + tone)
-    verdict = verdict_on(train(folder), tmp_path / "new.wav", samples("normal", 900) + tone)
-    assert (verdict.label, verdict.known) == ("whine", True)
-    assert frequencies(verdict) == pytest.approx([0.17] * 3, abs=0.005)
-    assert all(
-        evidence.value == pytest.approx(evidence.typical, 0.2) for evidence in verdict.features
-    )
+        save(folder / "whine" / f"{run}.wav", with_tone(70 + run, 0.17))
+    model = train(folder)
+    whine = verdict_on(model, tmp_path / "new.wav", with_tone(900, 0.17))
+    assert (whine.label, whine.known) == ("whine", True)
+    assert frequencies(whine) == pytest.approx([0.17] * 3, abs=0.005)
+    for evidence in whine.features:
+        assert evidence.value == pytest.approx(evidence.typical["whine"], 0.2)
+        assert evidence.value > evidence.typical["normal"] + 1
+    other = verdict_on(model, tmp_path / "new.wav", with_tone(901, 0.3, amplitude=0.6))
+    assert not other.known
+    assert frequencies(other) == pytest.approx([0.3] * 3, abs=0.005)
 
 
 @pytest.mark.parametrize(

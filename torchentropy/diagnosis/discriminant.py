@@ -40,10 +40,12 @@ class Discriminant:
         means = np.stack([features[targets == target].mean(axis=0) for target in range(len(sizes))])
         weights = 1 / np.sqrt(np.maximum(sizes - 1, 1) * len(sizes))
         residuals = (features - means[targets]) * weights[targets, None]
-        spread = np.sqrt((residuals**2).sum(axis=0) + DRIFT_SHARE * means.var(axis=0))
+        variance = (residuals**2).sum(axis=0) + DRIFT_SHARE * means.var(axis=0)
+        # Among a handful of windows, some feature agrees by chance and would outweigh the rest.
+        freedom = len(features) - len(sizes)
+        spread = np.sqrt(variance + np.median(variance) / (1 + freedom) ** 2)
         spread[spread < _SMALLEST_SCALE] = 1
 
-        freedom = len(features) - len(sizes)
         count = min(MAX_FACTORS, freedom // _ROWS_PER_FACTOR, len(spread) - 1)
         _, lengths, directions = randomized_svd(residuals / spread, count + 1, random_state=0)
         # The first direction left out gives the level of sampling noise in those that are kept.

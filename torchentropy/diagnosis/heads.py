@@ -95,8 +95,11 @@ class Filler:
         return cls(*np.transpose(levels))
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        fill = np.select([features > 0, features < 0], [self.highest, self.lowest], self.median)
-        return np.where(np.isfinite(features), features, fill)
+        filled = features.astype(np.float64)
+        np.copyto(filled, self.median, where=np.isnan(features))
+        np.copyto(filled, self.highest, where=features == np.inf)
+        np.copyto(filled, self.lowest, where=features == -np.inf)
+        return filled
 
 
 @dataclass(frozen=True, eq=False)

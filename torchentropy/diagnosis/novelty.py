@@ -14,10 +14,11 @@ from torchentropy.features import Extractor
 from torchentropy.features.companions import Spectral
 
 COVERAGE = 0.95
-# The radius is at least this share of the usual distance between neighbouring classes. Blocks of
-# one recording show nothing of how recordings differ, so such a class gets more room.
-LEAST_RADIUS = 0.5
-LEAST_RADIUS_FROM_ONE_RECORDING = 0.8
+# A few held-out recordings understate the spread, so the radius may grow by this factor, but only
+# into the room between classes: this share of the usual distance to the nearest one. Blocks of a
+# single recording show nothing of how recordings differ, so such a class gets all of that room.
+HEADROOM = 1.25
+ROOM = 0.8
 # In a finer spectrum, lines change bands with the speed, and a trained class would look new.
 FINEST_SEGMENT = 256
 
@@ -66,15 +67,15 @@ class Novelty:
         whole, single = (np.quantile(squares or [0], COVERAGE) for squares in (recordings, windows))
 
         space = _fit_space(features, targets)
-        separation = np.median(np.sort(space.distances(space.means), axis=1)[:, 1])
+        room = ROOM * np.median(np.sort(space.distances(space.means), axis=1)[:, 1])
         counts = Counter(record.label for record in examples.records)
         is_alone = [counts[label] == 1 for label in classes]
-        least = separation * np.where(is_alone, LEAST_RADIUS_FROM_ONE_RECORDING, LEAST_RADIUS)
+        widened = np.where(is_alone, room, min(room, HEADROOM * np.sqrt(whole)))
         return cls(
             means,
             columns,
             space,
-            radii=np.maximum(np.sqrt(whole), least),
+            radii=np.maximum(np.sqrt(whole), widened),
             usual_windows=np.array(np.median(lengths or [1])),
             window_noise=np.array(max(single - whole, 0.0)),
         )

@@ -25,11 +25,21 @@ _FLAG_CAUSES = {
 
 @dataclass(frozen=True)
 class Evidence:
-    """A feature behind a verdict: its mean in the recording, and in the class's training data."""
+    """A feature behind a verdict.
+
+    Attributes:
+        feature: Its name.
+        value: Its mean over the recording.
+        typical: Its training mean in the nearest class, and in the next best.
+    """
 
     feature: str
     value: float
-    typical: float
+    typical: dict[str, float]
+
+    def __str__(self) -> str:
+        means = ", ".join(f"{label} {mean:.3g}" for label, mean in self.typical.items())
+        return f"{self.feature} is {self.value:.3g} (typically: {means})"
 
 
 @dataclass(frozen=True)
@@ -67,15 +77,11 @@ class Verdict:
         if self.error:
             return f"{self.source}: no diagnosis: {self.error}"
         if self.known:
-            verdict = (
-                f"{self.label} ({max(self.votes.values())} of {sum(self.votes.values())} windows)"
-            )
+            votes = self.votes.values()
+            verdict = f"{self.label} ({max(votes)} of {sum(votes)} windows)"
         else:
             verdict = f"unknown (nearest: {self.label}, at {self.distance:.2f} times its limit)"
-        evidence = [
-            f"{e.feature} is {e.value:.3g}, typically {e.typical:.3g}" for e in self.features
-        ]
-        return "\n  ".join([f"{self.source}: {verdict}", *evidence, *self.notes])
+        return "\n  ".join([f"{self.source}: {verdict}", *map(str, self.features), *self.notes])
 
 
 def diagnose(
@@ -132,18 +138,19 @@ def judge(model: Model, name: str, table: FeatureTable, notes: Sequence[str] = (
     distance = novelty.distance(centre, len(features), best)
     known = distance <= 1
     weights = _support(model, centre, best, rival) if known else novelty.deviations(centre, best)
-    typical, names = novelty.means[best], model.feature_names
+    names, classes = model.feature_names, model.classes
+    evidence = []
+    for column in np.argsort(-weights, kind="stable")[:FEATURES_NAMED]:
+        typical = {classes[n]: float(novelty.means[n, column]) for n in (best, rival)}
+        evidence.append(Evidence(names[column], float(centre[column]), typical))
     return Verdict(
         source=name,
-        label=model.classes[best],
+        label=classes[best],
         known=known,
         confidence=float(votes[best] / votes.sum()) if known else 0.0,
-        votes={label: int(n) for label, n in zip(model.classes, votes, strict=True) if n},
+        votes={label: int(n) for label, n in zip(classes, votes, strict=True) if n},
         distance=distance,
-        features=[
-            Evidence(names[column], float(centre[column]), float(typical[column]))
-            for column in np.argsort(-weights, kind="stable")[:FEATURES_NAMED]
-        ],
+        features=evidence,
         notes=[*notes, *(f"Left out: {fault}" for fault in faults)],
     )
 
