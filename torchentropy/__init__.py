@@ -1,32 +1,8 @@
 """Entropy features and fault diagnosis for vibration recordings.
 
-Names load on first use, so importing the package, or asking for `--help`, does not import torch.
+The names in `__init__.pyi` load on first use, so that `--help` does not wait for torch.
 """
 
-from importlib import import_module
-from typing import Any
+import lazy_loader
 
-_EXPORTS = {
-    "methods": (
-        "AmplitudeAware Approximate Composite Dispersion Diversity Fuzzy Hierarchical Multiscale "
-        "MultivariateSample Permutation RefinedComposite Sample UPEMD WeightedPermutation Whole"
-    ),
-    "features": "Extractor preset",
-    "features.transformer": "FeatureTransformer",
-    "data": "Recording read",
-    "diagnosis.extension": "ExtensionClassifier",
-    "diagnosis.tsne": "TSNE",
-}
-_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
-
-__all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -84,7 +84,7 @@ def mode_correlations(modes: Samples, x: Samples) -> Tensor:
     """Pearson's correlation of each row of (..., rows, time) with (..., time); 0 for a constant.
 
     >>> mode_correlations([[1, 2, 3], [3, 2, 1]], [2, 4, 6])
-    tensor([ 1., -1.], dtype=torch.float64)
+    tensor([ 1.0000, -1.0000], dtype=torch.float64)
     """
     modes, x = as_tensor(modes), _at_least(x, 2)
     if modes.ndim != x.ndim + 1 or (*modes.shape[:-2], modes.shape[-1]) != x.shape:

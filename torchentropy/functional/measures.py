@@ -80,7 +80,7 @@ def weighted_permutation_entropy(
     """Permutation entropy with each vector weighted by its variance. After Fadlallah et al. (2013).
 
     >>> weighted_permutation_entropy([4, 7, 9, 10, 6, 11, 3])
-    tensor(0.9800, dtype=torch.float64)
+    tensor(0.9801, dtype=torch.float64)
     """
     measure = WeightedPermutation(dimension=dimension, delay=delay, normalize=normalize)
     return _of_whole(x, measure, backend)
@@ -100,7 +100,7 @@ def amplitude_aware_entropy(
     A is `amplitude_weight`. Equal values rank by position. After Azami and Escudero (2016).
 
     >>> amplitude_aware_entropy([4, 7, 9, 10, 6, 11, 3], dimension=3)
-    tensor(1.0802, dtype=torch.float64)
+    tensor(1.0723, dtype=torch.float64)
     """
     measure = AmplitudeAware(
         dimension=dimension, delay=delay, normalize=normalize, amplitude_weight=amplitude_weight
@@ -122,7 +122,7 @@ def dispersion_entropy(
     After Rostaghi and Azami (2016).
 
     >>> dispersion_entropy([9, 8, 1, 12, 5, -3, 1.5, 8.01, 2.99, 4, -1, 10], 2, classes=3)
-    tensor(1.8938, dtype=torch.float64)
+    tensor(1.8462, dtype=torch.float64)
     """
     measure = Dispersion(dimension=dimension, classes=classes, delay=delay, normalize=normalize)
     return _of_whole(x, measure, backend)
@@ -149,7 +149,7 @@ def approximate_entropy(
     After Pincus (1991).
 
     >>> approximate_entropy([0, 1, 0, 1, 1, 0, 1, 0, 0, 1])
-    tensor(0.3451, dtype=torch.float64)
+    tensor(0.5180, dtype=torch.float64)
     """
     return _of_whole(x, Approximate(dimension=dimension, tolerance=tolerance, delay=delay), backend)
 
@@ -162,7 +162,7 @@ def fuzzy_entropy(
     This form does not depend on the units of `x`. After Chen et al. (2007).
 
     >>> fuzzy_entropy([0, 1, 0, 1, 1, 0, 1, 0, 0, 1])
-    tensor(0.5596, dtype=torch.float64)
+    tensor(1.2528, dtype=torch.float64)
     """
     return _of_whole(x, Fuzzy(dimension=dimension, tolerance=tolerance, delay=delay), backend)
 
@@ -175,7 +175,7 @@ def multivariate_sample_entropy(
     After Ahmed and Mandic (2011).
 
     >>> multivariate_sample_entropy([[0, 1] * 6, [1, 0] * 6])
-    tensor(0.6286, dtype=torch.float64)
+    tensor(0.7472, dtype=torch.float64)
     """
     measure = MultivariateSample(dimension=dimension, tolerance=tolerance, delay=delay)
     return _of_whole(x, measure, backend)

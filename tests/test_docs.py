@@ -1,0 +1,69 @@
+"""The manual's code runs, its commands parse, its links resolve and its reference is current."""
+
+import doctest
+import re
+import shlex
+import sys
+import types
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from docs import build_api
+from torchentropy import cli
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# Its commands work on the files that its Python blocks write. Elsewhere they name the user's files.
+SELF_CONTAINED = "tutorial.md"
+
+
+def blocks(page):
+    return re.findall(r"(?ms)^```(python|sh)\n(.*?)^```", page.read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+def test_code_on_the_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = types.ModuleType("page")
+    monkeypatch.setitem(sys.modules, "page", script)
+    for language, code in blocks(page):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), vars(script))
+            continue
+        for command in re.findall(r"(?m)^torchentropy (.*)", code.replace("\\\n", "")):
+            arguments = shlex.split(command, comments=True)
+            assert cli.build_parser().parse_args(arguments).run
+            if page.name == SELF_CONTAINED:
+                assert cli.main(arguments) == 0
+
+
+def test_links_resolve():
+    for page in PAGES:
+        for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text(encoding="utf-8")):
+            file, _, anchor = link.partition("#")
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name} links to {link}"
+            if anchor:
+                titles = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+                slugs = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in titles]
+                assert anchor in slugs, f"{page.name} links to {link}"
+
+
+def test_the_reference_is_current():
+    current = build_api.PAGE.read_text(encoding="utf-8")
+    assert current == build_api.build(), "run `python -m docs.build_api`"
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        for path in sorted(ROOT.glob("torchentropy/**/*.py"))
+        if ">>>" in path.read_text(encoding="utf-8")
+    ],
+)
+def test_docstring_examples(module):
+    failed, attempted = doctest.testmod(import_module(module))
+    assert attempted > failed == 0
