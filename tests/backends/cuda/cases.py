@@ -5,7 +5,7 @@ import torch
 
 import torchentropy as te
 from tests.backends.contract import noise
-from torchentropy import backends
+from torchentropy.backends import cuda, reference
 from torchentropy.backends.operations import Decomposition, Entropies, Reconstruction
 from torchentropy.cli.info import preset_operations
 
@@ -36,8 +36,9 @@ def awkward_windows(length, dtype=np.float32):
 
 
 def assert_matches_torch(operation, windows, tolerance=1e-4):
-    actual = backends.run("cuda", operation, windows).cpu()
-    expected = backends.run("torch", operation, windows.cpu())
+    """Run the kernel with no probe before it. UPEMD is compared on the first two windows."""
+    actual = cuda.run(operation, windows).cpu()
+    expected = reference.run(operation, windows.cpu())
     if not isinstance(operation, Entropies):
         # On a plateau, rounding decides which samples are extrema.
         actual, expected = actual[:2], expected[:2]

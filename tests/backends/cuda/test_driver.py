@@ -22,7 +22,7 @@ SIDE_STREAM = 0x7F0012345678
 
 
 def launch_on_two_devices():
-    """Run in a process of its own, which has the stand-in. Report what should have been launched."""
+    """Run in a process that has the stand-in, and report what should have been launched."""
     operation = Entropies(te.Composite(20), te.AmplitudeAware(pooled=True))
     windows, results = torch.zeros(5, 2, 2048), torch.zeros(5, 1, 20)
     gpus, report = [Gpu(0), Gpu(1)], []

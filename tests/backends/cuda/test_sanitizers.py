@@ -14,7 +14,8 @@ from tests.backends.cuda.emulator import (
 )
 from torchentropy import backends
 from torchentropy.backends import cuda
-from torchentropy.backends.cuda import probe
+from torchentropy.backends.operations import Entropies
+from torchentropy.methods.pairwise import PairwiseMeasure
 
 MHDE = EVERY_KERNEL[0]
 each_kernel = pytest.mark.parametrize("operation", EVERY_KERNEL, ids=str)
@@ -38,26 +39,19 @@ def address_sanitizer(tmp_path_factory):
     return sanitizer_builder(tmp_path_factory.mktemp("asan"), "address")
 
 
-@pytest.fixture
-def unprobed(monkeypatch):
-    monkeypatch.setattr(probe, "disagreement", lambda *_: None)
-
-
 def windows_for(operation):
-    is_quadratic = "sample" in str(operation) or "fuzzy" in str(operation)
-    is_slow = is_quadratic or "approximate" in str(operation)
-    return awkward_windows(151 if is_slow else 333 if "UPEMD" in str(operation) else 1201)
+    if not isinstance(operation, Entropies):
+        return awkward_windows(333)
+    return awkward_windows(151 if isinstance(operation.measure, PairwiseMeasure) else 1201)
 
 
 @each_kernel
-@pytest.mark.usefixtures("unprobed")
 def test_no_thread_races(operation, plug_in, thread_sanitizer):
     plug_in(Small(thread_sanitizer))
     assert_matches_torch(operation, windows_for(operation))
 
 
 @each_kernel
-@pytest.mark.usefixtures("unprobed")
 def test_no_access_leaves_its_buffer(operation, plug_in, address_sanitizer):
     """With 9000 bytes of shared memory, some buffers are on chip and some in global scratch."""
     plug_in(Small(address_sanitizer, dataclasses.replace(CRAMPED, shared_bytes=9000)))

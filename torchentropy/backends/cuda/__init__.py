@@ -28,7 +28,7 @@ def refusal(operation: Operation, windows: Tensor) -> str | None:
     length, dtype = max(windows.shape[2], probe.shortest(operation)), result_dtype(windows)
     plan = make_plan(operation, joined, length, dtype, gpu.chip)
     off_chip = frozenset(name for name, buffer in plan.buffers.items() if not buffer.on_chip)
-    length = probe.probe_length(operation, length)
+    operation, length = probe.miniature(operation, joined, length)
     return _try(operation, joined, length, dtype, off_chip, gpu, windows.device)
 
 

@@ -18,6 +18,7 @@ EXCHANGE_BYTES = 16 * MOST_THREADS // WARP
 SCRATCH_BUDGET = 2**29
 
 _ALIGNMENT = 16
+_STRIDES = ("window_stride", "channel_stride", "time_stride")
 _C_TYPES = {
     torch.float32: "float",
     torch.float64: "double",
@@ -159,16 +160,12 @@ class Plan:
             _on_device(value, windows.device) if isinstance(value, Table) else value
             for value in self.settings.values()
         ]
-        arguments = (
-            *(windows, self.length, self.joined, *windows.stride(), results.numel() // rows),
-            *settings,
-            *(rows, groups, self.scratch_bytes, results, scratch),
-            *(buffer.offset for buffer in self.buffers.values()),
-        )
+        # In the order in which `source` declares them.
+        arguments: list[Tensor | int | float] = [windows, self.length, self.joined]
+        arguments += [*windows.stride(), results.numel() // rows, *settings]
+        arguments += [rows, groups, self.scratch_bytes, results, scratch]
+        arguments += [buffer.offset for buffer in self.buffers.values()]
         return Launch(self, blocks, arguments)
-
-
-_STRIDES = ("window_stride", "channel_stride", "time_stride")
 
 
 @dataclass(frozen=True)
@@ -177,7 +174,7 @@ class Launch:
 
     plan: Plan
     blocks: int
-    arguments: tuple[Tensor | int | float, ...]
+    arguments: list[Tensor | int | float]
 
     @property
     def parameters(self) -> list[int | float]:

@@ -1,6 +1,8 @@
 """Check a kernel against the torch back end on a few short windows."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -8,11 +10,11 @@ from torch import Tensor
 
 from torchentropy.backends import reference
 from torchentropy.backends.operations import Entropies, Operation, Reconstruction
-from torchentropy.methods import HistogramMeasure
+from torchentropy.methods import Hierarchical, HistogramMeasure, Multiscale
 
 WINDOWS = 3
 # Enough for several warps, and little enough for the torch back end on the host.
-LENGTH = 640
+SAMPLES = 1200
 UPEMD_LENGTH = 128
 
 
@@ -23,10 +25,20 @@ def shortest(operation: Operation) -> int:
     return 2 ** (operation.upemd.keep + 1) if isinstance(operation, Reconstruction) else 4
 
 
-def probe_length(operation: Operation, length: int) -> int:
-    """The length to try for windows of `length`. It is no more, so the buffers fit as theirs do."""
-    is_entropy = isinstance(operation, Entropies)
-    return min(length, shortest(operation) + (LENGTH if is_entropy else UPEMD_LENGTH))
+@lru_cache(maxsize=256)
+def miniature(operation: Operation, channels: int, length: int) -> tuple[Operation, int]:
+    """A quick operation and length to try, with the same kernel and no larger buffers."""
+    if not isinstance(operation, Entropies):
+        upemd = operation.upemd
+        upemd = replace(upemd, sifts=min(upemd.sifts, 10), phases=min(upemd.phases, 8))
+        return replace(operation, upemd=upemd), min(length, shortest(operation) + UPEMD_LENGTH)
+    view = operation.view
+    if isinstance(view, Multiscale):
+        view = type(view)(sorted({min(scale, 20) for scale in view.scales}))
+    elif isinstance(view, Hierarchical):
+        view = replace(view, levels=min(view.levels, 5))
+    operation = replace(operation, view=view)
+    return operation, min(length, shortest(operation) + SAMPLES // channels)
 
 
 def disagreement(

@@ -35,15 +35,14 @@ def joined_channels(operation: Operation, channels: int) -> int:
 
 def unsupported(operation: Operation, joined: int, length: int) -> str | None:
     """Why no kernel computes the operation, or None if one does."""
-    is_entropy = isinstance(operation, Entropies)
     for method in vars(operation).values():
         # A subclass may compute anything, so only the exact types are fused.
         if isinstance(method, methods.Configurable) and type(method) not in _FUSED:
             return f"there is no kernel for {type(method).__name__}"
     if joined * length > MOST_SAMPLES:
         return f"the kernels take at most {MOST_SAMPLES} samples at once"
-    if is_entropy:
-        measure = operation.measure  # type: ignore[union-attr]
+    if isinstance(operation, Entropies):
+        measure = operation.measure
         if measure.dimension * (joined if type(measure) in _PAIRWISE else 1) > LONGEST_VECTOR:
             return f"the kernels take vectors of at most {LONGEST_VECTOR} samples"
     return None
@@ -138,7 +137,8 @@ def _histogram(plan: Plan, view: methods.View, measure: HistogramMeasure) -> Non
     elif isinstance(measure, methods.Dispersion):
         plan.files = ("dispersion.cuh", "histogram.cuh")
         plan.constants.update(CLASS_BITS=(measure.classes - 1).bit_length())
-        plan.settings.update(classes=measure.classes, edges=Table(tuple(measure.edges), plan.dtype))
+        edges = Table(tuple(measure.edges), torch.float64)
+        plan.settings.update(classes=measure.classes, edges=edges)
     else:
         plan.files = ("ordinal.cuh", "histogram.cuh")
         plan.constants.update(AMPLITUDE_AWARE=int(isinstance(measure, methods.AmplitudeAware)))

@@ -71,7 +71,7 @@ class _Pipeline:
         self.lanes = deque(_lanes(cuda.current_device()))
         self.pending: deque[_Batch] = deque()
         self.queued = 0
-        self.results = torch.empty(0)
+        self.results = windows.new_empty(0)
         self.hop = _overlapping_hop(windows)
         # What the next batch shares with the last one, and the event after which it is there.
         self.overlap: tuple[Tensor, cuda.Event] | None = None
@@ -84,8 +84,7 @@ class _Pipeline:
         with cuda.stream(self.lanes[0]):
             batch, overlap = self._recut(some) if self.hop else (_upload(some, self.device), None)
             results = self.function(batch)
-            landing = torch.empty(results.shape, dtype=results.dtype, pin_memory=True)
-            landing.copy_(results, non_blocking=True)
+            landing = _pinned_like(results).copy_(results, non_blocking=True)
             done = self.lanes[0].record_event()
         borrowed = self.overlap[0] if self.overlap else None
         self.pending.append(_Batch(self.queued, landing, done, borrowed))
@@ -100,7 +99,7 @@ class _Pipeline:
             batch.done.synchronize()
             if batch.start == 0:
                 shape = len(self.windows), *batch.results.shape[1:]
-                self.results = torch.empty(shape, dtype=batch.results.dtype)
+                self.results = self.windows.new_empty(shape, dtype=batch.results.dtype)
             self.results[batch.start : batch.start + len(batch.results)] = batch.results
         return self.results
 
@@ -139,7 +138,10 @@ def _upload(source: Tensor, device: torch.device) -> Tensor:
         for target_row, row in zip(target, source, strict=True):
             target_row.copy_(row, non_blocking=True)
     else:
-        # torch reuses pinned memory, and only once the copy from it has finished.
-        staged = torch.empty(source.shape, dtype=source.dtype, pin_memory=True)
-        target.copy_(staged.copy_(source), non_blocking=True)
+        target.copy_(_pinned_like(source).copy_(source), non_blocking=True)
     return target.movedim(list(range(source.ndim)), order)
+
+
+def _pinned_like(x: Tensor) -> Tensor:
+    # torch reuses pinned memory, and only once the copies that involve it have finished.
+    return torch.empty(x.shape, dtype=x.dtype, device="cpu", pin_memory=True)

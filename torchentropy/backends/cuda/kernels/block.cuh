@@ -50,7 +50,7 @@ DEVICE Extent from_partner(Extent value, int distance) {
 
 template <class T> DEVICE T warp_sum(T value) {
 #pragma unroll
-  for (int distance = 16; distance > 0; distance /= 2) value = value + from_partner(value, distance);
+  for (int apart = 16; apart > 0; apart /= 2) value = value + from_partner(value, apart);
   return value;
 }
 

@@ -4,7 +4,7 @@ constexpr int SPAN = (DIMENSION - 1) * DELAY;
 constexpr bool NEEDS_SPREAD = true;
 
 // How many of the edges between the classes lie at or below a standard score.
-DEVICE int letter(const Job& job, Real score) {
+DEVICE int letter(const Job& job, double score) {
   int below = 0;
 #pragma unroll
   for (int stride = 1 << (CLASS_BITS - 1); stride > 0; stride /= 2) {

@@ -30,10 +30,10 @@ DEVICE void count_exactly(const Job& job, const Scaling& scaling, int node, int 
 }
 
 DEVICE void count_cosines(const Job& job, const Scaling& scaling) {
-  // The gain of a float32 denormal is beyond float32. Such a window is doubtful throughout.
   const float gain = scaling.gain;
   const double shift = scaling.low + scaling.mean;
   const float coarse_shift = shift, fine_shift = shift - coarse_shift;
+  // A node adds NODES samples, each rounded twice in centring and then once at each level.
   const float size = float(scaling.magnitude) + fabs(fine_shift);
   const QuickBins bins(BINS, NODES * (LEVELS + 2) * ROUNDING * size + 1e-15f);
   const int cosines = job.length - REACH;

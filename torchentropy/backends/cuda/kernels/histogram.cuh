@@ -1,6 +1,6 @@
 // Entropies of histograms. The measure's file defines SPAN, `encode` (-1 for a vector to leave
 // out) and, if WEIGHTED, `weigh`. Counts and weights are integers, which add up to the same bits in
-// any order. If HASHED, there are too many symbols for a slot each, and they claim slots as they come.
+// any order. If HASHED, the symbols are too many for a slot each, and claim slots as they come.
 
 constexpr u64 VACANT = ~0ull;
 
@@ -76,7 +76,7 @@ DEVICE void add_votes(const Job& job, const Group& group, const Votes& votes) {
   }
 }
 
-// Each histogram gets its own unit of weight, since one offset may be all but silent. So the weights
+// Each histogram gets its own unit of weight, since one offset may be all but silent. So weights
 // are needed twice. A thread keeps those of its first item, which is usually its only one.
 DEVICE void tally(const Job& job, const Series& series, const Group& group) {
   Votes votes = {};

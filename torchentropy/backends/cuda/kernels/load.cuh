@@ -8,8 +8,7 @@ struct Scaling {
   DEVICE double operator()(double sample) const { return fma(sample, gain, -low) - mean; }
 };
 
-// Copy a series to `slot(t)`, from where every thread may read it afterwards. Series are numbered
-// channel by channel within a window.
+// Copy a series to `slot(t)`, from where every thread may read it afterwards.
 template <class Slot>
 DEVICE Scaling load(const Job& job, long long window, int channel, bool center, Slot slot) {
   const Real* samples = job.samples + window * job.window_stride + channel * job.channel_stride;
@@ -24,7 +23,8 @@ DEVICE Scaling load(const Job& job, long long window, int channel, bool center, 
   extent = block_sum(extent);
 
   const double peak = fmax(fabs(extent.low), fabs(extent.high));
-  const double gain = unit_gain(peak);
+  // In float32, the gain is to be a float32 too.
+  const double gain = unit_gain(NARROW ? fmax(peak, 1e-37) : peak);
   const bool finite = peak < infinity();
   if (!center || !finite) return {finite, gain, 0, 0, peak * gain};
 

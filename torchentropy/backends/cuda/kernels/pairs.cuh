@@ -50,7 +50,9 @@ DEVICE double mean_log_share(const Job& job, int length, int dimension, Real rad
     for (int j = 0; j < templates; ++j) {
       bool close = true;
 #pragma unroll
-      for (int k = 0; k < dimension; ++k) close &= fabs(own[k] - job.staged[j + k * DELAY]) <= radius;
+      for (int k = 0; k < dimension; ++k) {
+        close &= fabs(own[k] - job.staged[j + k * DELAY]) <= radius;
+      }
       matches += close;
     }
     sum += log(Real(matches) / Real(templates));
@@ -92,8 +94,8 @@ DEVICE Matches<double> sum_over_pairs(const Job& job, int length, Compare compar
       Real own[LONG];
 #pragma unroll
       for (int k = 0; k < LONG; ++k) {
-        const double shift = job.origins[channel_of(k, extended)] - job.origins[channel_of(k, other)];
-        own[k] = job.staged[i + place(k, extended, length)] + Real(shift);
+        const Real shift = job.origins[channel_of(k, extended)] - job.origins[channel_of(k, other)];
+        own[k] = job.staged[i + place(k, extended, length)] + shift;
       }
       Matches<T> found = {0, 0};
 #pragma unroll 4

@@ -75,7 +75,9 @@ DEVICE Counts mark_knots(const Job& job) {
 // Call `visit(begin, stretch)` for the stretches that this thread marked.
 template <class Visit> DEVICE void each_stretch(const Job& job, Visit visit) {
 #pragma unroll 1
-  for (int i = thread(); i < job.stretch_count; i += threads()) visit(i * STRETCH, stretches(job)[i]);
+  for (int i = thread(); i < job.stretch_count; i += threads()) {
+    visit(i * STRETCH, stretches(job)[i]);
+  }
 }
 
 // The knots of one envelope, from `first` to `last`.

@@ -1,0 +1,47 @@
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from torchentropy import backends
+from torchentropy.cli import info, main
+from torchentropy.features import PRESET_NAMES
+
+
+def rows(output, device):
+    section = next(part for part in output.split("\n\n") if part.startswith(f"{device}:"))
+    return [line.split(maxsplit=1) for line in section.splitlines()[1:]]
+
+
+@pytest.mark.parametrize(("build", "cause"), [(None, "has no CUDA"), ("13.0", "finds no GPU")])
+def test_without_a_gpu_it_shows_the_cpu_and_says_why(build, cause, capsys, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", build)
+    assert main(["info"]) == 0
+    output = capsys.readouterr().out
+    assert f"torch {torch.__version__.partition('+')[0]}" in output
+    assert {name for name, _ in rows(output, "cpu")} == set(PRESET_NAMES) - {"spectrum"}
+    assert all(rest.endswith(" numba") for _, rest in rows(output, "cpu"))
+    assert f"cuda: not available, because this build of torch {cause}" in output
+
+
+def test_it_shows_each_operations_back_end_and_the_reason(capsys, monkeypatch):
+    def refusal(operation, windows):
+        return "it did not compile" if "UPEMD" in str(operation) else None
+
+    monkeypatch.setattr(info, "_devices", lambda: [(torch.device("meta"), "a card")])
+    monkeypatch.setattr(
+        backends, "fused_for", lambda device: SimpleNamespace(NAME="cuda", refusal=refusal)
+    )
+    assert main(["info"]) == 0
+    shown = [(name, " ".join(rest.split())) for name, rest in rows(capsys.readouterr().out, "meta")]
+    assert ("mhde", "hierarchical diversity entropy cuda") in shown
+    assert ("upemd-imvmaape", "UPEMD reconstruction torch, not cuda: it did not compile") in shown
+
+
+def test_it_describes_each_gpu(monkeypatch):
+    card = SimpleNamespace(name="Card", major=8, minor=6, total_memory=24 * 2**30)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: card)
+    assert list(info._devices())[2] == (torch.device("cuda:1"), "Card, sm_86, 24 GiB")
