@@ -1,6 +1,6 @@
 """Throughput, scaling and peak memory of `extract`.
 
-    python experiments/benchmark_archive.py            # about a minute, and 5 GB of temporary files
+    python experiments/benchmark_archive.py    # writes 5 GB of temporary files
     python experiments/benchmark_archive.py --only throughput
 
 Files are read from the page cache, so this measures the software and not the disk. Kernels get one
@@ -13,6 +13,7 @@ import re
 import shutil
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -106,8 +107,8 @@ def scale(folder):
     print("| Input, `mhde` | Seconds | Peak memory, MB |")
     print("|---|---|---|")
     for name, recordings in inputs.items():
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            seconds, megabytes = pool.apply(measure_alone, (recordings, warm_up))
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            seconds, megabytes = pool.submit(measure_alone, recordings, warm_up).result()
         print(f"| {name} | {seconds:.2f} | {megabytes:,.0f} |")
 
 

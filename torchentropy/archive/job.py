@@ -46,7 +46,7 @@ def run_job(
     with closing(_read_ahead(_batches(_events(sources, settings, limit), limit))) as batches:
         for batch in batches:
             arrays = [event for event in batch if isinstance(event, np.ndarray)]
-            features = _features(extractor, arrays, device, limit // 8)
+            features = _features(extractor, arrays, device)
             for event in batch:
                 if isinstance(event, np.ndarray):
                     values.write(next(features).tobytes())
@@ -94,15 +94,9 @@ def _read_ahead(batches: Iterator[list[Event]]) -> Generator[list[Event], None, 
         reader.shutdown(wait=False, cancel_futures=True)
 
 
-def _features(
-    extractor: Extractor, arrays: list[np.ndarray], device: str, large: int
-) -> Iterator[np.ndarray]:
-    """The float32 features of each array. Those under `large` samples are joined for one call."""
-
-    def kind(windows: np.ndarray) -> object:
-        return id(windows) if windows.size >= large else (windows.shape[1], windows.dtype)
-
-    for _, alike in groupby(arrays, kind):
+def _features(extractor: Extractor, arrays: list[np.ndarray], device: str) -> Iterator[np.ndarray]:
+    """The float32 features of each array of windows."""
+    for _, alike in groupby(arrays, key=lambda windows: (windows.shape[1], windows.dtype)):
         group = list(alike)
         joined = group[0] if len(group) == 1 else np.concatenate(group)
         features = extractor.stream(joined, device).to(torch.float32).numpy()

@@ -105,7 +105,7 @@ def _prepare(
     span: np.ndarray, window: int, hop: int, digests: "_Digests"
 ) -> list[tuple[np.ndarray, Flags]]:
     """The windows of a span, with their flags: in float32 unless that would damage them."""
-    narrow = cut_windows(span.astype(np.float32, copy=False), window, hop)
+    narrow = _cut(span.astype(np.float32, copy=False), window, hop)
     lows, highs = _extremes(narrow)
     if span.dtype == np.float32:
         return [(narrow, _flags(lows, highs))]
@@ -117,10 +117,16 @@ def _prepare(
         if safe[first]:
             pieces.append((narrow[first:stop], _flags(lows[first:stop], highs[first:stop])))
         else:
-            wide = cut_windows(span, window, hop)[first:stop]
+            wide = _cut(span, window, hop)[first:stop]
             digests.add_wide(wide)
             pieces.append((wide, _flags(*_extremes(wide))))
     return pieces
+
+
+def _cut(span: np.ndarray, window: int, hop: int) -> np.ndarray:
+    if hop == window:  # The same view, at far less cost, which counts on small files.
+        return span.reshape(len(span), -1, window).swapaxes(0, 1)
+    return cut_windows(span, window, hop)
 
 
 def _extremes(windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
