@@ -15,7 +15,7 @@ EVERY_KERNEL = [
     Entropies(te.Hierarchical(), te.Diversity(), True),
     Entropies(te.Hierarchical(2, decimate=True), te.Diversity(), True),
     Entropies(te.Hierarchical(2), te.Permutation(dimension=4)),
-    Entropies(te.Composite((1, 2, 7)), te.AmplitudeAware(pooled=True), True),
+    Entropies(te.Composite((2, 3, 7)), te.AmplitudeAware(pooled=True), True),
     Entropies(te.Composite((2, 3)), te.WeightedPermutation(dimension=8, delay=2)),
     Entropies(te.RefinedComposite((1, 3)), te.Dispersion(pooled=True)),
     Entropies(te.Hierarchical(1), te.Sample(tolerance=0.5)),

@@ -63,10 +63,18 @@ WITHOUT_BARRIER = {
 }
 
 
-def test_a_removed_barrier_is_a_race(plug_in, thread_sanitizer):
-    plug_in(Small(thread_sanitizer)).sabotage = WITHOUT_BARRIER
+@pytest.mark.parametrize(
+    ("operation", "sabotage"),
+    [
+        (MHDE, WITHOUT_BARRIER),
+        (EVERY_KERNEL[-1], {"current = reduced;\n    __syncthreads();": "current = reduced;"}),
+    ],
+    ids=["after counting", "between reduction steps"],
+)
+def test_a_removed_barrier_is_a_race(operation, sabotage, plug_in, thread_sanitizer):
+    plug_in(Small(thread_sanitizer)).sabotage = sabotage
     with pytest.raises(SanitizerReport, match="data race"):
-        cuda.run(MHDE, windows_for(MHDE))
+        cuda.run(operation, windows_for(operation))
 
 
 def test_a_removed_barrier_gives_wrong_numbers_on_fibres(plug_in, fibres):

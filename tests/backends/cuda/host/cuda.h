@@ -5,7 +5,6 @@
 #define __device__
 #define __global__
 #define __shared__
-#define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
@@ -15,7 +14,10 @@ struct Index {
 extern Index blockIdx, blockDim, gridDim;
 #if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
 extern __thread Index threadIdx;
+// GCC's ThreadSanitizer does not see a struct that a call returns straight into memory.
+#define __forceinline__ __attribute__((always_inline)) inline
 #else
+#define __forceinline__ inline
 extern Index threadIdx;
 #endif
 

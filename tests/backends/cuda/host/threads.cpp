@@ -25,9 +25,9 @@ namespace {
 
 constexpr int MOST = 64;  // buffers, and arguments
 
-pthread_barrier_t block_barrier, warp_barriers[32];
+pthread_barrier_t block_barriers[2], warp_barriers[32];
 unsigned long long offered[2][1024];
-__thread unsigned shuffles;
+__thread unsigned barriers, shuffles;
 long long values[MOST], sizes[MOST];
 void* addresses[MOST];
 
@@ -45,7 +45,9 @@ void* start(void* thread) {
 
 }  // namespace
 
-void __syncthreads() { pthread_barrier_wait(&block_barrier); }
+// With one barrier object, ThreadSanitizer would order a thread that wakes late after all that the
+// others have done on their way to the next barrier, and miss most races.
+void __syncthreads() { pthread_barrier_wait(block_barriers + barriers++ % 2); }
 
 // A shuffle orders no memory access, so ThreadSanitizer must not take it for a barrier.
 unsigned long long exchange(unsigned long long bits, int source_lane) {
@@ -76,8 +78,8 @@ int main() {
   }
   unsigned char* scratch = reinterpret_cast<unsigned char*>(values[scratch_argument]);
 
-  pthread_barrier_init(&block_barrier, nullptr, blockDim.x);
-  for (pthread_barrier_t& barrier : warp_barriers) pthread_barrier_init(&barrier, nullptr, 32);
+  for (auto& barrier : block_barriers) pthread_barrier_init(&barrier, nullptr, blockDim.x);
+  for (auto& barrier : warp_barriers) pthread_barrier_init(&barrier, nullptr, 32);
   pthread_attr_t small_stack;
   pthread_attr_init(&small_stack);
   pthread_attr_setstacksize(&small_stack, 1 << 18);
