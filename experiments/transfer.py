@@ -6,6 +6,7 @@ Prints the tables of docs/accuracy.md. `--quick` leaves out the slow UPEMD recip
 """
 
 import argparse
+import sys
 from dataclasses import replace
 from functools import cache
 from itertools import product
@@ -56,6 +57,7 @@ def transfer_table(faults, gears, recipes):
         for name, head in recipes:
             result = evaluate(table(name), head=head, baseline=(name, head) == DEFAULT, **split)
             column[result.recipe] = describe(result)
+            print(f"{task}: {result.recipe}: {describe(result)}", file=sys.stderr)
             if result.baseline:
                 column[BASELINE] = describe(result.baseline)
     return pd.DataFrame(columns)

@@ -11,7 +11,7 @@ from torchentropy.diagnosis.forest import Forest
 from torchentropy.diagnosis.tsne import TSNE, place
 
 MAX_CLASS_WINDOWS = 5000
-MAX_EMBEDDED_WINDOWS = 600
+MAX_EMBEDDED_WINDOWS = 400  # Exact t-SNE takes quadratic time.
 _ROWS_PER_CHUNK = 256
 
 
