@@ -172,11 +172,12 @@ def test_differing_channels_are_refused_with_advice_that_works(tmp_path, other, 
     assert (len(table.recordings), table.values.shape[1]) == (2, 16)
 
 
-def test_unnamed_channels_and_letter_case_are_no_difference(tmp_path):
+def test_unnamed_channels_and_letter_case_are_no_difference(tmp_path, caplog):
     save(tmp_path / "a.npy", noise(0, 2, 2 * WINDOW))
     save_columns(tmp_path / "b.csv", "DE,FE")
     save_columns(tmp_path / "c.csv", "de,fe")
     assert len(table_of(tmp_path).recordings) == 3
+    assert caplog.messages[-1].endswith("matched by position: ch0,ch1 | DE,FE")
     save_columns(tmp_path / "d.csv", "FE,DE")
     with pytest.raises(ValueError, match="--channels"):
         table_of(tmp_path)

@@ -247,6 +247,12 @@ def test_a_store_without_rows_takes_new_settings(archive, tmp_path):
     assert len(run(archive, tmp_path / "store").extracted) == 6
 
 
+def test_too_short_a_window_is_refused_before_a_store_is_made(archive, tmp_path):
+    with pytest.raises(ValueError, match="at least"):
+        run(archive, tmp_path / "store", settings(window=4))
+    assert not (tmp_path / "store").exists()
+
+
 def test_anything_but_a_store_is_left_alone(archive):
     before = contents(archive / "good")
     for out in (archive / "good", archive / "good" / "0.npy"):

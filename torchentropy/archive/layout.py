@@ -1,5 +1,6 @@
 """The rule that one table holds one rate and one set of channels."""
 
+import logging
 import math
 import re
 import time
@@ -10,6 +11,8 @@ from torchentropy.archive.reading import Signal, open_signal
 from torchentropy.archive.records import Record
 from torchentropy.archive.settings import Settings
 from torchentropy.data import Source
+
+logger = logging.getLogger(__name__)
 
 # Rates worked out from time columns differ in their last digits.
 RATE_TOLERANCE = 1e-3
@@ -30,11 +33,14 @@ class Layout:
         self._chosen = settings.channels is not None
         self._named: tuple[str, ...] = ()
         self._channels_from = self._rate_from = ""
+        self._spellings: dict[str, str] = {}
 
     def admit(self, name: str, recording: Record | Signal) -> None:
         """Take in one more recording, or raise `MismatchError`."""
         self.admit_rate(name, recording.rate)
         channels = tuple(recording.channels)
+        spelling = ",".join(channels)
+        self._spellings.setdefault(spelling.casefold(), spelling)
         if not self.channels:
             self.channels = self._named = channels
             self._channels_from = name
@@ -54,6 +60,12 @@ class Layout:
                 "features at different rates are not comparable; "
                 f"add --resample {min(rate, self.rate):g} to bring them to one rate"
             )
+
+    def warn_of_names(self) -> None:
+        """Say so if channels of different names were taken to be the same."""
+        if len(self._spellings) > 1:
+            names = " | ".join([*self._spellings.values()][:8])
+            logger.warning("Channels with different names were matched by position: %s", names)
 
     def _fits(self, channels: tuple[str, ...]) -> bool:
         if len(channels) != len(self._named):

@@ -75,6 +75,7 @@ def extract(
     check_destination(out)
     if not scheduler:
         resolve_devices(device)
+    Extractor.from_config(settings.extractor)(np.empty((0, 1, settings.window)))  # Long enough?
     if new := not is_store(out):
         probe(sources, settings, Layout(settings))  # A refusal here leaves no folder behind.
     try:
@@ -135,6 +136,7 @@ def _update(
     finally:
         store.flush()
     store.note_run(names, failures)
+    layout.warn_of_names()
     return done, failures
 
 
@@ -158,6 +160,7 @@ def compute_features(
             else:
                 layout.admit(outcome.record.name, outcome.record)
                 done.append(outcome)
+    layout.warn_of_names()
     extractor = Extractor.from_config(settings.extractor)
     names = list(extractor.feature_names(layout.channels)) if done else []
     values = [item.read(0, item.record.windows, len(names)) for item in done]

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from torchentropy.archive import Record
 
 SOME_FAILED = 1
+NAMES_SHOWN = 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -72,11 +73,8 @@ def _remarks(records: Sequence["Record"]) -> Iterator[str]:
     rate = next((record.rate for record in records if record.rate), None)
     if rate and (names := [record.name for record in records if not record.rate]):
         yield f"Taken to be at {rate:g} Hz like the rest, but with no stated rate: {_some(names)}"
-    spellings = list(dict.fromkeys(",".join(record.channels) for record in records))
-    if len(spellings) > 1:
-        yield f"Channels with different names were matched by position: {_some(spellings)}"
 
 
-def _some(names: Sequence[str], shown: int = 3) -> str:
-    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return "; ".join(names[:shown]) + more
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
+    return "; ".join(names[:NAMES_SHOWN]) + more
