@@ -18,6 +18,7 @@ from experiments.study import (
     parser_for,
     require,
     runs,
+    splits,
     summary,
 )
 from torchentropy.data import resample
@@ -85,19 +86,19 @@ def variation_by_method(study, count):
     study.table("CV by method", pd.DataFrame(columns, index=METHODS), digits=4)
 
 
-def classify(study, title, windows, labels, train_each, published):
+def classify(study, title, windows, labels, train_share, published):
     """Tabulate the six methods over repeated splits; return MHDE's features and the first split."""
-    splits = study.splits(labels, train_each * len(set(labels)))
+    folds = splits(labels, train_share, study.repeats)
     features = {name: te.preset(name)(windows).numpy() for name in METHODS}
     rows = {}
     for (name, x), reported in zip(features.items(), published, strict=True):
         scores = [
             100 * te.ExtensionClassifier().fit(x[train], labels[train]).score(x[test], labels[test])
-            for train, test in splits
+            for train, test in folds
         ]
         rows[name] = {"published": reported, **summary(scores)}
     study.table(f"{title}: accuracy in %", pd.DataFrame(rows).T)
-    return features["mhde"], splits[0]
+    return features["mhde"], folds[0]
 
 
 def explain(study, title, features, labels, split):
@@ -136,7 +137,7 @@ def explain(study, title, features, labels, split):
 
 
 def bearings(study, folder):
-    count, train_each = (5, 3) if study.quick else (58, 28)
+    count, train_share = (5, 3 / 5) if study.quick else (58, 28 / 58)
 
     def windows_at(load, one_rate):
         samples = {}
@@ -146,7 +147,7 @@ def bearings(study, folder):
         return labelled_windows(samples, count)
 
     windows, labels = windows_at(3, True)
-    features, split = classify(study, "CWRU", windows, labels, train_each, PUBLISHED_CWRU)
+    features, split = classify(study, "CWRU", windows, labels, train_share, PUBLISHED_CWRU)
     classifier = explain(study, "CWRU", features, labels, split)
     low, high = classifier.classical_domains_[list(classifier.classes_).index("inner_007")].T
     rows = {}
@@ -157,16 +158,16 @@ def bearings(study, folder):
     # The paper does not say whether it resampled the normal file, which is at 48 kHz.
     variants = {"CWRU, normal file as stored": (3, False), "CWRU at 1772 rpm": (1, True)}
     for title, choice in () if study.quick else variants.items():
-        classify(study, title, *windows_at(*choice), train_each, PUBLISHED_CWRU)
+        classify(study, title, *windows_at(*choice), train_share, PUBLISHED_CWRU)
 
 
 def gearbox(study, folder, channel):
-    count, train_each = (5, 3) if study.quick else (50, 20)
+    count, train_share = (5, 3 / 5) if study.quick else (50, 20 / 50)
     sources = runs("qpzz", folder, QPZZ_STATES, speed="880", load="0")
     require(sources, QPZZ_STATES, folder)
     samples = {state: te.read(source.path, [channel]).samples for state, source in sources.items()}
     windows, labels = labelled_windows(samples, count, hop=WINDOW // 2)
-    features, split = classify(study, "QPZZ-II", windows, labels, train_each, PUBLISHED_QPZZ)
+    features, split = classify(study, "QPZZ-II", windows, labels, train_share, PUBLISHED_QPZZ)
     explain(study, "QPZZ-II", features, labels, split)
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.parallel import Parallel, delayed
 
 import torchentropy as te
 import torchentropy.functional as F
@@ -102,10 +103,16 @@ def show_embeddings(study, title, data, methods):
 
 def variants(study, data, protocol, changes, methods=(), elsewhere=None):
     """A row of accuracies for each method, and then for each change to the protocol."""
+    changes = {method: ({"method": method}, {}) for method in methods} | changes
+    effort = study.repeats, 250 if study.quick else 1000
+    jobs = (
+        delayed(accuracies)(
+            data, replace(protocol[0], **features), replace(protocol[1], **head), elsewhere, *effort
+        )
+        for features, head in changes.values()
+    )
     rows = {}
-    for name, (features, head) in ({m: ({"method": m}, {}) for m in methods} | changes).items():
-        choices = replace(protocol[0], **features), replace(protocol[1], **head)
-        scores = accuracies(study, data, *choices, elsewhere)
+    for name, scores in zip(changes, Parallel(1 if study.quick else -1)(jobs), strict=True):
         rows[name] = summary(scores[:, 0])
         if elsewhere:
             rows[name]["other recordings"] = np.mean(scores[:, 1])

@@ -1,19 +1,17 @@
 """Paper B's pipeline, with every choice that the paper leaves open as a field."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-import torch
 from scipy.signal import resample_poly
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
-from sklearn.utils.parallel import Parallel, delayed
 
 import torchentropy as te
 import torchentropy.functional as F
-from experiments.study import labelled_windows
+from experiments.study import labelled_windows, splits
 from torchentropy.data import resample
 
 
@@ -94,7 +92,7 @@ def _windows(data, choice):
 
 def features_of(data, choice):
     """Features and labels. The methods share their denoised windows."""
-    windows, labels = _windows(data, Features(**{**vars(choice), "method": ""}))
+    windows, labels = _windows(data, replace(choice, method=""))
     return te.preset(choice.method, choice.center)(windows).numpy(), labels
 
 
@@ -108,21 +106,18 @@ def embedding(head, steps):
     return make_pipeline(StandardScaler() if head.standardise else FunctionTransformer(), tsne)
 
 
-def accuracies(study, data, choice, head, elsewhere=None):
+def accuracies(data, choice, head, elsewhere, repeats, tsne_steps):
     """Each repeat's accuracy in %, (repeats, tests): on the held-out windows, and `elsewhere`."""
     x, labels = features_of(data, choice)
     others = [features_of(elsewhere, choice)] if elsewhere else []
-    front = embedding(head, 250 if study.quick else 1000)
+    front = embedding(head, tsne_steps)
     if head.tsne == "all":
         # It uses no labels and starts from PCA, so one fit serves every split.
         x, front = front.fit_transform(bounded(x, x)), FunctionTransformer()
-
-    def repeat(seed, train, test):
+    scores = []
+    for seed, (train, test) in enumerate(splits(labels, data.train_share, repeats)):
         forest = RandomForestClassifier(head.trees, random_state=seed)
         model = make_pipeline(front, forest).fit(bounded(x[train], x[train]), labels[train])
         tests = [(x[test], labels[test]), *others]
-        return [100 * model.score(bounded(rows, x[train]), truth) for rows, truth in tests]
-
-    splits = study.splits(labels, round(data.train_share * len(labels)))
-    jobs = (delayed(repeat)(seed, *split) for seed, split in enumerate(splits))
-    return np.array(Parallel(1 if study.quick else torch.get_num_threads())(jobs))
+        scores.append([100 * model.score(bounded(rows, x[train]), truth) for rows, truth in tests])
+    return np.array(scores)

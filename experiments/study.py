@@ -52,10 +52,12 @@ class Study:
         figure.savefig(self.folder / f"{re.sub(r'[^a-z0-9]+', '-', title.lower())}.png", dpi=100)
         self.writer.add_figure(title, figure, close=False)
 
-    def splits(self, labels, train_size):
-        """The papers' split: windows drawn at random, the same number from each recording."""
-        splitter = StratifiedShuffleSplit(self.repeats, train_size=train_size, random_state=0)
-        return list(splitter.split(labels, labels))
+
+def splits(labels, train_share, repeats):
+    """The papers' split: windows drawn at random, the same share from each recording."""
+    train_size = round(train_share * len(labels))
+    splitter = StratifiedShuffleSplit(repeats, train_size=train_size, random_state=0)
+    return list(splitter.split(labels, labels))
 
 
 def _cell(value, digits):
