@@ -9,7 +9,7 @@ demo: .venv/.product
 	$(BIN)/torchentropy demo
 
 test: lint
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.tools
 	$(BIN)/ruff check .

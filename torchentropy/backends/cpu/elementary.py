@@ -16,7 +16,7 @@ from torchentropy.backends.cpu.lanes import (
     spread,
 )
 
-_INLINE = {"forceinline": True, "_nrt": False}
+_INLINE: Any = {"forceinline": True, "_nrt": False}
 
 
 @inline

@@ -11,19 +11,22 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from numba import njit, types
-from numba.extending import intrinsic, overload_method
+from numba import extending, njit, types
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True}
+_OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INTERNAL: Any = {**_OPTIONS, "no_cpython_wrapper": True}
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _SOURCE_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+#: Define an operation by the LLVM instructions it emits. Callers leave out its first parameter.
+intrinsic: Decorator = extending.intrinsic
 #: Compile a function that only kernels call.
-routine: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(**_INTERNAL)
+routine: Decorator = njit(**_INTERNAL)
 #: The same, for a few operations that belong inside the caller's loop.
-inline: Callable[[Callable[..., Any]], Callable[..., Any]] = njit(forceinline=True, **_INTERNAL)
+inline: Decorator = njit(forceinline=True, **_INTERNAL)
 
 
 @intrinsic
@@ -58,8 +61,7 @@ def method(*, inlined: bool = False) -> Callable[[Callable[..., Any]], None]:
         def method_of(owner: Any, *arguments: Any) -> Any:
             return getattr(owner.instance_class, prototype.__name__, None)
 
-        options = {**_INTERNAL, "forceinline": inlined}
-        name = prototype.__name__
-        overload_method(types.BaseNamedTuple, name, jit_options=options, strict=False)(method_of)
+        options: Any = {"jit_options": {**_INTERNAL, "forceinline": inlined}, "strict": False}
+        extending.overload_method(types.BaseNamedTuple, prototype.__name__, **options)(method_of)
 
     return declare

@@ -57,7 +57,7 @@ def _list_templates(templates: Templates, values: int, starts: int, kinds: int) 
 
 
 @inline
-def _matches(templates: Templates, own: int, first: int) -> tuple[int, int]:
+def _matches(templates: Templates, own: int, first: int) -> tuple[np.int64, np.int64]:
     """How many templates from `first` on match this one without its last value, and with it."""
     ranks, lowest, beyond = templates.ranks, templates.ranking.lowest, templates.ranking.beyond
     last = len(templates.coordinates) - 1

@@ -11,11 +11,13 @@ from torchentropy.backends.cpu.lanes import (
     bit_count,
     convert,
     lane_numbers,
+    larger,
     load,
     mask_bits,
     multiply_add,
     padded,
     scratch,
+    smaller,
     spread,
     store,
 )
@@ -24,6 +26,10 @@ from torchentropy.methods.spline import REDUCTION_STEPS
 # The equations have this many empty ones on either side, as far as the last reduction reaches.
 _MARGIN = 2 ** (REDUCTION_STEPS - 1)
 
+# Extrema that are this many samples apart count as sparse, and are sought a word at a time.
+_SPARSE_GAP = 24
+_WORD = 32
+
 # Eight entries for each byte: the positions of its set bits, lowest first.
 _SET_BITS = np.array(
     [sorted(range(8), key=lambda bit: not byte >> bit & 1) for byte in range(256)], np.uint8
@@ -31,10 +37,12 @@ _SET_BITS = np.array(
 
 
 class Sifter(NamedTuple):
-    """Scratch for sifting one series. The first axis is the upper and the lower envelope."""
+    """Scratch for sifting one series."""
 
+    #: The knots of the upper and of the lower envelope.
     times: NDArray
-    envelopes: NDArray
+    #: The series less half its upper envelope.
+    halfway: NDArray
     #: (quantity, knot): values, widths, slopes, and the pieces' second and third coefficients.
     knots: NDArray
     #: (copy, term, _MARGIN + equation): lower, upper and right sides over a unit diagonal.
@@ -46,44 +54,81 @@ def sifter_for(length: int, dtype: type) -> Sifter:
     size = padded(length)
     return Sifter(
         scratch((2, size), np.int32),
-        scratch((2, size), dtype),
+        scratch(size, dtype),
         scratch((5, size + 16), dtype),
         scratch((2, 3, size + 2 * _MARGIN + 16), dtype),
     )
 
 
 @routine
-def sift(h: NDArray, length: int, sifter: Sifter) -> None:
-    """Subtract from h the mean of its envelopes."""
-    counts = _find_knots(h, length, sifter.times[0], sifter.times[1])
-    for side in range(2):
-        times = sifter.times[side]
-        _fit(h, times, counts[side], 1.0 - 2 * side, sifter)
-        _evaluate(times, counts[side], sifter.knots, sifter.envelopes[side])
-    upper, lower = sifter.envelopes[0], sifter.envelopes[1]
-    for t in range(0, length, WIDTH):
-        store(h, t, multiply_add(load(upper, t) + load(lower, t), -0.5, load(h, t)))
+def sift(h: NDArray, length: int, passes: int, period: int, sifter: Sifter) -> None:
+    """Subtract from h the mean of its envelopes, `passes` times. `period` is its mask's."""
+    maxima, minima = sifter.times[0], sifter.times[1]
+    highs = lows = length // period
+    for _ in range(passes):
+        store(h, length, np.nan)
+        if highs * _SPARSE_GAP < length:
+            highs, lows = _list_sparse_extrema(h, length, maxima, minima)
+        else:
+            highs, lows = _list_dense_extrema(h, length, maxima, minima)
+        for side, last in enumerate((highs, lows)):
+            _fit(h, length, sifter.times[side], last, 1.0 - 2 * side, sifter)
+            # Pieces overlap where they are written, so the result cannot replace its source.
+            source, target = (sifter.halfway, h) if side else (h, sifter.halfway)
+            _subtract_half(source, target, sifter.times[side], last, sifter.knots)
+
+
+# Both listers fill the lists from entry 1 on, and return where they end. NaN follows the series, so
+# its last sample is no extremum.
 
 
 @routine
-def _find_knots(h: NDArray, length: int, maxima: NDArray, minima: NDArray) -> tuple[int, int]:
-    """List both ends and the interior extrema, and return the index of each list's last knot."""
-    store(h, length, np.nan)
+def _list_dense_extrema(
+    h: NDArray, length: int, maxima: NDArray, minima: NDArray
+) -> tuple[int, int]:
+    """Without a branch: a table turns each vector's mask into positions."""
     highs = lows = 1
     times = spread(1, maxima)
     for t in range(1, length - 1, WIDTH):
         before, here, after = load(h, t - 1), load(h, t), load(h, t + 1)
-        high = mask_bits((here >= before) & (here >= after))
-        low = mask_bits((here <= before) & (here <= after))
+        high = mask_bits(here >= larger(before, after))
+        low = mask_bits(here <= smaller(before, after))
         store(maxima, highs, times + convert(load(_SET_BITS, WIDTH * high), maxima))
         store(minima, lows, times + convert(load(_SET_BITS, WIDTH * low), minima))
         highs, lows, times = highs + bit_count(high), lows + bit_count(low), times + WIDTH
-    # The knots past the last one are a unit apart, which keeps the unused lanes finite.
-    ends = lane_numbers(maxima) + (length - 1)
-    for extra in (0, WIDTH):
-        store(maxima, highs + extra, ends + extra)
-        store(minima, lows + extra, ends + extra)
     return highs, lows
+
+
+@routine
+def _list_sparse_extrema(
+    h: NDArray, length: int, maxima: NDArray, minima: NDArray
+) -> tuple[int, int]:
+    """From words of bits that say where the series does not rise, and where it does not fall."""
+    highs = lows = 1
+    rose = fell = 0
+    for t in range(0, length, _WORD):
+        rises = falls = 0
+        for k in range(0, _WORD, WIDTH):
+            here, after = load(h, t + k), load(h, t + k + 1)
+            rises |= mask_bits(after >= here) << k
+            falls |= mask_bits(after <= here) << k
+        inside = (1 << min(_WORD, length - t)) - 1
+        high, low = (rises << 1 | rose) & falls & inside, (falls << 1 | fell) & rises & inside
+        rose, fell = rises >> (_WORD - 1), falls >> (_WORD - 1)
+        highs, lows = _append(maxima, highs, t, high), _append(minima, lows, t, low)
+    return highs, lows
+
+
+@inline
+def _append(times: NDArray, end: int, t: int, bits: int) -> int:
+    """Append the positions of the set bits. One or none, the usual case, takes no branch."""
+    new_end = end + bit_count(bits)
+    while True:
+        # The zeros below the lowest set bit give its position.
+        times[np.uint64(end)] = t + bit_count(~bits & (bits - 1))
+        bits, end = bits & (bits - 1), end + 1
+        if bits == 0:
+            return new_end
 
 
 @inline
@@ -94,9 +139,12 @@ def _line_at_end(y: NDArray, times: NDArray, end: int, inward: int) -> float:
 
 
 @routine
-def _fit(h: NDArray, times: NDArray, last: int, sign: float, sifter: Sifter) -> None:
+def _fit(h: NDArray, length: int, times: NDArray, last: int, sign: float, sifter: Sifter) -> None:
     """Leave in `sifter.knots` the coefficients of the not-a-knot spline's pieces."""
     values, widths, slopes = sifter.knots[0], sifter.knots[1], sifter.knots[2]
+    # The knots past the last one are a unit apart, which keeps the unused lanes finite.
+    store(times, last, lane_numbers(times) + (length - 1))
+    store(times, last + WIDTH, lane_numbers(times) + (length - 1 + WIDTH))
     for k in range(last + 1):
         values[k] = h[np.uint32(times[k])]
     store(values, last + 1, 0)
@@ -147,13 +195,13 @@ def _solve(widths: NDArray, slopes: NDArray, last: int, equations: NDArray) -> i
     ):
         outward[at], inward[at] = 0, (inner - outer) / (outer + 2 * inner)
         right[at] *= 2 * inner / (outer + 2 * inner)
-    for copy in range(2):
-        for term in range(3):
-            for k in range(0, _MARGIN + WIDTH, WIDTH):
-                store(equations[copy, term], _MARGIN + count + k, 0)
 
     # float32's rounding is reached two steps before float64's.
     farthest = _MARGIN if equations.itemsize == 8 else _MARGIN // 4
+    for copy in range(2):
+        for term in range(3):
+            for k in range(0, farthest + WIDTH, WIDTH):
+                store(equations[copy, term], _MARGIN + count + k, 0)
     reach, copy = 1, 0
     while reach < count and reach <= farthest:
         _reduce(equations[copy], equations[1 - copy], count, reach)
@@ -176,17 +224,19 @@ def _reduce(source: NDArray, target: NDArray, count: int, reach: int) -> None:
 
 
 @routine
-def _evaluate(times: NDArray, last: int, knots: NDArray, envelope: NDArray) -> None:
-    """Write the pieces in order. Each overwrites what the one before wrote past its end."""
+def _subtract_half(
+    source: NDArray, target: NDArray, times: NDArray, last: int, knots: NDArray
+) -> None:
+    """Subtract half the spline. Each piece overwrites what the one before wrote past its end."""
     values, linear, square, cubic = knots[0], knots[2], knots[3], knots[4]
     for k in range(last):
         t, end = np.int64(times[k]), np.int64(times[k + 1])
-        elapsed = lane_numbers(envelope)
+        elapsed = lane_numbers(source)
         a, b, c, d = values[k], linear[k], square[k], cubic[k]
         while True:
             inner = multiply_add(multiply_add(elapsed, d, c), elapsed, b)
-            store(envelope, t, multiply_add(inner, elapsed, a))
+            store(target, t, multiply_add(multiply_add(inner, elapsed, a), -0.5, load(source, t)))
             t, elapsed = t + WIDTH, elapsed + WIDTH
             if t >= end:
                 break
-    store(envelope, times[last], values[last])
+    store(target, times[last], source[times[last]] - values[last] / 2)

@@ -91,22 +91,17 @@ def decompose(series: NDArray, plan: Plan, out: NDArray) -> None:
             if len(plan.kept):
                 _keep_if_better(plan, length)
             else:
-                row = result[(k - 1) * length :]
+                row, residue = result[(k - 1) * length :], result[plan.modes * length :]
                 for t in range(length):
-                    row[t] = mode[t] / gain
+                    row[t] = mode[t] * (1 / gain)
+                    residue[t] = (residue[t] if k > 1 else x[t]) - row[t]
 
         if len(plan.kept):
             for t in range(length):
                 total = 0.0
                 for slot in range(len(plan.kept)):
                     total += plan.kept[slot, t]
-                result[t] = total / gain
-        else:
-            for t in range(length):
-                residue = np.float64(x[t])
-                for row_start in range(0, plan.modes * length, length):
-                    residue -= result[row_start + t]
-                result[plan.modes * length + t] = residue
+                result[t] = total * (1 / gain)
 
 
 @routine
@@ -132,8 +127,7 @@ def _next_mode(plan: Plan, length: int, period: int) -> None:
             mask[t] = along * plan.circle[0, at] - across * plan.circle[1, at]
         for t in range(0, length, WIDTH):
             store(h, t, load(remainder, t) + load(mask, t & (repeat - 1)))
-        for _ in range(plan.sifts):
-            sift(h, length, plan.sifter)
+        sift(h, length, plan.sifts, period, plan.sifter)
         for t in range(0, length, WIDTH):
             store(mode, t, load(mode, t) + (load(h, t) - load(mask, t & (repeat - 1))))
     store(mode, length, 0)
