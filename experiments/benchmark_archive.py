@@ -89,10 +89,10 @@ def throughput(folder):
 
 
 def measure_alone(recordings, warm_up):
-    """In a new process: the seconds of one run, and the process's peak resident megabytes."""
+    """In a new process: the seconds of the best of three runs, and the process's peak resident megabytes."""
     torch.set_num_threads(1)
     time_extract(warm_up)
-    seconds = time_extract(recordings)
+    seconds = min(time_extract(recordings) for _ in range(3))
     status = Path("/proc/self/status").read_text()
     return seconds, int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
 
