@@ -89,7 +89,7 @@ def throughput(folder):
 
 
 def measure_alone(recordings, warm_up):
-    """In a new process: the seconds of the best of three runs, and the process's peak resident megabytes."""
+    """In a new process: the best seconds of three runs, and the peak resident megabytes."""
     torch.set_num_threads(1)
     time_extract(warm_up)
     seconds = min(time_extract(recordings) for _ in range(3))
