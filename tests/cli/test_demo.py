@@ -40,7 +40,9 @@ def test_the_printed_command_serves_the_run(output):
     command = [*shlex.split(output.splitlines()[-1]), "--host", "127.0.0.1", "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
-            port = next(found[1] for line in server.stderr if (found := re.search(r"1:(\d+)/", line)))
+            port = next(
+                found[1] for line in server.stderr if (found := re.search(r"1:(\d+)/", line))
+            )
             for _ in range(300):
                 with contextlib.closing(HTTPConnection("127.0.0.1", int(port))) as connection:
                     connection.request("GET", "/data/runs")
