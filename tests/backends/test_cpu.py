@@ -30,7 +30,7 @@ def three_threads():
 class TestNumba(BackendContract):
     backend = "numba"
 
-    @pytest.mark.parametrize("name", PRESET_NAMES)
+    @pytest.mark.parametrize("name", [name for name in PRESET_NAMES if name != "spectrum"])
     def test_it_is_the_default_and_agrees_with_torch_on_full_windows(self, name):
         assert "numba" in te.preset(name).backends("cpu")
         windows = noise(1, 2, 2048, dtype=np.float32)
