@@ -8,11 +8,12 @@ figure is the best of its turns.
 
 import argparse
 import os
-import resource
+import re
 import subprocess
 import sys
 import time
 from functools import partial
+from pathlib import Path
 
 for variable in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
     os.environ[f"{variable}_NUM_THREADS"] = "1"
@@ -122,15 +123,19 @@ def scaling(turns, share):
         yield f"`{name}`", *(f"{ratio:.2f}×" for ratio in ratios)
 
 
+def resident_bytes(field):
+    """The present (VmRSS) or the peak (VmHWM) resident memory, on Linux."""
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
 def extra_megabytes(work, windows, channels, length):
     """Peak resident memory beyond the input, the output and the libraries, in this process."""
     run = te.preset(work) if work in PRESET_NAMES else getattr(F, work)
     run(noise(1, channels))
     samples = noise(windows, channels, length)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = resident_bytes("VmRSS")
     result = run(samples)
-    grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
-    return max(0, grown * 1024 - result.nbytes) / 1e6
+    return (resident_bytes("VmHWM") - before - result.nbytes) / 1e6
 
 
 def memory(share):

@@ -99,7 +99,7 @@ def test_an_error_in_a_helper_thread_reaches_the_caller(three_threads):
             raise MemoryError("in a helper")
 
     with pytest.raises(MemoryError, match="in a helper"):
-        threads.share(work, 10, 1)
+        threads.share(work, 10, 1, 1)
 
 
 REPORT_CACHE_USE = """

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import groupby
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 import torch
@@ -27,6 +27,13 @@ Outcome = Extracted | Failure
 Event = np.ndarray | Record | Failure
 
 
+class _Batch(NamedTuple):
+    """Events with a count in place of each array, and those arrays joined where they are alike."""
+
+    events: list[int | Record | Failure]
+    windows: list[np.ndarray]
+
+
 def run_job(
     sources: Iterable[Source],
     settings: Settings,
@@ -45,15 +52,18 @@ def run_job(
     values = spool()
     with closing(_read_ahead(_batches(_events(sources, settings, limit), limit))) as batches:
         for batch in batches:
-            arrays = [event for event in batch if isinstance(event, np.ndarray)]
-            features = _features(extractor, arrays, device)
-            for event in batch:
-                if isinstance(event, np.ndarray):
-                    values.write(next(features).tobytes())
+            parts = (extractor.stream(windows, device) for windows in batch.windows)
+            features = (part.to(torch.float32).numpy() for part in parts)
+            rows = np.empty(0)
+            for event in batch.events:
+                if isinstance(event, int):
+                    rows = rows if len(rows) else next(features)
+                    values.write(rows[:event].tobytes())
+                    rows = rows[event:]
                     continue
                 yield Extracted(event, values) if isinstance(event, Record) else event
                 values = spool()
-            on_windows(sum(map(len, arrays)))
+            on_windows(sum(map(len, batch.windows)))
 
 
 def _events(sources: Iterable[Source], settings: Settings, limit: int) -> Iterator[Event]:
@@ -66,7 +76,7 @@ def _events(sources: Iterable[Source], settings: Settings, limit: int) -> Iterat
             yield Failure(source.name, " ".join(cause.splitlines()))
 
 
-def _batches(events: Iterable[Event], limit: int) -> Iterator[list[Event]]:
+def _batches(events: Iterable[Event], limit: int) -> Iterator[_Batch]:
     """Group events, so that many small recordings share one call of the kernels."""
     batch: list[Event] = []
     samples = 0
@@ -74,15 +84,28 @@ def _batches(events: Iterable[Event], limit: int) -> Iterator[list[Event]]:
         batch.append(event)
         samples += event.size if isinstance(event, np.ndarray) else limit // BATCH_RECORDINGS
         if samples >= limit:
-            yield batch
+            yield _join(batch)
             batch, samples = [], 0
     if batch:
-        yield batch
+        yield _join(batch)
 
 
-def _read_ahead(batches: Iterator[list[Event]]) -> Generator[list[Event], None, None]:
-    def read() -> list[Event]:
-        return next(batches, [])
+def _join(events: list[Event]) -> _Batch:
+    arrays = (event for event in events if isinstance(event, np.ndarray))
+    joined = []
+    for (channels, dtype), alike in groupby(arrays, key=lambda x: (x.shape[1], x.dtype)):
+        group = list(alike)
+        if len(group) == 1:
+            joined.append(group[0])
+        else:
+            shape = sum(map(len, group)), channels, group[0].shape[2]
+            joined.append(np.concatenate(group, out=np.empty(shape, dtype)))
+    return _Batch([len(e) if isinstance(e, np.ndarray) else e for e in events], joined)
+
+
+def _read_ahead(batches: Iterator[_Batch]) -> Generator[_Batch, None, None]:
+    def read() -> _Batch | None:
+        return next(batches, None)
 
     reader = ThreadPoolExecutor(1, "torchentropy-reader")
     try:
@@ -92,15 +115,3 @@ def _read_ahead(batches: Iterator[list[Event]]) -> Generator[list[Event], None, 
             yield batch
     finally:
         reader.shutdown(wait=False, cancel_futures=True)
-
-
-def _features(extractor: Extractor, arrays: list[np.ndarray], device: str) -> Iterator[np.ndarray]:
-    """The float32 features of each array of windows."""
-    for _, alike in groupby(arrays, key=lambda windows: (windows.shape[1], windows.dtype)):
-        group = list(alike)
-        joined = group[0] if len(group) == 1 else np.concatenate(group)
-        features = extractor.stream(joined, device).to(torch.float32).numpy()
-        first = 0
-        for windows in group:
-            yield features[first : first + len(windows)]
-            first += len(windows)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from torchentropy import features
 from torchentropy.archive import FeatureTable, compute_features
-from torchentropy.data import Source
 from torchentropy.diagnosis.examples import Examples, Inputs, load_table, recipe_name
 from torchentropy.diagnosis.heads import (
     DEFAULT_HEAD,
@@ -197,10 +195,7 @@ def _baseline_results(examples: Examples, folds: list[Fold], progress: bool) -> 
 
 def _spectra(examples: Examples, progress: bool) -> np.ndarray:
     """The log spectrum of each of the examples' windows, from their files."""
-    sources = [
-        Source(Path(r.path), r.name, rate=r.file_rate, channels=r.channels, resample=r.rate)
-        for r in examples.records
-    ]
+    sources = [record.to_source() for record in examples.records]
     settings = replace(examples.table.settings, extractor=features.preset("spectrum").to_config())
     table = compute_features(sources, settings, progress=progress)
     for record in examples.records:

@@ -70,9 +70,11 @@ class Extractor(nn.Module):
             return windows.new_empty(0, width, dtype=result_dtype(windows))
         samples = _CPU_CHUNK if windows.device.type == "cpu" else _DEVICE_CHUNK
         step = max(1, samples // (channels * length))
+        # A back end bounds its own memory, and shares a large batch best among its threads.
+        is_one_call = not self.denoise and [type(block) for block in self.blocks] == [Entropy]
+        if is_one_call or count <= step:
+            return self._features(windows)
         first = self._features(windows[:step])
-        if count <= step:
-            return first
         features = first.new_empty(count, first.shape[1])
         features[:step] = first
         for start in range(step, count, step):

@@ -21,9 +21,8 @@ NAME = "numba"
 _MOST_SAMPLES = 2**31 - 128
 _MOST_COORDINATES = 256
 # A unit of work takes about a nanosecond. A chunk is worth a call and a thread, yet ends soon after
-# Ctrl-C, leaves no thread idle for long, and stays in cache if it has to be copied.
+# Ctrl-C, and stays in cache if it has to be copied.
 _LEAST_CHUNK_WORK, _MOST_CHUNK_WORK = 2**20, 2**25
-_CHUNKS_A_THREAD = 4
 _MOST_CHUNK_SAMPLES = 2**20
 
 #: Fills (groups, outputs) from contiguous (groups, channels, time).
@@ -66,9 +65,8 @@ def run(operation: Operation, windows: Tensor) -> Tensor:
             fill(samples[chunk.start - first * groups : chunk.stop - first * groups], out[chunk])
 
     cost = joined * _work(operation, length)
-    even_share = -(-len(out) // (_CHUNKS_A_THREAD * torch.get_num_threads()))
-    largest = min(_MOST_CHUNK_WORK // cost, _MOST_CHUNK_SAMPLES // (joined * length), even_share)
-    share(work, len(out), max(1, _LEAST_CHUNK_WORK // cost, largest))
+    most = min(_MOST_CHUNK_WORK // cost, _MOST_CHUNK_SAMPLES // (joined * length))
+    share(work, len(out), _LEAST_CHUNK_WORK // cost, most)
     return result
 
 

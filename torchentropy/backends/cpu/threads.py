@@ -19,11 +19,19 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(os.cpu_count() or 1, 4), thread_name_prefix="torchentropy")
 
 
-def share(work: Callable[[Iterator[slice]], None], count: int, step: int) -> None:
-    """Call `work` once a thread, with chunks of `range(count)` that no other thread gets."""
+def share(work: Callable[[Iterator[slice]], None], count: int, least: int, most: int) -> None:
+    """Call `work` once a thread, with chunks of `range(count)` that no other thread gets.
+
+    Chunks shrink from `most` to `least` as the work runs out, so that the threads end together.
+    """
+    threads = torch.get_num_threads()
     chunks: SimpleQueue[slice] = SimpleQueue()
-    for start in range(0, count, step):
-        chunks.put(slice(start, start + step))
+    start = 0
+    while start < count:
+        size = most if threads == 1 else min(most, (count - start) // (2 * threads))
+        size = max(1, least, size)
+        chunks.put(slice(start, start + size))
+        start += size
 
     def take() -> Iterator[slice]:
         while True:
@@ -32,8 +40,8 @@ def share(work: Callable[[Iterator[slice]], None], count: int, step: int) -> Non
             except Empty:
                 return
 
-    threads = min(torch.get_num_threads(), chunks.qsize())
-    helpers = [_pool(os.getpid()).submit(work, take()) for _ in range(threads - 1)]
+    others = min(threads, chunks.qsize()) - 1
+    helpers = [_pool(os.getpid()).submit(work, take()) for _ in range(others)]
     try:
         work(take())
     finally:
