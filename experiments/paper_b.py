@@ -59,6 +59,7 @@ OPEN_CHOICES = {
     "features standardised before t-SNE": ({}, {"standardise": True}),
     "perplexity 10": ({}, {"perplexity": 10}),
     "perplexity 50": ({}, {"perplexity": 50}),
+    "1000 t-SNE steps": ({}, {"tsne_steps": 1000}),
     "500 trees": ({}, {"trees": 500}),
 }
 
@@ -93,7 +94,7 @@ def show_embeddings(study, title, data, methods):
     figure, axes = panels(1, len(methods), width=1.5 + 3.2 * len(methods), height=3.6)
     for ax, method in zip(axes, methods, strict=True):
         x, labels = features_of(data, Features(method))
-        places = te.TSNE(2, max_iter=300 if study.quick else 600).fit_transform(bounded(x, x))
+        places = te.TSNE(2, max_iter=Head.tsne_steps).fit_transform(bounded(x, x))
         for state, _ in data.files:
             ax.scatter(*places[labels == state].T, s=6, label=state)
         ax.set(title=method, xticks=[], yticks=[])
@@ -104,10 +105,14 @@ def show_embeddings(study, title, data, methods):
 def variants(study, data, protocol, changes, methods=(), elsewhere=None):
     """A row of accuracies for each method, and then for each change to the protocol."""
     changes = {method: ({"method": method}, {}) for method in methods} | changes
-    effort = study.repeats, 250 if study.quick else 1000
+    base_features, base_head = protocol
     jobs = (
         delayed(accuracies)(
-            data, replace(protocol[0], **features), replace(protocol[1], **head), elsewhere, *effort
+            data,
+            replace(base_features, **features),
+            replace(base_head, **head),
+            elsewhere,
+            study.repeats,
         )
         for features, head in changes.values()
     )

@@ -51,6 +51,7 @@ class Head:
     #: What t-SNE is fitted on: "all" windows, the "training" ones, or None.
     tsne: str | None = "all"
     perplexity: float = 30
+    tsne_steps: int = 500
     standardise: bool = False
     trees: int = 100
 
@@ -101,16 +102,16 @@ def bounded(x, fitted_on):
     return np.where(np.isfinite(x), x, np.where(np.isfinite(fitted_on), fitted_on, 0).max(axis=0))
 
 
-def embedding(head, steps):
-    tsne = te.TSNE(8, head.perplexity, steps) if head.tsne else FunctionTransformer()
+def embedding(head):
+    tsne = te.TSNE(8, head.perplexity, head.tsne_steps) if head.tsne else FunctionTransformer()
     return make_pipeline(StandardScaler() if head.standardise else FunctionTransformer(), tsne)
 
 
-def accuracies(data, choice, head, elsewhere, repeats, tsne_steps):
+def accuracies(data, choice, head, elsewhere, repeats):
     """Each repeat's accuracy in %, (repeats, tests): on the held-out windows, and `elsewhere`."""
     x, labels = features_of(data, choice)
     others = [features_of(elsewhere, choice)] if elsewhere else []
-    front = embedding(head, tsne_steps)
+    front = embedding(head)
     if head.tsne == "all":
         # It uses no labels and starts from PCA, so one fit serves every split.
         x, front = front.fit_transform(bounded(x, x)), FunctionTransformer()
