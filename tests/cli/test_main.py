@@ -37,6 +37,19 @@ def test_a_users_error_is_one_line(tmp_path, capsys, options, cause):
     assert not any(tmp_path.iterdir())
 
 
+def test_a_wrong_option_is_one_line(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["evaluate", "in", "--head", "oak"])
+    [line] = capsys.readouterr().err.splitlines()
+    assert line.startswith("torchentropy evaluate: argument --head: invalid choice")
+
+
+def test_a_missing_file_is_named_without_an_error_number(tmp_path, capsys):
+    model = tmp_path / "pump.model"
+    assert main(["diagnose", str(model), str(tmp_path)]) == 2
+    assert capsys.readouterr().err == f"torchentropy: {model}: No such file or directory\n"
+
+
 def test_channels_are_names_or_positions():
     args = build_parser().parse_args(["extract", "in", "--out", "out", "--channels", "DE, 1"])
     assert args.channels == ("DE", 1)

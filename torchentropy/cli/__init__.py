@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
+from typing import NoReturn
 
 COMMANDS = ("demo", "extract", "train", "evaluate", "diagnose", "inspect", "info")
 REFUSED = 2
@@ -17,9 +18,14 @@ INTERRUPTED = 130
 PIPE_CLOSED = 141
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(REFUSED, f"{self.prog}: {message} (see `{self.prog} --help`)\n")
+
+
 def build_parser() -> argparse.ArgumentParser:
     """The parser of every command."""
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="torchentropy",
         description="Entropy features and fault diagnosis for vibration recordings.",
     )
@@ -44,7 +50,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except (ValueError, OSError) as error:
-        print("torchentropy:", *str(error).splitlines(), file=sys.stderr)
+        cause = str(error)
+        if isinstance(error, OSError) and error.filename and error.strerror:
+            cause = f"{error.filename}: {error.strerror}"
+        print("torchentropy:", *cause.splitlines(), file=sys.stderr)
         return REFUSED
     except KeyboardInterrupt:
         print("torchentropy: interrupted", file=sys.stderr)
