@@ -73,15 +73,16 @@ def normalise(series: NDArray, length: int, gain: float, center: bool) -> None:
     if center:
         store(series, length, series[0])
         first = np.float64(series[0]) * gain
-        lows = highs = sums = spread(0, series)
+        lows = highs = spread(first, series)
+        sums = spread(0, series)
         for t in range(0, length, WIDTH):
-            x = load(series, t) * gain - first
-            lows, highs, sums = smaller(x, lows), larger(x, highs), sums + x
-        low = high = 0.0
+            x = load(series, t) * gain
+            lows, highs, sums = smaller(x, lows), larger(x, highs), sums + (x - first)
+        low = high = first
         for k in range(WIDTH):
             low, high = min(low, lane(lows, k)), max(high, lane(highs, k))
         steps = unit_gain(high - low, series) * _MEAN_STEPS
-        coarse, fine = first + low, np.rint((lane_sum(sums) / length - low) * steps) / steps
+        coarse, fine = low, np.rint((lane_sum(sums) / length + (first - low)) * steps) / steps
         if series.itemsize == 4:
             # Two float32 terms hold the mean without adding an error as large as the range's.
             mean = coarse + fine
