@@ -9,7 +9,7 @@ demo: .venv/.product
 	$(BIN)/torchentropy demo
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --durations 10
 
 lint: .venv/.tools
 	$(BIN)/ruff check .
@@ -17,11 +17,9 @@ lint: .venv/.tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/.product: pyproject.toml
+.venv/.product: EXTRAS := formats
+.venv/.tools: EXTRAS := dev
+.venv/.product .venv/.tools: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[formats]"
-	touch $@
-
-.venv/.tools: .venv/.product
-	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile "$(TORCH)" --editable ".[$(EXTRAS)]"
 	touch $@

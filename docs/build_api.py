@@ -67,7 +67,8 @@ def sections():
             if inspect.isclass(thing) and not thing.__module__.startswith(HOOKS):
                 for key in vars(thing):
                     member = getattr(thing, key, None)
-                    if key[0] != "_" and inspect.isroutine(member) and member.__doc__:
+                    is_own = inspect.isroutine(member) and member.__module__ == thing.__module__
+                    if key[0] != "_" and is_own and member.__doc__:
                         yield entry(f"{name}.{key}", member, 4)
 
 

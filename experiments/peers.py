@@ -1,11 +1,16 @@
 """The fastest installable way to compute each quantity without torchentropy, a window at a time."""
 
+from unittest import mock
+
 import antropy
-import emd
 import EntropyHub
 import numpy as np
 import polars as pl
 import polars_ds
+
+# Importing emd would otherwise disable every logger that exists so far.
+with mock.patch("logging.config.dictConfig"):
+    import emd
 
 
 def mhde(x):
