@@ -9,7 +9,7 @@ demo: .venv/.product
 	$(BIN)/torchentropy demo
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile --durations 10
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --durations 10
 
 lint: .venv/.tools
 	$(BIN)/ruff check .

@@ -22,7 +22,7 @@ def refusal(operation: Operation, windows: Tensor) -> str | None:
 
 
 def run(operation: Operation, windows: Tensor) -> Tensor:
-    """Run the operation on the windows' device."""
+    """Run the operation, and return its result on the windows' device."""
     result = empty_result(operation, windows)
     _, channels, length = windows.shape
     if isinstance(operation, Entropies):
@@ -30,13 +30,15 @@ def run(operation: Operation, windows: Tensor) -> Tensor:
         numbers = operation.view.series_at_once * operation.measure.workspace(joined, length)
     else:
         joined, numbers = 1, operation.upemd.workspace(length)
-    budget = CPU_BUDGET if windows.device.type == "cpu" else DEVICE_BUDGET
+    # Apple's GPUs have no float64, so their chunks are computed on the host.
+    device = torch.device("cpu") if windows.device.type == "mps" else windows.device
+    budget = CPU_BUDGET if device.type == "cpu" else DEVICE_BUDGET
     rows = max(1, budget // (8 * numbers))
     groups = channels // joined
     step = max(1, rows // groups)
     for chunk, out in zip(windows.split(step), result.split(step), strict=True):
         for part, target in zip(chunk.split(rows * joined, 1), out.split(rows, 1), strict=True):
-            x = part.to(torch.float64).reshape(-1, joined, length)
+            x = part.to(device).to(torch.float64).reshape(-1, joined, length)
             target.copy_(_compute(operation, x).view_as(target))
     return result
 
