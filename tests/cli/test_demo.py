@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import subprocess
+import sys
 import time
 from http.client import HTTPConnection
 from pathlib import Path
@@ -53,6 +54,16 @@ def test_the_printed_command_serves_the_run(output):
             for process in [*psutil.Process(server.pid).children(), server]:
                 process.kill()
     assert runs == ["mhde-features-1"]
+
+
+def test_it_needs_no_optional_package(tmp_path):
+    optional = ["h5py", "nptdms", "pyuff", "pooch", "dask", "distributed", "cuda"]
+    code = (
+        f"import sys; sys.modules.update(dict.fromkeys({optional}))\n"
+        "from torchentropy.cli import main; sys.exit(main())"
+    )
+    command = [sys.executable, "-c", code, "demo", "--device", "cpu", "--out", tmp_path]
+    assert "12 of 12 recordings" in subprocess.check_output(command, text=True)
 
 
 def test_a_folder_with_files_in_it_is_left_alone(tmp_path, capsys):

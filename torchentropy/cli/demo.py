@@ -90,6 +90,7 @@ def _throughput(extractor: "Extractor", device: str, window: int) -> float:
     import numpy as np
 
     windows = np.random.default_rng(0).standard_normal((4096, 1, window), np.float32)
+    extractor.stream(windows, device)
     count, began = 0, time.perf_counter()
     while (seconds := time.perf_counter() - began) < TIMED_SECONDS:
         count += len(extractor.stream(windows, device))

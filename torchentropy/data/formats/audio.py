@@ -5,14 +5,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import soundfile
 
-from torchentropy.data.formats.stream import BLOCK, Stream, Wanted, channel_names, choose, optional
+from torchentropy.data.formats.stream import BLOCK, Stream, Wanted, channel_names, choose
 from torchentropy.data.rates import Rate
 
 
 @contextmanager
 def open_audio(path: Path, wanted: Wanted) -> Iterator[Stream]:
-    with optional("soundfile").SoundFile(path) as file:
+    with soundfile.SoundFile(path) as file:
         names = channel_names([None] * file.channels)
         chosen = choose(names, wanted)
         dtype = "float64" if file.subtype in ("PCM_32", "DOUBLE") else "float32"
