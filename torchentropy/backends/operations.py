@@ -59,6 +59,18 @@ class Reconstruction:
 Operation = Entropies | Decomposition | Reconstruction
 
 
+def joined_channels(operation: Operation, channels: int) -> int:
+    """How many channels give one result together."""
+    return channels if isinstance(operation, Entropies) and operation.measure.multivariate else 1
+
+
+def shortest_window(operation: Operation) -> int:
+    """The fewest samples on which the operation is defined."""
+    if isinstance(operation, Entropies):
+        return operation.view.shortest_window(operation.measure.shortest_series)
+    return 2 ** (operation.upemd.keep + 1) if isinstance(operation, Reconstruction) else 4
+
+
 def result_dtype(windows: Tensor) -> torch.dtype:
     """float32 for floats no wider than that; float64 for float64 and for integers."""
     is_narrow = windows.is_floating_point() and windows.dtype != torch.float64

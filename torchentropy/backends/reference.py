@@ -6,7 +6,13 @@ Neither TF32 nor autocast applies to float64, so no global setting can touch the
 import torch
 from torch import Tensor
 
-from torchentropy.backends.operations import Decomposition, Entropies, Operation, empty_result
+from torchentropy.backends.operations import (
+    Decomposition,
+    Entropies,
+    Operation,
+    empty_result,
+    joined_channels,
+)
 from torchentropy.methods.numerics import centred, unit_gain
 
 NAME = "torch"
@@ -25,11 +31,11 @@ def run(operation: Operation, windows: Tensor) -> Tensor:
     """Run the operation, and return its result on the windows' device."""
     result = empty_result(operation, windows)
     _, channels, length = windows.shape
+    joined = joined_channels(operation, channels)
     if isinstance(operation, Entropies):
-        joined = channels if operation.measure.multivariate else 1
         numbers = operation.view.series_at_once * operation.measure.workspace(joined, length)
     else:
-        joined, numbers = 1, operation.upemd.workspace(length)
+        numbers = operation.upemd.workspace(length)
     # Apple's GPUs have no float64, so their chunks are computed on the host.
     device = torch.device("cpu") if windows.device.type == "mps" else windows.device
     budget = CPU_BUDGET if device.type == "cpu" else DEVICE_BUDGET

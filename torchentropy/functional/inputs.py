@@ -7,7 +7,12 @@ import torch
 from torch import Tensor
 
 from torchentropy import backends
-from torchentropy.backends.operations import Decomposition, Entropies, Operation
+from torchentropy.backends.operations import (
+    Entropies,
+    Operation,
+    Reconstruction,
+    shortest_window,
+)
 from torchentropy.methods import UPEMD, Measure, View
 
 #: A tensor, a NumPy array, or anything that `numpy.asarray` accepts.
@@ -54,12 +59,9 @@ def check(operation: Operation, length: int) -> None:
     """Raise a ValueError that states what is needed if windows of `length` are too short."""
     if isinstance(operation, Entropies):
         check_pair(operation.view, operation.measure)
-        needed = operation.view.shortest_window(operation.measure.shortest_series)
-    elif isinstance(operation, Decomposition):
-        needed = 4
-    else:
+    elif isinstance(operation, Reconstruction):
         check_reconstruction(operation.upemd)
-        needed = 2 ** (operation.upemd.keep + 1)
+    needed = shortest_window(operation)
     if length < needed:
         raise ValueError(
             f"{operation} with these settings needs at least {needed} samples, got {length}"

@@ -11,8 +11,8 @@ from tests.backends.cuda.cases import EVERY_KERNEL, PRESET_OPERATIONS
 from tests.backends.cuda.emulator import CRAMPED, H100, T4, require_nvrtc
 from torchentropy.backends.cuda.driver import compile_kernel
 from torchentropy.backends.cuda.plan import Chip
-from torchentropy.backends.cuda.recipes import joined_channels, make_plan
-from torchentropy.backends.operations import Entropies, Reconstruction
+from torchentropy.backends.cuda.recipes import make_plan
+from torchentropy.backends.operations import Entropies, Reconstruction, joined_channels
 
 A100 = Chip("sm_80", 1, 163 * 1024)
 each_precision = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)

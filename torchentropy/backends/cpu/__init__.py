@@ -12,7 +12,13 @@ from torch import Tensor
 from torchentropy.backends.cpu import cosines, fuzzy, histograms, matches, upemd, views
 from torchentropy.backends.cpu.series import LONGEST_ROUGH_SUM
 from torchentropy.backends.cpu.threads import share
-from torchentropy.backends.operations import Entropies, Operation, Reconstruction, empty_result
+from torchentropy.backends.operations import (
+    Entropies,
+    Operation,
+    Reconstruction,
+    empty_result,
+    joined_channels,
+)
 from torchentropy.methods import Diversity, Fuzzy, HistogramMeasure, Permutation, Whole
 from torchentropy.methods.pairwise import PairwiseMeasure
 
@@ -34,7 +40,7 @@ def refusal(operation: Operation, windows: Tensor) -> str | None:
     if windows.device.type != "cpu":
         return f"it runs on the CPU, and the samples are on {windows.device}"
     _, channels, length = windows.shape
-    joined = _joined(operation, channels)
+    joined = joined_channels(operation, channels)
     if joined * length > _MOST_SAMPLES:
         return f"its kernels take at most {_MOST_SAMPLES} samples in a window"
     if not isinstance(operation, Entropies):
@@ -53,7 +59,7 @@ def run(operation: Operation, windows: Tensor) -> Tensor:
     """Run the operation on as many threads as `torch.get_num_threads()`."""
     result = empty_result(operation, windows)
     count, channels, length = windows.shape
-    joined = _joined(operation, channels)
+    joined = joined_channels(operation, channels)
     groups = channels // joined
     out = result.numpy().reshape(count * groups, -1)
 
@@ -68,10 +74,6 @@ def run(operation: Operation, windows: Tensor) -> Tensor:
     most = min(_MOST_CHUNK_WORK // cost, _MOST_CHUNK_SAMPLES // (joined * length))
     share(work, len(out), _LEAST_CHUNK_WORK // cost, most)
     return result
-
-
-def _joined(operation: Operation, channels: int) -> int:
-    return channels if isinstance(operation, Entropies) and operation.measure.multivariate else 1
 
 
 def _work(operation: Operation, length: int) -> int:

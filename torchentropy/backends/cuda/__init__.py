@@ -8,8 +8,14 @@ from torch import Tensor
 from torchentropy.backends import Fault
 from torchentropy.backends.cuda import driver, probe
 from torchentropy.backends.cuda.plan import Plan
-from torchentropy.backends.cuda.recipes import joined_channels, make_plan, unsupported
-from torchentropy.backends.operations import Operation, empty_result, result_dtype
+from torchentropy.backends.cuda.recipes import make_plan, unsupported
+from torchentropy.backends.operations import (
+    Operation,
+    empty_result,
+    joined_channels,
+    result_dtype,
+    shortest_window,
+)
 
 NAME = "cuda"
 
@@ -25,7 +31,7 @@ def refusal(operation: Operation, windows: Tensor) -> str | None:
     gpu = _open(windows.device)
     if isinstance(gpu, str):
         return gpu
-    length, dtype = max(windows.shape[2], probe.shortest(operation)), result_dtype(windows)
+    length, dtype = max(windows.shape[2], shortest_window(operation)), result_dtype(windows)
     plan = make_plan(operation, joined, length, dtype, gpu.chip)
     off_chip = frozenset(name for name, buffer in plan.buffers.items() if not buffer.on_chip)
     operation, length = probe.miniature(operation, joined, length)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torchentropy.backends import reference
-from torchentropy.backends.operations import Entropies, Operation, Reconstruction
+from torchentropy.backends.operations import Entropies, Operation, shortest_window
 from torchentropy.methods import Hierarchical, HistogramMeasure, Multiscale
 
 WINDOWS = 3
@@ -18,27 +18,22 @@ SAMPLES = 1200
 UPEMD_LENGTH = 128
 
 
-def shortest(operation: Operation) -> int:
-    """The fewest samples on which the operation is defined."""
-    if isinstance(operation, Entropies):
-        return operation.view.shortest_window(operation.measure.shortest_series)
-    return 2 ** (operation.upemd.keep + 1) if isinstance(operation, Reconstruction) else 4
-
-
 @lru_cache(maxsize=256)
 def miniature(operation: Operation, channels: int, length: int) -> tuple[Operation, int]:
     """A quick operation and length to try, with the same kernel and no larger buffers."""
     if not isinstance(operation, Entropies):
         upemd = operation.upemd
         upemd = replace(upemd, sifts=min(upemd.sifts, 10), phases=min(upemd.phases, 8))
-        return replace(operation, upemd=upemd), min(length, shortest(operation) + UPEMD_LENGTH)
+        return replace(operation, upemd=upemd), min(
+            length, shortest_window(operation) + UPEMD_LENGTH
+        )
     view = operation.view
     if isinstance(view, Multiscale):
         view = type(view)(sorted({min(scale, 20) for scale in view.scales}))
     elif isinstance(view, Hierarchical):
         view = replace(view, levels=min(view.levels, 5))
     operation = replace(operation, view=view)
-    return operation, min(length, shortest(operation) + SAMPLES // channels)
+    return operation, min(length, shortest_window(operation) + SAMPLES // channels)
 
 
 def disagreement(

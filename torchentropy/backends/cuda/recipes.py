@@ -28,11 +28,6 @@ _FUSED = {
 }
 
 
-def joined_channels(operation: Operation, channels: int) -> int:
-    """How many channels give one result together."""
-    return channels if isinstance(operation, Entropies) and operation.measure.multivariate else 1
-
-
 def unsupported(operation: Operation, joined: int, length: int) -> str | None:
     """Why no kernel computes the operation, or None if one does."""
     for method in vars(operation).values():
