@@ -5,7 +5,7 @@ from .diagnosis.extension import ExtensionClassifier
 from .diagnosis.model import Model, train
 from .diagnosis.tsne import TSNE
 from .diagnosis.verdicts import Verdict, diagnose
-from .features import Extractor, preset
+from .features import Column, Extractor, preset
 from .features.transformer import FeatureTransformer
 from .methods import (
     UPEMD,
@@ -30,6 +30,7 @@ __all__ = [
     "UPEMD",
     "AmplitudeAware",
     "Approximate",
+    "Column",
     "Composite",
     "Dispersion",
     "Diversity",

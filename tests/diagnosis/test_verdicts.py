@@ -5,6 +5,7 @@ from scipy import signal
 from tests.diagnosis.rig import RATE, TRAINED, labelled_folders, samples, save
 from torchentropy.diagnosis.model import train
 from torchentropy.diagnosis.verdicts import diagnose
+from torchentropy.features import preset
 
 NOISE = np.random.default_rng(0).standard_normal(8 * 2048)
 
@@ -60,11 +61,8 @@ def test_the_named_features_lie_at_the_cause(tmp_path):
         return samples("normal", seed) + tone
 
     def frequencies(verdict):
-        parts = [evidence.feature.split(".") for evidence in verdict.features]
-        return [
-            int(column[3:]) / int(block[5:] if "shape" in block else 256)
-            for block, _, column in parts
-        ]
+        bands = {c.name: c.relative_band for c in preset("diagnosis").columns(["ch0"])}
+        return [np.mean(bands[evidence.feature]) for evidence in verdict.features]
 
     folder = labelled_folders(tmp_path / "data", states=["normal"])
     for run in range(3):

@@ -74,8 +74,8 @@ def test_a_window_gives_the_same_bits_in_any_batch_and_thread_count(block):
 @every_block
 @pytest.mark.parametrize("unit", [1e-25, 1e25])
 def test_units_move_only_the_levels(block, unit):
-    names = te.Extractor([block]).feature_names(["a", "b"])
-    degree = np.array([2 * name.startswith("spectrum") + name.endswith("rms") for name in names])
+    columns = te.Extractor([block]).columns(["a", "b"])
+    degree = np.array([2 * (c.block == "spectrum") + (c.label == "log-rms") for c in columns])
     scaled = compute(block, (WINDOWS * unit).astype(np.float32))
     assert scaled.dtype == np.float32
     np.testing.assert_allclose(scaled - degree * np.log(unit), compute(block, WINDOWS), atol=1e-3)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torchentropy import backends
 from torchentropy.backends.operations import Entropies
+from torchentropy.features.columns import Column, channel_columns
 from torchentropy.functional.inputs import check, check_pair
 from torchentropy.methods import Configurable, Measure, View, Whole
 
@@ -17,8 +18,8 @@ class Block(Configurable, ABC):
     """A group of feature columns. Its fields are its JSON config, and `name` starts its columns."""
 
     @abstractmethod
-    def columns(self, channels: Sequence[str]) -> list[str]:
-        """The columns' names, channel by channel, such as `DE.node0`."""
+    def columns(self, channels: Sequence[str]) -> Sequence[Column | str]:
+        """The columns, or just their names, such as `DE.node0`. The extractor adds the block's."""
 
     @abstractmethod
     def check(self, length: int) -> None:
@@ -53,9 +54,9 @@ class Entropy(Block):
             return self.measure.name
         return f"{self.view.name}-{self.measure.name}"
 
-    def columns(self, channels: Sequence[str]) -> list[str]:
-        groups = ["all"] if self.measure.multivariate else channels
-        return [f"{group}.{end}" if end else group for group in groups for end in self.view.labels]
+    def columns(self, channels: Sequence[str]) -> list[Column]:
+        groups = [None] if self.measure.multivariate else channels
+        return channel_columns(groups, self.view.labels, self.view.positions)
 
     def check(self, length: int) -> None:
         check(Entropies(self.view, self.measure), length)

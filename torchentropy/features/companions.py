@@ -4,13 +4,16 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
 from torchentropy.backends.operations import result_dtype
 from torchentropy.features.blocks import Block
+from torchentropy.features.columns import Column, channel_columns
 from torchentropy.methods.numerics import mean, total, unit_gain
+from torchentropy.methods.views import Position
 
 _SHORTEST_WINDOW = 16
 _CPU_CHUNK = 2**17
@@ -30,12 +33,17 @@ class Companion(Block):
     def labels(self) -> list[str]:
         """The names of one channel's columns."""
 
+    @property
+    def positions(self) -> list[Position]:
+        """The columns whose label is a kind and a number."""
+        return []
+
     @abstractmethod
     def describe(self, x: Tensor, level: Tensor) -> Tensor:
         """Map (series, time) of mean 0 and RMS 1, whose RMS was exp(`level`), to their columns."""
 
-    def columns(self, channels: Sequence[str]) -> list[str]:
-        return [f"{channel}.{label}" for channel in channels for label in self.labels]
+    def columns(self, channels: Sequence[str]) -> list[Column]:
+        return channel_columns(channels, self.labels, self.positions)
 
     def check(self, length: int) -> None:
         if length < _SHORTEST_WINDOW:
@@ -100,6 +108,11 @@ class Spectral(Companion):
     @property
     def labels(self) -> list[str]:
         return [f"bin{k}" for k in range(math.floor(self.band * self.segment / 2) + 1)]
+
+    @property
+    def positions(self) -> list[Position]:
+        edges = [min(max((k - 0.5) / self.segment, 0.0), 0.5) for k in range(len(self.labels) + 1)]
+        return [Position("bin", k, band) for k, band in enumerate(pairwise(edges))]
 
     def _powers(self, x: Tensor, overlap: float) -> Tensor:
         """(series, bins, segments), with a mean of 1 for white noise of variance 1."""

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torchentropy import backends
 from torchentropy.backends.operations import Reconstruction, result_dtype
 from torchentropy.features.blocks import Block, Entropy
+from torchentropy.features.columns import Column
 from torchentropy.functional.inputs import Samples, as_tensor, check, check_reconstruction
 from torchentropy.methods import UPEMD, HistogramMeasure, Measure, View
 
@@ -95,15 +96,27 @@ class Extractor(nn.Module):
 
     def feature_names(self, channels: Sequence[str]) -> list[str]:
         """Name each column, such as `mhde.DE.node0`. A value of all channels together has `all`."""
+        return [column.name for column in self.columns(channels)]
+
+    def columns(self, channels: Sequence[str], rate: float | None = None) -> list[Column]:
+        """Describe each column. With the sampling `rate`, their bands are in Hz.
+
+        >>> from torchentropy import preset
+        >>> column = preset("mhde").columns(["DE"], rate=12_000)[2]
+        >>> column.channel, column.kind, column.number, column.band
+        ('DE', 'node', 2, (2250.0, 3000.0))
+        """
         if isinstance(channels, str) or len(set(channels)) != len(channels):
             raise ValueError(f"channels must be a list of distinct names, got {channels!r}")
-        names, seen = [], Counter[str]()
+        columns, seen = [], Counter[str]()
         for block in self.blocks:
             prefix = self.name if self.name and len(self.blocks) == 1 else block.name
             seen[prefix] += 1
             prefix += str(seen[prefix]) if seen[prefix] > 1 else ""
-            names += [f"{prefix}.{column}" for column in block.columns(channels)]
-        return names
+            for given in block.columns(channels):
+                own = Column(given) if isinstance(given, str) else given
+                columns.append(own._replace(name=f"{prefix}.{own.name}", block=prefix, rate=rate))
+        return columns
 
     def backends(self, device: str | torch.device = "cpu") -> list[str]:
         """The names of the back ends that compute the features on `device`."""

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,6 +17,14 @@ MOST_LEVELS = 16
 LARGEST_SCALE = 2**20
 
 
+class Position(NamedTuple):
+    """An output's place in a numbered family, and its band in shares of the sampling rate."""
+
+    kind: str
+    number: int
+    relative_band: tuple[float, float]
+
+
 @dataclass(frozen=True)
 class View(Configurable, ABC):
     """A way to turn a window into several entropies of one measure."""
@@ -24,6 +33,11 @@ class View(Configurable, ABC):
     @abstractmethod
     def labels(self) -> list[str]:
         """What each output is called in feature names."""
+
+    @property
+    def positions(self) -> list[Position]:
+        """The outputs whose label is a kind and a number."""
+        return []
 
     @abstractmethod
     def shortest_window(self, shortest_series: int) -> int:
@@ -81,6 +95,15 @@ class Hierarchical(View):
     def labels(self) -> list[str]:
         return [f"node{node}" for node in range(2**self.levels)]
 
+    @property
+    def positions(self) -> list[Position]:
+        # A difference mirrors the spectrum below it, so the nodes rise in Gray code order.
+        width = 0.5 / 2**self.levels
+        return [
+            Position("node", rank ^ rank >> 1, (rank * width, (rank + 1) * width))
+            for rank in range(2**self.levels)
+        ]
+
     def shortest_window(self, shortest_series: int) -> int:
         nodes = 2**self.levels
         return shortest_series * nodes if self.decimate else shortest_series + nodes - 1
@@ -137,6 +160,10 @@ class Multiscale(View):
     @property
     def labels(self) -> list[str]:
         return [f"scale{scale}" for scale in self.scales]
+
+    @property
+    def positions(self) -> list[Position]:
+        return [Position("scale", scale, (0.0, 0.5 / scale)) for scale in self.scales]
 
     def offsets(self, scale: int) -> int:
         """How many coarse series there are at a scale."""

@@ -1,0 +1,57 @@
+"""What each column of features is, so that nothing has to parse its name."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from torchentropy.methods.views import Position
+
+
+class Column(NamedTuple):
+    """One feature.
+
+    Attributes:
+        name: Its name in a table, such as `mhde.DE.node0`.
+        block: The start of that name, which the columns of one block share.
+        channel: Its channel. None for a value of all channels together.
+        label: The end of its name, such as "node0" or "log-rms"; empty for a whole window.
+        kind: "node", "scale" or "bin", if it is one of a numbered family.
+        number: Its number in that family.
+        relative_band: The frequencies that it stands for, `(low, high)`, as shares of the sampling
+            rate. A tone in a node's or a bin's band is stronger there than in any other. A scale's
+            band ends at half the coarse series' rate. The filters of nodes and scales are gentle,
+            so much comes through from outside the band.
+        rate: The sampling rate in Hz, if known.
+        band: `relative_band` in Hz, or None if that or the rate is unknown.
+    """
+
+    name: str
+    block: str = ""
+    channel: str | None = None
+    label: str = ""
+    kind: str | None = None
+    number: int | None = None
+    relative_band: tuple[float, float] | None = None
+    rate: float | None = None
+
+    @property
+    def band(self) -> tuple[float, float] | None:
+        if self.relative_band is None or self.rate is None:
+            return None
+        low, high = self.relative_band
+        return low * self.rate, high * self.rate
+
+
+def channel_columns(
+    channels: Iterable[str | None], labels: Sequence[str], positions: Iterable[Position]
+) -> list[Column]:
+    """A block's columns: the `labels` of each channel in turn, where None is all channels."""
+    numbered = {f"{position.kind}{position.number}": position for position in positions}
+    columns = []
+    for channel in channels:
+        group = "all" if channel is None else channel
+        for label in labels:
+            column = Column(f"{group}.{label}" if label else group, channel=channel, label=label)
+            if position := numbered.get(label):
+                column = column._replace(**position._asdict())
+            columns.append(column)
+    return columns
