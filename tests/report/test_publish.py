@@ -17,9 +17,9 @@ from torchentropy.data import Source, find_sources
 from torchentropy.data.simulate import simulate_bearing
 from torchentropy.diagnosis.evaluation import evaluate
 from torchentropy.diagnosis.model import train
-from torchentropy.report import charts, publish, sample
+from torchentropy.report import charts, excerpt, publish
+from torchentropy.report.excerpt import Excerpt
 from torchentropy.report.results import evaluation_sections
-from torchentropy.report.sample import Sample
 from torchentropy.report.style import drawing
 
 LABELS = {"normal": "<b>x</b>", "inner": "_$\\a^$ *b* [c](d)|", "outer": "点蚀\t2"}
@@ -148,7 +148,7 @@ def test_the_confusion_map_has_true_classes_in_rows(evaluation):
 
 def test_error_bars_are_one_deviation_about_the_class_mean(table):
     with drawing():
-        [chart] = charts.profiles(Sample.of(table))
+        [chart] = charts.profiles(Excerpt.of(table))
     for label, bars in zip(LABELS.values(), chart.figure.axes[0].containers, strict=True):
         values = table.values[table.rows["label"] == label].astype(float)
         ends = np.array(bars.lines[2][0].get_segments())[:, :, 1]
@@ -156,8 +156,8 @@ def test_error_bars_are_one_deviation_about_the_class_mean(table):
 
 
 def test_a_large_table_is_sampled_from_end_to_end(table, monkeypatch):
-    monkeypatch.setattr(sample, "MAX_WINDOWS", 30)
-    shown = Sample.of(table)
+    monkeypatch.setattr(excerpt, "MAX_WINDOWS", 30)
+    shown = Excerpt.of(table)
     assert len(shown.rows) == 30
     assert set(shown.positions) == set(range(12))
 
@@ -166,7 +166,7 @@ def test_without_labels_the_feature_that_drifts_leads(table):
     values = noise(0, *table.values.shape)
     values[:, 5] += np.linspace(0, 4, len(values))
     unlabelled = replace(table, values=values, rows=table.rows.assign(label=None))
-    assert Sample.of(unlabelled).leading(1) == [table.feature_names[5]]
+    assert Excerpt.of(unlabelled).leading(1) == [table.feature_names[5]]
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -16,7 +16,7 @@ def run(args: argparse.Namespace) -> int:
 
     from torchentropy.archive import read_store
     from torchentropy.report import how_to_open, publish
-    from torchentropy.report.sample import MAX_WINDOWS
+    from torchentropy.report.excerpt import MAX_WINDOWS
 
     publish(read_store(args.store, MAX_WINDOWS), logdir=args.logdir, report=args.report)
     print(how_to_open(args.logdir, args.report))

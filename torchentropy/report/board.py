@@ -14,9 +14,9 @@ from sklearn.decomposition import PCA
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
-from torchentropy.report.sample import Sample, spread
+from torchentropy.report.excerpt import Excerpt, spread
 from torchentropy.report.style import Chart, short
-from torchentropy.report.tables import LISTED_ROWS, Table
+from torchentropy.report.tables import LISTED_ROWS, TextTable
 
 LOGGED_FEATURES = 48
 PROJECTED_WINDOWS = 5_000
@@ -26,8 +26,8 @@ PROJECTED_DIMENSIONS = 64
 def write_run(
     logdir: Path,
     name: str,
-    sample: Sample,
-    sections: Sequence[Table | Chart],
+    excerpt: Excerpt,
+    sections: Sequence[TextTable | Chart],
     hyperparameters: dict[str, Any],
     metrics: dict[str, float | None],
 ) -> None:
@@ -35,16 +35,16 @@ def write_run(
     run = _new_folder(logdir, name)
     with SummaryWriter(str(run), max_queue=10_000) as writer:
         for section in sections:
-            if isinstance(section, Table):
+            if isinstance(section, TextTable):
                 writer.add_text(section.title, _as_html(section))
             else:
                 image = imread(io.BytesIO(section.render("png")))[..., :3]
                 writer.add_image(f"figures/{section.title}", image, dataformats="HWC")
         captions = [(chart.title, chart.caption) for chart in sections if isinstance(chart, Chart)]
-        writer.add_text("Figures", _as_html(Table("Figures", captions)))
-        for feature in sample.leading(LOGGED_FEATURES):
-            _add_feature(writer, sample, feature)
-        _add_embedding(writer, sample)
+        writer.add_text("Figures", _as_html(TextTable("Figures", captions)))
+        for feature in excerpt.leading(LOGGED_FEATURES):
+            _add_feature(writer, excerpt, feature)
+        _add_embedding(writer, excerpt)
         # TensorBoard takes its columns from any one run, so each run declares all the metrics.
         for summary in hparams(hyperparameters, metrics):
             writer.file_writer.add_summary(summary)
@@ -63,32 +63,32 @@ def _new_folder(logdir: Path, name: str) -> Path:
             return run
 
 
-def _add_feature(writer: SummaryWriter, sample: Sample, feature: str) -> None:
-    for position, value in sample.trend[feature].dropna().items():
-        writer.add_scalar(f"trend by {sample.unit}/{feature}", value, position)
-    values = sample.features[feature].dropna()
-    for number, label in enumerate(sample.classes[:LISTED_ROWS]):
-        members = values[sample.rows["label"] == label].to_numpy()
+def _add_feature(writer: SummaryWriter, excerpt: Excerpt, feature: str) -> None:
+    for position, value in excerpt.trend[feature].dropna().items():
+        writer.add_scalar(f"trend by {excerpt.unit}/{feature}", value, position)
+    values = excerpt.features[feature].dropna()
+    for number, label in enumerate(excerpt.classes[:LISTED_ROWS]):
+        members = values[excerpt.rows["label"] == label].to_numpy()
         if len(members):
             writer.add_histogram(f"by class number/{feature}", members, number, bins="sqrt")
 
 
-def _add_embedding(writer: SummaryWriter, sample: Sample) -> None:
-    shown = spread(len(sample.rows), PROJECTED_WINDOWS)
-    rows, points = sample.rows.iloc[shown], sample.standardised[shown]
+def _add_embedding(writer: SummaryWriter, excerpt: Excerpt) -> None:
+    shown = spread(len(excerpt.rows), PROJECTED_WINDOWS)
+    rows, points = excerpt.rows.iloc[shown], excerpt.standardised[shown]
     if min(points.shape) > PROJECTED_DIMENSIONS:  # The browser has to load it all, as text.
         points = PCA(PROJECTED_DIMENSIONS, random_state=0).fit_transform(points)
     # The projector's file is tab-separated, and has no way to quote a tab or a line break.
     labels, sources = ([short(text, 200) for text in rows[name]] for name in ("label", "source"))
     writer.add_embedding(
         points.astype(np.float32),
-        list(zip(labels, sources, rows["start"], sample.positions[shown], strict=True)),
+        list(zip(labels, sources, rows["start"], excerpt.positions[shown], strict=True)),
         tag="features",
-        metadata_header=["label", "source", "start", sample.unit],
+        metadata_header=["label", "source", "start", excerpt.unit],
     )
 
 
-def _as_html(table: Table) -> str:
+def _as_html(table: TextTable) -> str:
     """TensorBoard reads text as Markdown, so every sign goes in as a character reference."""
 
     def row(tag: str, cells: Iterable[Any]) -> str:

@@ -1,6 +1,5 @@
 """The figures of a table of features."""
 
-import re
 from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
@@ -14,7 +13,8 @@ from torchentropy import functional
 from torchentropy.archive import Record, Settings
 from torchentropy.archive.reading import open_signal
 from torchentropy.diagnosis.extension import ExtensionClassifier
-from torchentropy.report.sample import Sample, spread
+from torchentropy.features import Extractor
+from torchentropy.report.excerpt import Excerpt, spread
 from torchentropy.report.style import Chart, add_legend, colours, heat_map, panels, short
 
 LEADING_FEATURES = 8
@@ -26,119 +26,121 @@ DECOMPOSED_RECORDINGS = 3
 DECOMPOSED_SAMPLES = 2048
 
 
-def feature_charts(sample: Sample) -> Iterator[Chart]:
-    """Every figure that this sample has the data for."""
+def feature_charts(excerpt: Excerpt) -> Iterator[Chart]:
+    """Every figure that this excerpt has the data for."""
     for draw in (trends, profiles, histograms, projection, class_overlap, correlations, modes):
-        yield from draw(sample)
+        yield from draw(excerpt)
 
 
-def trends(sample: Sample) -> Iterator[Chart]:
+def trends(excerpt: Excerpt) -> Iterator[Chart]:
     """Features in recording order."""
-    names = sample.leading(LEADING_FEATURES)
+    names = excerpt.leading(LEADING_FEATURES)
     figure, axes = panels(len(names), 2, 1.6, sharex=True)
-    shown = spread(len(sample.rows), SCATTER_POINTS)
-    palette = colours(sample.classes)
-    tints = [palette[label] for label in sample.rows["label"][shown]]
+    shown = spread(len(excerpt.rows), SCATTER_POINTS)
+    palette = colours(excerpt.classes)
+    tints = [palette[label] for label in excerpt.rows["label"][shown]]
     for panel, name in zip(axes, names, strict=True):
-        values = sample.features[name][shown]
-        panel.scatter(sample.positions[shown], values, 5, tints, alpha=0.5, lw=0, rasterized=True)
-        panel.plot(sample.trend[name], color="0.15", lw=0.8)
+        values = excerpt.features[name][shown]
+        panel.scatter(excerpt.positions[shown], values, 5, tints, alpha=0.5, lw=0, rasterized=True)
+        panel.plot(excerpt.trend[name], color="0.15", lw=0.8)
         panel.set_title(short(name, 60), loc="left")
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     for panel in axes[-2:]:
-        panel.set_xlabel(sample.unit.capitalize())
+        panel.set_xlabel(excerpt.unit.capitalize())
         panel.tick_params(labelbottom=True)
-    add_legend(figure, sample.classes)
-    caption = f"A dot is a window and the line is their median.{_choice(sample, names)}"
+    add_legend(figure, excerpt.classes)
+    caption = f"A dot is a window and the line is their median.{_choice(excerpt, names)}"
     yield Chart("Trends in recording order", caption, figure)
 
 
-def profiles(sample: Sample) -> Iterator[Chart]:
+def profiles(excerpt: Excerpt) -> Iterator[Chart]:
     """Each numbered family of features, such as one channel's nodes, as a curve for each class."""
-    yield from _profiles(sample, "Entropy by node and scale", "node|scale")
-    yield from _profiles(sample, "Spectra by class", "bin")
+    yield from _profiles(excerpt, "Entropy by node and scale", ("node", "scale"))
+    yield from _profiles(excerpt, "Spectra by class", ("bin",))
 
 
-def _profiles(sample: Sample, heading: str, units: str) -> Iterator[Chart]:
+def _profiles(excerpt: Excerpt, heading: str, kinds: tuple[str, ...]) -> Iterator[Chart]:
     families: dict[tuple[str, str], dict[int, str]] = {}
-    for name in sample.features:
-        if match := re.fullmatch(rf"(.+)\.({units})(\d+)", name):
-            families.setdefault((match[1], match[2]), {})[int(match[3])] = name
+    extractor = Extractor.from_config(excerpt.table.settings.extractor)
+    for column in extractor.columns(excerpt.table.channels):
+        if column.kind in kinds and column.number is not None:
+            title = f"{column.block}.{column.channel or 'all'}"
+            families.setdefault((title, column.kind), {})[column.number] = column.name
     shown = [(key, members) for key, members in families.items() if len(members) > 1]
     if not shown:
         return
     figure, axes = panels(min(len(shown), PROFILE_PANELS), 2, 3.0)
-    by_class = sample.features.groupby(sample.rows["label"])
+    by_class = excerpt.features.groupby(excerpt.rows["label"])
     means, deviations = by_class.mean(), by_class.std(ddof=0)
-    shifts = np.linspace(-0.2, 0.2, len(sample.classes) + 2)[1:-1]  # Keeps the bars apart.
+    shifts = np.linspace(-0.2, 0.2, len(excerpt.classes) + 2)[1:-1]  # Keeps the bars apart.
     for panel, ((title, unit), members) in zip(axes, shown, strict=False):
         names = list(members.values())
-        for shift, (label, colour) in zip(shifts, colours(sample.classes).items(), strict=True):
+        for shift, (label, colour) in zip(shifts, colours(excerpt.classes).items(), strict=True):
             curve = means.loc[label, names], deviations.loc[label, names]
             panel.errorbar(np.add([*members], shift), *curve, color=colour, lw=1.2, elinewidth=0.7)
         panel.set_title(short(title, 60), loc="left")
         panel.set_xlabel(unit.capitalize())
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
-    add_legend(figure, sample.classes)
+    add_legend(figure, excerpt.classes)
     caption = "The mean over each class's windows. Bars reach one standard deviation either way."
     if len(shown) > len(axes):
         caption += f" These are the first {len(axes)} of {len(shown)} families of features."
     yield Chart(heading, caption, figure)
 
 
-def histograms(sample: Sample) -> Iterator[Chart]:
+def histograms(excerpt: Excerpt) -> Iterator[Chart]:
     """The distribution of features in each class."""
-    names = sample.leading(LEADING_FEATURES)
+    names = excerpt.leading(LEADING_FEATURES)
     figure, axes = panels(len(names), 4, 1.9)
     for panel, name in zip(axes, names, strict=True):
-        values = sample.features[name].dropna()
+        values = excerpt.features[name].dropna()
         edges = np.histogram_bin_edges(values, 40)
-        for label, colour in colours(sample.classes).items():
-            counts = np.histogram(values[sample.rows["label"] == label], edges)[0]
+        for label, colour in colours(excerpt.classes).items():
+            counts = np.histogram(values[excerpt.rows["label"] == label], edges)[0]
             shares = counts / max(1, counts.sum())
             panel.stairs(shares, edges, fill=True, fc=(colour, 0.3), ec=colour, lw=0.8)
         panel.set_title(short(name), loc="left")
         panel.xaxis.set_major_locator(MaxNLocator(4))
-    add_legend(figure, sample.classes)
-    caption = f"The share of each class's windows in each bin.{_choice(sample, names)}"
+    add_legend(figure, excerpt.classes)
+    caption = f"The share of each class's windows in each bin.{_choice(excerpt, names)}"
     yield Chart("Histograms by class", caption, figure)
 
 
-def projection(sample: Sample) -> Iterator[Chart]:
+def projection(excerpt: Excerpt) -> Iterator[Chart]:
     """The windows on the features' first two principal components."""
-    shown = spread(len(sample.rows), SCATTER_POINTS)
-    values = sample.standardised[shown]
+    shown = spread(len(excerpt.rows), SCATTER_POINTS)
+    values = excerpt.standardised[shown]
     if min(values.shape) < 2 or not values.any():
         return
     pca = PCA(2, random_state=0)
     x, y = pca.fit_transform(values).T
     figure, [panel] = panels(1, 1, 4.5)
-    if len(sample.classes) > 1:
-        palette = colours(sample.classes)
-        tints = [palette[label] for label in sample.rows["label"][shown]]
+    if len(excerpt.classes) > 1:
+        palette = colours(excerpt.classes)
+        tints = [palette[label] for label in excerpt.rows["label"][shown]]
         panel.scatter(x, y, s=9, c=tints, alpha=0.7, lw=0, rasterized=True)
-        add_legend(figure, sample.classes)
+        add_legend(figure, excerpt.classes)
     else:
-        dots = panel.scatter(x, y, s=9, c=sample.positions[shown], lw=0, rasterized=True)
-        figure.colorbar(dots, label=sample.unit.capitalize())
+        dots = panel.scatter(x, y, s=9, c=excerpt.positions[shown], lw=0, rasterized=True)
+        figure.colorbar(dots, label=excerpt.unit.capitalize())
     first, second = (f"{share:.0%} of the variance" for share in pca.explained_variance_ratio_)
     panel.set(xlabel=f"Component 1, {first}", ylabel=f"Component 2, {second}")
     caption = "Principal components of the standardised features. A dot is a window."
     yield Chart("Projection", caption, figure)
 
 
-def class_overlap(sample: Sample) -> Iterator[Chart]:
+def class_overlap(excerpt: Excerpt) -> Iterator[Chart]:
     """Extension theory's correlation of each class's windows with each class's domains."""
-    defined = sample.features.notna().all().to_numpy()
-    if not 1 < len(sample.classes) <= MAPPED_CLASSES or not defined.any():
+    defined = excerpt.features.notna().all().to_numpy()
+    if not 1 < len(excerpt.classes) <= MAPPED_CLASSES or not defined.any():
         return
-    values = sample.standardised[:, defined]
-    codes = pd.Index(sample.classes).get_indexer(sample.rows["label"])
+    values = excerpt.standardised[:, defined]
+    codes = pd.Index(excerpt.classes).get_indexer(excerpt.rows["label"])
     classifier = ExtensionClassifier().fit(values, codes)
     members = (values[codes == code] for code in classifier.classes_)
     scores = np.array([classifier.class_scores(x[spread(len(x), 100)]).mean(0) for x in members])
     cells = np.char.mod("%.2f", scores.round(2) + 0.0)
-    figure, axes = heat_map(scores, sample.classes, cells, cmap="RdBu", vmin=-0.5, vmax=0.5)
+    figure, axes = heat_map(scores, excerpt.classes, cells, cmap="RdBu", vmin=-0.5, vmax=0.5)
     axes.set(xlabel="Domains of", ylabel="Windows of")
     caption = (
         "The mean extension correlation: up to 0.5 inside a class's domains, and below 0 outside. "
@@ -147,24 +149,24 @@ def class_overlap(sample: Sample) -> Iterator[Chart]:
     yield Chart("Correlation with each class", caption, figure)
 
 
-def correlations(sample: Sample) -> Iterator[Chart]:
+def correlations(excerpt: Excerpt) -> Iterator[Chart]:
     """How the features move together."""
-    names = sample.leading(MAPPED_FEATURES)
+    names = excerpt.leading(MAPPED_FEATURES)
     if len(names) > 1:
-        matrix = sample.features[names].corr().to_numpy()
+        matrix = excerpt.features[names].corr().to_numpy()
         figure, _ = heat_map(matrix, names, cmap="RdBu", vmin=-1, vmax=1)
-        caption = f"Pearson's correlation over the windows.{_choice(sample, names)}"
+        caption = f"Pearson's correlation over the windows.{_choice(excerpt, names)}"
         yield Chart("Correlation between features", caption, figure)
 
 
-def modes(sample: Sample) -> Iterator[Chart]:
+def modes(excerpt: Excerpt) -> Iterator[Chart]:
     """The UPEMD modes of the start of a few recordings, if their files are still there."""
-    firsts = sample.rows.drop_duplicates("label" if len(sample.classes) > 1 else "source")
+    firsts = excerpt.rows.drop_duplicates("label" if len(excerpt.classes) > 1 else "source")
     names = firsts["source"].iloc[spread(len(firsts), DECOMPOSED_RECORDINGS)]
     decomposed = []
-    for record in (sample.table.recordings[name] for name in names):
+    for record in (excerpt.table.recordings[name] for name in names):
         try:
-            signal = _opening(record, sample.table.settings)
+            signal = _opening(record, excerpt.table.settings)
             parts = functional.upemd(signal, backend="torch")  # Too little to compile a kernel for.
             decomposed.append((record, [signal, *parts.numpy()]))
         except (ValueError, OSError):
@@ -196,10 +198,10 @@ def _opening(record: Record, settings: Settings) -> np.ndarray:
     return samples[:DECOMPOSED_SAMPLES].astype(np.float64)
 
 
-def _choice(sample: Sample, names: list[str]) -> str:
+def _choice(excerpt: Excerpt, names: list[str]) -> str:
     """A sentence on which features a figure shows, if not all."""
-    total = len(sample.ranking)
+    total = len(excerpt.ranking)
     if len(names) == total:
         return ""
-    how = "differ most between classes" if len(sample.classes) > 1 else "change most over time"
+    how = "differ most between classes" if len(excerpt.classes) > 1 else "change most over time"
     return f" Of {total} features, these {len(names)} {how}."

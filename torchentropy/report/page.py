@@ -8,10 +8,10 @@ from pathlib import Path
 from jinja2 import Template
 
 from torchentropy.report.style import Chart
-from torchentropy.report.tables import Table
+from torchentropy.report.tables import TextTable
 
 
-def write_page(path: Path, title: str, sections: Sequence[Table | Chart]) -> None:
+def write_page(path: Path, title: str, sections: Sequence[TextTable | Chart]) -> None:
     """Write the tables and figures to `path`. Users' text is escaped."""
     source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     page = Template(source, autoescape=True, trim_blocks=True).render(

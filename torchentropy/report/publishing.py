@@ -9,9 +9,9 @@ from torchentropy.diagnosis.evaluation import Evaluation
 from torchentropy.diagnosis.model import Model
 from torchentropy.report.board import write_run
 from torchentropy.report.charts import feature_charts
+from torchentropy.report.excerpt import Excerpt
 from torchentropy.report.page import write_page
 from torchentropy.report.results import evaluation_sections, metrics_of, model_sections
-from torchentropy.report.sample import Sample
 from torchentropy.report.style import drawing
 from torchentropy.report.tables import extraction_settings, feature_tables, recording_table
 
@@ -35,7 +35,7 @@ def publish(
     if logdir is None and report is None:
         return
     _check_destinations(logdir, report)
-    sample = Sample.of(table)
+    excerpt = Excerpt.of(table)
     settings = extraction_settings(table)
     result = evaluation or model
     kind = "evaluation" if evaluation else "model" if model else "features"
@@ -44,16 +44,16 @@ def publish(
         sections = [
             *(evaluation_sections(evaluation) if evaluation else ()),
             *(model_sections(model) if model else ()),
-            *feature_tables(sample),
-            *feature_charts(sample),
-            recording_table(sample),
+            *feature_tables(excerpt),
+            *feature_charts(excerpt),
+            recording_table(excerpt),
         ]
         if report is not None:
             write_page(Path(report), f"torchentropy: {name}", sections)
         if logdir is not None:
             settings["recipe"] = result.recipe if result else ""
             settings["split"] = evaluation.split if evaluation else ""
-            write_run(Path(logdir), name, sample, sections, settings, metrics_of(evaluation))
+            write_run(Path(logdir), name, excerpt, sections, settings, metrics_of(evaluation))
 
 
 def how_to_open(logdir: str | Path | None, report: str | Path | None) -> str:

@@ -8,15 +8,15 @@ from matplotlib.ticker import PercentFormatter
 
 from torchentropy.diagnosis.evaluation import BASELINE, Evaluation, Scores
 from torchentropy.diagnosis.model import Model
-from torchentropy.report.sample import spread
+from torchentropy.report.excerpt import spread
 from torchentropy.report.style import Chart, heat_map, panels, short
-from torchentropy.report.tables import Table
+from torchentropy.report.tables import TextTable
 
 MOST_BARS = 48
 BAR_COLOURS = ("C0", "0.7")
 
 
-def model_sections(model: Model) -> Iterator[Table]:
+def model_sections(model: Model) -> Iterator[TextTable]:
     """What was trained. It holds no accuracy, which only held-out data can give."""
     rows = [
         ("Recipe", model.recipe),
@@ -24,17 +24,17 @@ def model_sections(model: Model) -> Iterator[Table]:
         ("Training windows", f"{sum(model.windows.values()):,}"),
         ("Accuracy", "not measured by training; run torchentropy evaluate"),
     ]
-    yield Table("Model", [*rows, *(("Note", note) for note in model.notes)])
+    yield TextTable("Model", [*rows, *(("Note", note) for note in model.notes)])
 
 
-def evaluation_sections(evaluation: Evaluation) -> Iterator[Table | Chart]:
+def evaluation_sections(evaluation: Evaluation) -> Iterator[TextTable | Chart]:
     """The accuracies beside the baseline's, with the split that they come from."""
     recipes: dict[str, Scores] = {evaluation.recipe: evaluation}
     if evaluation.baseline:
         recipes[f"{BASELINE} (baseline)"] = evaluation.baseline
     notes = [("Note", note) for note in evaluation.notes]
-    yield Table("Test", [("Split", evaluation.split), *notes])
-    yield Table(
+    yield TextTable("Test", [("Split", evaluation.split), *notes])
+    yield TextTable(
         "Accuracy",
         [(name, *(f"{share:.1%}" for share in _shares(one))) for name, one in recipes.items()],
         ("Recipe", "Windows", "Recordings", "Mean recall", "Worst fold", "Best fold"),

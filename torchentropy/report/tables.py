@@ -7,13 +7,13 @@ from itertools import accumulate
 from typing import Any
 
 from torchentropy.archive import FeatureTable, Record
-from torchentropy.report.sample import UNLABELLED, Sample, spread
+from torchentropy.report.excerpt import UNLABELLED, Excerpt, spread
 
 LISTED_ROWS = 100
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Rows of plain text, under a title. Without a `header`, each row is a name and its value."""
 
     title: str
@@ -33,15 +33,15 @@ def extraction_settings(table: FeatureTable) -> dict[str, Any]:
     }
 
 
-def feature_tables(sample: Sample) -> Iterator[Table]:
+def feature_tables(excerpt: Excerpt) -> Iterator[TextTable]:
     """What was extracted and how, the classes, and the files that failed."""
-    table = sample.table
+    table = excerpt.table
     records = list(table.recordings.values())
     settings = [(name.capitalize(), value) for name, value in extraction_settings(table).items()]
-    shown = f"{len(sample.rows):,} of {sum(record.windows for record in records):,}"
-    yield Table("Features", [*settings, ("Windows shown", shown)])
+    shown = f"{len(excerpt.rows):,} of {sum(record.windows for record in records):,}"
+    yield TextTable("Features", [*settings, ("Windows shown", shown)])
 
-    members: dict[str, list[Record]] = defaultdict(list, {label: [] for label in sample.classes})
+    members: dict[str, list[Record]] = defaultdict(list, {label: [] for label in excerpt.classes})
     for record in records:
         members[UNLABELLED if record.label is None else record.label].append(record)
     rows = [
@@ -52,9 +52,9 @@ def feature_tables(sample: Sample) -> Iterator[Table]:
         yield listed("Files that failed", list(table.failures.items()), ("Source", "Cause"))
 
 
-def recording_table(sample: Sample) -> Table:
+def recording_table(excerpt: Excerpt) -> TextTable:
     """Which file stands where in the trends."""
-    records = sample.table.recordings.values()
+    records = excerpt.table.recordings.values()
     firsts = accumulate((record.windows for record in records), initial=0)
     rows = [
         (number, first, record.label or "", record.name)
@@ -63,11 +63,11 @@ def recording_table(sample: Sample) -> Table:
     return listed("Recordings", rows, ("Recording", "First window", "Label", "Source"))
 
 
-def listed(title: str, rows: Sequence[Sequence[Any]], header: Sequence[str]) -> Table:
+def listed(title: str, rows: Sequence[Sequence[Any]], header: Sequence[str]) -> TextTable:
     """A table of at most `LISTED_ROWS` evenly spaced rows, whose title says if there were more."""
     if len(rows) > LISTED_ROWS:
         title += f" ({LISTED_ROWS} of {len(rows):,})"
-    return Table(title, [rows[index] for index in spread(len(rows), LISTED_ROWS)], header)
+    return TextTable(title, [rows[index] for index in spread(len(rows), LISTED_ROWS)], header)
 
 
 def _counts(records: Sequence[Record]) -> list[str]:

@@ -128,7 +128,7 @@ def _may_be_rough(operation: Entropies) -> bool:
 
 def _prepare(
     operation: Entropies, joined: int, length: int, result_dtype: type, dtype: type
-) -> tuple[views.Plan, Any]:
+) -> tuple[views.ViewPlan, Any]:
     """A plan and a tally that work in `dtype`."""
     measure = operation.measure
     series_dtype = np.float64 if isinstance(measure, Fuzzy) else dtype

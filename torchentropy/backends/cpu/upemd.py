@@ -28,7 +28,7 @@ from torchentropy.methods import UPEMD
 MOST_FLOAT32_ROWS = 11
 
 
-class Plan(NamedTuple):
+class UpemdPlan(NamedTuple):
     """UPEMD's settings and scratch."""
 
     modes: int
@@ -45,10 +45,10 @@ class Plan(NamedTuple):
     sifter: Sifter
 
 
-def plan_for(upemd: UPEMD, keep: int, length: int, dtype: type) -> Plan:
+def plan_for(upemd: UPEMD, keep: int, length: int, dtype: type) -> UpemdPlan:
     """Settings and fresh scratch for series of `length` samples."""
     modes = upemd.row_count(length) - 1
-    return Plan(
+    return UpemdPlan(
         modes,
         upemd.sifts,
         upemd.phases,
@@ -68,7 +68,7 @@ def _circle(period: int) -> NDArray:
 
 
 @kernel
-def decompose(series: NDArray, plan: Plan, out: NDArray) -> None:
+def decompose(series: NDArray, plan: UpemdPlan, out: NDArray) -> None:
     """Fill (series, rows × time) with the rows, or (series, time) with the reconstruction."""
     length = series.shape[2]
     centred, remainder, mode = plan.series[0], plan.series[1], plan.series[3]
@@ -111,7 +111,7 @@ def _copy(source: NDArray, target: NDArray, length: int) -> None:
 
 
 @routine
-def _next_mode(plan: Plan, length: int, period: int) -> None:
+def _next_mode(plan: UpemdPlan, length: int, period: int) -> None:
     """Sift the remainder under each mask, and take the mean result from it."""
     remainder, h, mode, mask = plan.series[1], plan.series[2], plan.series[3], plan.series[4]
     amplitude = plan.amplitude * moments(remainder, length)[1] * math.sqrt(length / (length - 1))
@@ -137,7 +137,7 @@ def _next_mode(plan: Plan, length: int, period: int) -> None:
 
 
 @inline
-def _keep_if_better(plan: Plan, length: int) -> None:
+def _keep_if_better(plan: UpemdPlan, length: int) -> None:
     centred, mode = plan.series[0], plan.series[3]
     products = spread(0, np.float64)
     for t in range(0, length, WIDTH):

@@ -43,7 +43,7 @@ def finish(self: Any, apart: int) -> Any:
     """
 
 
-class Plan(NamedTuple):
+class ViewPlan(NamedTuple):
     """A view's settings and scratch. With no scales it is a hierarchy; `Whole` has no levels."""
 
     center: bool
@@ -64,14 +64,14 @@ class Plan(NamedTuple):
 
 def plan_for(
     operation: Entropies, channels: int, length: int, dtype: type, exact_sums: bool
-) -> Plan:
+) -> ViewPlan:
     """Settings and fresh scratch for groups of `channels` series."""
     view = operation.view
     levels, decimate = (view.levels, view.decimate) if type(view) is Hierarchical else (0, False)
     scales = view.scales if isinstance(view, Multiscale) else ()
     # An encoder's first pass may read a whole embedded vector past the last sample.
     reach = operation.measure.shortest_series * max(scales, default=1)
-    return Plan(
+    return ViewPlan(
         operation.center,
         operation.measure.weighted,
         not isinstance(operation.measure, Permutation | Diversity),
@@ -87,7 +87,7 @@ def plan_for(
 
 
 @kernel
-def entropies(groups: NDArray, plan: Plan, tally: Any, out: NDArray) -> None:
+def entropies(groups: NDArray, plan: ViewPlan, tally: Any, out: NDArray) -> None:
     """Fill (groups, outputs) from (groups, channels, time)."""
     length = groups.shape[2]
     for group in range(len(groups)):
@@ -106,7 +106,7 @@ def entropies(groups: NDArray, plan: Plan, tally: Any, out: NDArray) -> None:
 
 
 @routine
-def _load_window(window: NDArray, plan: Plan) -> bool:
+def _load_window(window: NDArray, plan: ViewPlan) -> bool:
     """Put the window in the first stage, scaled and centred, unless it is not finite."""
     keep_small()
     series, peaks = plan.stages[0], plan.statistics[:, 0]
@@ -123,7 +123,7 @@ def _load_window(window: NDArray, plan: Plan) -> bool:
 
 
 @routine
-def _derive(plan: Plan, length: int, output: int, offset: int, stride: int) -> tuple[int, int]:
+def _derive(plan: ViewPlan, length: int, output: int, offset: int, stride: int) -> tuple[int, int]:
     """Derive a series and return its stage and length. Outputs and offsets must come in order."""
     keep_small()
     is_tree = len(plan.scales) == 0
@@ -140,7 +140,7 @@ def _derive(plan: Plan, length: int, output: int, offset: int, stride: int) -> t
 
 
 @inline
-def _descend(plan: Plan, size: int, node: int) -> int:
+def _descend(plan: ViewPlan, size: int, node: int) -> int:
     """Keep the path to a node, redoing the levels at which it leaves the previous node's.
 
     The definition's halving is exact, so it was done for all levels when the window was loaded.
@@ -166,7 +166,7 @@ def _descend(plan: Plan, size: int, node: int) -> int:
 
 @inline
 def _coarse_grain(
-    plan: Plan, length: int, output: int, offset: int, stride: int
+    plan: ViewPlan, length: int, output: int, offset: int, stride: int
 ) -> tuple[int, int]:
     """Block means from one offset or, with a stride, from all offsets interleaved."""
     keep_small()

@@ -47,7 +47,7 @@ _VARIABLE = re.compile(r"X(\d{3,4})_(DE|FE|BA)_time")
 
 
 @dataclass(frozen=True)
-class Record:
+class PublishedFile:
     """A published file: its number, class, motor load in hp and sampling rate in Hz."""
 
     number: int
@@ -69,7 +69,7 @@ class Record:
 
 #: Every published file, by its number.
 RECORDS = {
-    number: Record(number, label, load, rate)
+    number: PublishedFile(number, label, load, rate)
     for rate, classes in _FILES.items()
     for label, numbers in classes.items()
     for load, number in enumerate(
@@ -100,7 +100,7 @@ def own_number(path: Path, numbers: set[int]) -> int | None:
     return min(named) if len(named) == 1 else _OWNER_OF_PAIR.get(tuple(sorted(numbers)))  # type: ignore[arg-type]
 
 
-def record_for(variable_number: int) -> Record | None:
+def record_for(variable_number: int) -> PublishedFile | None:
     """The published record whose variables carry this number."""
     return RECORDS.get(_FILE_OF_VARIABLE.get(variable_number, variable_number))
 
@@ -172,6 +172,6 @@ def _identify(path: Path) -> tuple[int, Source] | None:
     return (record.number, record.source(path)) if record else None
 
 
-def _record_in(path: Path, variables: Iterable[str]) -> Record | None:
+def _record_in(path: Path, variables: Iterable[str]) -> PublishedFile | None:
     number = own_number(path, {number for number, _ in signal_variables(variables).values()})
     return None if number is None else record_for(number)

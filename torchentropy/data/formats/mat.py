@@ -9,7 +9,7 @@ import numpy as np
 
 from torchentropy.data.datasets import cwru
 from torchentropy.data.formats.stream import Stream, Wanted
-from torchentropy.data.formats.variables import Signal, stream_signals, stream_variables
+from torchentropy.data.formats.variables import Trace, stream_signals, stream_variables
 from torchentropy.data.rates import Rate
 
 
@@ -35,7 +35,7 @@ def stream_workspace(path: Path, variables: dict[str, Any], wanted: Wanted) -> S
             rate = Rate(record.rate) if record else None
             # With no record of its own, each keeps to a group, and the user has to choose.
             place, short = (name, channel) if number == own else (f"{number}/{name}", name)
-            signals.append(Signal(place, short, variables[name], None, rate))
+            signals.append(Trace(place, short, variables[name], None, rate))
     return stream_signals(signals, wanted)
 
 

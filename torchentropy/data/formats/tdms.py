@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from torchentropy.data.formats.stream import BLOCK, Stream, Wanted, optional
-from torchentropy.data.formats.variables import Signal, stream_signals
+from torchentropy.data.formats.variables import Trace, stream_signals
 from torchentropy.data.rates import Rate, named_rate, rate_from_times
 
 _LARGE_CHUNK = 1 << 26
@@ -95,7 +95,7 @@ def open_tdms(path: Path, wanted: Wanted) -> Iterator[Stream]:
                     length = min(len(c) for c, r in zip(channels, rates, strict=True) if r == rate)
                 place = f"{group.name}/{channel.name.replace('/', '_')}"
                 signals.append(
-                    Signal(place, channel.name, _Channel(path, file, channel, length), None, rate)
+                    Trace(place, channel.name, _Channel(path, file, channel, length), None, rate)
                 )
         yield stream_signals(signals, wanted)
 

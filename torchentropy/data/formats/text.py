@@ -13,7 +13,7 @@ from torchentropy.data.axes import HEAD, find_signals
 from torchentropy.data.formats.stream import MOST_CHANNELS, Stream, Wanted, channel_names, choose
 from torchentropy.data.formats.text_cells import EMPTY, STAMP
 from torchentropy.data.formats.text_header import stated_rate
-from torchentropy.data.formats.text_layout import Layout, find_layout
+from torchentropy.data.formats.text_layout import TextLayout, find_layout
 from torchentropy.data.formats.text_rows import RowParser
 from torchentropy.data.formats.variables import stream_matrix
 from torchentropy.data.rates import Rate, rate_from_times
@@ -87,7 +87,7 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
             raise ValueError("has a line of over 64 MB: save one sample a line")
 
 
-def _probe(start: bytes) -> Layout:
+def _probe(start: bytes) -> TextLayout:
     """The layout, from the first few lines or, below a long header, from all of the chunk."""
     end = start.find(b"\n", _PROBE)
     if end > 0:
@@ -96,7 +96,7 @@ def _probe(start: bytes) -> Layout:
     return find_layout(start.decode(errors="replace").split("\n"))
 
 
-def _parse(layout: Layout, chunks: Iterator[bytes]) -> tuple[list[int], Iterator[np.ndarray]]:
+def _parse(layout: TextLayout, chunks: Iterator[bytes]) -> tuple[list[int], Iterator[np.ndarray]]:
     parser, first, body = RowParser(layout), next(chunks), 0
     for _ in layout.preamble:
         body = first.find(b"\n", body) + 1 or len(first)
@@ -112,7 +112,7 @@ def _signals_as_rows(blocks: Iterator[np.ndarray]) -> np.ndarray:
     return np.concatenate(held, axis=1).T
 
 
-def _stamp_rate(layout: Layout, start: bytes) -> Rate | None:
+def _stamp_rate(layout: TextLayout, start: bytes) -> Rate | None:
     """The rate from a column of dates and times, by its times of day alone."""
     if STAMP not in layout.kinds:
         return None

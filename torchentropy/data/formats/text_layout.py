@@ -20,7 +20,7 @@ _SAMPLED_ROWS = 10
 _NO_TABLE = "holds no table of numbers"
 
 
-class Layout(NamedTuple):
+class TextLayout(NamedTuple):
     """`kinds`, `titles` and `units` have an item a column. `preamble` is the lines above row 1."""
 
     dialect: Dialect
@@ -30,7 +30,7 @@ class Layout(NamedTuple):
     units: list[str]
 
 
-def find_layout(lines: list[str]) -> Layout:
+def find_layout(lines: list[str]) -> TextLayout:
     """Judge the table by the last of its first `lines`, then look for where such rows begin."""
     filled = (line for line in reversed(lines) if line.strip(' \t\r,;|"'))
     sample = list(islice(filled, _SAMPLED_ROWS))
@@ -53,7 +53,7 @@ def find_layout(lines: list[str]) -> Layout:
     titles += [None] * (width - len(titles))
     if titles[-1] == "Comment":
         kinds = kinds[:-1] + TEXT
-    return Layout(dialect, preamble, kinds, titles, units + [""] * (width - len(units)))
+    return TextLayout(dialect, preamble, kinds, titles, units + [""] * (width - len(units)))
 
 
 def _table(sample: list[str]) -> tuple[Dialect, list[list[str]], str]:

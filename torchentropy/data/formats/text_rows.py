@@ -7,7 +7,7 @@ import numpy as np
 from torchentropy.data.formats.text_cells import EMPTY, NUMBER, STAMP, TEXT, kind_of
 from torchentropy.data.formats.text_header import LABVIEW_MARK
 from torchentropy.data.formats.text_kernel import ANY_TEXT, TIME_STAMP, parse_rows
-from torchentropy.data.formats.text_layout import Layout
+from torchentropy.data.formats.text_layout import TextLayout
 
 # A longer run of rows with only separators is a dropout in every channel, not spacing.
 _MOST_SPACER_ROWS = 2
@@ -25,7 +25,7 @@ class RowParser:
         columns: The columns that may hold numbers. Each is a row of the results.
     """
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: TextLayout) -> None:
         self._dialect, self._kinds = layout.dialect, layout.kinds
         self.columns = [at for at, kind in enumerate(layout.kinds) if kind in (NUMBER, EMPTY)]
         self._slots = np.array([TIME_STAMP if kind == STAMP else ANY_TEXT for kind in layout.kinds])

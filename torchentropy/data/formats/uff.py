@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from torchentropy.data.formats.stream import Stream, Wanted, optional
-from torchentropy.data.formats.variables import Signal, stream_signals
+from torchentropy.data.formats.variables import Trace, stream_signals
 from torchentropy.data.rates import Rate, rate_from_step, rate_from_times
 
 _GENERAL, _TIME_RESPONSE, _FREQUENCY_AXIS = 0, 1, 18
@@ -39,7 +39,7 @@ def open_uff(path: Path, wanted: Wanted) -> Iterator[Stream]:
             direction = _DIRECTIONS.get(abs(function["rsp_dir"]), "")
             name = f"{name or ''} {function['rsp_node']}{direction}".strip()
         samples = function["data"][: function["num_pts"]]
-        signals.append(Signal((name or "").replace("/", "_"), name, samples, None, _rate(function)))
+        signals.append(Trace((name or "").replace("/", "_"), name, samples, None, _rate(function)))
     yield stream_signals(signals, wanted)
 
 

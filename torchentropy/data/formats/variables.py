@@ -21,7 +21,7 @@ from torchentropy.data.rates import Rate, named_rate
 _NAME_LISTS = {"channels", "channel_names", "channelnames", "ch_names", "names", "columns"}
 
 
-class Signal(NamedTuple):
+class Trace(NamedTuple):
     """A vector, or one `row` of a matrix. `array` has a shape and slices, and may be on disk."""
 
     path: str
@@ -73,7 +73,7 @@ def stream_variables(variables: Mapping[str, Any], wanted: Wanted) -> Stream:
     return stream_signals(signals, wanted)
 
 
-def stream_signals(signals: Sequence[Signal], wanted: Wanted) -> Stream:
+def stream_signals(signals: Sequence[Trace], wanted: Wanted) -> Stream:
     """Drop the time columns, then take the wanted signals, or all if they are one recording."""
     if len(signals) > 1:
         signals = _without_axes(signals)
@@ -104,20 +104,20 @@ def _describe(path: str, value: Any) -> str:
     return f"{path} {value.dtype}{list(value.shape)}".strip() if hasattr(value, "shape") else path
 
 
-def _offer(name: str, signal: Signal) -> str:
+def _offer(name: str, signal: Trace) -> str:
     rate = f" at {signal.rate.hz:g} Hz" if signal.rate else ""
     return f"{name} ({signal.length} samples{rate})"
 
 
-def _split(path: str, array: Any, metadata: Mapping[str, Any], rate: Rate | None) -> list[Signal]:
+def _split(path: str, array: Any, metadata: Mapping[str, Any], rate: Rate | None) -> list[Trace]:
     width = math.prod(array.shape) // max(array.shape) if len(array.shape) > 1 else 1
     if width == 1:
-        return [Signal(path, path.rpartition("/")[2] or None, array, None, rate)]
+        return [Trace(path, path.rpartition("/")[2] or None, array, None, rate)]
     names: Sequence[str | None] = [None] * width
     for key, value in metadata.items():
         if key.rpartition("/")[2].lower() in _NAME_LISTS and np.size(value) == width:
             names = [name.strip() for name in np.ravel(value).astype(str).tolist()]
-    return [Signal(path, name, array, row, rate) for row, name in enumerate(names)]
+    return [Trace(path, name, array, row, rate) for row, name in enumerate(names)]
 
 
 def _rate_near(path: str, metadata: Mapping[str, Any]) -> Rate | None:
@@ -135,8 +135,8 @@ def _rate_near(path: str, metadata: Mapping[str, Any]) -> Rate | None:
     return Rate(rates.pop().hz, assumed=True) if len(rates) == 1 else None
 
 
-def _without_axes(signals: Sequence[Signal]) -> list[Signal]:
-    tables: dict[tuple[str, int], list[Signal]] = {}
+def _without_axes(signals: Sequence[Trace]) -> list[Trace]:
+    tables: dict[tuple[str, int], list[Trace]] = {}
     for signal in signals:
         tables.setdefault((signal.group, signal.length), []).append(signal)
     kept, clocks = [], {}
@@ -148,7 +148,7 @@ def _without_axes(signals: Sequence[Signal]) -> list[Signal]:
     return [s._replace(rate=s.rate or rate or clocks.get(s.length)) for s, rate in kept]
 
 
-def _names(signals: Sequence[Signal]) -> list[str]:
+def _names(signals: Sequence[Trace]) -> list[str]:
     """Short names where they tell the signals apart, whole paths where they do not."""
     names = [signal.name for signal in signals]
     if len({signal.path for signal in signals}) == 1:
@@ -163,7 +163,7 @@ def _names(signals: Sequence[Signal]) -> list[str]:
     )
 
 
-def _read(signals: Sequence[Signal], start: int, stop: int) -> list[np.ndarray]:
+def _read(signals: Sequence[Trace], start: int, stop: int) -> list[np.ndarray]:
     """A stretch of each signal. A matrix is read once, however many of its rows are used."""
     pieces = {}
     for signal in signals:
@@ -177,7 +177,7 @@ def _read(signals: Sequence[Signal], start: int, stop: int) -> list[np.ndarray]:
     return [pieces[id(signal.array)][signal.row or 0] for signal in signals]
 
 
-def _blocks(signals: Sequence[Signal]) -> Iterator[np.ndarray]:
+def _blocks(signals: Sequence[Trace]) -> Iterator[np.ndarray]:
     length = signals[0].length
     sizes = {id(signal.array): math.prod(signal.array.shape) for signal in signals}
     step = max(BLOCK * length // sum(sizes.values()), 1)

@@ -17,7 +17,7 @@ UNLABELLED = "(no label)"
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Excerpt:
     """An even sample of a table's unflagged windows.
 
     Attributes:
@@ -31,7 +31,7 @@ class Sample:
     features: pd.DataFrame
 
     @classmethod
-    def of(cls, table: FeatureTable) -> "Sample":
+    def of(cls, table: FeatureTable) -> "Excerpt":
         """Take at most `MAX_WINDOWS` windows of `table`."""
         usable = np.flatnonzero(table.flags == "")
         if not len(usable):
