@@ -31,11 +31,11 @@ def require(present, what):
 
 def require_nvrtc():
     try:
-        from cuda import core, pathfinder  # noqa: F401
+        from cuda.bindings import nvrtc
 
-        pathfinder.load_nvidia_dynamic_lib("nvrtc")
+        nvrtc.nvrtcVersion()
     except (ImportError, RuntimeError) as error:
-        require(False, f"cuda.core or NVRTC ({error})")
+        require(False, f"cuda.bindings or NVRTC ({error})")
 
 
 def gxx(*arguments, source=None):
@@ -46,7 +46,7 @@ def gxx(*arguments, source=None):
 
 
 def as_bytes(parameter):
-    """An argument as cuda.core passes it."""
+    """An argument as the launcher passes it."""
     return struct.pack("d" if isinstance(parameter, float) else "q", parameter)
 
 

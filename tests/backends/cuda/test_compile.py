@@ -1,6 +1,5 @@
 """The kernels compile with NVRTC, which needs no GPU."""
 
-import io
 import re
 
 import pytest
@@ -9,7 +8,7 @@ import torch
 import torchentropy as te
 from tests.backends.cuda.cases import EVERY_KERNEL, PRESET_OPERATIONS
 from tests.backends.cuda.emulator import CRAMPED, H100, T4, require_nvrtc
-from torchentropy.backends.cuda.driver import compile_kernel
+from torchentropy.backends.cuda.compiler import compile_kernel
 from torchentropy.backends.cuda.plan import Chip
 from torchentropy.backends.cuda.recipes import make_plan
 from torchentropy.backends.operations import Entropies, Reconstruction, joined_channels
@@ -28,11 +27,10 @@ def distinct(operations, chip, dtype):
 
 def compiler_log(source, chip):
     require_nvrtc()
-    log = io.StringIO()
-    code = compile_kernel(source, chip.architecture, logs=log)
-    assert code.code.startswith(b"\x7fELF")
-    assert "warning" not in log.getvalue()
-    return log.getvalue()
+    cubin, log = compile_kernel(source, chip.architecture)
+    assert cubin.startswith(b"\x7fELF")
+    assert "warning" not in log
+    return log
 
 
 @each_precision

@@ -101,9 +101,9 @@ def test_running_out_of_memory_does_not_condemn_a_kernel(plug_in):
     assert gpu.launches == 2
 
 
-def test_without_cuda_core_the_warning_says_what_to_install(plug_in, monkeypatch):
+def test_without_the_bindings_the_warning_says_what_to_install(plug_in, monkeypatch):
     plug_in(None)
-    monkeypatch.setitem(sys.modules, "cuda.core", None)
+    monkeypatch.setitem(sys.modules, "cuda.bindings", None)
     monkeypatch.setattr(cuda.driver, "open_gpu", lambda device: cuda.driver.Gpu(0))
     assert_falls_back("pip install 'torchentropy")
     te.preset("imvmaape")(WINDOWS)
@@ -143,6 +143,6 @@ def test_host_tensors_are_refused():
         F.sample_entropy(WINDOWS, backend="cuda")
 
 
-def test_the_back_end_imports_without_cuda_core():
-    code = "import sys; sys.modules['cuda'] = None; import torchentropy.backends.cuda.streaming"
+def test_the_back_end_imports_without_the_bindings():
+    code = "import sys; sys.modules['cuda'] = None; import torchentropy.backends.feeding"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,12 +1,13 @@
 """Streaming's logic, with the host playing a GPU whose copies finish only when waited for."""
 
-import contextlib
+import threading
 
 import pytest
 import torch
-from torch.overrides import TorchFunctionMode
 
+from tests.backends.cuda.stand_in import Cuda
 from torchentropy.backends.cuda import streaming
+from torchentropy.backends.cuda.lanes import LANES
 
 RECORDING = torch.arange(3 * 1000.0).view(3, 1000)
 LENGTH = 40
@@ -21,101 +22,14 @@ def function(windows):
     return (windows.double() * torch.arange(1, LENGTH + 1)).sum(2)
 
 
-def memory(x):
-    return x.untyped_storage().data_ptr()
-
-
-class Stream:
-    def __init__(self, index):
-        self.unfinished, self.awaited = [], []
-
-    def record_event(self):
-        return Event(self)
-
-    def wait_event(self, event):
-        self.awaited.append(event.stream)
-
-
-class Event:
-    def __init__(self, stream):
-        self.stream, self.copies = stream, list(stream.unfinished)
-
-    def synchronize(self):
-        for target, values in self.copies:
-            target[...] = values
-        del self.stream.unfinished[: len(self.copies)]
-
-
-class Cuda(TorchFunctionMode):
-    """Stands in for `torch.cuda`, and watches pinned memory and the bus."""
-
-    Stream = Stream
-
-    def __init__(self):
-        super().__init__()
-        self.free, self.pinned, self.current = 2**40, {}, None
-        self.uploaded = self.staged = self.emptied = 0
-
-    def __torch_function__(self, function, types, arguments=(), options=None):
-        options = dict(options or {})
-        if options.pop("pin_memory", False):
-            return self.pin(function(*arguments, **options).fill_(-1))
-        if function is torch.Tensor.is_pinned:
-            return memory(arguments[0]) in self.pinned
-        if function is torch.Tensor.copy_:
-            target, source = arguments
-            if not options.get("non_blocking"):
-                assert memory(target) in self.pinned
-                self.staged += source.numel()
-            elif memory(target) in self.pinned:
-                self.current.unfinished.append((target, source))
-                return target
-            else:
-                # Any other copy would make the host wait.
-                assert memory(source) in self.pinned
-                assert source.is_contiguous()
-                assert target.is_contiguous()
-                self.uploaded += source.numel()
-        return function(*arguments, **options)
-
-    def pin(self, x):
-        self.pinned[memory(x)] = x
-        return x
-
-    @contextlib.contextmanager
-    def stream(self, stream):
-        self.current = stream
-        yield
-
-    def device(self, device):
-        return self
-
-    def current_device(self):
-        return 0
-
-    def mem_get_info(self):
-        return self.free, 2**40
-
-    def memory_reserved(self):
-        return 0
-
-    memory_allocated = memory_reserved
-
-    def empty_cache(self):
-        self.emptied += 1
-
-
 @pytest.fixture
 def cuda(monkeypatch):
-    monkeypatch.setattr(streaming, "cuda", Cuda())
     monkeypatch.setattr(streaming, "BATCH_BYTES", 7 * 3 * LENGTH * 4)
-    streaming._lanes.cache_clear()
-    yield streaming.cuda
-    streaming._lanes.cache_clear()
+    return Cuda(monkeypatch)
 
 
 def assert_streams(windows, through=function):
-    assert torch.equal(streaming.stream(through, windows, torch.device("cpu")), function(windows))
+    assert torch.equal(streaming.stream(through, windows, torch.device("cuda")), function(windows))
 
 
 INTERLEAVED = RECORDING.T.contiguous().T
@@ -137,33 +51,36 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("pinned", [False, True])
-def test_each_sample_crosses_the_bus_once(layout, pinned, cuda):
+def test_each_sample_of_a_batch_crosses_the_bus_once(layout, pinned, cuda, monkeypatch):
+    monkeypatch.setattr(streaming, "BATCH_BYTES", 2**26)
     windows, samples = LAYOUTS[layout]
-    assert_streams(cuda.pin(windows) if pinned else windows)
-    assert cuda.uploaded == samples
-    assert pinned or cuda.staged == samples
+    assert_streams(cuda.pin_tensor(windows) if pinned else windows)
+    assert sum(cuda.uploads) == samples
+    assert pinned or sum(cuda.stagings) == samples
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_many_batches_give_the_same_results(layout, cuda):
+    assert_streams(LAYOUTS[layout][0])
+
+
+def test_only_the_seams_between_batches_cross_twice(cuda):
+    assert_streams(cut(RECORDING, 10))
+    assert len(cuda.uploads) == 14
+    assert sum(cuda.uploads) == 3000 + 13 * 3 * (LENGTH - 10)
 
 
 @pytest.mark.parametrize("layout", ["separate", "overlapping", "interleaved channels"])
 def test_pinned_windows_are_not_copied_on_the_host(layout, cuda):
-    assert_streams(cuda.pin(LAYOUTS[layout][0]))
-    assert cuda.staged == 0
+    assert_streams(cuda.pin_tensor(LAYOUTS[layout][0]))
+    assert not cuda.stagings
 
 
-def test_batches_take_turns_on_the_lanes_and_are_in_flight_together(cuda):
-    used, in_flight = [], []
-
-    def watched(windows):
-        # The samples that this batch shares with the last one were written on that one's lane.
-        assert cuda.current.awaited[-1:] == used[-1:]
-        used.append(cuda.current)
-        in_flight.append(sum(len(lane.unfinished) for lane in set(used)))
-        return function(windows)
-
-    assert_streams(cut(RECORDING, 10), watched)
-    assert len(set(used)) == streaming.LANES
-    assert used[streaming.LANES :] == used[: -streaming.LANES]
-    assert set(in_flight[streaming.LANES :]) == {streaming.LANES - 1}
+def test_batches_are_in_flight_together_on_lasting_streams(cuda):
+    cuda.waiting = threading.Barrier(LANES, timeout=30).wait
+    for _ in range(2):
+        assert_streams(cut(RECORDING, 10)[: 7 * 4 * LANES])
+    assert len(cuda.streams) == LANES
 
 
 @pytest.mark.parametrize(("free", "size"), [(2**40, 7), (50_000, 2), (0, 1)])
@@ -179,13 +96,15 @@ def test_the_batch_shrinks_after_running_out_of_memory(layout, cuda):
 
     def cramped(windows):
         sizes.append(len(windows))
-        if len(sizes) > 2 and len(windows) > 2:
+        if len(windows) > 2:
             raise torch.OutOfMemoryError
         return function(windows)
 
     assert_streams(LAYOUTS[layout][0], cramped)
-    assert sizes[:6] == [7, 7, 7, 3, 1, 1]
-    assert cuda.emptied == 2
+    failures = [size for size in sizes if size > 2]
+    assert set(sizes) == {7, 3, 1}
+    # Each lane may find out for itself, but only once.
+    assert cuda.emptied == len(failures) <= 2 * LANES
 
 
 def test_a_window_that_never_fits_is_an_error(cuda):

@@ -64,7 +64,7 @@ def _open(device: torch.device) -> driver.Gpu | str:
     except ImportError as error:
         return Fault(f"{_describe(error)}; run pip install 'torchentropy[cuda]'")
     except Exception as error:
-        return Fault(f"cuda.core cannot open {device}: {_describe(error)}")
+        return Fault(f"the driver cannot open {device}: {_describe(error)}")
 
 
 @cache

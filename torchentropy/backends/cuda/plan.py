@@ -128,7 +128,7 @@ class Plan:
             parameters[f"{name}_at"] = "long long"
             memory = "shared" if buffer.on_chip else "scratch + blockIdx.x * scratch_bytes"
             values.append(f"({fields[name]})({memory} + {name}_at)")
-        # cuda.core passes every Python int as 64 bits.
+        # The launcher passes every Python int as 64 bits.
         declared = [f"{'long long' if k == 'int' else k} {name}" for name, k in parameters.items()]
         constants = {"Real": _C_TYPES[self.dtype], "MEAN_BITS": MEAN_BITS, **self.constants}
         return "\n".join(

@@ -1,0 +1,87 @@
+"""A long-lived pipeline from stretches of samples on the host to their windows' features."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchentropy.backends.cuda import driver
+from torchentropy.backends.cuda.lanes import Lanes, Upload
+from torchentropy.backends.devices import DeviceError, first_line
+
+# The most that is copied at once to line up unevenly spaced windows.
+GATHER_BYTES = 2**24
+
+
+class Feeder:
+    """Computes features for any number of threads, on the GPUs among `devices` or else the first.
+
+    `function` maps (windows, channels, time) to (windows, features), and treats each window alone.
+    """
+
+    def __init__(self, function: Callable[[Tensor], Tensor], devices: Sequence[str]) -> None:
+        self._function = function
+        named = [torch.device(name) for name in devices]
+        gpus = [device for device in named if device.type == "cuda"]
+        self._lanes = Lanes(function, gpus) if gpus else None
+        self._device = self._lanes.devices[0] if self._lanes else named[0]
+        # One call already spreads over all of torch's threads.
+        self._turn = threading.Lock()
+
+    def pinned(self, memory: np.ndarray) -> AbstractContextManager[None]:
+        """Let the GPUs copy straight from contiguous `memory`, where the driver allows that."""
+        if not self._lanes:
+            return nullcontext()
+        return driver.page_locked(memory.ctypes.data, memory.nbytes, self._device)
+
+    def __call__(self, samples: np.ndarray, starts: np.ndarray, window: int) -> np.ndarray:
+        """The float32 features of the windows of (channels, n) `samples` at ascending `starts`.
+
+        There must be at least one window. Nothing reads `samples` once this has returned.
+        """
+        if len(starts) == 0 or starts[0] < 0 or starts[-1] + window > samples.shape[1]:
+            raise IndexError(f"no windows, or some outside the {samples.shape[1]} samples")
+
+        def cut(part: slice, upload: Upload) -> Iterator[Tensor]:
+            return _cut(samples, starts[part], window, upload)
+
+        if self._lanes:
+            try:
+                parts = self._lanes.run(len(starts), cut)
+            except torch.OutOfMemoryError as error:
+                advice = "the GPU has no room for one window; free it, or use `--device cpu`"
+                raise DeviceError(f"{advice} ({first_line(error)})") from error
+        else:
+            with self._turn:
+                batches = cut(slice(None), self._move)
+                parts = [self._function(windows).cpu() for windows in batches]
+        features = np.empty((len(starts), parts[0].shape[1]), np.float32)
+        return np.concatenate([part.numpy() for part in parts], out=features)
+
+    def _move(self, x: Tensor) -> Tensor:
+        # Apple's GPUs have no float64, and rounding the samples would change the features.
+        return x if x.dtype == torch.float64 else x.to(self._device)
+
+
+def _cut(samples: np.ndarray, starts: np.ndarray, window: int, upload: Upload) -> Iterator[Tensor]:
+    """Upload the samples under the windows once, and yield the windows in batches."""
+    first, count = int(starts[0]), len(starts)
+    # Unlike `from_numpy`, this takes a read-only array without a warning.
+    stretch = upload(torch.from_dlpack(samples[:, first : starts[-1] + window]))
+    (channels, length), (channel_stride, time_stride) = stretch.shape, stretch.stride()
+
+    def every(hop: int, count: int) -> Tensor:
+        strides = hop * time_stride, channel_stride, time_stride
+        return stretch.as_strided((count, channels, window), strides)
+
+    hop = int(starts[1]) - first if count > 1 else window
+    if (starts[1:] - starts[:-1] == hop).all():
+        yield every(hop, count)
+        return
+    candidates = every(1, length - window + 1)
+    chosen = upload(torch.from_numpy(starts - first)).to(stretch.device)
+    for some in chosen.split(max(1, GATHER_BYTES // (channels * window * samples.itemsize))):
+        yield candidates[some]
