@@ -18,9 +18,10 @@ def fit(monkeypatch, *capabilities, driver_error=None, built=BUILT):
             raise RuntimeError(f"{driver_error}\nMore advice")
         warnings.warn("torch's own long warning", stacklevel=1)
 
-    def properties(index):
+    def properties(device):
         assert not driver_error
-        major, minor = divmod(capabilities[torch.device("cuda", index).index], 10)
+        index = device if isinstance(device, int) else torch.device(device).index
+        major, minor = divmod(capabilities[index], 10)
         return SimpleNamespace(name="Card", major=major, minor=minor, total_memory=24 * 2**30)
 
     monkeypatch.setattr(torch.cuda, "device_count", lambda: len(capabilities))

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from tests.backends.machines import OLD_DRIVER, fit
 from torchentropy import backends
 from torchentropy.cli import info, main
 from torchentropy.features import PRESET_NAMES
@@ -15,7 +16,7 @@ def rows(output, device):
 
 @pytest.mark.parametrize(("build", "cause"), [(None, "has no CUDA"), ("13.0", "finds no GPU")])
 def test_without_a_gpu_it_shows_the_cpu_and_says_why(build, cause, capsys, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    fit(monkeypatch)
     monkeypatch.setattr(torch.version, "cuda", build)
     assert main(["info"]) == 0
     output = capsys.readouterr().out
@@ -40,8 +41,16 @@ def test_it_shows_each_operations_back_end_and_the_reason(capsys, monkeypatch):
 
 
 def test_it_describes_each_gpu(monkeypatch):
-    card = SimpleNamespace(name="Card", major=8, minor=6, total_memory=24 * 2**30)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: card)
+    fit(monkeypatch, 90, 86)
     assert list(info._devices())[2] == (torch.device("cuda:1"), "Card, sm_86, 24 GiB")
+
+
+@pytest.mark.parametrize(
+    ("capability", "driver_error", "cause"), [(90, OLD_DRIVER, OLD_DRIVER), (61, None, "is sm_61")]
+)
+def test_it_says_why_a_gpu_cannot_be_used(capability, driver_error, cause, capsys, monkeypatch):
+    fit(monkeypatch, capability, driver_error=driver_error)
+    assert main(["info"]) == 0
+    (line,) = [line for line in capsys.readouterr().out.splitlines() if line.startswith("cuda")]
+    assert line.startswith("cuda:0: cannot be used: ")
+    assert cause in line

@@ -1,6 +1,7 @@
 """One dispatch over the back ends. Each is a module with `NAME`, `refusal` and `run`."""
 
 import warnings
+from functools import cache
 from importlib import import_module
 from typing import Protocol, cast
 
@@ -67,5 +68,6 @@ def run(name: str, operation: Operation, windows: Tensor) -> Tensor:
     return backend.run(operation, windows) if windows.numel() else empty_result(operation, windows)
 
 
+@cache
 def _load(name: str) -> Backend:
     return cast(Backend, import_module(f"{__name__}.{_MODULES[name]}"))

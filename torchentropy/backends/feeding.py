@@ -56,8 +56,8 @@ class Feeder:
                 raise DeviceError(f"{advice} ({first_line(error)})") from error
         else:
             with self._turn:
-                batches = cut(slice(None), self._move)
-                parts = [self._function(windows).cpu() for windows in batches]
+                batches = cut(slice(None), lambda host: host)
+                parts = [self._function(self._move(windows)).cpu() for windows in batches]
         features = np.empty((len(starts), parts[0].shape[1]), np.float32)
         return np.concatenate([part.numpy() for part in parts], out=features)
 
@@ -82,6 +82,6 @@ def _cut(samples: np.ndarray, starts: np.ndarray, window: int, upload: Upload) -
         yield every(hop, count)
         return
     candidates = every(1, length - window + 1)
-    chosen = upload(torch.from_numpy(starts - first)).to(stretch.device)
+    chosen = upload(torch.from_numpy(starts - first))
     for some in chosen.split(max(1, GATHER_BYTES // (channels * window * samples.itemsize))):
-        yield candidates[some]
+        yield candidates.index_select(0, some)

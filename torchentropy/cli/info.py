@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
     from torchentropy.backends.operations import Operation
 
-_PACKAGES = ("torchentropy", "torch", "numba", "cuda-core", "cuda-bindings")
+_PACKAGES = ("torchentropy", "torch", "numba", "cuda-bindings")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +21,7 @@ def run(args: argparse.Namespace) -> int:
     import torch
 
     from torchentropy import backends
+    from torchentropy.backends import devices
 
     print(", ".join(map(_installed, _PACKAGES)))
     for device, description in _devices():
@@ -30,7 +31,11 @@ def run(args: argparse.Namespace) -> int:
             reason = fused.refusal(operation, windows)
             verdict = f"torch, not {fused.NAME}: {reason}" if reason else fused.NAME
             print(f"  {preset:<15} {operation!s:<40} {verdict}", flush=True)
-    if not torch.cuda.is_available():
+    gpus = devices.find_gpus()
+    for name, cause in gpus.items():
+        if cause:
+            print(f"\n{name}: cannot be used: {cause}")
+    if not gpus:
         cause = "finds no GPU and driver that it can use" if torch.version.cuda else "has no CUDA"
         print(f"\ncuda: not available, because this build of torch {cause}")
     print("\nSpectra and time statistics use torch on every device.")
@@ -47,11 +52,14 @@ def _installed(package: str) -> str:
 def _devices() -> Iterator[tuple["torch.device", str]]:
     import torch
 
+    from torchentropy.backends import devices
+
     yield torch.device("cpu"), f"{torch.get_num_threads()} threads"
-    for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
-        card = torch.cuda.get_device_properties(index)
-        size = f"{card.total_memory / 2**30:.0f} GiB"
-        yield torch.device("cuda", index), f"{card.name}, sm_{card.major}{card.minor}, {size}"
+    for name, cause in devices.find_gpus().items():
+        if not cause:
+            card = torch.cuda.get_device_properties(name)
+            size = f"{card.total_memory / 2**30:.0f} GiB"
+            yield torch.device(name), f"{card.name}, sm_{card.major}{card.minor}, {size}"
 
 
 def preset_operations() -> Iterator[tuple[str, "Operation"]]:

@@ -1,7 +1,11 @@
 """The tests that need a GPU."""
 
+import mmap
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 
@@ -10,6 +14,8 @@ from tests.backends.contract import BackendContract
 from tests.backends.cuda.cases import EVERY_KERNEL, assert_matches_torch, awkward_windows
 from tests.backends.cuda.kernel_checks import KernelChecks
 from torchentropy.backends.cuda import streaming
+from torchentropy.backends.devices import resolve_devices
+from torchentropy.backends.feeding import Feeder
 
 if not torch.cuda.is_available():
     pytest.skip("there is no CUDA GPU", allow_module_level=True)
@@ -86,3 +92,44 @@ def test_streaming_survives_running_out_of_memory():
         assert torch.equal(MHDE.stream(windows, "cuda"), expected)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+@pytest.mark.parametrize(
+    "starts", [np.arange(3, 400_000, 512), np.r_[0:200_000:512, 200_001:400_000:512]], ids=len
+)
+def test_many_threads_feed_from_pinned_shared_memory(starts):
+    memory = np.frombuffer(mmap.mmap(-1, 16 * 2**22), np.uint8)
+    slots = memory.view(np.float32).reshape(16, 2, -1)
+    slots[:] = recording(32, 2**19).view(slots.shape).numpy()
+    feeder = Feeder(MHDE, resolve_devices("cuda:0"))
+    with feeder.pinned(memory), ThreadPoolExecutor(16) as threads:
+        assert torch.from_numpy(slots[1]).is_pinned()
+        fed = list(threads.map(lambda slot: feeder(slot[:, :410_000], starts, 2048), slots))
+    assert not torch.from_numpy(slots[1]).is_pinned()
+    for slot, features in zip(slots, fed, strict=True):
+        windows = torch.from_numpy(np.stack([slot[:, at : at + 2048] for at in starts]))
+        np.testing.assert_array_equal(features, MHDE(windows.cuda()).cpu())
+
+
+def test_a_refusal_to_pin_leaves_no_error_behind():
+    feeder, memory = Feeder(MHDE, ["cuda:0"]), np.frombuffer(mmap.mmap(-1, 2**20), np.uint8)
+    with feeder.pinned(memory), feeder.pinned(memory):
+        assert torch.ones(3, device="cuda").sum() == 3
+
+
+FAULT = """
+import sys, numpy, torch
+from torchentropy.backends.feeding import Feeder
+feeder = Feeder(lambda x: x[torch.full((1,), 99, device=x.device), 0], ["cuda:0"])
+try:
+    feeder(numpy.zeros((1, 8), "float32"), numpy.arange(1), 8)
+except OSError as error:
+    print(error)
+    sys.exit(2)
+"""
+
+
+def test_a_real_fault_ends_in_a_message_and_not_an_abort():
+    done = subprocess.run([sys.executable, "-c", FAULT], capture_output=True, text=True)
+    assert done.returncode == 2, done.stderr
+    assert "a kernel faulted on cuda:0" in done.stdout

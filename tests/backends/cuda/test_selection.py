@@ -93,6 +93,18 @@ def test_a_kernel_that_cannot_launch_is_tried_once(plug_in):
     assert gpu.launches == 1
 
 
+def test_a_kernel_that_faults_stops_the_run_and_says_how_to_go_on(plug_in, monkeypatch):
+    def synchronize(device):
+        raise torch.AcceleratorError("CUDA error: misaligned address\nFor debugging consider...")
+
+    plug_in(Failing(torch.AcceleratorError("CUDA error: misaligned address")))
+    monkeypatch.setattr(torch.cpu, "synchronize", synchronize)
+    message = r"^a kernel faulted .*misaligned address.*`--backend torch` or `--device cpu`$"
+    for backend in ("auto", "cuda"):
+        with pytest.raises(OSError, match=message):
+            te.preset("mhde", backend=backend)(WINDOWS)
+
+
 def test_running_out_of_memory_does_not_condemn_a_kernel(plug_in):
     gpu = plug_in(Failing(torch.OutOfMemoryError()))
     for _ in range(2):

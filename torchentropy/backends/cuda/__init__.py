@@ -9,6 +9,7 @@ from torchentropy.backends import Fault
 from torchentropy.backends.cuda import driver, probe
 from torchentropy.backends.cuda.plan import Plan
 from torchentropy.backends.cuda.recipes import make_plan, unsupported
+from torchentropy.backends.devices import check_alive
 from torchentropy.backends.operations import (
     Operation,
     empty_result,
@@ -89,6 +90,8 @@ def _try(
         # That is no verdict on the kernel, so it must not be remembered.
         raise
     except Exception as error:
+        # Unless the kernel has ruined the GPU's context, torch can still do the work there.
+        check_alive(device)
         problem = f"its kernel did not compile or launch: {_describe(error)}"
     return Fault(problem) if problem else None
 

@@ -9,7 +9,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 _OPTIONS = (b"--std=c++17", b"--fmad=false", b"--ptxas-options=-v")
-# A kernel takes some 100 kB. Beyond this many, the oldest go.
+# A kernel takes some tens of kB. Beyond this many, the oldest go.
 MOST_CACHED = 256
 _DIGEST_BYTES = 32
 
