@@ -17,9 +17,9 @@ import pandas as pd
 import torchentropy as te
 from torchentropy.data import find_sources
 from torchentropy.diagnosis.evaluation import BASELINE, evaluate
-from torchentropy.diagnosis.examples import load_table
+from torchentropy.diagnosis.inputs import load_table
 from torchentropy.diagnosis.model import train
-from torchentropy.diagnosis.verdicts import judge
+from torchentropy.diagnosis.verdicts import diagnose
 
 DEFAULT = ("diagnosis", "discriminant")
 WITHOUT_ENTROPY = "diagnosis without MHDE"
@@ -80,14 +80,13 @@ def marked_unknown(sources, group, train_on_one=False):
         tested = [source for source in sources if (source.groups[group] == value) != train_on_one]
         model = train(subset(table, [s for s in sources if s not in tested and s.label != label]))
         for source in tested:
-            verdict = judge(model, source.name, subset(table, [source]))
+            [verdict] = diagnose(model, subset(table, [source]))
             (unseen if source.label == label else trained).append(not verdict.known)
     return unseen, trained
 
 
 def subset(table, sources):
-    kept = table.rows["source"].isin([source.name for source in sources]).to_numpy()
-    return replace(table, rows=table.rows[kept], values=table.values[kept], flags=table.flags[kept])
+    return table.without(table.recordings.keys() - {source.name for source in sources})
 
 
 def main():

@@ -1,4 +1,5 @@
 from . import archive, data, functional
+from .archive import compute_features, extract, read_store
 from .data import Recording, read
 from .diagnosis.evaluation import Evaluation, evaluate
 from .diagnosis.extension import ExtensionClassifier
@@ -51,11 +52,14 @@ __all__ = [
     "WeightedPermutation",
     "Whole",
     "archive",
+    "compute_features",
     "data",
     "diagnose",
     "evaluate",
+    "extract",
     "functional",
     "preset",
     "read",
+    "read_store",
     "train",
 ]

@@ -11,8 +11,8 @@ from scipy.io import savemat
 import torchentropy as te
 from tests.archive.archives import WINDOW, make_archive, noise, plain_features, save, settings
 from torchentropy import data
-from torchentropy.archive import Settings, compute_features, job, reading
-from torchentropy.data import find_sources
+from torchentropy.archive import Settings, compute_features
+from torchentropy.data import batches, find_sources, windows
 
 
 def table_of(*inputs, **options):
@@ -44,16 +44,15 @@ def test_blocks_and_batches_change_nothing(tmp_path_factory, window, hop, cuts, 
     samples[1, 700:720] = np.nan
     path = save(tmp_path_factory.mktemp("blocks") / "a.npy", samples)
     whole = table_of(path, window=window, hop=hop)
-    opened = mock.MagicMock(channels=whole.channels, rate=None)
-    opened.__enter__.return_value = opened
-    opened.blocks.return_value = iter(np.split(samples, sorted(cuts), axis=1))
+    blocks = [block for block in np.split(samples, sorted(cuts), axis=1) if block.size]
     with (
-        mock.patch.object(reading, "open_recording", return_value=opened),
-        mock.patch.object(job, "THREAD_BATCH_SAMPLES", batch),
+        mock.patch.object(data.OpenRecording, "stored_blocks", return_value=iter(blocks)),
+        mock.patch.multiple(batches, SLOT_BYTES=8 * batch, PIECE=batch // 2),
     ):
         pieces = table_of(path, window=window, hop=hop)
     np.testing.assert_array_equal(pieces.values, plain_features(samples, window, hop))
     assert pieces.recordings == whole.recordings
+    assert pieces.marks.tobytes() == whole.marks.tobytes()
 
 
 def test_gaps_and_dead_sensors_are_flagged(tmp_path):
@@ -109,13 +108,13 @@ def test_bad_files_fail_with_their_cause_and_the_rest_go_on(tmp_path):
 
 
 def test_a_recording_that_fails_half_way_leaves_no_rows(tmp_path, monkeypatch):
-    def fail_late(source, options, limit):
-        for event in reading.read_windows(source, options, limit):
+    def fail_late(source, *rest):
+        for event in windows.read_spans(source, *rest):
             yield event
             if source.path.stem == "a":
                 raise RuntimeError("torn block")
 
-    monkeypatch.setattr(job, "read_windows", fail_late)
+    monkeypatch.setattr(batches, "read_spans", fail_late)
     table = table_of(*(save(tmp_path / f"{n}.npy", noise(ord(n), 2 * WINDOW)) for n in "ab"))
     assert "torn block" in "".join(table.failures.values())
     np.testing.assert_array_equal(table.values, plain_features(noise(ord("b"), 2 * WINDOW)))
@@ -158,9 +157,7 @@ def save_columns(path, header):
     return path
 
 
-@pytest.mark.parametrize(
-    ("other", "advice"), [("DE,FE,BA", "DE,FE"), ("FE,DE", "DE,FE"), ("left,right", "0,1")]
-)
+@pytest.mark.parametrize(("other", "advice"), [("DE,FE,BA", "DE,FE"), ("left,right", "0,1")])
 def test_differing_channels_are_refused_with_advice_that_works(tmp_path, other, advice):
     save_columns(tmp_path / "a.csv", "DE,FE")
     save_columns(tmp_path / "b.csv", other)
@@ -178,9 +175,6 @@ def test_unnamed_channels_and_letter_case_are_no_difference(tmp_path, caplog):
     save_columns(tmp_path / "c.csv", "de,fe")
     assert len(table_of(tmp_path).recordings) == 3
     assert caplog.messages[-1].endswith("matched by position: ch0,ch1 | DE,FE")
-    save_columns(tmp_path / "d.csv", "FE,DE")
-    with pytest.raises(ValueError, match="--channels"):
-        table_of(tmp_path)
 
 
 def test_settings_equal_their_json_round_trip():

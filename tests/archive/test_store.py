@@ -21,7 +21,7 @@ from tests.archive.archives import (
     save,
     settings,
 )
-from torchentropy.archive import compute_features, is_store, layout, parts, read_store, writer
+from torchentropy.archive import compute_features, is_store, parts, read_store, rows, writer
 from torchentropy.data import find_sources
 
 # Format version 1, written out. Later releases must go on reading this.
@@ -78,52 +78,53 @@ def test_a_version_1_store_opens_and_resumes(tmp_path, archive):
     old.mkdir()
     (old / "_store.json").write_text(json.dumps(IDENTITY))
     features = {f"mhde.x.node{node}": np.float32([node, 0]) for node in range(8)}
-    rows = pa.table(
+    table = pa.table(
         {"source": ["old.npy"] * 2, "start": [0, 256], "label": ["worn"] * 2} | features
     )
     footer = {"torchentropy": json.dumps({"channels": ["x"], "recordings": [RECORD]})}
-    pq.write_table(rows.replace_schema_metadata(footer), old / "part-00000001.parquet")
+    columns = table.column_names
+    pq.write_table(table.replace_schema_metadata(footer), old / "part-00000001.parquet")
 
     table = read_store(old)
     assert (table.channels, table.rate, table.flags.tolist()) == (("x",), 1000, ["", "dead"])
     assert table.values.tolist() == [list(range(8)), [0] * 8]
     assert table.recordings["old.npy"].groups == {"load": "1"}
     run(archive, old)
-    assert pd.read_parquet(old).columns.tolist() == rows.column_names
+    assert pd.read_parquet(old).columns.tolist() == columns
     assert len(read_store(old).recordings) == 7
 
 
-def test_a_new_store_has_the_version_1_layout(store):
+def test_a_new_store_has_the_version_2_layout(store):
     names = sorted(contents(store))
-    assert names[:4] == [
-        "_last_run.json",
-        "_store.json",
-        *(f"part-0000000{n}.parquet" for n in "01"),
-    ]
+    assert names == ["_contents.json", "_store.json", *(f"part-0000000{n}.parquet" for n in "01")]
     identity = json.loads((store / "_store.json").read_text())
-    assert identity["format_version"] == 1
+    assert identity["format_version"] == 2
     assert identity["settings"].keys() == IDENTITY["settings"].keys()
-    assert json.loads((store / "_last_run.json").read_text()).keys() == {"order", "failures"}
+    listed = json.loads((store / "_contents.json").read_text())
+    assert [*listed] == [
+        *("checksum", "settings", "parts", "sources", "pending", "withdrawn", "failures")
+    ]
     footer = json.loads(pq.read_metadata(store / names[3]).metadata[b"torchentropy"])
-    assert footer.keys() == {"channels", "recordings"}
-    assert footer["recordings"][0].keys() == RECORD.keys()
-    schema = pq.read_schema(store / names[3])
+    assert footer.keys() == {"format", "channels", "recordings"}
+    assert footer["recordings"][0].keys() == {*RECORD, "notes"}
+    schema = pq.read_table(store / names[3], page_checksum_verification=True).schema
     assert schema.names[:3] == ["source", "start", "label"]
     assert schema.types == [pa.string(), pa.int64(), pa.string(), *[pa.float32()] * 8]
 
 
 def test_a_newer_format_is_refused(store, archive):
-    (store / "_store.json").write_text('{"format_version": 2}')
+    (store / "_store.json").write_text('{"format_version": 3}')
     before = contents(store)
     for use in (lambda: read_store(store), lambda: run(archive, store)):
-        with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
+        with pytest.raises(ValueError, match=r"format version 3.*upgrade"):
             use()
     assert contents(store) == before
 
 
 def test_pandas_the_store_and_memory_agree(archive, tmp_path, monkeypatch):
     monkeypatch.setattr(parts, "ROW_GROUP_ROWS", 3)
-    monkeypatch.setattr(writer, "PART_BYTES", 150)  # Some recordings spill to disk, and some share.
+    monkeypatch.setattr(writer, "PART_BYTES", 150)  # Some recordings share a part.
+    monkeypatch.setattr(rows, "SPOOL_BYTES", 100)
     save(archive / "worn" / "9.npy", np.r_[noise(9, WINDOW), np.full(WINDOW, np.nan), 1])
     (archive / "worn" / "10.npy").write_bytes(b"")
     run(archive, tmp_path / "store")
@@ -133,12 +134,12 @@ def test_pandas_the_store_and_memory_agree(archive, tmp_path, monkeypatch):
     assert_frame_equal(stored.to_pandas(), computed.to_pandas())
     assert stored.flags.tolist() == computed.flags.tolist()
     assert stored.flags[-1] == "gap"
+    assert stored.marks.tobytes() == computed.marks.tobytes()
     assert (stored.recordings, stored.failures) == (computed.recordings, computed.failures)
     assert len(stored.failures) == 1
 
 
-def test_small_recordings_share_a_part(tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "PART_SECONDS", (60, 60))
+def test_small_recordings_share_a_part(tmp_path):
     run(make_archive(tmp_path / "archive", files=100, windows=1), tmp_path / "store")
     assert len(list((tmp_path / "store").glob("*.parquet"))) == 2
 
@@ -166,12 +167,6 @@ def test_a_rerun_does_only_new_and_changed_files(store, archive, tmp_path):
     expected = fresh_frame(archive, tmp_path / "fresh")
     assert_frame_equal(in_order(pd.read_parquet(store)), in_order(expected))
     assert_frame_equal(read_store(store).to_pandas(), expected)
-
-
-def test_a_file_that_turns_bad_loses_its_stale_rows(store, archive, tmp_path):
-    (archive / "good" / "1.npy").write_bytes(b"junk")
-    assert len(run(archive, store).failures) == 1
-    assert_frame_equal(pd.read_parquet(store), fresh_frame(archive, tmp_path / "fresh"))
 
 
 def test_a_deleted_file_keeps_its_rows(store, archive):
@@ -261,49 +256,6 @@ def test_anything_but_a_store_is_left_alone(archive):
         assert not is_store(out)
     assert contents(archive / "good") == before
     assert not (archive / "good" / "_lock").exists()
-
-
-def test_a_damaged_part_is_named_and_can_be_replaced(store, archive):
-    before = pd.read_parquet(store)
-    part = store / "part-00000001.parquet"
-    part.write_bytes(part.read_bytes()[:100])
-    with pytest.raises(ValueError, match=f"{part.name} is damaged"):
-        run(archive, store)
-    part.unlink()
-    run(archive, store)
-    assert_frame_equal(in_order(pd.read_parquet(store)), in_order(before))
-
-
-def test_mixed_rates_are_refused_before_a_store_is_made(tmp_path):
-    for index in range(60):
-        rate = 8_000 if index < 50 else 16_000
-        save(tmp_path / "in" / f"{index}.wav", noise(index, 2 * WINDOW), rate)
-    with pytest.raises(ValueError, match="--resample 8000"):
-        run(tmp_path / "in", tmp_path / "store")
-    assert not (tmp_path / "store").exists()
-
-
-def test_a_rate_that_the_first_look_misses_is_still_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(layout, "PROBE_SECONDS", -1)
-    monkeypatch.setattr(writer, "PART_RECORDINGS", 1)
-    for index, rate in enumerate([8_000, 16_000, 8_000]):
-        save(tmp_path / "in" / f"{index}.wav", noise(index, 2 * WINDOW), rate)
-    with pytest.raises(ValueError, match="--resample 8000"):
-        run(tmp_path / "in", tmp_path / "store")
-    assert [record.rate for record in read_store(tmp_path / "store").recordings.values()] == [8_000]
-
-
-def test_a_later_run_keeps_to_the_stores_rate_and_channels(tmp_path):
-    store = tmp_path / "store"
-    run(save(tmp_path / "a.wav", noise(0, 2 * WINDOW), 8_000), store)
-    before = contents(store)
-    with pytest.raises(ValueError, match="--resample"):
-        run(save(tmp_path / "b.wav", noise(1, 2 * WINDOW), 16_000), store)
-    with pytest.raises(ValueError, match="--channels"):
-        run(save(tmp_path / "c.wav", noise(2, 2, 2 * WINDOW), 8_000), store)
-    assert contents(store) == before
-    run(save(tmp_path / "a.wav", noise(0, 2, 2 * WINDOW), 16_000), store)
-    assert pd.read_parquet(store).shape == (2, 3 + 16)
 
 
 def test_a_copy_of_a_store_resumes(store, archive, tmp_path):

@@ -23,10 +23,10 @@ from tests.archive.archives import (
     noise,
     run,
     save,
-    settings,
 )
-from torchentropy.archive import is_store, job, read_store, writer
+from torchentropy.archive import is_store, read_store, writer
 from torchentropy.cli import main
+from torchentropy.data import batches, readers
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
@@ -68,7 +68,7 @@ def test_a_crash_between_any_two_file_operations(tmp_path, monkeypatch):
         patch.setattr(Path, "replace", after_a_snapshot(Path.replace))
         patch.setattr(Path, "unlink", after_a_snapshot(Path.unlink))
         run(archive, store)
-        old = pd.read_parquet(store)
+        old, first_run = pd.read_parquet(store), len(crashes)
         for name in ("good/0.npy", "good/1.npy", "good/2.npy"):
             save(archive / name, noise(len(crashes) + int(name[5]), 3 * WINDOW))
         (archive / "worn/5.npy").rename(archive / "good/5.npy")
@@ -76,9 +76,10 @@ def test_a_crash_between_any_two_file_operations(tmp_path, monkeypatch):
 
     new = fresh_frame(archive, tmp_path / "fresh")
     assert len(crashes) > 20
-    for crash in crashes:
+    for number, crash in enumerate(crashes):
         frame = assert_whole_recordings(crash, old, new)
         assert not frame.iloc[:, 3:].duplicated().any()
+        assert number < first_run or frame["source"].nunique() == 6
         run(archive, crash)
         assert_frame_equal(in_order(pd.read_parquet(crash)), in_order(new))
         assert "_unfinished" not in contents(crash)
@@ -86,9 +87,9 @@ def test_a_crash_between_any_two_file_operations(tmp_path, monkeypatch):
 
 def extract_in_small_steps(archive, store, started):
     run(next(archive.glob("*/*")), store.with_name(f"warm-up{os.getpid()}"))
-    writer.PART_RECORDINGS, job.THREAD_BATCH_SAMPLES = 3, 4 * WINDOW
+    writer.PART_RECORDINGS, readers.JOB_FILES = 3, 2
     started.set()
-    run(archive, store)
+    run(archive, store, readers=0)
 
 
 @posix_only
@@ -116,7 +117,7 @@ def test_killed_at_random_points_and_resumed(tmp_path, processes):
 
 
 def hold(store, holding):
-    with writer.open_writer(store, settings()):
+    with writer.locked(store):
         holding.set()
         time.sleep(300)
 
@@ -141,15 +142,16 @@ def test_a_second_writer_is_refused_until_the_first_is_gone(tmp_path, processes)
 def test_ctrl_c_keeps_every_finished_recording(tmp_path, monkeypatch, capsys):
     archive, store = make_archive(tmp_path / "archive"), tmp_path / "store"
     command = ["extract", str(archive), "--out", str(store), "--window", "256", "--device", "cpu"]
-    add = writer.StoreWriter.add
+    read_spans = batches.read_spans
 
-    def add_and_interrupt(self, item, *rest):
-        add(self, item, *rest)
-        if item.record.name.endswith("3.npy"):
+    def interrupt_and_read(source, *rest):
+        if source.name.endswith("4.npy"):
             signal.raise_signal(signal.SIGINT)
+        return read_spans(source, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(writer.StoreWriter, "add", add_and_interrupt)
+        patch.setattr(readers, "JOB_FILES", 1)
+        patch.setattr(batches, "read_spans", interrupt_and_read)
         assert main(command) == 130
     assert "same command to resume" in capsys.readouterr().err
     assert len(read_store(store).recordings) == 4
@@ -172,7 +174,7 @@ def test_a_full_disk_leaves_a_store_that_resumes(tmp_path, monkeypatch, space):
 
     def open_on_small_disk(path, mode="r", *args, **keywords):
         if path.parent == store and "w" in mode:
-            return io.BufferedWriter(OnSmallDisk(path, mode), 512)
+            return io.BufferedRandom(OnSmallDisk(path, mode), 512)
         return open_file(path, mode, *args, **keywords)
 
     with monkeypatch.context() as patch:

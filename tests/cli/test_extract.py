@@ -23,7 +23,7 @@ def test_failures_and_flags_are_reported_and_the_rest_is_stored(tmp_path, capsys
     assert extract(archive, tmp_path / "store", "--window", "256") == 1
     out, err = capsys.readouterr()
     assert "8 extracted, 0 unchanged, 1 failed" in out
-    assert "gap (their features are NaN): 1, in" in out
+    assert "gap: 1, in" in out
     assert "dead: 1, in" in out
     assert "Taken to be at 8000 Hz" in out
     [line] = err.splitlines()
@@ -37,10 +37,12 @@ def test_a_terminal_gets_a_progress_bar(tmp_path, capsys, monkeypatch):
     assert "0/6" in capsys.readouterr().err
 
 
-def test_cwrus_48_khz_files_are_refused_until_resampled(real_data, tmp_path, capsys):
-    assert extract(real_data / "cwru", tmp_path / "store", "--channels", "DE,FE") == 2
-    assert "--resample 12000" in capsys.readouterr().err
-    assert not (tmp_path / "store").exists()
+def test_cwrus_48_khz_files_fail_by_name_until_resampled(real_data, tmp_path, capsys):
+    assert extract(real_data / "cwru", tmp_path / "store", "--channels", "DE,FE") == 1
+    lines = capsys.readouterr().err.splitlines()
+    assert [line.split("/")[-1][:26] for line in lines] == [
+        f"{number}.mat: it is at 48000 Hz," for number in (97, 98)
+    ]
 
 
 @pytest.mark.parametrize("preset", ["mhde", "imvmaape"])

@@ -89,7 +89,7 @@ WRITERS = {
 @pytest.fixture
 def small_blocks(monkeypatch):
     for module in (variables, audio, parquet):
-        monkeypatch.setattr(module, "BLOCK", 1400)
+        monkeypatch.setattr(module, "PIECE" if module is audio else "BLOCK", 1400)
     monkeypatch.setattr(npy, "_READ_WHOLE", 0)
     monkeypatch.setattr(tdms, "_LARGE_CHUNK", 0)
 

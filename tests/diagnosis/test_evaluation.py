@@ -12,7 +12,7 @@ import torchentropy as te
 from tests.diagnosis.rig import labelled_folders, manifest, samples, save
 from torchentropy.data import cut_windows
 from torchentropy.diagnosis.evaluation import evaluate
-from torchentropy.diagnosis.examples import load_table
+from torchentropy.diagnosis.inputs import load_table
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,8 @@ import pytest
 from tests.diagnosis.rig import labelled_folders, samples, save
 from torchentropy.archive import Settings, extract
 from torchentropy.data import find_sources
-from torchentropy.diagnosis.examples import Examples, load_table
+from torchentropy.diagnosis.examples import Examples
+from torchentropy.diagnosis.inputs import load_table
 from torchentropy.features import preset
 
 

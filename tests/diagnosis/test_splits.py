@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from tests.diagnosis.rig import labelled_folders, manifest, samples, save
-from torchentropy.diagnosis.examples import Examples, load_table
+from torchentropy.diagnosis.examples import Examples
+from torchentropy.diagnosis.inputs import load_table
 from torchentropy.diagnosis.splits import make_split
 
 

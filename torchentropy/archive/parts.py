@@ -1,25 +1,38 @@
-"""A store's Parquet files. Each lists its own recordings, so one rename commits a whole part."""
+"""A store's Parquet files. Each lists its own recordings, so one rename commits a whole part.
+
+Between the last row group and the footer, where Parquet readers do not look, lie the windows' marks
+and then a checksum of every other byte of the file. Parts of format 1 have neither.
+"""
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xxhash
 
-from torchentropy.archive.records import Extracted, Record
+from torchentropy.archive.files import DamageError
+from torchentropy.archive.rows import SPOOL_BYTES, Extracted, join_rows, read_all
+from torchentropy.data.marks import marks_type, unknown_marks
+from torchentropy.data.records import Record
 
 FOOTER_KEY = b"torchentropy"
-# Parquet readers pass over names that start with an underscore.
-UNFINISHED = "_unfinished"
 ROW_GROUP_VALUES = 1 << 22
 ROW_GROUP_ROWS = 1 << 18
 ROW_FIELDS = [("source", pa.string()), ("start", pa.int64()), ("label", pa.string())]
+_CHECKSUM_BYTES = 16
+_READ_BYTES = 1 << 20
+# The footer's length, and "PAR1".
+_ENDING_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -30,20 +43,7 @@ class Part:
     channels: tuple[str, ...]
     feature_names: list[str]
     records: list[Record]
-
-    @classmethod
-    def read(cls, path: Path) -> "Part":
-        """Read the footer of a part."""
-        try:
-            metadata = pq.read_metadata(path)
-            footer = json.loads((metadata.metadata or {})[FOOTER_KEY])
-        except (ValueError, KeyError) as error:
-            raise ValueError(
-                f"{path} is damaged; delete it, and extract again to replace its rows"
-            ) from error
-        records = [Record.from_config(config) for config in footer["recordings"]]
-        names = metadata.schema.names[len(ROW_FIELDS) :]
-        return cls(path, tuple(footer["channels"]), names, records)
+    has_checksum: bool = True
 
     @property
     def schema(self) -> pa.Schema:
@@ -55,61 +55,134 @@ class Part:
         """How many rows to hold in memory at once."""
         return min(ROW_GROUP_ROWS, ROW_GROUP_VALUES // len(self.feature_names) + 1)
 
-    def batches(self, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
-        """The rows on disk, a few at a time."""
-        with pq.ParquetFile(self.path) as file:
-            if file.metadata.num_rows != sum(record.windows for record in self.records):
-                raise OSError(f"{self.path} changed while it was being read; try again")
-            for group in range(file.num_row_groups):
-                yield from file.read_row_group(group, columns).to_batches()
+    def write(self, file: IO[bytes], items: Sequence[Extracted], hop: int) -> None:
+        """Write `items`, the rows of `records`, to an empty file that can be read too."""
+        footer = {"format": 2, "channels": self.channels, "recordings": [*map(vars, self.records)]}
+        # Features hardly compress, and their extremes would not let a query skip anything.
+        options = {
+            "use_dictionary": ["source", "label"],
+            "compression": {"start": "snappy"},
+            "write_statistics": ["source", "label"],
+            "write_page_checksum": True,
+        }
+        folder = str(self.path.parent)
+        with tempfile.SpooledTemporaryFile(SPOOL_BYTES, prefix="_", dir=folder) as marks:
+            with pq.ParquetWriter(file, self.schema, **options) as writer:
+                for batch, some_marks in self._row_groups(items, hop):
+                    writer.write_batch(batch)
+                    marks.write(some_marks.tobytes())
+                writer.add_key_value_metadata({FOOTER_KEY: json.dumps(footer)})
+            start = _footer_start(file)
+            ending = file.read()
+            file.seek(start)
+            marks.seek(0)
+            shutil.copyfileobj(marks, file)
+            file.write(_checksum(file, file.tell(), ending) + ending)
 
-    def write(self, batches: Iterable[pa.RecordBatch]) -> None:
-        """Put `batches`, the rows of `records`, in place of whatever `path` held."""
-        footer = {"channels": self.channels, "recordings": [*map(vars, self.records)]}
-        with (
-            replacing(self.path) as file,
-            pq.ParquetWriter(file, self.schema, use_dictionary=["source", "label"]) as writer,
-        ):
-            for batch in batches:
-                writer.write_batch(batch)
-            writer.add_key_value_metadata({FOOTER_KEY: json.dumps(footer)})
-
-    def rows_of(self, items: Sequence[Extracted], hop: int) -> Iterator[pa.RecordBatch]:
-        """The rows of `records`, whose features are `items`, as row groups."""
+    def _row_groups(
+        self, items: Sequence[Extracted], hop: int
+    ) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
         edges = np.cumsum([0, *(record.windows for record in self.records)])
         names = pa.array([record.name for record in self.records], pa.string())
         labels = pa.array([record.label for record in self.records], pa.string())
-        width = len(self.feature_names)
-        for first in range(0, edges[-1], self.group_rows):
-            stop = min(first + self.group_rows, edges[-1])
-            rows = np.arange(first, stop)
-            owner = np.searchsorted(edges, rows, side="right") - 1
-            values = np.empty((width, len(rows)), np.float32)
-            for index in range(owner[0], owner[-1] + 1):
-                low, high = max(first, edges[index]), min(stop, edges[index + 1])
-                block = items[index].read(low - edges[index], high - edges[index], width)
-                values[:, low - first : high - first] = block.T
-            columns = [names.take(owner), (rows - edges[owner]) * hop, labels.take(owner), *values]
-            yield pa.record_batch(columns, schema=self.schema)
+        schema, first = self.schema, 0
+        for rows in read_all(items, self.group_rows):
+            counts = np.diff(edges.clip(first, first + len(rows)))
+            owner = np.repeat(np.arange(len(counts)), counts)
+            starts = (np.arange(first, first + len(rows)) - edges[owner]) * hop
+            values = np.ascontiguousarray(rows["values"].T)
+            columns = [names.take(owner), starts, labels.take(owner), *values]
+            yield pa.record_batch(columns, schema=schema), rows["marks"]
+            first += len(rows)
+
+
+class OpenPart:
+    """A part whose checksum holds. It stays as it was opened, whatever replaces its file."""
+
+    def __init__(self, path: Path, file: IO[bytes]) -> None:
+        self._file = file
+        self._parquet = pq.ParquetFile(file)
+        metadata = self._parquet.metadata
+        footer = json.loads(metadata.metadata[FOOTER_KEY])
+        has_checksum = footer.keys() != {"channels", "recordings"}
+        self._marks_end = _footer_start(file) - _CHECKSUM_BYTES
+        if has_checksum:
+            ending = file.read()
+            if _checksum(file, self._marks_end, ending) != file.read(_CHECKSUM_BYTES):
+                raise ValueError("the checksum does not hold")
+        records = [Record.from_config(config) for config in footer["recordings"]]
+        names = metadata.schema.names[len(ROW_FIELDS) :]
+        self.part = Part(path, tuple(footer["channels"]), names, records, has_checksum)
+        sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
+        self._edges = list(accumulate(sizes, initial=0))
+        if self._edges[-1] != sum(record.windows for record in records):
+            raise ValueError("the rows are not those of the recordings")
+        self._group, self._values = -1, np.empty(0)
+
+    @property
+    def items(self) -> list[Extracted]:
+        """Each recording with its rows."""
+        firsts = accumulate((record.windows for record in self.part.records), initial=0)
+        return [
+            Extracted(one, self, at) for one, at in zip(self.part.records, firsts, strict=False)
+        ]
+
+    def read(self, first: int, stop: int) -> np.ndarray:
+        """The rows from `first` up to `stop`."""
+        groups = range(*np.searchsorted(self._edges, [first + 1, stop]) - [1, 0])
+        values = [
+            self._values_of(group)[max(0, first - self._edges[group]) : stop - self._edges[group]]
+            for group in groups
+        ]
+        return join_rows(np.concatenate(values), self._marks(first, stop))
+
+    def _values_of(self, group: int) -> np.ndarray:
+        if group != self._group:
+            with _naming_damage(self.part.path):
+                table = self._parquet.read_row_group(group, self.part.feature_names)
+            batch = table.combine_chunks().to_batches()[0]
+            self._group, self._values = group, batch.to_tensor().to_numpy()
+        return self._values
+
+    def _marks(self, first: int, stop: int) -> np.ndarray:
+        if not self.part.has_checksum:
+            return unknown_marks(stop - first, len(self.part.channels))
+        kind = marks_type(len(self.part.channels))
+        self._file.seek(self._marks_end - (self._edges[-1] - first) * kind.itemsize)
+        return np.frombuffer(self._file.read((stop - first) * kind.itemsize), kind)
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Open a file that becomes `path` only once it is whole and on the disk."""
-    unfinished = path.with_name(UNFINISHED)
+def open_part(path: Path) -> Iterator[OpenPart]:
+    """Open a part and verify all of it, or raise `DamageError`."""
+    with path.open("rb") as file:
+        with _naming_damage(path):
+            opened = OpenPart(path, file)
+        yield opened
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
     try:
-        with unfinished.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
-    # Renames must reach the disk in order, or a power cut doubles rows. Windows, and some network
-    # file systems, cannot sync a folder.
-    with suppress(OSError):
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        yield
+    except Exception as error:  # Arrow and JSON each have their own.
+        if isinstance(error, OSError) and error.errno:  # The disk's trouble is not the file's.
+            raise
+        raise DamageError(f"{path} is damaged") from error
+
+
+def _footer_start(file: IO[bytes]) -> int:
+    """Seek to the start of the Parquet footer."""
+    file.seek(-_ENDING_BYTES, os.SEEK_END)
+    length = int.from_bytes(file.read(4), "little")
+    return file.seek(-_ENDING_BYTES - length, os.SEEK_END)
+
+
+def _checksum(file: IO[bytes], length: int, ending: bytes) -> bytes:
+    """Of the file's first `length` bytes, at whose end it is left, and of `ending`."""
+    digest = xxhash.xxh3_128()
+    file.seek(0)
+    for start in range(0, length, _READ_BYTES):
+        digest.update(file.read(min(_READ_BYTES, length - start)))
+    digest.update(ending)
+    return digest.digest()

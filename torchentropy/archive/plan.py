@@ -1,51 +1,183 @@
-"""Which recordings a run must do, and which stored rows are out of date."""
+"""What a run must do to bring a store up to date with its input. No samples are read."""
 
+import logging
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import replace
 
-from torchentropy.archive.reading import fingerprint
-from torchentropy.archive.records import Record
+from torchentropy.archive.store import StoreState
 from torchentropy.data import Source
+from torchentropy.data.formats.stream import listing
+from torchentropy.data.records import Record, fingerprint
+
+logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Plan:
-    """The difference between a store and its input.
+class Update:
+    """The difference between a store and an input. Making one changes the state's `contents`.
 
     Attributes:
-        todo: New and changed sources.
-        stale: Names whose rows must go, because their source has changed.
-        vanished: Names of stored recordings whose file is gone, by their digests. Their rows stay,
-            unless the same samples turn up in a new file.
+        todo: The sources to read: new, changed, failed before, or lost with a part.
+        restated: Records whose label or conditions change, while their rows stay.
+        withdrawn: The recordings that this run withdraws.
     """
 
-    todo: list[Source]
-    stale: set[str]
-    vanished: dict[tuple[str, ...], list[str]]
+    def __init__(self, state: StoreState, given: Sequence[Source]) -> None:
+        self._contents = contents = state.contents
+        self._records = records = state.records
+        sources = [merged(contents.sources.get(source.name), source) for source in given]
+        _warn_of_kept_labels(given, sources)
+        listed = {source.name for source in sources}
+        others = [source for name, source in contents.sources.items() if name not in listed]
+        gone = {source.name for source in others if _is_gone(source)}
+        rowless = [source for source in others if source.name not in records]
 
-    def moved_from(self, record: Record) -> str | None:
-        """The name under which a new recording was stored before its file moved, if it was."""
-        names = self.vanished.get(record.digests)
-        return names.pop() if names else None
+        self.todo: list[Source] = []
+        self.restated: list[Record] = []
+        for source in sources:
+            self._compare(source, records.get(source.name))
+        contents.place(sources)
+
+        folders = tuple({os.path.join(one.folder, "") for one in given if one.folder})  # noqa: PTH118
+        deleted = {name for name in gone if str(contents.sources[name].path).startswith(folders)}
+        self.withdrawn = (deleted & records.keys()) - contents.withdrawn
+        contents.withdrawn = (contents.withdrawn - listed) | self.withdrawn
+        self._settle(rowless, gone, deleted, {source.origin for source in given}, state)
+        contents.failures = {n: cause for n, cause in contents.failures.items() if n not in deleted}
+        contents.pending -= gone | listed
+        contents.pending |= {one.name for one in self.todo} | {one.name for one in self.restated}
+
+        self._vanished: dict[tuple[str, ...], list[Record]] = {}
+        for name in sorted(gone & records.keys()):
+            self._vanished.setdefault(records[name].digests, []).append(records[name])
+
+    def moved(self, record: Record) -> tuple[Record, str]:
+        """A new record, and the name whose rows it replaces: its own, unless its file has moved.
+
+        A recording that has moved keeps whatever its new input does not state.
+        """
+        if record.name in self._records or not self._vanished.get(record.digests):
+            return record, record.name
+        old = self._vanished[record.digests].pop()
+        return self._inherit(record, old), old.name
+
+    def twins(self, records: dict[str, Record]) -> list[tuple[Record, list[str]]]:
+        """Recordings that are there, each with the names of its copies whose files are gone."""
+        twins = []
+        for record in records.values() if self._vanished else ():
+            copies = self._vanished.get(record.digests)
+            if copies and record not in copies and not _is_gone(record.to_source()):
+                for old in self._vanished.pop(record.digests):
+                    record = self._inherit(record, old)
+                twins.append((record, [old.name for old in copies]))
+        return twins
+
+    def _compare(self, source: Source, record: Record | None) -> None:
+        if record is None or not _is_current(source, record):
+            self.todo.append(source)
+            return
+        self._contents.failures.pop(source.name, None)
+        if (record.label, record.groups) != (source.label, source.groups):
+            self.restated.append(_restated(record, source, source))
+
+    def _settle(
+        self,
+        rowless: Sequence[Source],
+        gone: set[str],
+        deleted: set[str],
+        origins: set[str | None],
+        state: StoreState,
+    ) -> None:
+        """Decide on recordings that have no rows, and are not in this run's input."""
+        contents = self._contents
+        has_lost_rows = any(name.endswith(".parquet") for name in state.damage)
+        lost = []
+        for source in rowless:
+            name = source.name
+            if name in contents.failures:
+                if name in deleted or source.origin in origins - {None}:
+                    contents.forget([name])
+            elif name not in gone:
+                self.todo += [source] * (name not in contents.pending)
+            elif has_lost_rows and not (name in deleted or name in contents.withdrawn):
+                contents.failures[name] = "its rows were in a lost part, and its file is gone"
+            else:
+                # Otherwise it had moved, in a run that was killed before it could say so.
+                lost += [name] * (has_lost_rows or name in contents.pending)
+                contents.forget([name])
+        if lost:
+            logger.warning("No longer expected, having no rows and no file: %s", listing(lost))
+
+    def _inherit(self, record: Record, old: Record) -> Record:
+        sources = self._contents.sources
+        given = sources[record.name]
+        stated = merged(replace(sources[old.name], label=old.label, groups=old.groups), given)
+        # How its samples were read is settled, so only a rate that it lacks can be added.
+        stated = replace(stated, channels=given.channels, resample=given.resample)
+        sources[record.name] = stated
+        record = _restated(record, given, stated)
+        return record if record.rate else replace(record, rate=old.rate, file_rate=old.file_rate)
 
 
-def plan_run(sources: Sequence[Source], stored: dict[str, Record]) -> Plan:
-    """Compare `sources` with a store's records, reading no samples."""
-    todo = [source for source in sources if not _is_current(source, stored.get(source.name))]
-    stale = {source.name for source in todo} & stored.keys()
-    unlisted = stored.keys() - {source.name for source in sources}
-    vanished: dict[tuple[str, ...], list[str]] = {}
-    for name in sorted(unlisted):
-        if not Path(stored[name].path).exists():
-            vanished.setdefault(stored[name].digests, []).append(name)
-    return Plan(todo, stale, vanished)
+def merged(stored: Source | None, given: Source) -> Source:
+    """What an input states of a recording, and what is stored wherever it states nothing."""
+    if stored is None:
+        return given
+    # The folders around a file say nothing new of it, from whichever of them it is listed.
+    is_old_news = given.has_folder_label and given.label in stored.path.parts
+    label = stored.label if given.label is None or (is_old_news and stored.label) else given.label
+    return Source(
+        given.path,
+        given.name,
+        label,
+        given.rate or stored.rate,
+        given.channels or stored.channels,
+        stored.groups | given.groups,
+        given.resample or stored.resample,
+        given.origin,
+        given.folder,
+    )
 
 
-def _is_current(source: Source, record: Record | None) -> bool:
-    if record is None:
-        return False
+def _is_gone(source: Source) -> bool:
+    """Whether the file is known not to exist. One that cannot be reached may still."""
     try:
-        return fingerprint(source) == record.fingerprint
+        source.path.lstat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
+def _is_current(source: Source, record: Record) -> bool:
+    """Whether the record's rows are those that `source` would give."""
+    try:
+        return _has_fingerprint(record, source, source.path.stat())
     except FileNotFoundError:  # Its rows may be all that is left of it.
         return True
+    except OSError:  # Its reader reports this.
+        return False
+
+
+def _has_fingerprint(record: Record, source: Source, status: os.stat_result) -> bool:
+    if (source.label, source.groups) != (record.label, record.groups):
+        source = replace(source, label=record.label, groups=record.groups)
+    return fingerprint(source, status) == record.fingerprint
+
+
+def _restated(record: Record, read_as: Source, stated: Source) -> Record:
+    """The record under another label and conditions, and current if it was."""
+    stamp = record.fingerprint
+    with suppress(OSError):
+        if _has_fingerprint(record, read_as, status := stated.path.stat()):
+            stamp = fingerprint(stated, status)
+    return replace(record, label=stated.label, groups=dict(stated.groups), fingerprint=stamp)
+
+
+def _warn_of_kept_labels(given: Sequence[Source], sources: Sequence[Source]) -> None:
+    pairs = zip(given, sources, strict=True)
+    if kept := [new.name for new, old in pairs if new.label not in (None, old.label)]:
+        logger.warning(
+            "Kept the stored label, and not the folder's name, of %s. A manifest changes a label.",
+            listing(kept),
+        )

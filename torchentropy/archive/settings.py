@@ -1,9 +1,21 @@
 """Everything that decides the features of a recording."""
 
+import copy
 import json
-import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
+
+from torchentropy import backends, features
+from torchentropy.data.windows import Cutting
+from torchentropy.features import Extractor
+
+CUTTING_OPTIONS = tuple(field.name for field in fields(Cutting))
+
+
+class _Config(dict[str, Any]):
+    """An extractor's config, which keeps the extractor through `dataclasses.replace`."""
+
+    module: Extractor | None = None
 
 
 @dataclass(frozen=True)
@@ -11,7 +23,7 @@ class Settings:
     """How recordings become features. Rows made with equal settings are comparable.
 
     Args:
-        extractor: The result of `Extractor.to_config()`.
+        extractor: An `Extractor`, or the result of its `to_config()`, which this field holds.
         window: Samples in a window, after any resampling.
         hop: Samples between the starts of windows. None becomes `window`.
         channels: Names or positions. None takes each recording's signals.
@@ -19,7 +31,7 @@ class Settings:
         resample: The rate, in Hz, to bring every recording to.
     """
 
-    extractor: dict[str, Any]
+    extractor: Any
     window: int = 2048
     hop: int | None = None
     channels: tuple[str | int, ...] | None = None
@@ -27,29 +39,76 @@ class Settings:
     resample: float | None = None
 
     def __post_init__(self) -> None:
-        for name, count in (("window", self.window), ("hop", self.step)):
-            if not isinstance(count, int) or count < 1:
-                raise ValueError(f"--{name} must be a whole number above 0, not {count}")
-        for name, hertz in (("rate", self.rate), ("resample", self.resample)):
-            if hertz is not None and not 0 < hertz < math.inf:
-                raise ValueError(f"--{name} must be a rate in Hz above 0, not {hertz}")
-        # One spelling of each value, so that settings equal their own JSON round trip.
-        object.__setattr__(self, "extractor", json.loads(json.dumps(self.extractor)))
-        object.__setattr__(self, "hop", self.step)
-        if self.channels is not None:
-            channels = [self.channels] if isinstance(self.channels, str) else self.channels
-            object.__setattr__(self, "channels", tuple(channels))
+        if not isinstance(self.extractor, _Config):
+            module = self.extractor if isinstance(self.extractor, Extractor) else None
+            config = _Config(
+                json.loads(json.dumps(module.to_config() if module else self.extractor))
+            )
+            config.module = module
+            object.__setattr__(self, "extractor", config)
+        for name, value in asdict(self.cutting).items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def cutting(self) -> Cutting:
+        """The settings but for the extractor."""
+        return Cutting(**{name: getattr(self, name) for name in CUTTING_OPTIONS})
 
     @property
     def step(self) -> int:
         """The hop, as a number."""
         return self.window if self.hop is None else self.hop
 
+    @property
+    def module(self) -> Extractor:
+        """The `Extractor`: the one that was given, or else built once from its config."""
+        if self.extractor.module is None:
+            self.extractor.module = Extractor.from_config(self.extractor)
+        return self.extractor.module
+
     def to_config(self) -> dict[str, Any]:
         """A plain dict for JSON."""
-        return asdict(self)
+        return {"extractor": copy.deepcopy(dict(self.extractor))} | asdict(self.cutting)
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Settings":
         """The inverse of `to_config`."""
         return cls(**config)
+
+    def differences(self, other: "Settings") -> list[str]:
+        """The names of the settings in which `other` differs."""
+        names = [name for name in CUTTING_OPTIONS if getattr(self, name) != getattr(other, name)]
+        # By way of the modules, so that a field that a later release adds is no difference.
+        is_same = self.extractor == other.extractor or (
+            self.module.to_config() == other.module.to_config()
+        )
+        return names if is_same else ["extractor", *names]
+
+    def option(self, name: str) -> str:
+        """A setting as the command line spells it."""
+        value = getattr(self, name)
+        if name == "extractor":
+            return f"--preset {value.get('name')}"
+        if value is None:
+            return f"no --{name}"
+        text = ",".join(map(str, value)) if name == "channels" else repr(value).removesuffix(".0")
+        return f"--{name} {text}"
+
+
+Preset = str | Extractor | Settings
+
+
+def settings_for(preset: Preset, backend: str | None = None, **options: Any) -> Settings:
+    """The settings of a preset, with the options that are not None."""
+    if unknown := options.keys() - set(CUTTING_OPTIONS):
+        raise TypeError(f"there is no option {min(unknown)!r}")
+    given = {name: value for name, value in options.items() if value is not None}
+    if isinstance(preset, Settings):
+        settings = replace(preset, **given)
+    else:
+        settings = Settings(features.preset(preset) if isinstance(preset, str) else preset, **given)
+    if backend is not None:
+        module = copy.copy(settings.module)
+        module.backend = backends.check_name(backend)
+        settings = replace(settings, extractor=module)
+    return settings

@@ -1,204 +1,192 @@
-"""The one writer of a store. After each of its steps, the store is whole and holds no stale row."""
+"""The one writer of a store. After each of its steps the store is whole, and has lost no row."""
 
 import json
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from filelock import FileLock, Timeout
 
-from torchentropy.archive.layout import Layout
-from torchentropy.archive.parts import UNFINISHED, Part, replacing
-from torchentropy.archive.records import Extracted, Record
-from torchentropy.archive.settings import Settings
+from torchentropy.archive.contents import CONTENTS
+from torchentropy.archive.files import UNFINISHED, replacing
+from torchentropy.archive.parts import Part, open_part
+from torchentropy.archive.rows import Extracted
 from torchentropy.archive.store import (
-    FORMAT_VERSION,
     IDENTITY,
     LAST_RUN,
+    StoreState,
+    identity_of,
     is_store,
     part_path,
-    read_last_run,
-    read_parts,
-    read_settings,
 )
-from torchentropy.features import Extractor
+from torchentropy.data.records import Record
 
 LOCK = "_lock"
-PART_BYTES = 64 << 20
+PART_BYTES = 16 << 20
 PART_RECORDINGS = 4096
-# Parts come quickly at first, so that a short run loses little, and then grow.
-PART_SECONDS = (1.0, 60.0)
+# Commits come quickly at first, so that a short run loses little, and then less often.
+COMMIT_SECONDS = (1.0, 60.0)
+
+#: What takes a stored recording's place: new rows, a new record of the same rows, or nothing.
+Replacement = Extracted | Record | None
 
 
 def check_destination(path: Path) -> None:
-    """Refuse a path that holds anything but a store that this release can write."""
+    """Refuse a path that holds anything but a store."""
     if is_store(path):
-        read_settings(path)
-    elif path.is_file() or {entry.name for entry in path.glob("*")} - {LOCK, UNFINISHED}:
+        return
+    if path.is_file() or {entry.name for entry in path.glob("*")} - {LOCK, UNFINISHED, CONTENTS}:
         raise ValueError(f"{path} exists and is not a store; give --out a new or empty folder")
 
 
 @contextmanager
-def open_writer(path: Path, settings: Settings) -> Iterator["StoreWriter"]:
-    """Create or reopen a store, and hold its lock. The system frees that if the process dies."""
-    check_destination(path)
+def locked(path: Path) -> Iterator[None]:
+    """Make a store's folder, and hold its lock. The system frees that if the process dies."""
     path.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(path / LOCK).acquire(blocking=False)
     except Timeout:
-        raise OSError(
-            f"another process is writing to {path}; wait for it, or give another --out"
-        ) from None
+        raise busy(path) from None
     with lock:
-        yield StoreWriter(path, settings)
+        yield
+
+
+def busy(path: Path) -> OSError:
+    """The error for a second writer."""
+    return OSError(f"another process is writing to {path}; wait for it, or give another --out")
 
 
 class StoreWriter:
-    """Adds recordings to a locked store, packing small ones into shared parts."""
+    """Changes a locked store.
 
-    def __init__(self, path: Path, settings: Settings) -> None:
-        self.path = path
-        self.settings = settings
-        self._extractor = Extractor.from_config(settings.extractor)
-        stored = read_settings(path) if is_store(path) else None
-        self._parts = read_parts(path)
-        if stored is not None and self.records:
-            self._refuse_differences(stored)
-        elif stored != settings:
-            self._delete_parts()
-            identity = {"format_version": FORMAT_VERSION, "settings": settings.to_config()}
-            self._write_json(IDENTITY, identity)
-        (path / UNFINISHED).unlink(missing_ok=True)
-        self._pending: list[Extracted] = []
-        self._superseded: set[str] = set()
-        self._bytes = 0
-        self._opened = self._flushed = time.monotonic()
+    New recordings fill a part, whose bounds do not depend on when it was committed. Others are
+    replaced within the part that they are in, so their rows go in the rename that brings new ones.
+    """
+
+    def __init__(self, state: StoreState) -> None:
+        self._state, self._path, self._contents = state, state.path, state.contents
+        self._parts = {part.path: part for part in state.parts}
+        self._homes = {record.name: part.path for part in state.parts for record in part.records}
+        self._edits: dict[Path, dict[str, Replacement]] = {}
+        self._filling: list[Extracted] = []
+        self._bytes = self._committed = self._edited_bytes = 0
+        self._has_moves = False
+        names = [*(path.name for path in self._parts), *state.damage]
+        numbers = [int(name[5:13]) for name in names if name.endswith(".parquet")]
+        self._number = max(numbers, default=0) + 1
+        self._opened = self._last_commit = time.monotonic()
 
     @property
     def records(self) -> dict[str, Record]:
         """The recordings on disk, by name."""
-        return {record.name: record for part in self._parts for record in part.records}
+        return {record.name: record for part in self._parts.values() for record in part.records}
 
-    def layout(self, without: set[str]) -> Layout:
-        """The rate and channels of the recordings on disk, but for some that are to go."""
-        layout = Layout(self.settings)
-        for name, record in self.records.items():
-            if name not in without:
-                layout.admit(name, record)
-        if layout.channels:
-            layout.channels = self._parts[-1].channels
-        return layout
+    def begin(self) -> None:
+        """Say what this run will do. Then set damage aside, and bring the format up to date."""
+        state = self._state
+        (self._path / UNFINISHED).unlink(missing_ok=True)
+        # With no rows, the columns are not settled.
+        unwanted = [] if self._homes else [*self._parts]
+        self._parts = self._parts if self._homes else {}
+        self.write_contents()
+        identity = json.dumps(identity_of(self._contents.settings), indent=1).encode()
+        if not is_store(self._path) or (self._path / IDENTITY).read_bytes() != identity:
+            with replacing(self._path / IDENTITY) as file:
+                file.write(identity)
+        for path in [*unwanted, self._path / LAST_RUN]:
+            path.unlink(missing_ok=True)
+        for name in state.damage.keys() - {IDENTITY, CONTENTS}:
+            with suppress(FileNotFoundError):
+                (self._path / name).replace(self._path / f"_damaged-{name}")
+        self._edits = {path: {} for path, part in self._parts.items() if not part.has_checksum}
+        if self._parts:
+            self._keep_columns(next(iter(self._parts.values())).channels)
 
-    def spool(self) -> IO[bytes]:
-        """A buffer for one recording's features, which moves to the store's disk when large."""
-        return tempfile.SpooledTemporaryFile(PART_BYTES, prefix="_", dir=str(self.path))
-
-    def add(self, item: Extracted, channels: tuple[str, ...], supersedes: str | None) -> None:
-        """Queue a recording for the next part. The rows named `supersedes` go before it comes."""
-        if not self._parts or self._parts[-1].channels != channels:
-            self._delete_parts()  # All empty: with rows on disk, the layout has their channels.
-            names = list(self._extractor.feature_names(channels))
-            columns = Part(part_path(self.path, 0), channels, names, [])
-            columns.write([])
-            self._parts = [columns]
-        if supersedes is not None:
-            self._superseded.add(supersedes)
-        self._pending.append(item)
-        self._bytes += 4 * item.record.windows * len(self._parts[-1].feature_names)
-        self.flush_if_due()
-
-    def flush_if_due(self) -> None:
-        """Commit the queue if it is large, or has waited long enough."""
-        now = time.monotonic()
-        patience = min(max((now - self._opened) / 4, PART_SECONDS[0]), PART_SECONDS[1])
-        full = self._bytes >= PART_BYTES or len(self._pending) >= PART_RECORDINGS
-        if full or now - self._flushed >= patience:
-            self.flush()
-
-    def flush(self) -> None:
-        """Commit the queue as one part."""
-        # Emptied first: a flush that is interrupted and called again must not write rows twice.
-        items, self._pending, self._bytes = self._pending, [], 0
-        if not items:
+    def add(self, item: Extracted, replaces: str, channels: tuple[str, ...]) -> None:
+        """Queue a recording in place of the one named `replaces`, if the store has that."""
+        size = 4 * item.record.windows * len(self._keep_columns(channels).feature_names)
+        if replaces in self._homes:
+            self.replace(replaces, item)
+            self._has_moves |= replaces != item.record.name
+            self._edited_bytes += size
+            if self._edited_bytes >= PART_BYTES:
+                self._commit_edits()
             return
-        last = self._parts[-1]
-        path = part_path(self.path, int(last.path.stem.removeprefix("part-")) + 1)
-        part = replace(last, path=path, records=[item.record for item in items])
-        self.drop(self._superseded)
-        self._superseded = set()
-        part.write(part.rows_of(items, self.settings.step))
-        self._parts.append(part)
-        for item in items:
-            item.values.close()
-        self._flushed = time.monotonic()
+        self._filling.append(item)
+        self._bytes += size
+        if self._bytes >= PART_BYTES or len(self._filling) >= PART_RECORDINGS:
+            self._commit_filling()
+            self._filling, self._number = [], self._number + 1
+            self._bytes = self._committed = 0
 
-    def discard(self) -> None:
-        """Forget the queue."""
-        self._pending, self._bytes = [], 0
+    def replace(self, name: str, replacement: Replacement) -> None:
+        """Queue a change to a stored recording."""
+        self._edits.setdefault(self._homes[name], {})[name] = replacement
 
-    def drop(self, names: set[str]) -> None:
-        """Remove the rows of these recordings."""
-        unwanted = pa.array(names, pa.string())
-        for part in list(self._parts) if names else ():
-            kept = replace(part, records=[one for one in part.records if one.name not in names])
-            if len(kept.records) == len(part.records):
-                continue
-            if kept.records or len(self._parts) == 1:
-                kept.write(
-                    batch.filter(pc.invert(pc.is_in(batch["source"], unwanted)))
-                    for batch in part.batches()
-                )
-                self._parts[self._parts.index(part)] = kept
-            else:
-                part.path.unlink()
-                self._parts.remove(part)
+    def seconds_to_commit(self) -> float:
+        """How much longer the queue may wait."""
+        shortest, longest = COMMIT_SECONDS
+        patience = min(max(self._last_commit - self._opened, shortest), longest)
+        return max(0.0, self._last_commit + patience - time.monotonic())
 
-    def note_run(self, names: Sequence[str], failures: dict[str, str] | None = None) -> None:
-        """Record the place of this run's recordings among earlier ones, and then its failures."""
-        last_run = read_last_run(self.path)
-        order, listed = last_run["order"], set(names)
-        if not listed.issubset(order):
-            place = next((i for i, name in enumerate(order) if name in listed), len(order))
-            others = [name for name in order if name not in listed]
-            order = [*others[:place], *names, *others[place:]]
-        run = {"order": order, "failures": last_run["failures"] if failures is None else failures}
-        if run != last_run:
-            self._write_json(LAST_RUN, run)
+    def commit(self) -> None:
+        """Put everything that is queued on the disk."""
+        self._commit_edits()
+        self._commit_filling()
+        self._last_commit = time.monotonic()
 
-    def _refuse_differences(self, stored: Settings) -> None:
-        # Rebuilt, so that a field which a later release adds with a default is no difference.
-        stored = replace(stored, extractor=Extractor.from_config(stored.extractor).to_config())
-        wanted = replace(self.settings, extractor=self._extractor.to_config())
-        differences = [
-            _option(name, value)
-            for name, value in vars(stored).items()
-            if value != vars(wanted)[name]
-        ]
-        if differences:
-            raise ValueError(
-                f"{self.path} was made with different settings ({', '.join(differences)}); "
-                "use those, or give another --out"
-            )
+    def write_contents(self) -> None:
+        """Record the parts that there are now, with the rest of the contents."""
+        self._contents.parts = sorted(path.name for path in self._parts)
+        self._contents.write(self._path)
 
-    def _delete_parts(self) -> None:
-        while self._parts:
-            self._parts.pop().path.unlink()
+    def remove_all(self) -> None:
+        """Take back a store that had no rows before this run."""
+        for path in [*self._parts, self._path / IDENTITY, self._path / CONTENTS]:
+            path.unlink()
 
-    def _write_json(self, name: str, content: dict[str, Any]) -> None:
-        with replacing(self.path / name) as file:
-            file.write(json.dumps(content, indent=1).encode())
+    def _keep_columns(self, channels: tuple[str, ...]) -> Part:
+        path = part_path(self._path, 0)
+        if path not in self._parts:
+            names = self._contents.settings.module.feature_names(channels)
+            self._write(Part(path, channels, names, []), [])
+        return self._parts[path]
 
+    def _commit_filling(self) -> None:
+        if len(self._filling) > self._committed:
+            columns = self._parts[part_path(self._path, 0)]
+            self._write(replace(columns, path=part_path(self._path, self._number)), self._filling)
+            self._committed = len(self._filling)
+            self._last_commit = time.monotonic()
 
-def _option(name: str, value: Any) -> str:
-    """A setting as the command line spells it."""
-    if name == "extractor":
-        return f"--preset {value.get('name')} as its {IDENTITY} describes it"
-    if value is None:
-        return f"no --{name}"
-    return f"--{name} {','.join(map(str, value)) if name == 'channels' else format(value, '.10g')}"
+    def _commit_edits(self) -> None:
+        if (
+            self._has_moves
+        ):  # What a moved recording inherits must be listed before its old name goes.
+            self.write_contents()
+        self._has_moves, self._edited_bytes = False, 0
+        while self._edits:
+            path, edits = self._edits.popitem()
+            with replacing(path) as file, open_part(path) as old:
+                news = ((item, edits.get(item.record.name, item)) for item in old.items)
+                items = [
+                    item._replace(record=new) if isinstance(new, Record) else new
+                    for item, new in news
+                    if new is not None
+                ]
+                part = self._fill(file, old.part, items)
+            self._parts[path] = part
+
+    def _write(self, like: Part, items: Sequence[Extracted]) -> None:
+        with replacing(like.path) as file:
+            part = self._fill(file, like, items)
+        self._parts[part.path] = part
+
+    def _fill(self, file: IO[bytes], like: Part, items: Sequence[Extracted]) -> Part:
+        part = replace(like, records=[item.record for item in items], has_checksum=True)
+        part.write(file, items, self._contents.settings.step)
+        self._homes |= {record.name: part.path for record in part.records}
+        return part

@@ -6,6 +6,8 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from torchentropy.cli.options import add_resource_options
+
 if TYPE_CHECKING:
     from torchentropy.archive import FeatureTable
     from torchentropy.features import Extractor
@@ -25,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="a new folder for the recordings, stores and reports (default: a temporary one)",
     )
-    parser.add_argument("--device", metavar="D", help="default: a GPU if there is one, else cpu")
+    add_resource_options(parser)
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the simulation")
 
 
@@ -34,21 +36,20 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(f"{args.out} is not empty; give --out a new folder")
     print("The data are SIMULATED: they show the workflow, not the accuracy on a real machine.\n")
 
-    from torchentropy.archive import Settings, extract, read_store
-    from torchentropy.archive.workers import resolve_devices
-    from torchentropy.data import find_sources
-    from torchentropy.features import preset
+    from torchentropy.archive import extract, read_store
+    from torchentropy.archive.settings import settings_for
+    from torchentropy.backends.devices import resolve_devices
     from torchentropy.report import how_to_open, publish
 
     device = resolve_devices(args.device)[0]
     folder = args.out or Path(tempfile.mkdtemp(prefix="torchentropy-demo-"))
     _simulate(folder, args.seed)
-    extractor = preset("mhde")
-    settings = Settings(extractor.to_config())
+    settings = settings_for("mhde", args.backend)
+    extractor = settings.module
     tables = []
     for part in ("training", "testing"):
         store = folder / f"{part}-store"
-        extract(find_sources([folder / part]), store, settings, device)
+        extract(folder / part, store, settings, device, readers=args.readers)
         tables.append(table := read_store(store))
         print(
             f"Extracted {len(table.rows):,} windows of {len(table.recordings)} {part} recordings."

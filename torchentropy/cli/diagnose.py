@@ -5,14 +5,14 @@ import json
 import sys
 from pathlib import Path
 
-from torchentropy.cli.options import channel_list
+from torchentropy.cli.options import add_resource_options, channel_list
 from torchentropy.cli.train import SOME_FAILED
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL", help="a file from `torchentropy train`")
-    add("inputs", nargs="+", metavar="INPUT", help="a recording, a folder or a manifest")
+    add("inputs", nargs="+", metavar="INPUT", help="a recording, folder or manifest; or one store")
     add("--rate", type=float, metavar="HZ", help="for files that state none (default: as trained)")
     add(
         "--channels",
@@ -20,16 +20,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help="where the model's channels are in these files, if they have other names",
     )
-    add("--device", metavar="D", help="cpu or cuda (default: cuda if there is a GPU)")
+    add_resource_options(parser)
     add("--json", action="store_true", help="print one JSON object a line for each recording")
     parser.epilog = "The exit code is 1 if a recording could not be diagnosed."
 
 
 def run(args: argparse.Namespace) -> int:
+    from torchentropy.archive.computing import Resources
     from torchentropy.diagnosis.verdicts import each_verdict
 
-    code = 0
-    for verdict in each_verdict(args.model, args.inputs, args.rate, args.channels, args.device):
+    code, resources = 0, Resources(args.device, args.readers)
+    given = args.model, args.inputs, args.rate, args.channels
+    for verdict in each_verdict(*given, resources, args.backend):
         if verdict.error:
             print(verdict, file=sys.stderr)
             code = SOME_FAILED

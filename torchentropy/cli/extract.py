@@ -3,16 +3,18 @@
 import argparse
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchentropy.cli.options import add_extraction_options, settings_from
+from torchentropy.cli.options import add_extraction_options, given_options
 
 if TYPE_CHECKING:
     from torchentropy.archive import Record
 
 SOME_FAILED = 1
 NAMES_SHOWN = 3
+NOTES_SHOWN = 8
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,14 +35,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from torchentropy.archive import extract
-    from torchentropy.archive.workers import resolve_devices
-    from torchentropy.data import find_sources
-    from torchentropy.features import Extractor
+    from torchentropy.archive.settings import settings_for
+    from torchentropy.backends.devices import resolve_devices
 
-    settings = settings_from(args)
-    sources = find_sources(args.inputs)
     try:
-        summary = extract(sources, args.out, settings, args.device, args.scheduler, progress=True)
+        summary = extract(
+            args.inputs, args.out, scheduler=args.scheduler, progress=True, **given_options(args)
+        )
     except KeyboardInterrupt:
         print("Finished recordings are stored. Run the same command to resume.", file=sys.stderr)
         raise
@@ -56,9 +57,16 @@ def run(args: argparse.Namespace) -> int:
         where = f"Dask at {args.scheduler}"
         if not args.scheduler:
             devices = resolve_devices(args.device)
-            backends = Extractor.from_config(settings.extractor).backends(devices[0])
+            backends = settings_for(args.preset or "mhde", args.backend).module.backends(devices[0])
             where = f"{', '.join(devices)} (back end: {', '.join(backends)})"
         print(f"{windows:,} windows in {summary.seconds:.1f} s on {where}")
+    if summary.restated:
+        print(f"New label or conditions, with the same features: {_some(summary.restated)}")
+    if summary.withdrawn:
+        print(
+            "Withdrawn, since their files were deleted (their rows stay, and training leaves them "
+            f"out): {_some(summary.withdrawn)}"
+        )
     for remark in _remarks([*summary.unchanged, *summary.extracted]):
         print(remark)
     return SOME_FAILED if summary.failures else 0
@@ -66,10 +74,21 @@ def run(args: argparse.Namespace) -> int:
 
 def _remarks(records: Sequence["Record"]) -> Iterator[str]:
     """What the user should know before trusting these rows."""
-    for flag, meaning in (("gap", "with a gap (their features are NaN)"), ("dead", "dead")):
-        if names := [record.name for record in records if record.count(flag)]:
-            count = sum(record.count(flag) for record in records)
-            yield f"Windows flagged {meaning}: {count:,}, in {_some(names)}"
+    from torchentropy.data.records import FLAGS
+
+    flagged = [record for record in records if record.flagged]
+    for flag, cause in FLAGS.items():
+        if names := [record.name for record in flagged if record.count(flag)]:
+            count = sum(record.count(flag) for record in flagged)
+            yield f"Windows flagged {flag}: {count:,}, in {_some(names)}. They have {cause}."
+    noted: dict[str, list[str]] = {}
+    for record in records:
+        for note in record.notes:
+            noted.setdefault(note, []).append(record.name)
+    for note, names in islice(noted.items(), NOTES_SHOWN):
+        yield f"{note}: in {_some(names)}"
+    if len(noted) > NOTES_SHOWN:
+        yield f"The store's records hold {len(noted) - NOTES_SHOWN:,} more such notes."
     rate = next((record.rate for record in records if record.rate), None)
     if rate and (names := [record.name for record in records if not record.rate]):
         yield f"Taken to be at {rate:g} Hz like the rest, but with no stated rate: {_some(names)}"

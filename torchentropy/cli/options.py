@@ -1,10 +1,10 @@
 """The options that say which recordings to read and which features to compute."""
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from torchentropy.archive import Settings
+_EXTRACTION = ("preset", "window", "hop", "channels", "rate", "resample")
+_RESOURCES = ("device", "backend", "readers")
 
 
 def channel_list(text: str) -> tuple[str | int, ...]:
@@ -31,18 +31,32 @@ def add_extraction_options(parser: argparse.ArgumentParser) -> None:
     add("--channels", type=channel_list, metavar="A,B", help="names, or positions from 0")
     add("--rate", type=float, metavar="HZ", help="the sampling rate of files that state none")
     add("--resample", type=float, metavar="HZ", help="bring every recording to this rate")
+    add_resource_options(parser)
+
+
+def add_resource_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that say where the work is done."""
+    add = parser.add_argument
     add(
         "--device",
         metavar="D",
         help="cpu, cuda (every GPU), cuda:1 or a list (default: cuda if there is a GPU, else cpu)",
     )
+    add(
+        "--backend",
+        type=str.lower,
+        choices=("auto", "torch", "numba", "cuda"),
+        help="the kernels (default: auto, the device's fused ones where they work)",
+    )
+    add(
+        "--readers",
+        type=int,
+        metavar="N",
+        help="processes that read files; 0 for none (default: one a core, unless there is little)",
+    )
 
 
-def settings_from(args: argparse.Namespace, default_preset: str = "mhde") -> "Settings":
-    """The settings that the extraction options describe."""
-    from torchentropy.archive import Settings
-    from torchentropy.features import preset
-
-    options = {name: vars(args)[name] for name in ("window", "hop", "channels", "rate", "resample")}
-    given = {name: value for name, value in options.items() if value is not None}
-    return Settings(preset(args.preset or default_preset).to_config(), **given)
+def given_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The extraction options that were given, as keyword arguments."""
+    options = {name: vars(args)[name] for name in (*_EXTRACTION, *_RESOURCES)}
+    return {name: value for name, value in options.items() if value is not None}

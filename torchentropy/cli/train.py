@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from torchentropy.cli.options import add_extraction_options
+from torchentropy.cli.options import add_extraction_options, given_options
 
 if TYPE_CHECKING:
     from torchentropy.archive import FeatureTable
@@ -45,6 +45,11 @@ def add_recipe_options(parser: argparse.ArgumentParser) -> None:
         choices=("discriminant", "extension", "forest", "tsne-forest"),
         help="the classifier (default: discriminant)",
     )
+    parser.add_argument(
+        "--include-withdrawn",
+        action="store_true",
+        help="also use a store's recordings whose files were deleted from their folder",
+    )
     parser.add_argument("--logdir", type=Path, metavar="DIR", help="write a TensorBoard run here")
     parser.add_argument("--report", type=Path, metavar="FILE", help="write an HTML report")
     parser.epilog = (
@@ -55,10 +60,10 @@ def add_recipe_options(parser: argparse.ArgumentParser) -> None:
 
 def table_from(args: argparse.Namespace) -> "FeatureTable":
     """The features that the input and the extraction options describe."""
-    from torchentropy.diagnosis.examples import load_table
+    from torchentropy.diagnosis.inputs import load_table
 
-    names = ("preset", "window", "hop", "channels", "rate", "resample", "device")
-    return load_table(args.inputs, progress=True, **{name: vars(args)[name] for name in names})
+    options = given_options(args) | {"include_withdrawn": args.include_withdrawn}
+    return load_table(args.inputs, progress=True, **options)
 
 
 def finish(args: argparse.Namespace, table: "FeatureTable", **results: Any) -> int:

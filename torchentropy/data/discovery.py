@@ -1,5 +1,6 @@
 """Turn the command line's INPUT into a list of recordings."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,19 +12,31 @@ from torchentropy.data.recording import Source
 
 _DATA_SETS = {"cwru": cwru.sources, "phm2009": phm2009.sources, "qpzz": qpzz.sources}
 
+Input = str | os.PathLike[str] | Source
+Inputs = Input | Iterable[Input]
 
-def find_sources(inputs: Iterable[str | Path] | str | Path) -> list[Source]:
+
+def as_list(inputs: Inputs) -> list[Input]:
+    """One input or several, as a list."""
+    return [inputs] if isinstance(inputs, str | os.PathLike | Source) else list(inputs)
+
+
+def find_sources(inputs: Inputs) -> list[Source]:
     """List the recordings in files, folders, manifests and data sets.
 
     In a folder, each first-level sub-folder's name is the label, and files come in natural order.
     A manifest is a table with a `path` column. `cwru:DIR`, `phm2009:DIR` and `qpzz:DIR` name a
     public data set's folder. A file that is listed twice counts once. Files that are left out,
-    such as a README, are logged as warnings.
+    such as a README, are logged as warnings. A `Source` stands for itself.
     """
     found: dict[str, Source] = {}
-    for item in [inputs] if isinstance(inputs, str | Path) else inputs:
-        for source in _expand(item):
+    for item in as_list(inputs):
+        for source in [item] if isinstance(item, Source) else _expand(os.fspath(item)):
             first = found.setdefault(source.name, source)
+            if first is source:
+                continue
+            if first.path != source.path:
+                raise ValueError(f"two sources have the name {source.name}; give each its own")
             if first.label is None and source.label is not None:
                 found[source.name] = source
             elif source.label not in (None, first.label):
@@ -34,10 +47,12 @@ def find_sources(inputs: Iterable[str | Path] | str | Path) -> list[Source]:
     return list(found.values())
 
 
-def _expand(item: str | Path) -> list[Source]:
-    prefix, colon, rest = str(item).partition(":")
+def _expand(item: str) -> list[Source]:
+    prefix, colon, rest = item.partition(":")
     if colon and prefix.lower() in _DATA_SETS:
-        return _DATA_SETS[prefix.lower()](Path(rest).expanduser().resolve())
+        name, folder = prefix.lower(), Path(rest).expanduser().resolve()
+        sources = _DATA_SETS[name](folder)
+        return [replace(one, origin=f"{name}:{folder}", folder=str(folder)) for one in sources]
     path = Path(item).expanduser()
     if path.is_dir():
         return _labelled_folder(path.resolve())
@@ -46,21 +61,22 @@ def _expand(item: str | Path) -> list[Source]:
         raise FileNotFoundError(f"{item} does not exist{hint if colon and len(prefix) > 1 else ''}")
     # A link keeps its own name, which may be all that tells its format or its record.
     path = path.parent.resolve() / path.name
-    return list(_listed(path)) if is_manifest(path) else [Source(path, str(path))]
+    return list(_listed(path)) if is_manifest(path) else [Source(path, str(path), origin=str(path))]
 
 
 def _listed(manifest: Path) -> Iterator[Source]:
     for row in read_manifest(manifest):
-        files = _recordings(row.path) if row.path.is_dir() else [row.path]
-        yield from (replace(row, path=file, name=str(file)) for file in files)
+        folder = str(row.path) if row.path.is_dir() else None
+        for file in _recordings(row.path) if folder else [row.path]:
+            yield replace(row, path=file, name=str(file), origin=str(manifest), folder=folder)
 
 
 def _labelled_folder(folder: Path) -> list[Source]:
-    depth = len(folder.parts)
-    return [
-        Source(file, str(file), file.parts[depth] if len(file.parts) > depth + 1 else None)
-        for file in _recordings(folder)
-    ]
+    depth, origin, sources = len(folder.parts), str(folder), []
+    for file in _recordings(folder):
+        label = file.parts[depth] if len(file.parts) > depth + 1 else None
+        sources.append(Source(file, str(file), label, origin=origin, folder=origin))
+    return sources
 
 
 def _recordings(folder: Path) -> list[Path]:

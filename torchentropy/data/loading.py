@@ -1,15 +1,93 @@
-"""Load labelled recordings into memory, at one rate and with the same channels."""
+"""Load the windows of recordings into memory, as the samples under them."""
 
 import hashlib
 import logging
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
+import numpy as np
+
+from torchentropy.data.batches import Batch
+from torchentropy.data.intake import Intake, Taken, storable
+from torchentropy.data.marks import marks_type
+from torchentropy.data.readers import open_readers
 from torchentropy.data.reading import Channels, read
 from torchentropy.data.recording import Recording, Source
+from torchentropy.data.records import Failure, Record
 from torchentropy.data.resampling import resample
+from torchentropy.data.windows import Cutting
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """Recordings at one rate, with their channels in one order.
+
+    Attributes:
+        samples: For each record, (channels, time) from its first window to the end of its last,
+            with NaN between windows that lie apart. Float32, unless that would damage a window.
+        marks: The key and levels of each window of each record, in order.
+        failures: The cause, for each source that gave no windows.
+    """
+
+    records: list[Record]
+    samples: list[np.ndarray]
+    marks: np.ndarray
+    failures: dict[str, str]
+    channels: tuple[str, ...]
+    rate: float | None
+
+
+def load_recordings(
+    sources: Sequence[Source], cutting: Cutting, readers: int | None = None
+) -> Loaded:
+    """Read the very windows that `extract` computes features of."""
+    records, samples, marks, failures = [], [], [], {}
+    with Intake(storable(sources), cutting, partial(open_readers, count=readers)) as intake:
+        for outcomes in intake.jobs(list[Batch], _keep):
+            for outcome in outcomes:
+                if isinstance(outcome, Failure):
+                    failures[outcome.name] = outcome.cause
+                else:
+                    records.append(outcome.record)
+                    samples.append(_samples(outcome, cutting))
+                    marks += [batch.marks[part] for batch, part in _parts(outcome)]
+    standard = intake.standard
+    channels, rate = (standard.channels, standard.rate) if standard else ((), None)
+    joined = np.concatenate([np.empty(0, marks_type(len(channels))), *marks])
+    return Loaded(records, samples, joined, failures, channels, rate)
+
+
+def _keep(batches: list[Batch], batch: Batch) -> None:
+    batches.append(batch._replace(samples=batch.samples.copy()))
+
+
+def _parts(taken: Taken[list[Batch]]) -> list[tuple[Batch, slice]]:
+    """The batches that hold a recording's windows, and which of their windows those are."""
+    parts, first = [], taken.first
+    for batch in taken.sink:
+        part = slice(max(first, 0), min(first + taken.record.windows, len(batch.starts)))
+        if part.start < part.stop:
+            parts.append((batch, part))
+        first -= len(batch.starts)
+    return parts
+
+
+def _samples(taken: Taken[list[Batch]], cutting: Cutting) -> np.ndarray:
+    parts, record = _parts(taken), taken.record
+    dtype = np.result_type(*{batch.samples.dtype for batch, _ in parts})
+    samples = np.full((len(record.channels), cutting.samples(record.windows)), np.nan, dtype)
+    pieces = [
+        batch.samples[:, start : start + cutting.window]
+        for batch, part in parts
+        for start in batch.starts[part].tolist()
+    ]
+    # Where windows overlap, unrounded samples go over rounded ones.
+    for number in sorted(range(len(pieces)), key=lambda number: pieces[number].itemsize):
+        samples[:, number * cutting.step :][:, : cutting.window] = pieces[number]
+    return samples
 
 
 def load_labelled(

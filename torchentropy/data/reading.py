@@ -58,10 +58,14 @@ class OpenRecording:
     Attributes:
         channels: The names of the chosen channels.
         rate: The sampling rate in Hz, or None where it is unknown.
+        breaks: The first sample after each jump in time, as far as the blocks have been read.
+        notes: What was assumed or left out.
     """
 
     channels: tuple[str, ...]
     rate: float | None
+    breaks: Sequence[int]
+    notes: Sequence[str]
 
     def __init__(self, path: Path, wanted: Wanted, rate: float | None) -> None:
         self._path, self._wanted, self.rate = path, wanted, rate
@@ -73,6 +77,7 @@ class OpenRecording:
         except Exception as error:
             _blame(self._path, error)
         self.channels, found = self._stream.channels, self._stream.rate
+        self.breaks, self.notes = self._stream.breaks, self._stream.notes
         if found is None and phm2009.FILE_NAME.match(self._path.name):
             found = Rate(phm2009.RATE, assumed=True)
         if found and not (found.assumed and self.rate):
@@ -84,13 +89,16 @@ class OpenRecording:
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Consecutive float arrays, each (channels, n), from the start of the recording."""
+        return (np.require(as_floats(block), None, ["C", "W"]) for block in self.stored_blocks())
+
+    def stored_blocks(self) -> Iterator[np.ndarray]:
+        """The same with no copy: in the file's own type and order, and perhaps read-only."""
         try:
             length = 0
             for block in self._stream.blocks():
                 if block.shape[1]:
                     length += block.shape[1]
-                    # The narrowest float that holds every value: float32 for 16-bit counts.
-                    yield np.ascontiguousarray(block, np.promote_types(block.dtype, np.float32))
+                    yield block
             if not length:
                 raise ValueError("holds no samples")
         except Exception as error:
@@ -124,6 +132,13 @@ def read(path: str | Path, channels: Channels = None, rate: float | None = None)
         blocks = list(opened.blocks())
     samples = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
     return Recording(samples, opened.channels, opened.rate)
+
+
+def as_floats(block: np.ndarray) -> np.ndarray:
+    """With contiguous rows, in the narrowest float that holds every value: float32 for int16."""
+    dtype = np.promote_types(block.dtype, np.float32)
+    is_ready = block.dtype == dtype and block.strides[1] == block.itemsize
+    return block if is_ready else block.astype(dtype, order="C")
 
 
 def _blame(path: Path, error: Exception) -> NoReturn:

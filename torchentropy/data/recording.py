@@ -34,6 +34,8 @@ class Source:
         channels: The channels to read if the user chooses none.
         groups: Conditions that an evaluation can hold out, such as "load" or "bearing".
         resample: The rate to bring it to if the user chooses none.
+        origin: The INPUT that it was found in, with an absolute path.
+        folder: The folder that was listed to find it, if one was.
     """
 
     path: Path
@@ -43,6 +45,13 @@ class Source:
     channels: tuple[str | int, ...] | None = None
     groups: dict[str, str] = field(default_factory=dict, hash=False)
     resample: float | None = None
+    origin: str | None = field(default=None, compare=False)
+    folder: str | None = field(default=None, compare=False)
+
+    @property
+    def has_folder_label(self) -> bool:
+        """Whether its label is only the name of a folder that it lies in."""
+        return self.label is not None and self.folder is not None and self.origin == self.folder
 
 
 def cut_windows(samples: np.ndarray, window: int, hop: int | None = None) -> np.ndarray:

@@ -10,7 +10,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from torchentropy import features
 from torchentropy.archive import FeatureTable, compute_features
-from torchentropy.diagnosis.examples import Examples, Inputs, load_table, recipe_name
+from torchentropy.data.discovery import Inputs
+from torchentropy.diagnosis.examples import Examples, recipe_name
 from torchentropy.diagnosis.heads import (
     DEFAULT_HEAD,
     MAX_CLASS_WINDOWS,
@@ -19,6 +20,7 @@ from torchentropy.diagnosis.heads import (
     head_type,
     rank_classes,
 )
+from torchentropy.diagnosis.inputs import load_table
 from torchentropy.diagnosis.splits import Fold, make_split
 
 BASELINE = "log spectrum + shrinkage LDA"

@@ -1,80 +1,21 @@
 """From the user's input to the labelled windows that are fit to learn from."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from torchentropy import features
 from torchentropy.archive import (
     FeatureTable,
     Record,
     Settings,
-    compute_features,
-    is_store,
-    read_store,
 )
-from torchentropy.data import Source, find_sources
 
-Inputs = str | Path | Source | Iterable[str | Path | Source]
-
-DEFAULT_PRESET = "diagnosis"
 # Fewer features than this can agree in two different windows by chance.
 _IDENTIFYING_FEATURES = 8
-
-
-def list_sources(inputs: Inputs) -> list[Source]:
-    """The recordings in files, folders, manifests and data sets, and any given as `Source`."""
-    items = _as_list(inputs)
-    named = [item for item in items if not isinstance(item, Source)]
-    if store := next(filter(is_store, named), None):
-        raise ValueError(f"{store} is a store; only train and evaluate take one, and then alone")
-    return [item for item in items if isinstance(item, Source)] + find_sources(named)
-
-
-def load_table(
-    inputs: Inputs | FeatureTable,
-    *,
-    preset: str | features.Extractor | None = None,
-    device: str | None = None,
-    progress: bool = False,
-    **options: Any,
-) -> FeatureTable:
-    """Compute the features of recordings, or read them from a store.
-
-    Args:
-        inputs: Files, labelled folders, manifests or data sets; or one store or table.
-        preset: A preset's name or an `Extractor`. The default is "diagnosis".
-        device: As for `torchentropy.archive.extract`.
-        progress: Show a progress bar on stderr.
-        **options: `window`, `hop`, `channels`, `rate` and `resample`, as in `Settings`.
-    """
-    given = {name: value for name, value in options.items() if value is not None}
-    if preset is not None:
-        extractor = features.preset(preset) if isinstance(preset, str) else preset
-        given["extractor"] = extractor.to_config()
-    if not isinstance(inputs, FeatureTable):
-        items = _as_list(inputs)
-        if len(items) != 1 or isinstance(items[0], Source) or not is_store(items[0]):
-            sources = list_sources(items)
-            given.setdefault("extractor", features.preset(DEFAULT_PRESET).to_config())
-            # A model must pick a data set's channels from a plain file too.
-            if len(choices := {source.channels for source in sources}) == 1:
-                given.setdefault("channels", choices.pop())
-            return compute_features(sources, Settings(**given), device, progress)
-        inputs = read_store(items[0])
-    for name, value in given.items():
-        if replace(inputs.settings, **{name: value}) != inputs.settings:
-            option = "preset" if name == "extractor" else name
-            raise ValueError(
-                f"the stored features were made with another --{option}; leave that option out, "
-                "or give the recordings in place of the store"
-            )
-    return inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,10 +97,6 @@ def recipe_name(settings: Settings, head: str) -> str:
 def some(names: Sequence[str], shown: int = 3) -> str:
     """The first few names, and how many more there are."""
     return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" * (len(names) > shown))
-
-
-def _as_list(inputs: Inputs) -> list[str | Path | Source]:
-    return [inputs] if isinstance(inputs, str | Path | Source) else list(inputs)
 
 
 def _copies(table: FeatureTable, usable: dict[str, np.ndarray]) -> list[tuple[Record, Record]]:

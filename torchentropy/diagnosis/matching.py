@@ -1,68 +1,84 @@
-"""Bring a new recording to a model's channels and rate, or say why that cannot be done."""
+"""The features of new recordings, as a model needs them: from their files, or from a store."""
 
-import math
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, groupby
+from typing import NamedTuple
 
-from torchentropy.archive import Settings
-from torchentropy.archive.layout import RATE_TOLERANCE
-from torchentropy.data import Source, open_recording
+import numpy as np
+
+from torchentropy.archive import FeatureTable, Record, Settings
+from torchentropy.archive.computing import Resources, open_intake
+from torchentropy.data import Source
+from torchentropy.data.conformity import Expectation, are_unnamed
+from torchentropy.data.records import Failure
 from torchentropy.diagnosis.model import Model
 
-Channels = tuple[str | int, ...]
+
+class Features(NamedTuple):
+    """A recording, and the features and marks of each of its windows."""
+
+    record: Record
+    values: np.ndarray
+    marks: np.ndarray
 
 
-def match(model: Model, source: Source, wanted: Settings) -> tuple[Settings, list[str]]:
-    """The settings to read `source` with, and notes on what they assume or change.
-
-    `wanted` holds the user's own choice of channels and rate, if any.
-    """
-    channels, stated, notes = _match_channels(model, source, wanted)
-    rate = stated or model.file_rate
-    resample = None
-    if model.rate is None or rate is None:
-        if stated:
-            notes.append(f"It is at {stated:g} Hz, but the model's rate is unknown: not checked")
-    elif not math.isclose(rate, model.rate, rel_tol=RATE_TOLERANCE):
-        if rate < min(model.rate, model.file_rate or math.inf) * (1 - RATE_TOLERANCE):
-            raise ValueError(
-                f"it is at {rate:g} Hz and lacks the upper frequencies that the model, at "
-                f"{model.rate:g} Hz, relies on; record faster, or train with --resample {rate:g}"
-            )
-        resample = model.rate
-        notes.append(f"Resampled from {rate:g} Hz to the model's {model.rate:g} Hz")
-    if rate and not stated:
-        notes.append(f"It states no rate, and is taken to be at {rate:g} Hz (see --rate)")
-    return replace(wanted, channels=channels, rate=rate, resample=resample), notes
+def from_files(
+    model: Model, sources: Sequence[Source], wanted: Settings, resources: Resources
+) -> Iterator[Features | Failure]:
+    """Each source at the model's rate and channels. `wanted` has the user's own choice of those."""
+    expectation, trained = _expectation(model, wanted.channels is not None), model.settings.channels
+    if wanted.channels is None and trained and are_unnamed(trained):
+        wanted = replace(wanted, channels=trained)
+    # The model decides these, and not a data set.
+    sources = [replace(source, channels=None, resample=None) for source in sources]
+    with open_intake(sources, wanted, resources, expectation) as (_, compute):
+        for outcome in chain.from_iterable(compute(None)):
+            if isinstance(outcome, Failure):
+                yield outcome
+            else:
+                rows = outcome.read()
+                yield Features(outcome.record, rows["values"], rows["marks"])
 
 
-def _match_channels(
-    model: Model, source: Source, wanted: Settings
-) -> tuple[Channels | None, float | None, list[str]]:
-    def look(channels: Channels | None) -> tuple[tuple[str, ...], float | None]:
-        with open_recording(source.path, channels, source.rate or wanted.rate) as recording:
-            return recording.channels, recording.rate
+def from_table(model: Model, table: FeatureTable) -> Iterator[Features | Failure]:
+    """Each recording of a table, which must hold the very features that the model needs."""
+    notes = _check_table(model, table) if table.recordings else []
+    first = 0
+    for name, rows in groupby(table.rows["source"]):
+        own = slice(first, first + sum(1 for _ in rows))
+        record, first = table.recordings[name], own.stop
+        if len(table.flags[own]) != record.windows:
+            raise ValueError("this table holds a sample of the windows; read the store whole")
+        # Rows of a file that has since become unreadable say nothing of it now.
+        if name not in table.failures:
+            gone = ["Its file was deleted from its folder"] * (name in table.withdrawn)
+            record = replace(record, notes=[*record.notes, *notes, *gone])
+            yield Features(record, table.values[own], table.marks[own])
+    yield from (Failure(name, cause) for name, cause in table.failures.items())
 
-    names = tuple(model.channels)
-    if wanted.channels is None and not _are_unnamed(names):
-        try:
-            return names, look(names)[1], []
-        except ValueError:
-            pass  # Looking again names the file's own channels, or its damage.
-    trained = model.settings.channels
-    choice = wanted.channels or (trained if trained and _are_unnamed(trained) else None)
-    found, rate = look(choice)
-    names_disagree = model.named_channels and not (_are_unnamed(names) or _are_unnamed(found))
-    if len(found) != len(names) or (names_disagree and not wanted.channels):
-        raise ValueError(
-            f"the model needs the channels {', '.join(names)} but this has {', '.join(found)}; "
-            "if they are there under other names, give those with --channels"
+
+def _expectation(model: Model, is_chosen: bool) -> Expectation:
+    channels = tuple(model.channels)
+    is_named = not is_chosen and not are_unnamed(channels)
+    names = channels if is_named and model.named_channels else None
+    return Expectation(channels, model.rate, names, file_rate=model.file_rate, picks=is_named)
+
+
+def _check_table(model: Model, table: FeatureTable) -> list[str]:
+    """Refuse features that are not the model's, and return notes on what is assumed of them."""
+
+    def refusal(difference: str) -> ValueError:
+        return ValueError(
+            f"the stored features are not the model's: {difference}; give the recordings in place "
+            "of the store, or extract them with the model's settings"
         )
-    note = f"Read {', '.join(found)} as the model's {', '.join(names)}"
-    return choice, rate, [note] if found != names else []
 
-
-def _are_unnamed(channels: Sequence[str | int]) -> bool:
-    """Whether these are positions, or the names that readers make up from positions."""
-    return all(re.fullmatch(r"ch\d+", c) for c in channels if isinstance(c, str))
+    for name in {"extractor", "window"}.intersection(model.settings.differences(table.settings)):
+        raise refusal(f"it needs {model.settings.option(name)}")
+    expectation, channels = _expectation(model, False), table.channels
+    if expectation.order(channels) != tuple(range(len(channels))):
+        raise refusal(f"it needs --channels {','.join(model.channels)}")
+    if not expectation.has_rate(table.rate or model.file_rate):
+        raise refusal(f"it needs --resample {model.rate:g}")
+    return expectation.channel_notes(channels) + expectation.rates(table.rate or None)[2]

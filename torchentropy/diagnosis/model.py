@@ -8,9 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from torchentropy.archive import FeatureTable, Settings
+from torchentropy.data.discovery import Inputs
 from torchentropy.diagnosis import modelfile
-from torchentropy.diagnosis.examples import Examples, Inputs, load_table, recipe_name, some
+from torchentropy.diagnosis.examples import Examples, recipe_name, some
 from torchentropy.diagnosis.heads import DEFAULT_HEAD, Classifier, Filler, head_type
+from torchentropy.diagnosis.inputs import load_table
 from torchentropy.diagnosis.novelty import Novelty
 from torchentropy.features import Extractor
 

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from torchentropy.archive import FeatureTable, compute_features
-from torchentropy.archive.workers import resolve_devices
-from torchentropy.data import Source
-from torchentropy.diagnosis.examples import Inputs, list_sources
+from torchentropy.archive import FeatureTable
+from torchentropy.archive.calls import list_sources
+from torchentropy.archive.computing import Resources
+from torchentropy.archive.settings import settings_for
+from torchentropy.backends.devices import Device
+from torchentropy.data.discovery import Inputs
+from torchentropy.data.records import FLAGS, Failure
 from torchentropy.diagnosis.heads import rank_classes
-from torchentropy.diagnosis.matching import Channels, match
+from torchentropy.diagnosis.inputs import table_or_inputs
+from torchentropy.diagnosis.matching import Features, from_files, from_table
 from torchentropy.diagnosis.model import Model
 
 FEATURES_NAMED = 3
 _SWAPS_PER_CHUNK = 256
-_FLAG_CAUSES = {
-    "dead": "a dead sensor (a channel that does not change)",
-    "gap": "missing samples (NaN or infinity)",
-}
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ class Verdict:
             those that are furthest from it.
         notes: Any resampling, assumed rate, matched channels or windows left out.
         error: Why the recording could not be diagnosed.
+        conditions: What its manifest, data set or store says of it, such as its machine and time.
     """
 
     source: str
@@ -68,6 +69,7 @@ class Verdict:
     features: list[Evidence] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     error: str | None = None
+    conditions: dict[str, str] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
@@ -86,53 +88,66 @@ class Verdict:
 
 def diagnose(
     model: Model | str | Path,
-    inputs: Inputs,
+    inputs: Inputs | FeatureTable,
     *,
     rate: float | None = None,
-    channels: Channels | None = None,
-    device: str | None = None,
+    channels: Sequence[str | int] | None = None,
+    device: Device = None,
+    backend: str | None = None,
+    readers: int | None = None,
 ) -> list[Verdict]:
     """Give each recording a `Verdict`. One that cannot be judged gets an `error`, not a label.
 
     Args:
         model: A `Model`, or its file.
-        inputs: Files, folders, manifests or data sets.
+        inputs: Files, folders, manifests or data sets; or one store or `FeatureTable` that holds
+            the model's features, which are then not computed again.
         rate: The sampling rate in Hz of files that state none. By default, the training files'.
         channels: Names or positions of the model's channels in these files, if they differ.
-        device: As for `torchentropy.archive.extract`.
+        device, backend, readers: As for `extract`.
     """
-    return list(each_verdict(model, inputs, rate, channels, device))
+    return list(each_verdict(model, inputs, rate, channels, Resources(device, readers), backend))
 
 
 def each_verdict(
     model: Model | str | Path,
-    inputs: Inputs,
+    inputs: Inputs | FeatureTable,
     rate: float | None,
-    channels: Channels | None,
-    device: str | None,
+    channels: Sequence[str | int] | None,
+    resources: Resources,
+    backend: str | None,
 ) -> Iterator[Verdict]:
     """The same as `diagnose`, one recording at a time."""
     model = model if isinstance(model, Model) else Model.load(model)
-    wanted = replace(model.settings, rate=rate, channels=channels, resample=None)
-    resolve_devices(device)
-    for source in list_sources(inputs):
-        try:
-            settings, notes = match(model, source, wanted)
-            bare = Source(source.path, source.name)
-            yield judge(model, source.name, compute_features([bare], settings, device), notes)
-        except (ValueError, OSError) as error:
-            yield Verdict(source.name, error=str(error).removeprefix(f"{source.path}: "))
+    given = table_or_inputs(inputs)
+    if isinstance(given, FeatureTable):
+        if rate or channels:
+            raise ValueError("a store's rate and channels are settled; leave those options out")
+        outcomes = from_table(model, given)
+        stated = {name: record.groups for name, record in given.recordings.items()}
+    else:
+        own = replace(model.settings, rate=None, channels=None, resample=None)
+        wanted = settings_for(own, backend, rate=rate, channels=channels)
+        sources = list_sources(given)
+        outcomes = from_files(model, sources, wanted, resources)
+        stated = {source.name: source.groups for source in sources}
+    for outcome in outcomes:
+        if isinstance(outcome, Failure):
+            verdict = Verdict(outcome.name, error=outcome.cause)
+        else:
+            verdict = judge(model, outcome)
+        yield replace(verdict, conditions=dict(stated.get(verdict.source, {})))
 
 
-def judge(model: Model, name: str, table: FeatureTable, notes: Sequence[str] = ()) -> Verdict:
-    """The verdict on a table of one recording, made with the model's settings."""
-    if name in table.failures:
-        raise ValueError(table.failures[name])
-    counts = {cause: np.sum(table.flags == flag) for flag, cause in _FLAG_CAUSES.items()}
-    faults = [f"{n} of {len(table.flags)} windows have {cause}" for cause, n in counts.items() if n]
-    if 2 * sum(counts.values()) >= len(table.flags):
-        raise ValueError(" and ".join(faults) + "; check the sensors and record again")
-    features = model.classifier.filler(table.values[table.flags == ""])
+def judge(model: Model, recording: Features) -> Verdict:
+    """The verdict on one recording, whose features were made with the model's settings."""
+    record, values, _ = recording
+    counts = {cause: record.count(flag) for flag, cause in FLAGS.items()}
+    faults = [f"{n} of {record.windows} windows have {cause}" for cause, n in counts.items() if n]
+    if 2 * sum(counts.values()) >= record.windows:
+        advice = "; check the sensors and record again"
+        return Verdict(record.name, error=" and ".join(faults) + advice)
+    features = model.classifier.filler(values[record.flags() == ""])
     (best, rival, *_), votes = rank_classes(model.classifier.scores(features))
     centre, novelty = features.mean(axis=0), model.novelty
     distance = novelty.distance(centre, len(features), best)
@@ -144,14 +159,14 @@ def judge(model: Model, name: str, table: FeatureTable, notes: Sequence[str] = (
         typical = {classes[n]: float(novelty.means[n, column]) for n in (best, rival)}
         evidence.append(Evidence(names[column], float(centre[column]), typical))
     return Verdict(
-        source=name,
+        source=record.name,
         label=classes[best],
         known=known,
         confidence=float(votes[best] / votes.sum()) if known else 0.0,
         votes={label: int(n) for label, n in zip(classes, votes, strict=True) if n},
         distance=distance,
         features=evidence,
-        notes=[*notes, *(f"Left out: {fault}" for fault in faults)],
+        notes=[*record.notes, *(f"Left out: {fault}" for fault in faults)],
     )
 
 

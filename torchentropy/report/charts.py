@@ -11,7 +11,7 @@ from sklearn.decomposition import PCA
 
 from torchentropy import functional
 from torchentropy.archive import Record, Settings
-from torchentropy.archive.reading import open_signal
+from torchentropy.data.windows import OpenSource
 from torchentropy.diagnosis.extension import ExtensionClassifier
 from torchentropy.features import Extractor
 from torchentropy.report.excerpt import Excerpt, spread
@@ -190,9 +190,9 @@ def modes(excerpt: Excerpt) -> Iterator[Chart]:
 
 def _opening(record: Record, settings: Settings) -> np.ndarray:
     """The first samples of a recording's first channel, at the rate of its features."""
-    with open_signal(record.to_source(), settings) as signal:
+    with OpenSource(record.to_source(), settings.cutting) as opened:
         samples = np.empty(0)
-        for samples in accumulate((block[0] for block in signal.blocks), np.append):
+        for samples in accumulate((block[0] for block in opened.pieces()), np.append):
             if len(samples) >= DECOMPOSED_SAMPLES:
                 break
     return samples[:DECOMPOSED_SAMPLES].astype(np.float64)

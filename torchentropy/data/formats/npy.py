@@ -2,12 +2,12 @@
 
 import io
 import math
+import mmap
 import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,24 +17,8 @@ from numpy.lib import format as npy_format
 from torchentropy.data.formats.stream import Stream, Wanted
 from torchentropy.data.formats.variables import stream_matrix, stream_variables
 
-_READ_WHOLE = 1 << 25
-
-
-@dataclass(frozen=True)
-class _OnDisk:
-    """An array that is mapped anew for each slice, so that its pages do not stay resident."""
-
-    path: Path
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    field: str | None = None
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, str):
-            kind = self.dtype[key]
-            return replace(self, shape=self.shape + kind.shape, dtype=kind.base, field=key)
-        mapped = np.load(self.path, mmap_mode="r")
-        return np.array((mapped[self.field] if self.field else mapped)[key])
+# A larger file is mapped, which saves a copy of its samples.
+_READ_WHOLE = 1 << 21
 
 
 def open_npy(path: Path, wanted: Wanted) -> AbstractContextManager[Stream]:
@@ -42,19 +26,32 @@ def open_npy(path: Path, wanted: Wanted) -> AbstractContextManager[Stream]:
         shape, fortran, dtype = _header(file)
         if dtype.hasobject:
             raise ValueError("holds pickled Python objects, which are never loaded: save numbers")
-        size = math.prod(shape) * dtype.itemsize
-        stored = os.fstat(file.fileno()).st_size - file.tell()
+        size, offset = math.prod(shape) * dtype.itemsize, file.tell()
+        stored = os.fstat(file.fileno()).st_size - offset
         if stored < size:
             raise ValueError(f"is truncated: it has {stored} of its {size} bytes of samples")
-        array: Any = _OnDisk(path, shape, dtype)
-        if size <= _READ_WHOLE:
-            array = np.empty(math.prod(shape), dtype)
-            if file.readinto(array.view(np.uint8)) != size:
+        memory: Any
+        if size > _READ_WHOLE:
+            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        else:
+            memory, offset = np.empty(size, np.uint8), 0
+            if file.readinto(memory) != size:
                 raise OSError("could not be read to its end")
-            array = array.reshape(shape, order="F" if fortran else "C")
-    if size > _READ_WHOLE or dtype.names:
-        return nullcontext(stream_variables(fields("", array), wanted))
-    return nullcontext(stream_matrix(array, wanted))
+    array = np.ndarray(shape, dtype, memory, offset, order="F" if fortran else "C")
+    if dtype.names:
+        stream = stream_variables(fields("", array), wanted)
+    else:
+        stream = stream_matrix(array, wanted)
+    if size > _READ_WHOLE and hasattr(mmap, "MADV_DONTNEED"):
+        stream = stream._replace(blocks=partial(_releasing, stream.blocks, memory))
+    return nullcontext(stream)
+
+
+def _releasing(blocks: Callable[[], Iterator[np.ndarray]], mapped: mmap.mmap) -> Iterator[Any]:
+    """The blocks of a mapped file, whose pages do not stay resident once they are read."""
+    for block in blocks():
+        yield block
+        mapped.madvise(mmap.MADV_DONTNEED)
 
 
 @contextmanager

@@ -12,6 +12,8 @@ from torchentropy.data.rates import Rate
 
 #: Values read at a time, over all of a file's columns.
 BLOCK = 1 << 21
+#: Values that are converted, hashed, examined and copied together, while they are in cache.
+PIECE = 1 << 18
 #: A table with more columns than this is more likely windows or a spectrogram than sensors.
 MOST_CHANNELS = 64
 
@@ -19,11 +21,17 @@ Wanted = Sequence[str | int] | None
 
 
 class Stream(NamedTuple):
-    """The chosen channels of an open file. `blocks()` yields (channels, n) arrays in order."""
+    """The chosen channels of an open file. `blocks()` yields (channels, n) arrays in order.
+
+    Blocks may be read-only views of any real type. `breaks` has the first sample after each jump in
+    time, and may grow as the blocks are read. `notes` says what was assumed or left out.
+    """
 
     channels: tuple[str, ...]
     rate: Rate | None
     blocks: Callable[[], Iterator[np.ndarray]]
+    breaks: Sequence[int] = ()
+    notes: Sequence[str] = ()
 
 
 def channel_names(names: Sequence[str | None]) -> list[str]:

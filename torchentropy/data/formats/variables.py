@@ -48,8 +48,12 @@ def stream_matrix(array: np.ndarray, wanted: Wanted) -> Stream:
         if len(samples) == 1 or all_oscillate(samples):
             names = channel_names([None] * len(samples))
             chosen = choose(names, wanted)
-            block = samples if wanted is None else samples[chosen]
-            return Stream(tuple(names[at] for at in chosen), None, lambda: iter([block]))
+            rows, step = slice(None) if wanted is None else chosen, max(1, BLOCK // len(samples))
+
+            def blocks() -> Iterator[np.ndarray]:
+                return (samples[rows, at : at + step] for at in range(0, samples.shape[1], step))
+
+            return Stream(tuple(names[at] for at in chosen), None, blocks)
     return stream_variables({"": array}, wanted)
 
 

@@ -1,4 +1,4 @@
-"""Several processes and a Dask cluster give the store that one process gives."""
+"""A Dask cluster gives the store that one process gives."""
 
 import os
 from pathlib import Path
@@ -6,12 +6,11 @@ from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-import torch
 from pandas.testing import assert_frame_equal
 
 from tests.archive.archives import fresh_frame, make_archive, run
-from torchentropy.archive import job, read_store, workers
-from torchentropy.archive.workers import resolve_devices
+from torchentropy.archive import cluster, read_store
+from torchentropy.data import batches, readers
 
 
 @pytest.fixture(scope="module")
@@ -25,24 +24,24 @@ def client():
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # Its health check's port.
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
+        ) as local,
+        distributed.Client(local, set_as_default=False) as client,
     ):
         yield client
 
 
 def die_at_marked_files():
     """On a worker: exit without warning at a file that has a marker, and remove the marker."""
-    read_windows = job.read_windows
+    read_spans = batches.read_spans
 
     def read_or_die(source, *rest):
         marker = source.path.parents[2] / f"{source.path.stem}.die"
         if marker.exists():
             marker.unlink()
             os._exit(1)
-        return read_windows(source, *rest)
+        return read_spans(source, *rest)
 
-    job.read_windows = read_or_die
+    batches.read_spans = read_or_die
 
 
 def test_dask_equals_a_local_run_though_a_worker_is_lost(client, tmp_path, monkeypatch):
@@ -50,6 +49,7 @@ def test_dask_equals_a_local_run_though_a_worker_is_lost(client, tmp_path, monke
     (tmp_path / "archive" / "good" / "bad.npy").write_bytes(b"junk")
     (tmp_path / "25.die").touch()
     client.run(die_at_marked_files)
+    monkeypatch.setattr(readers, "JOB_FILES", 5)
     monkeypatch.chdir(tmp_path)  # The workers are somewhere else.
     summary = run("archive", "store", scheduler=client.scheduler.address)
     assert not Path("25.die").exists()
@@ -62,41 +62,43 @@ def test_dask_equals_a_local_run_though_a_worker_is_lost(client, tmp_path, monke
 def test_a_file_that_kills_every_worker_fails_alone(client, tmp_path, monkeypatch):
     from distributed import KilledWorker
 
-    def lose_workers(sources, settings, device):
-        if any(source.path.stem == "5" for source in sources):
+    def lose_workers(task, job):
+        if task.func.__name__ == "_take" and any(source.path.stem == "5" for source in job):
             raise KilledWorker("job", SimpleNamespace(address="a worker"), 3)  # As Dask gives up.
-        return list(job.run_job(sources, settings, "cpu"))
+        return cluster._do(task, job)
 
-    monkeypatch.setattr(workers, "_cluster_job", lose_workers)
+    monkeypatch.setattr(cluster, "_do", lose_workers)
     archive = make_archive(tmp_path / "archive", files=24)
     summary = run(archive, tmp_path / "store", scheduler=client.scheduler.address)
     assert list(summary.failures.values()) == ["every worker that tried it died"]
     assert len(summary.extracted) == 23
 
 
-def test_one_process_a_device_equals_a_single_process(tmp_path):
-    archive = make_archive(tmp_path / "archive", files=40)
-    run(archive, tmp_path / "store", device="cpu,cpu")
-    assert_frame_equal(pd.read_parquet(tmp_path / "store"), fresh_frame(archive, tmp_path / "one"))
+def test_a_worker_without_this_release_is_named_and_lives_on(client, tmp_path, monkeypatch):
+    def hide(hidden):
+        import sys
 
+        sys.modules.pop("torchentropy.archive.cluster", None)
+        sys.modules.update({"torchentropy.archive.cluster": None} if hidden else {})
 
-@pytest.mark.parametrize(
-    ("gpus", "device", "expected"),
-    [
-        (0, None, ["cpu"]),
-        (2, None, ["cuda:0", "cuda:1"]),
-        (2, "cuda", ["cuda:0", "cuda:1"]),
-        (3, "cuda:2, CUDA:0", ["cuda:2", "cuda:0"]),
-        (2, torch.device("cpu"), ["cpu"]),
-    ],
-)
-def test_device_names(monkeypatch, gpus, device, expected):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    assert resolve_devices(device) == expected
-
-
-@pytest.mark.parametrize("device", ["cuda:99", "gpu", ""])
-def test_a_missing_device_is_refused_before_a_store_is_made(tmp_path, device):
-    with pytest.raises(ValueError, match="--device takes cpu"):
-        run(make_archive(tmp_path / "archive"), tmp_path / "store", device=device)
+    archive, address = make_archive(tmp_path / "archive"), client.scheduler.address
+    client.wait_for_workers(2)
+    lacking = min(client.nthreads())
+    client.run(hide, True, workers=[lacking])
+    with pytest.raises(ValueError, match=f"{lacking}: a Dask worker cannot import this release"):
+        run(archive, tmp_path / "store", scheduler=address)
+    client.run(hide, False, workers=[lacking])
+    with monkeypatch.context() as patch:
+        patch.setattr(cluster, "release", lambda: "another")
+        with pytest.raises(ValueError, match="has another release"):
+            run(archive, tmp_path / "store", scheduler=address)
     assert not (tmp_path / "store").exists()
+    assert lacking in client.nthreads()
+    assert len(run(archive, tmp_path / "store", scheduler=address).extracted) == 6
+
+
+def test_a_worker_that_joins_later_is_checked_too(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster.Cluster, "check", lambda self: None)
+    monkeypatch.setattr(cluster, "release", lambda: "another")
+    with pytest.raises(ValueError, match="has another release"):
+        run(make_archive(tmp_path / "in"), tmp_path / "out", scheduler=client.scheduler.address)

@@ -1,0 +1,40 @@
+"""What `extract` and `compute_features` do with their arguments first."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from torchentropy.archive.store import is_store
+from torchentropy.data import Source, find_sources
+from torchentropy.data.discovery import Inputs, as_list
+from torchentropy.data.intake import storable
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_SYNONYMS = {"sources": "inputs", "settings": "preset"}
+
+
+def list_sources(inputs: Inputs) -> list[Source]:
+    """The recordings in files, folders, manifests and data sets, and any given as `Source`."""
+    items = as_list(inputs)
+    for item in items:
+        if not isinstance(item, Source) and is_store(item):
+            raise ValueError(
+                f"{item} is a store of features; train, evaluate and diagnose take one, "
+                "and then alone"
+            )
+    return storable(find_sources(items))
+
+
+def with_synonyms(function: Callable[P, R]) -> Callable[P, R]:
+    """Let `sources=` and `settings=` stand for `inputs=` and `preset=`, which take those too."""
+
+    @wraps(function)
+    def call(*args: P.args, **keywords: P.kwargs) -> R:
+        for synonym, name in _SYNONYMS.items():
+            if synonym in keywords and name not in keywords:
+                keywords[name] = keywords.pop(synonym)
+        return function(*args, **keywords)
+
+    return call

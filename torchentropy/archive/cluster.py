@@ -1,0 +1,101 @@
+"""Do jobs on the workers of a Dask scheduler. They only read, so a job may safely run twice."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from torchentropy.data.readers import Job, OwnReader, Result, Run, ahead, isolating
+from torchentropy.data.records import Failure
+
+CONNECT_SECONDS = 10
+
+
+@cache
+def release() -> str:
+    """Tells this package's code from any other's, as a version number would not in a checkout."""
+    digest = xxhash.xxh3_64()
+    for path in sorted(Path(__file__).parents[1].rglob("*")):
+        if path.suffix in (".py", ".cu", ".cuh"):
+            digest.update(path.read_text(encoding="utf-8").encode())
+    return digest.hexdigest()
+
+
+class Cluster:
+    """Readers that are Dask's workers."""
+
+    def __init__(self, client: Any, address: str) -> None:
+        self._client, self._address = client, address
+        self._call = _guarded_call(release())
+
+    def check(self) -> None:
+        """Refuse a cluster with a worker that cannot run our jobs."""
+        for worker, error in self._client.run(self._call, None, on_error="return").items():
+            if error is not None:
+                raise ValueError(f"{worker}: {error}")
+
+    def map(
+        self, task: Callable[[Job, Run], list[Result]], jobs: Iterable[Job]
+    ) -> Iterator[Sequence[Result | Failure]]:
+        import cloudpickle
+        from distributed import KilledWorker
+
+        def submit(job: Job) -> tuple[Job, Any]:
+            work = cloudpickle.dumps(partial(_do, task, job))
+            return job, self._client.submit(self._call, work, pure=False)
+
+        def result(started: Job, future: Any, job: Job) -> list[Result]:
+            return pickle.loads((future if job is started else submit(job)[1]).result())
+
+        def workers() -> int:
+            return max(1, sum(self._client.nthreads().values()))
+
+        try:
+            for job, future in ahead(submit, jobs, workers):
+                # Dask has tried several workers before it says that a job killed one.
+                attempt = partial(result, job, future)
+                yield isolating(attempt, KilledWorker, lambda _: _KILLS_WORKERS, job)
+        except CancelledError as error:
+            raise OSError(f"the scheduler at {self._address} is gone; run this again") from error
+
+
+_KILLS_WORKERS = "every worker that tried it died"
+
+
+@contextmanager
+def open_cluster(sizes: Sequence[int], address: str) -> Iterator[Cluster]:
+    """Connect to a scheduler, and check its workers."""
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ValueError("--scheduler needs Dask: install torchentropy's `dask` extra") from error
+    with Client(address, timeout=CONNECT_SECONDS, set_as_default=False) as client:
+        cluster = Cluster(client, address)
+        cluster.check()
+        yield cluster
+
+
+def _guarded_call(expected: str) -> Callable[[bytes | None], bytes | None]:
+    """A function that travels by value, since a worker that cannot unpickle a task shuts down."""
+
+    def call(work: bytes | None) -> bytes | None:
+        try:
+            from torchentropy.archive.cluster import release
+
+            problem = release() != expected and "has another release of torchentropy"
+        except Exception as error:
+            problem = f"cannot import this release of torchentropy ({error})"
+        if problem:
+            raise ValueError(f"a Dask worker {problem}; install the same one on every worker")
+        return work and pickle.loads(work)()
+
+    return call
+
+
+def _do(task: Callable[[Job, Run], list[Result]], job: Job) -> bytes:
+    return pickle.dumps(task(job, OwnReader().run))

@@ -1,0 +1,113 @@
+"""Compute the features of sources: on this machine's devices, or on a cluster."""
+
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from torchentropy.archive.cluster import open_cluster
+from torchentropy.archive.rows import Extracted, Spool, join_rows
+from torchentropy.archive.settings import Settings
+from torchentropy.backends.devices import Device, resolve_devices
+from torchentropy.backends.feeding import Feeder
+from torchentropy.data import Source
+from torchentropy.data.batches import Batch
+from torchentropy.data.conformity import Standard
+from torchentropy.data.intake import Intake
+from torchentropy.data.readers import Readers, check_reader_count, open_readers
+from torchentropy.data.records import Failure
+
+# How often the progress bar is drawn where it goes to a log.
+LOG_SECONDS = 30
+
+Outcome = Extracted | Failure
+#: Yields the outcomes of the sources in order, a few at a time. Many rows wait in the given folder.
+Compute = Callable[[Path | None], Iterator[list[Outcome]]]
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Where the work is done, and whether it is shown. None of this changes a feature."""
+
+    device: Device = None
+    readers: int | None = None
+    scheduler: str | None = None
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        check_reader_count(self.readers)
+        if not self.scheduler:
+            resolve_devices(self.device)
+
+
+@contextmanager
+def open_intake(
+    sources: Sequence[Source],
+    settings: Settings,
+    resources: Resources,
+    standard: Standard | None = None,
+    stored_labels: Collection[str | None] = (),
+) -> Iterator[tuple[Intake, Compute]]:
+    """Start readers for `sources`, which must fit `standard` or else one another.
+
+    Raises:
+        MismatchError: They differ in rate or channels, and those that differ are not few.
+    """
+    settings.module(np.empty((0, 1, settings.window)))  # Is the window long enough?
+    start: Callable[[list[int]], AbstractContextManager[Readers]]
+    if resources.scheduler:
+        sources = [replace(source, path=source.path.absolute()) for source in sources]
+        start = partial(open_cluster, address=resources.scheduler)
+    else:
+        feeder = Feeder(settings.module, resolve_devices(resources.device))
+        start = partial(open_readers, count=resources.readers, pin=feeder.pinned)
+
+    def compute(spool_folder: Path | None) -> Iterator[list[Outcome]]:
+        bar = stack.enter_context(_Progress(len(sources), resources.progress))
+        if resources.scheduler:
+            jobs = intake.jobs(Spool, partial(_add_on_worker, settings, resources.device))
+        else:
+            add = partial(_add, feeder, settings.window, bar.add_windows)
+            jobs = intake.jobs(partial(Spool, spool_folder), add)
+        for outcomes in jobs:
+            yield [one if isinstance(one, Failure) else Extracted(*one) for one in outcomes]
+            bar.update(len(outcomes))
+
+    with ExitStack() as stack:
+        intake = Intake(sources, settings.cutting, start, standard, stored_labels)
+        yield stack.enter_context(intake), compute
+
+
+def _add(
+    feeder: Feeder, window: int, report: Callable[[int], None], spool: Spool, batch: Batch
+) -> None:
+    spool.append(join_rows(feeder(batch.samples, batch.starts, window), batch.marks))
+    report(len(batch.starts))
+
+
+def _add_on_worker(settings: Settings, device: Device, spool: Spool, batch: Batch) -> None:
+    feeder = Feeder(settings.module, resolve_devices(device)[:1])
+    _add(feeder, settings.window, lambda count: None, spool, batch)
+
+
+class _Progress(tqdm):
+    """Files as a bar, and windows beside it, which move while a long file is read."""
+
+    def __init__(self, files: int, shown: bool) -> None:
+        pace = {} if sys.stderr.isatty() else {"delay": LOG_SECONDS, "mininterval": LOG_SECONDS}
+        super().__init__(
+            total=files, unit="file", miniters=0, leave=False, disable=not shown, **pace
+        )
+        self._windows = 0
+
+    def add_windows(self, count: int) -> None:
+        if not self.disable:
+            with self.get_lock():
+                self._windows += count
+                self.set_postfix_str(f"{self._windows:,} windows", refresh=False)
+                self.update(0)

@@ -1,0 +1,104 @@
+"""A row for each window, with its features and marks, on its way to a table or a store."""
+
+import io
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import IO, NamedTuple, Protocol
+
+import numpy as np
+
+from torchentropy.data.marks import marks_type
+from torchentropy.data.records import Record
+
+SPOOL_BYTES = 8 << 20
+
+
+@cache
+def row_type(features: int, channels: int) -> np.dtype:
+    """The type of a window's `values` and `marks`."""
+    return np.dtype([("values", "<f4", (features,)), ("marks", marks_type(channels))])
+
+
+def join_rows(values: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """Rows from (windows, features) and the same windows' marks."""
+    rows = np.empty(len(values), row_type(values.shape[1], marks["level"].shape[1]))
+    rows["values"], rows["marks"] = values, marks
+    return rows
+
+
+class Rows(Protocol):
+    """The rows of some recordings, which may be on disk."""
+
+    def read(self, first: int, stop: int) -> np.ndarray:
+        """The rows from `first` up to `stop`."""
+
+
+class Extracted(NamedTuple):
+    """A recording whose rows are in `rows`, from number `first` on."""
+
+    record: Record
+    rows: Rows
+    first: int
+
+    def read(self) -> np.ndarray:
+        """All of its rows."""
+        return self.rows.read(self.first, self.first + self.record.windows)
+
+
+class Spool:
+    """Rows as they are computed. Given a folder, they move to a nameless file there when many."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._file: IO[bytes] = io.BytesIO()
+        if folder:
+            self._file = tempfile.SpooledTemporaryFile(SPOOL_BYTES, prefix="_", dir=str(folder))  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        self._runs: list[tuple[int, int, np.dtype]] = []
+        self._count = 0
+
+    def append(self, rows: np.ndarray) -> None:
+        # A recording that goes on to fail may have rows of another width.
+        if not self._runs or self._runs[-1][2] != rows.dtype:
+            self._runs.append((self._count, self._file.tell(), rows.dtype))
+        self._file.write(rows.view(np.uint8).data)
+        self._count += len(rows)
+
+    def read(self, first: int, stop: int) -> np.ndarray:
+        start, offset, dtype = next(run for run in reversed(self._runs) if run[0] <= first)
+        self._file.seek(offset + (first - start) * dtype.itemsize)
+        return np.frombuffer(self._file.read((stop - first) * dtype.itemsize), dtype)
+
+
+def read_all(items: Iterable[Extracted], most: int) -> Iterator[np.ndarray]:
+    """The items' rows in order, in arrays of `most` rows but for the last."""
+    held: list[np.ndarray] = []
+    room = most
+    for rows, first, stop in _stretches(items):
+        while first < stop:
+            count = min(room, stop - first)
+            held.append(rows.read(first, first + count))
+            first, room = first + count, room - count
+            if not room:
+                yield _joined(held)
+                held, room = [], most
+    if held:
+        yield _joined(held)
+
+
+def _stretches(items: Iterable[Extracted]) -> list[tuple[Rows, int, int]]:
+    """The items' ranges of rows, with neighbours joined, so that small ones are read together."""
+    stretches: list[tuple[Rows, int, int]] = []
+    for record, rows, first in items:
+        stop = first + record.windows
+        if stretches and stretches[-1][0] is rows and stretches[-1][2] == first:
+            first = stretches.pop()[1]
+        stretches.append((rows, first, stop))
+    return stretches
+
+
+def _joined(pieces: list[np.ndarray]) -> np.ndarray:
+    # As bytes, since NumPy copies structured rows a field at a time.
+    return np.concatenate([piece.view(np.uint8) for piece in pieces]).view(pieces[0].dtype)

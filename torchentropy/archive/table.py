@@ -1,0 +1,114 @@
+"""The features of many recordings, in memory."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from torchentropy.archive.settings import Settings
+from torchentropy.data.marks import unknown_marks
+from torchentropy.data.records import FLAG_TYPE, Record
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from torchentropy.features import Column
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureTable:
+    """The features of many recordings: a row a window, in recording order.
+
+    Attributes:
+        rows: `source`, `start` (in samples, after any resampling) and `label` of each window.
+        values: Float32 features, windows × features.
+        flags: Why a window is not fit to use, such as "gap" or "dead"; "" for a sound one.
+        feature_names: The columns of `values`.
+        channels: The channel names in `feature_names`.
+        rate: The rate of the windows in Hz, if any recording states it.
+        settings: How the features were made.
+        recordings: The `Record` of each source.
+        failures: The cause, for each source that could not be read when it was last tried.
+        marks: What each window's samples show. `marks["level"]` is each channel's RMS in dB, about
+            its mean and against 1 in the file's units; NaN in rows from a store of format 1.
+        withdrawn: The recordings whose files were deleted from their folder.
+        unfinished: If the store lacks rows that it should have, why, and what finishes it.
+        notes: What else to know of these rows.
+    """
+
+    rows: "pd.DataFrame"
+    values: np.ndarray
+    flags: np.ndarray
+    feature_names: list[str]
+    channels: tuple[str, ...]
+    rate: float | None
+    settings: Settings
+    recordings: dict[str, Record]
+    failures: dict[str, str] = field(default_factory=dict)
+    marks: np.ndarray = field(default_factory=lambda: np.empty(0))
+    withdrawn: frozenset[str] = frozenset()
+    unfinished: str | None = None
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.marks) != len(self.values) or not self.marks.dtype.names:
+            object.__setattr__(self, "marks", unknown_marks(len(self.values), len(self.channels)))
+
+    @property
+    def columns(self) -> list["Column"]:
+        """What each column of `values` is."""
+        return self.settings.module.columns(self.channels, self.rate) if self.channels else []
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """`rows`, the features, and then the recordings' conditions, side by side.
+
+        Without conditions, that is what `pandas.read_parquet` gives of a store. A condition is
+        text, and one named like another column gets the prefix `condition.`.
+        """
+        import pandas as pd
+
+        features = pd.DataFrame(self.values, columns=self.feature_names, index=self.rows.index)
+        frame = pd.concat([self.rows, features], axis=1)
+        stated = {name: record.groups for name, record in self.recordings.items()}
+        conditions = pd.DataFrame(list(stated.values()), list(stated))
+        conditions.columns = [f"condition.{n}" if n in frame else n for n in conditions.columns]
+        return frame.join(conditions, on="source") if len(conditions.columns) else frame
+
+    def without(self, names: Collection[str]) -> "FeatureTable":
+        """The table with none of these recordings."""
+        kept = ~self.rows["source"].isin(names).to_numpy()
+        return replace(
+            self,
+            rows=self.rows[kept].reset_index(drop=True),
+            values=self.values[kept],
+            flags=self.flags[kept],
+            marks=self.marks[kept],
+            recordings={name: one for name, one in self.recordings.items() if name not in names},
+            withdrawn=self.withdrawn.difference(names),
+        )
+
+
+def describe_rows(
+    records: Sequence[Record], hop: int, chosen: np.ndarray | None = None
+) -> tuple["pd.DataFrame", np.ndarray]:
+    """The `rows` and `flags` of the windows of `records`, or of the `chosen` ones (ascending)."""
+    import pandas as pd
+
+    edges = np.cumsum([0, *(record.windows for record in records)])
+    if chosen is None:
+        chosen = np.arange(edges[-1])
+    owner = np.searchsorted(edges, chosen, side="right") - 1
+    rows = pd.DataFrame(
+        {
+            "source": np.array([record.name for record in records], object)[owner],
+            "start": (chosen - edges[owner]) * hop,
+            "label": np.array([record.label for record in records], object)[owner],
+        }
+    )
+    flags = np.zeros(len(chosen), FLAG_TYPE)
+    for record, edge in zip(records, edges, strict=False):
+        for flag, ranges in record.flagged.items():
+            for first, stop in np.searchsorted(chosen, np.add(ranges, edge)):
+                flags[first:stop] = flag
+    return rows, flags

@@ -1,0 +1,153 @@
+"""The one path from sources to what is made of their windows. Every entry point takes it."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from torchentropy.data import conformity
+from torchentropy.data.batches import Batch, Ending, read_batches
+from torchentropy.data.conformity import Expectation, Form, Sighting, Standard
+from torchentropy.data.readers import Job, Readers, Run, file_sizes, job_lengths
+from torchentropy.data.recording import Source
+from torchentropy.data.records import Failure, Record
+from torchentropy.data.survey import survey
+from torchentropy.data.windows import Cutting
+
+S = TypeVar("S")
+
+
+class Taken(NamedTuple, Generic[S]):
+    """A recording whose windows are in `sink`, from number `first` on."""
+
+    record: Record
+    sink: S
+    first: int
+
+
+class Intake:
+    """Reads sources to one standard, and fails the odd ones by name.
+
+    Attributes:
+        standard: None if no source is usable and none was given.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        cutting: Cutting,
+        open_readers: Callable[[list[int]], AbstractContextManager[Readers]],
+        standard: Standard | None = None,
+        stored_labels: Collection[str | None] = (),
+    ) -> None:
+        self.sources, self._cutting = sources, cutting
+        self.sizes = file_sizes(sources)
+        self._opened = open_readers(self.sizes)
+        self.standard, self._is_given, self._labels = standard, bool(standard), stored_labels
+        self._sightings: list[Sighting] = []
+        self._odd = 0
+
+    def __enter__(self) -> "Intake":
+        """Start the readers, and refuse a mixed archive as far as a look at some files shows it."""
+        self.readers = self._opened.__enter__()
+        try:
+            is_alone = not self.standard and len(self.sources) == 1
+            if not is_alone and not isinstance(self.standard, Expectation):
+                self.standard = survey(
+                    self.sources, self._cutting, self.readers, self.standard, self._labels
+                )
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._opened.__exit__(None, None, None)
+
+    def jobs(
+        self, new_sink: Callable[[], S], add: Callable[[S, Batch], None]
+    ) -> Iterator[list[Taken[S] | Failure]]:
+        """Yield the outcomes of the sources in order, a job's at a time.
+
+        Each job gets a new sink, in which `add` keeps what is wanted of each of its batches.
+
+        Raises:
+            MismatchError: The first look missed that too many recordings differ.
+        """
+        edges = pairwise(accumulate(job_lengths(self.sizes), initial=0))
+        jobs = (list(self.sources[first:stop]) for first, stop in edges)
+        task = partial(_take, self._cutting, self.standard, new_sink, add)
+        for outcomes in self.readers.map(task, jobs):
+            yield [self._admit(outcome) for outcome in outcomes]
+        if self.standard and not isinstance(self.standard, Expectation):
+            self._require_majority()
+            fitting = filter(self.standard.fits, {one.form: None for one in self._sightings})
+            conformity.warn_of_names(fitting, self.standard)
+
+    def _admit(self, outcome: Taken[S] | Sighting | Failure) -> Taken[S] | Failure:
+        if isinstance(outcome, Failure):
+            return outcome
+        if isinstance(outcome, Sighting):
+            return self._reject(outcome)
+        if isinstance(self.standard, Expectation):
+            return outcome
+        record = outcome.record
+        sighting = Sighting(record.name, record.label, Form(record.channels, record.rate))
+        # The readers' standard may lack a rate or names that earlier recordings have since given.
+        standard = self.standard or Standard.of([sighting.form], bool(self._cutting.channels))
+        assert standard
+        if not self._sightings or sighting.form != self._sightings[-1].form or self._odd:
+            order = standard.order(record.channels)
+            if not standard.has_rate(record.rate) or order != tuple(range(len(record.channels))):
+                return self._reject(sighting)
+            self.standard = standard.completed_by(sighting.form)
+        self._sightings.append(sighting)
+        return outcome
+
+    def _reject(self, sighting: Sighting) -> Failure:
+        assert self.standard
+        self._sightings.append(sighting)
+        self._odd += 1
+        if self._odd > (1 - conformity.MAJORITY) * len(self.sources) + 1:
+            self._require_majority()
+        others = "the store" if self._is_given else "the other recordings"
+        difference = self.standard.difference(sighting.form, others)
+        return Failure(sighting.name, f"it {difference}, so its features would not be comparable")
+
+    def _require_majority(self) -> None:
+        if self.standard and self._odd and not self._is_given:
+            conformity.require_majority(self._sightings, self.standard)
+
+
+def storable(sources: Sequence[Source]) -> list[Source]:
+    """The sources, with escapes for any bytes of a name or label that are not text."""
+
+    def escaped(text: Any) -> Any:
+        return text and text.encode(errors="backslashreplace").decode()
+
+    return [
+        source
+        if f"{source.name}{source.label}".isascii()
+        else replace(source, name=escaped(source.name), label=escaped(source.label))
+        for source in sources
+    ]
+
+
+def _take(
+    cutting: Cutting,
+    standard: Standard | None,
+    new_sink: Callable[[], S],
+    add: Callable[[S, Batch], None],
+    job: Job,
+    run: Run,
+) -> list[Taken[S] | Sighting | Failure]:
+    sink = new_sink()
+    endings: list[Ending] = []
+    for item in run(partial(read_batches, job, cutting, standard)):
+        if isinstance(item, Batch):
+            add(sink, item)
+        else:
+            endings = item
+    return [Taken(end, sink, first) if isinstance(end, Record) else end for end, first in endings]

@@ -1,0 +1,104 @@
+"""What is known of a recording once it has been read."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from torchentropy.data.recording import Source
+
+#: Why a window is not fit to learn from or to judge. A window has the first that applies.
+FLAGS = {
+    "gap": "missing samples (NaN or infinity)",
+    "dead": "a dead sensor (a channel that does not change)",
+    "break": "a break in time",
+}
+FLAG_TYPE = np.array(list(FLAGS)).dtype
+
+
+@dataclass(frozen=True)
+class Record:
+    """One extracted recording.
+
+    Attributes:
+        name: The `source` of its rows.
+        path: Its file, as an absolute path.
+        label: Its class, if known.
+        groups: Its conditions, such as load, machine or time, as the input spells them.
+        channels: The names that the file gives the channels that were read.
+        rate: The rate of its windows in Hz, after any resampling, if known.
+        file_rate: The rate before resampling.
+        windows: How many rows it has.
+        flagged: For each flag, the ranges `[first, stop)` of the windows that have it.
+        digests: A hash of each channel's decoded samples, equal for copies of a recording.
+        fingerprint: Changes when the file, or what the input says about it, changes.
+        notes: What reading it assumed, changed or left out.
+    """
+
+    name: str
+    path: str
+    label: str | None
+    groups: dict[str, str]
+    channels: tuple[str, ...]
+    rate: float | None
+    file_rate: float | None
+    windows: int
+    flagged: dict[str, list[list[int]]]
+    digests: tuple[str, ...]
+    fingerprint: str
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Record":
+        """A record from the JSON form of its fields."""
+        tuples: dict[str, Any] = {name: tuple(config[name]) for name in ("channels", "digests")}
+        return cls(**config | tuples)
+
+    def to_source(self) -> Source:
+        """A source that reads the same channels of the same file again, at the same rate."""
+        return Source(
+            Path(self.path),
+            self.name,
+            self.label,
+            self.file_rate,
+            self.channels,
+            self.groups,
+            self.rate,
+        )
+
+    def count(self, flag: str) -> int:
+        """How many of its windows carry `flag`."""
+        return sum(stop - first for first, stop in self.flagged.get(flag, ()))
+
+    def flags(self) -> np.ndarray:
+        """Each window's flag, which is "" for a sound one."""
+        flags = np.zeros(self.windows, FLAG_TYPE)
+        for flag, ranges in self.flagged.items():
+            for first, stop in ranges:
+                flags[first:stop] = flag
+        return flags
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A recording that gave no windows, and why."""
+
+    name: str
+    cause: str
+
+    @classmethod
+    def of(cls, source: Source, error: Exception) -> "Failure":
+        """The failure that `error` stands for, in one line that does not repeat the name."""
+        cause = str(error) if isinstance(error, ValueError | OSError) else repr(error)
+        return cls(source.name, " ".join(cause.removeprefix(f"{source.path}: ").splitlines()))
+
+
+def fingerprint(source: Source, status: os.stat_result) -> str:
+    """Changes with the file's `status`, and with what the input says about the file."""
+    # The change time also moves when a copy keeps the size and the modification time.
+    file = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    stated = (source.label, source.rate, source.resample, source.channels)
+    return xxhash.xxh3_64_hexdigest(ascii((file, stated, sorted(source.groups.items()))).encode())

@@ -1,0 +1,104 @@
+"""Look at a few recordings before any work, to learn what the rest must be like."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from itertools import islice
+
+from torchentropy.data import conformity
+from torchentropy.data.batches import TakeSlot
+from torchentropy.data.conformity import Sighting, Standard
+from torchentropy.data.readers import Job, Readers, Run
+from torchentropy.data.recording import Source
+from torchentropy.data.records import Failure
+from torchentropy.data.windows import Cutting, look
+
+FIRST_LOOK, SECOND_LOOK, MOST_KINDS = 10, 400, 16
+# A sample with no majority this large leaves no doubt about the whole.
+SAMPLE_MAJORITY = 0.8
+_JOB_FILES = 8
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+def survey(
+    sources: Sequence[Source],
+    cutting: Cutting,
+    readers: Readers,
+    stored: Standard | None,
+    stored_labels: Collection[str | None],
+) -> Standard | None:
+    """The standard for `sources`, which is `stored` if there is one. None if none is usable.
+
+    Raises:
+        MismatchError: A whole label differs, or the sample shows that there is no majority.
+    """
+    seen: dict[int, Sighting | Failure] = {}
+
+    def look_at(positions: Collection[int]) -> list[Sighting]:
+        """Look at these too, and return all sightings so far in the order of the input."""
+        new = sorted(set(positions) - seen.keys())
+        size = min(_JOB_FILES, len(new) // FIRST_LOOK + 1)
+        jobs = ([sources[at] for at in new[i : i + size]] for i in range(0, len(new), size))
+        results = (one for some in readers.map(partial(_look, cutting), jobs) for one in some)
+        seen.update(zip(new, results, strict=True))
+        return [one for _, one in sorted(seen.items()) if isinstance(one, Sighting)]
+
+    members: dict[str | None, list[int]] = {}
+    for at, source in enumerate(sources):
+        members.setdefault(source.label, []).append(at)
+    unseen = [own for label, own in members.items() if not stored or label not in stored_labels]
+    sightings = look_at([] if stored else [*_spread(sources, FIRST_LOOK), *_kinds(sources)])
+    depth = 1
+    while unseen:  # Each new label's first usable recording.
+        sightings = look_at([at for own in unseen for at in own[:depth]])
+        unseen = [
+            own
+            for own in unseen
+            if depth < len(own) and all(isinstance(seen[at], Failure) for at in own[:depth])
+        ]
+        depth *= 2
+
+    standard = stored or conformity.elect(sightings, cutting.channels is not None)
+    if standard is None or all(standard.fits(one.form) for one in sightings):
+        return standard
+    if not stored:
+        sightings = look_at(_spread(sources, SECOND_LOOK))
+        standard = conformity.elect(sightings, standard.positional) or standard
+        if len(seen) == len(sources):
+            conformity.require_majority(sightings, standard)
+        elif len(spread := _spread_sightings(sources, seen)) > SECOND_LOOK // 2:
+            conformity.require_majority(spread, standard, SAMPLE_MAJORITY)
+    doubtful = conformity.unmatched_labels(sightings, standard, stored_labels)
+    sightings = look_at([at for label in doubtful for at in members[label]])
+    conformity.require_every_label(sightings, standard, stored_labels)
+    return standard
+
+
+def _look(cutting: Cutting, job: Job, run: Run) -> list[Sighting | Failure]:
+    return list(run(partial(_errand, job, cutting)))
+
+
+def _errand(job: Job, cutting: Cutting, take_slot: TakeSlot) -> Iterator[Sighting | Failure]:
+    return look(job, cutting)
+
+
+def _spread(sources: Sequence[Source], count: int) -> list[int]:
+    """About `count` positions across the sources, at steps that no pattern in them can match."""
+    if len(sources) <= count:
+        return list(range(len(sources)))
+    return [int(step * _GOLDEN_RATIO % 1 * len(sources)) for step in range(count)]
+
+
+def _spread_sightings(
+    sources: Sequence[Source], seen: dict[int, Sighting | Failure]
+) -> list[Sighting]:
+    sample = (seen[at] for at in sorted(set(_spread(sources, SECOND_LOOK))))
+    return [one for one in sample if isinstance(one, Sighting)]
+
+
+def _kinds(sources: Sequence[Source]) -> list[int]:
+    """One source of each kind. Instruments mostly differ by format, and by what is stated."""
+    kinds: dict[tuple[object, ...], int] = {}
+    for at, source in enumerate(sources):
+        suffix = source.name.rpartition(".")[2].lstrip("0123456789")[:8]
+        kinds.setdefault((suffix, source.rate, source.resample, source.channels), at)
+    return list(islice(kinds.values(), MOST_KINDS))

@@ -1,0 +1,88 @@
+"""From the user's input to a table of features to learn from."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from torchentropy.archive import FeatureTable, is_store
+from torchentropy.archive.calls import list_sources
+from torchentropy.archive.computing import Resources
+from torchentropy.archive.in_memory import compute_table
+from torchentropy.archive.settings import Preset, settings_for
+from torchentropy.archive.store import load_store
+from torchentropy.backends.devices import Device
+from torchentropy.data import Source
+from torchentropy.data.discovery import Input, Inputs, as_list
+from torchentropy.data.formats.stream import listing
+
+DEFAULT_PRESET = "diagnosis"
+
+
+def load_table(
+    inputs: Inputs | FeatureTable,
+    *,
+    preset: Preset | None = None,
+    device: Device = None,
+    progress: bool = False,
+    backend: str | None = None,
+    readers: int | None = None,
+    include_withdrawn: bool = False,
+    **options: Any,
+) -> FeatureTable:
+    """Compute the features of recordings, or read them from a store. The options are `extract`'s.
+
+    Args:
+        inputs: Files, labelled folders, manifests or data sets; or one store or table.
+        preset: The default is "diagnosis".
+        include_withdrawn: Keep a store's recordings whose files were deleted from their folder.
+    """
+    table = table_or_inputs(inputs)
+    if not isinstance(table, FeatureTable):
+        settings = settings_for(preset or DEFAULT_PRESET, backend, **options)
+        resources = Resources(device, readers, progress=progress)
+        sources = list_sources(table)
+        # A model must pick a data set's channels from a plain file too.
+        if not settings.channels and len(choices := {one.channels for one in sources}) == 1:
+            settings = replace(settings, channels=choices.pop())
+        return compute_table(sources, settings, resources)
+    wanted = settings_for(table.settings, **options)
+    if preset is not None:
+        wanted = replace(wanted, extractor=settings_for(preset).extractor)
+    for name in table.settings.differences(wanted):
+        raise ValueError(
+            f"the stored features were made with another --{name.replace('extractor', 'preset')}; "
+            "leave that option out, or give the recordings in place of the store"
+        )
+    return _settle_withdrawn(table, include_withdrawn)
+
+
+def table_or_inputs(inputs: Inputs | FeatureTable) -> FeatureTable | list[Input]:
+    """The table, if `inputs` is one or is one store. An unfinished store is refused."""
+    if not isinstance(inputs, FeatureTable):
+        items = as_list(inputs)
+        if len(items) != 1 or isinstance(items[0], Source) or not is_store(items[0]):
+            return items
+        inputs = load_store(Path(items[0]))
+    if inputs.unfinished:
+        raise ValueError(inputs.unfinished)
+    return inputs
+
+
+def _settle_withdrawn(table: FeatureTable, include: bool) -> FeatureTable:
+    names = [name for name in table.recordings if name in table.withdrawn]
+    if not names:
+        return table
+    what = f"withdrawn, since their files were deleted from their folder: {listing(names)}"
+    if include:
+        return replace(
+            table, withdrawn=frozenset(), notes=(*table.notes, f"Included, though {what}")
+        )
+    kept = table.without(table.withdrawn)
+    labels = {table.recordings[name].label for name in names} - {None}
+    if emptied := labels - {record.label for record in kept.recordings.values()}:
+        raise ValueError(
+            f"every recording of {min(map(str, emptied))!r} is withdrawn, since its file was "
+            "deleted from its folder; add --include-withdrawn to use the stored rows, or extract "
+            "what is left into a new store"
+        )
+    return replace(kept, notes=(*table.notes, f"Left out as {what} (see --include-withdrawn)"))
