@@ -1,8 +1,8 @@
-"""Check the CUDA back end on a real GPU: parity tests, compute-sanitizer, then the benchmark.
+"""Check the CUDA back end on a real GPU: parity tests, compute-sanitizer, then the timings.
 
     python -m experiments.check_gpu
 
-Run it from the root of a checkout. It stops within 8 minutes, and fails unless every step passed.
+Run it from the root of a checkout. It stops within 10 minutes, and fails unless every step passed.
 """
 
 import os
@@ -16,7 +16,9 @@ from tempfile import TemporaryFile
 import psutil
 import torch
 
-CHECK_SECONDS, BENCHMARK_SECONDS = 280, 180
+CHECK_SECONDS = 280
+# Each module's time limit. They run one after another, with the card to themselves.
+TIMINGS = {"experiments.extract_gpu": 120, "experiments.benchmark_gpu": 180}
 TESTS = "tests/backends/cuda/test_gpu.py"
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
 
@@ -25,7 +27,11 @@ def checks():
     """Each check's command and its extra environment."""
     yield "parity of the kernels", [*PYTEST, f"{TESTS}::TestKernels"], {}
     yield "parity of torch on the GPU", [*PYTEST, f"{TESTS}::TestTorchOnGpu"], {}
-    yield "streams and streaming", [*PYTEST, TESTS, "-k", "not (TestKernels or TestTorchOnGpu)"], {}
+    yield (
+        "streams, feeding and faults",
+        [*PYTEST, TESTS, "-k", "not (TestKernels or TestTorchOnGpu)"],
+        {},
+    )
     path = os.pathsep.join([*os.get_exec_path(), "/usr/local/cuda/bin"])
     sanitizer = shutil.which("compute-sanitizer", path=path) or "compute-sanitizer"
     # cuda-bindings asks the driver for calls that it may not have, which is no fault.
@@ -65,9 +71,8 @@ def main():
     steps = list(checks())
     with ThreadPoolExecutor(len(steps)) as pool:
         passed = list(pool.map(lambda step: run_step(*step, CHECK_SECONDS), steps))
-    # The benchmark has the card to itself.
-    benchmark = [sys.executable, "-m", "experiments.benchmark_gpu"]
-    passed.append(run_step("benchmark", benchmark, {}, BENCHMARK_SECONDS))
+    for module, seconds in TIMINGS.items():
+        passed.append(run_step(module, [sys.executable, "-m", module], {}, seconds))
     print(f"{sum(passed)} of {len(passed)} steps passed")
     return 0 if all(passed) else 1
 

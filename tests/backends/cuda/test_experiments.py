@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 
-from experiments import benchmark_gpu, check_gpu
+from experiments import benchmark_gpu, check_gpu, extract_gpu
 
 
 def test_the_benchmark_fills_both_tables(capsys, monkeypatch):
@@ -15,6 +15,21 @@ def test_the_benchmark_fills_both_tables(capsys, monkeypatch):
     benchmark_gpu.main(["--device", "cpu", "--quick"])
     rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| `mhde`")]
     assert [row.count("|") - 1 for row in rows] == [5, 7, 7, 7]
+
+
+@pytest.mark.parametrize(("error", "status"), [(0, 0), (2e-3, 1), (float("nan"), 1)])
+def test_extract_is_timed_and_passes_only_with_the_cpus_store(error, status, capsys, monkeypatch):
+    def measure(archive, device, backend, honest=extract_gpu.measure):
+        features, *rates = honest(archive, device, backend)
+        features[-1, -1] += error if backend == "torch" else 0
+        return features, *rates
+
+    monkeypatch.setattr(extract_gpu, "FILES", 3)
+    monkeypatch.setattr(extract_gpu, "measure", measure)
+    assert extract_gpu.main(["--device", "cpu", "--gigabytes", "1e-4"]) == status
+    output = capsys.readouterr().out
+    assert output.count("| cpu |") == 2
+    assert "in 12 windows" in output
 
 
 @pytest.mark.parametrize(

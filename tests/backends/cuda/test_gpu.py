@@ -95,7 +95,9 @@ def test_streaming_survives_running_out_of_memory():
 
 
 @pytest.mark.parametrize(
-    "starts", [np.arange(3, 400_000, 512), np.r_[0:200_000:512, 200_001:400_000:512]], ids=len
+    "starts",
+    [np.arange(3, 400_000, 512), np.r_[0:200_000:512, 200_001:400_000:512]],
+    ids=["even", "uneven"],
 )
 def test_many_threads_feed_from_pinned_shared_memory(starts):
     memory = np.frombuffer(mmap.mmap(-1, 16 * 2**22), np.uint8)

@@ -1,0 +1,56 @@
+"""`extract` from files, through the lanes and the kernels' own source, on stand-ins for GPUs."""
+
+import numpy as np
+import pytest
+
+import torchentropy as te
+from tests.backends.cuda.stand_in import Cuda
+from tests.backends.machines import OLD_DRIVER, fit
+from torchentropy.cli import main
+
+LENGTHS = [9000, 2048, 5555, 7000]
+
+
+@pytest.fixture
+def archive(tmp_path):
+    (tmp_path / "archive").mkdir()
+    for seed, length in enumerate(LENGTHS):
+        samples = np.random.default_rng(seed).standard_normal((2, length), np.float32)
+        np.save(tmp_path / "archive" / f"{seed}.npy", samples)
+    return tmp_path / "archive"
+
+
+@pytest.fixture
+def cuda(monkeypatch, plug_in, emulated):
+    fit(monkeypatch, 90, 90)
+    gpu = Cuda(monkeypatch)
+    gpu.chip, gpu.launch = emulated.chip, emulated.launch
+    return plug_in(gpu)
+
+
+@pytest.mark.parametrize("hop", [2048, 700])
+def test_gpus_give_the_cpus_store_straight_from_the_readers_slots(hop, archive, cuda, tmp_path):
+    te.extract(archive, tmp_path / "gpu", hop=hop, backend="cuda", readers=2)
+    te.extract(archive, tmp_path / "cpu", hop=hop, backend="torch", device="cpu")
+    actual, expected = (te.read_store(tmp_path / name).values for name in ("gpu", "cpu"))
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5)
+    covered = sum((length - 2048) // hop * hop + 2048 for length in LENGTHS)
+    assert 2 * covered <= sum(cuda.uploads) <= 2 * sum(LENGTHS)
+    assert sum(cuda.stagings) == 0
+
+
+@pytest.mark.parametrize("readers", ["0", "2"])
+def test_a_fault_stops_the_command_with_one_line(readers, archive, cuda, tmp_path, capsys):
+    command = ["extract", str(archive), "--out", str(tmp_path / "store"), "--readers", readers]
+    cuda.fault = "an illegal memory access was encountered"
+    assert main(command) == 2
+    (line,) = [line for line in capsys.readouterr().err.splitlines() if "fault" in line]
+    assert line.startswith("torchentropy: a kernel faulted on cuda:")
+    assert main([*command, "--device", "cpu", "--backend", "torch"]) == 0
+    assert len(te.read_store(tmp_path / "store").recordings) == len(LENGTHS)
+
+
+def test_with_an_old_driver_the_command_runs_on_the_cpu(archive, tmp_path, monkeypatch, caplog):
+    fit(monkeypatch, 90, driver_error=OLD_DRIVER)
+    assert main(["extract", str(archive), "--out", str(tmp_path / "store")]) == 0
+    assert caplog.messages.count(f"using the CPU, not cuda:0: {OLD_DRIVER}") == 1
