@@ -25,7 +25,7 @@ from torchentropy.backends.cpu.jit import intrinsic
 WIDTH = 8
 _LINE = 64
 
-#: A `Lanes` value inside a kernel.
+#: A `LanesType` value inside a kernel.
 Vector = Any
 
 
@@ -43,7 +43,7 @@ def scratch(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray:
     return spare[first : first + size].reshape(shape)
 
 
-class Lanes(types.Type):
+class LanesType(types.Type):
     """numba's type for `width` values of one dtype."""
 
     def __init__(self, dtype: Any, width: int | None = None) -> None:
@@ -52,19 +52,19 @@ class Lanes(types.Type):
         super().__init__(f"{dtype}x{self.width}")
 
 
-@register_model(Lanes)
+@register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: Lanes) -> None:
+    def __init__(self, manager: Any, lanes: LanesType) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
         super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
 
 
-def _is_float(lanes: Lanes) -> bool:
+def _is_float(lanes: LanesType) -> bool:
     return isinstance(lanes.dtype, types.Float)
 
 
-def _as_lanes(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) -> Any:
-    if isinstance(given, Lanes):
+def _as_lanes(context: Any, builder: Any, value: Any, given: Any, lanes: LanesType) -> Any:
+    if isinstance(given, LanesType):
         return value
     blank = ir.Constant(context.get_value_type(lanes), ir.Undefined)
     first = builder.insert_element(
@@ -74,11 +74,11 @@ def _as_lanes(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) 
     return builder.shuffle_vector(first, blank, zeros)
 
 
-def _common(*operands: Any) -> Lanes | None:
+def _common(*operands: Any) -> LanesType | None:
     """The one vector type among the operands, if the others are numbers."""
     vectors = {operand for operand in operands if not isinstance(operand, types.Number)}
     only = vectors.pop() if len(vectors) == 1 else None
-    return only if isinstance(only, Lanes) else None
+    return only if isinstance(only, LanesType) else None
 
 
 def _operands(context: Any, builder: Any, given: Any, values: Any) -> list[Any]:
@@ -97,7 +97,7 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(function, arguments)
 
 
-def _compare(builder: Any, lanes: Lanes, symbol: str, a: Any, b: Any) -> Any:
+def _compare(builder: Any, lanes: LanesType, symbol: str, a: Any, b: Any) -> Any:
     if _is_float(lanes):
         return builder.fcmp_ordered(symbol, a, b)
     return (builder.icmp_signed if lanes.dtype.signed else builder.icmp_unsigned)(symbol, a, b)
@@ -106,21 +106,21 @@ def _compare(builder: Any, lanes: Lanes, symbol: str, a: Any, b: Any) -> Any:
 def _define(function: Any, emit: Callable[..., Any], *, gives_mask: bool = False) -> None:
     """Teach numba a function of two operands, at least one of them a vector."""
 
-    def result_type(a: Any, b: Any) -> Lanes | None:
+    def result_type(a: Any, b: Any) -> LanesType | None:
         lanes = _common(a, b)
-        return Lanes(types.boolean, lanes.width) if lanes is not None and gives_mask else lanes
+        return LanesType(types.boolean, lanes.width) if lanes is not None and gives_mask else lanes
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = _operands(context, builder, signature.args, values)
         return emit(builder, _common(*signature.args), *operands)
 
     type_callable(function)(lambda context: result_type)
-    for pair in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
+    for pair in ((LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)):
         lower_builtin(function, *pair)(lower)
 
 
 def _define_arithmetic(name: str, for_floats: str, for_integers: str) -> None:
-    def emit(builder: Any, lanes: Lanes, a: Any, b: Any) -> Any:
+    def emit(builder: Any, lanes: LanesType, a: Any, b: Any) -> Any:
         return getattr(builder, for_floats if _is_float(lanes) else for_integers)(a, b)
 
     _define(getattr(operator, f"__{name}__"), emit)
@@ -159,7 +159,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     array, index = signature.args[:2]
     data = context.make_array(array)(context, builder, values[0]).data
     element = builder.gep(data, [context.cast(builder, values[1], index, types.intp)])
-    return builder.bitcast(element, context.get_value_type(Lanes(array.dtype)).as_pointer())
+    return builder.bitcast(element, context.get_value_type(LanesType(array.dtype)).as_pointer())
 
 
 @intrinsic
@@ -169,7 +169,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, values), align=1)
 
-    return Lanes(array.dtype)(array, index), lower
+    return LanesType(array.dtype)(array, index), lower
 
 
 @intrinsic
@@ -177,7 +177,7 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Write a vector of the array's dtype, or a number into every lane, from `array[index]` on."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = _as_lanes(context, builder, values[2], value, Lanes(array.dtype))
+        vector = _as_lanes(context, builder, values[2], value, LanesType(array.dtype))
         builder.store(vector, _address(context, builder, signature, values), align=1)
 
     return types.none(array, index, value), lower
@@ -186,21 +186,21 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
 @intrinsic
 def spread(typing: Any, value: Any, like: Any) -> Any:
     """A number in every lane, with the dtype of `like`: an array, a vector or a NumPy type."""
-    lanes = Lanes(like.dtype)
+    lanes = LanesType(like.dtype)
     return lanes(value, like), lambda c, b, _, values: _as_lanes(c, b, values[0], value, lanes)
 
 
 @intrinsic
 def lane_numbers(typing: Any, like: Any) -> Any:
     """0, 1, 2 and so on, with the dtype of `like`."""
-    lanes = Lanes(like.dtype)
+    lanes = LanesType(like.dtype)
     return lanes(like), lambda c, *_: ir.Constant(c.get_value_type(lanes), list(range(lanes.width)))
 
 
 @intrinsic
 def convert(typing: Any, vector: Any, like: Any) -> Any:
     """The lanes in the dtype of `like`. Floats are truncated to integers and must fit."""
-    source, target = vector, Lanes(like.dtype, vector.width)
+    source, target = vector, LanesType(like.dtype, vector.width)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         if source == target:
@@ -221,7 +221,7 @@ def convert(typing: Any, vector: Any, like: Any) -> Any:
 def reinterpret(typing: Any, vector: Any) -> Any:
     """The bits of floats as integers of the same size, or the reverse."""
     kind = "int" if _is_float(vector) else "float"
-    target = Lanes(getattr(types, f"{kind}{vector.dtype.bitwidth}"))
+    target = LanesType(getattr(types, f"{kind}{vector.dtype.bitwidth}"))
     return target(vector), lambda c, b, _, values: b.bitcast(values[0], c.get_value_type(target))
 
 
