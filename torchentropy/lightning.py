@@ -1,8 +1,9 @@
 """Lightning data modules: labelled windows, or their features, in splits that do not leak."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,18 @@ import numpy as np
 import torch
 from lightning import LightningDataModule
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, default_collate
 
-from torchentropy.data import Source, cut_windows, find_sources
+from torchentropy.data import Source, find_sources
 from torchentropy.data.datasets import cwru
-from torchentropy.data.loading import load_labelled
+from torchentropy.data.intake import storable
+from torchentropy.data.loading import load_recordings
 from torchentropy.data.reading import Channels
-from torchentropy.data.splits import Item, Span, split
+from torchentropy.data.selection import select
+from torchentropy.data.splits.partition import partition
+from torchentropy.data.splits.parts import Shares
+from torchentropy.data.splits.saved import SavedSplit
+from torchentropy.data.windows import Cutting
 from torchentropy.features import Extractor, preset
 
 logger = logging.getLogger(__name__)
@@ -25,7 +31,9 @@ Values = str | int | Sequence[str | int]
 
 
 class Windows(Dataset[tuple[Tensor, Tensor]]):
-    """Pairs of a float32 window, (channels, time), and its class index.
+    """Pairs of a window, (channels, time), and its class index.
+
+    Windows are float32, or all float64 if rounding would damage one of the recordings.
 
     Attributes:
         recordings: Each window's recording, as a position in the data module's `sources`.
@@ -48,12 +56,43 @@ class Windows(Dataset[tuple[Tensor, Tensor]]):
         return self._samples[:, start : start + self._window].clone(), self.targets[index].clone()
 
 
+class _UnroundedBatch:
+    """Windows and targets. A trainer rounds the tensors in any tuple before its hooks see them."""
+
+    def __init__(self, windows: Tensor, targets: Tensor) -> None:
+        self._pair = windows, targets
+
+    @classmethod
+    def collate(cls, items: list[tuple[Tensor, Tensor]]) -> "_UnroundedBatch":
+        return cls(*default_collate(items))
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self._pair)
+
+    def __len__(self) -> int:
+        return len(self._pair)
+
+    def __getitem__(self, index: int) -> Tensor:
+        return self._pair[index]
+
+    def pin_memory(self) -> "_UnroundedBatch":
+        return _UnroundedBatch(*(tensor.pin_memory() for tensor in self))
+
+    def to(self, device: torch.device) -> "_UnroundedBatch":
+        windows, targets = self
+        # Apple's GPUs have no float64, so such windows wait on the host until they are cast.
+        if torch.device(device).type != "mps" or windows.dtype != torch.float64:
+            windows = windows.to(device, non_blocking=windows.is_pinned())
+        return _UnroundedBatch(windows, targets.to(device, non_blocking=targets.is_pinned()))
+
+
 class RecordingsDataModule(LightningDataModule):
     """Batches of `(windows, classes)` from labelled folders, manifests or public data sets.
 
     Whole recordings are held out for validation and testing, or whole groups where a manifest has
-    a `group` column. A class with too few gives the end of a recording instead, after a gap of
-    one window. Windows with a gap or a dead sensor are left out. Recordings are held in memory.
+    a `group` column. A class with too few recordings gives the end of one instead, after a gap of
+    one window; a group is never divided. Files and windows are left out as by `train`, with a
+    warning. Recordings are held in memory.
 
     Args:
         inputs: What the command line takes as INPUT, or a list of such.
@@ -66,7 +105,8 @@ class RecordingsDataModule(LightningDataModule):
             computed on its device after the transfer.
         where: Keep only these conditions or labels, as in `{"load": [0, 1]}`.
         label_by: Take the classes from this condition, such as "fault", instead of the label.
-        split_by: Hold out whole values of this condition, such as "load" or "bearing".
+        split_by: Hold out whole values of this condition, such as "load" or "bearing"; or
+            "recording", to disregard a `group` column.
         test_groups: The values of `split_by` to test on; by default they are drawn.
         val_fraction: The share of each class to validate on.
         test_fraction: The share of each class to test on.
@@ -115,6 +155,7 @@ class RecordingsDataModule(LightningDataModule):
         self.val_fraction, self.test_fraction, self.seed = val_fraction, test_fraction, seed
         self.batch_size, self.num_workers = batch_size, num_workers
         self.datasets: dict[str, Windows] = {}
+        self._saved: SavedSplit | None = None
 
     @property
     def feature_names(self) -> list[str]:
@@ -125,20 +166,52 @@ class RecordingsDataModule(LightningDataModule):
         """Read and split the recordings, once for all stages."""
         if self.datasets:
             return
-        loaded = load_labelled(self._selected(), self.channels, self.rate, self.resample)
-        self.sources = [source for source, _ in loaded]
-        self.classes = sorted({str(source.label) for source in self.sources})
-        self.channel_names = loaded[0][1].channels
-        self.sample_rate = next((recording.rate for _, recording in loaded if recording.rate), None)
-        arrays = [recording.samples for _, recording in loaded]
-        lengths = [array.shape[1] for array in arrays]
-        parts = self._split(lengths)
-        rows = {part: self._usable_windows(spans, arrays) for part, spans in parts.items()}
-        if missing := set(range(len(self.classes))) - set(rows["train"][:, 2].tolist()):
-            raise ValueError(f"{self.classes[min(missing)]!r} has no usable window to train on")
+        channels: Any = self.channels  # `Cutting` makes a tuple of a name, a position or a list.
+        cutting = Cutting(self.window, self.hop, channels, self.rate, self.resample)
+        shares = Shares(
+            self.val_fraction, self.test_fraction, self.seed, self.split_by, self.test_groups
+        )
+        choice = {
+            "where": {name: sorted(values) for name, values in self.where.items()},
+            "label_by": self.label_by,
+            "split_by": self.split_by,
+            "test_groups": sorted(self.test_groups or ()),
+        }
+        sources = {s.name: s for s in storable(select(self._find(), self.where, self.label_by))}
+        loaded = load_recordings(list(sources.values()), cutting)
+        curated, arrays, parts, saved = partition(loaded, cutting, shares, choice, self._saved)
+        for note in curated.notes + parts.notes:
+            logger.warning("%s", note)
+        self.sources = [sources[record.name] for record in curated.records]
+        self.classes, self.channel_names = list(saved.classes), tuple(saved.channels)
+        self.sample_rate, self._saved = loaded.rate, saved
+
         samples = torch.from_numpy(np.concatenate(arrays, axis=1))
-        offsets = torch.tensor([0, *lengths]).cumsum(0)
-        self.datasets = {part: Windows(samples, offsets, rows[part], self.window) for part in rows}
+        self._is_float64 = samples.dtype == torch.float64
+        offsets = torch.tensor([0, *(array.shape[1] for array in arrays)]).cumsum(0)
+        targets = np.array([self.classes.index(str(record.label)) for record in curated.records])
+        rows = torch.from_numpy(np.c_[curated.owners, curated.starts, targets[curated.owners]])
+        self.datasets = {
+            part: Windows(samples, offsets, rows[windows], cutting.window)
+            for part, windows in parts.windows.items()
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        """The classes and the split, as plain values. A trainer puts them in each checkpoint."""
+        return asdict(self._saved) if self._saved else {}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take a checkpoint's classes and split, before or after `setup`.
+
+        Recordings that were added since are left out. Other recordings altogether, or another
+        `where`, `label_by`, `split_by` or `test_groups`, are split anew: the classes keep their
+        indices, and nothing that the checkpoint trained on is held out.
+        """
+        if state_dict and state_dict != self.state_dict():
+            self._saved = SavedSplit(**deepcopy(state_dict))
+            if self.datasets:
+                self.datasets = {}
+                self.setup()
 
     def train_dataloader(self) -> DataLoader:
         return self._loader("train")
@@ -153,72 +226,21 @@ class RecordingsDataModule(LightningDataModule):
         return self._loader("test")
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
-        """Replace the windows by their features, if any were asked for."""
+        """Replace the windows by their features, if any, and cast to the trainer's precision."""
         windows, targets = batch
-        return batch if self.extractor is None else (self.extractor(windows), targets)
+        values = windows if self.extractor is None else self.extractor(windows)
+        if self.trainer is not None:
+            example = torch.empty(0, dtype=torch.float32)
+            values = values.to(self.trainer.precision_plugin.convert_input(example).dtype)
+        return values.to(targets.device), targets
 
     def _find(self) -> list[Source]:
         return find_sources(self.inputs)
 
-    def _selected(self) -> list[Source]:
-        sources = self._find()
-        for name, values in self.where.items():
-            _check_present(name, values, [_condition(source, name) for source in sources])
-            sources = [source for source in sources if _condition(source, name) in values]
-        if self.label_by:
-            return [replace(source, label=_condition(source, self.label_by)) for source in sources]
-        return sources
-
-    def _split(self, lengths: list[int]) -> dict[str, list[Span]]:
-        items = []
-        for source, length in zip(self.sources, lengths, strict=True):
-            if length < self.window:
-                raise ValueError(f"{source.path} has {length} samples, too few for one window")
-            unit = source.groups.get("group", source.name)
-            unit = _condition(source, self.split_by) if self.split_by else unit
-            items.append(Item(str(source.label), unit, length))
-        _check_present(str(self.split_by), self.test_groups or set(), [item.unit for item in items])
-        parts = split(
-            items,
-            window=self.window,
-            val_fraction=self.val_fraction,
-            test_fraction=self.test_fraction,
-            seed=self.seed,
-            test_units=self.test_groups,
-            test_by_time=self.split_by is None,
-        )
-        if self.test_fraction and not parts["test"]:
-            raise ValueError(
-                f"no {self.split_by} can be held out without taking a whole class from training: "
-                "split by another condition, or choose wider classes with label_by"
-            )
-        if timed := sorted({items[span.item].label for span in parts["test"] if span.start}):
-            logger.warning(
-                "Tested on the end of their training recordings, which cannot show how a model "
-                "does on a new one: %s",
-                ", ".join(timed),
-            )
-        return parts
-
-    def _usable_windows(self, spans: list[Span], arrays: list[np.ndarray]) -> Tensor:
-        """A row for each window: its recording, start and class."""
-        rows = []
-        for item, start, stop in spans:
-            source = self.sources[item]
-            windows = cut_windows(arrays[item][:, start:stop], self.window, self.hop)
-            low, high = windows.min(axis=2), windows.max(axis=2)
-            usable = (np.isfinite(low) & np.isfinite(high) & (low < high)).all(axis=1)
-            if not usable.all():
-                message = "Left out %d windows of %s that have a gap or a dead sensor"
-                logger.warning(message, (~usable).sum(), source.path)
-            target = self.classes.index(str(source.label))
-            rows += [
-                (item, start + at * self.hop, target) for at in np.flatnonzero(usable).tolist()
-            ]
-        return torch.tensor(rows, dtype=torch.int64).reshape(-1, 3)
-
     def _loader(self, part: str) -> DataLoader:
         self.setup()
+        # Loaders that are used by hand, or that leave the hook nothing to do, give plain pairs.
+        is_hooked = self.trainer is not None and (self.extractor is not None or self._is_float64)
         return DataLoader(
             self.datasets[part],
             batch_size=self.batch_size,
@@ -226,6 +248,7 @@ class RecordingsDataModule(LightningDataModule):
             num_workers=self.num_workers,
             persistent_workers=self.num_workers > 0,
             pin_memory=torch.cuda.is_available(),
+            collate_fn=_UnroundedBatch.collate if is_hooked else None,
         )
 
 
@@ -262,12 +285,8 @@ class CWRUDataModule(RecordingsDataModule):
     def _find(self) -> list[Source]:
         if not self.download:
             return super()._find()
-        wanted = {number: cwru.RECORDS[number].source(Path()) for number in cwru.TEN_CLASSES}
-        numbers = [
-            number
-            for number, source in wanted.items()
-            if all(_condition(source, name) in values for name, values in self.where.items())
-        ]
+        published = [cwru.RECORDS[number].source(Path(str(number))) for number in cwru.TEN_CLASSES]
+        numbers = [int(source.name) for source in select(published, self.where)]
         return cwru.download(self.root, numbers, self.url)
 
 
@@ -294,16 +313,3 @@ class QPZZDataModule(RecordingsDataModule):
 
 def _texts(values: Values) -> set[str]:
     return {str(values)} if isinstance(values, str | int) else set(map(str, values))
-
-
-def _condition(source: Source, name: str) -> str:
-    known = source.groups | ({"label": source.label} if source.label else {})
-    if name not in known:
-        raise ValueError(f"{source.path} has no {name!r}; it has: {', '.join(known) or 'none'}")
-    return known[name]
-
-
-def _check_present(name: str, values: set[str], found: list[str]) -> None:
-    if absent := values - set(found):
-        known = ", ".join(sorted(set(found))) or "none"
-        raise ValueError(f"no recording has the {name} {min(absent)!r}; there are: {known}")

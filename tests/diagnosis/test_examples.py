@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -34,6 +36,21 @@ def test_a_copy_under_the_same_label_counts_once(folder, name, length):
     examples = examples_of(folder)
     assert len(examples.rows) == 6 * 8
     assert any(name in note and "same samples" in note for note in examples.notes)
+
+
+@pytest.mark.parametrize("old", ["0.wav", ".wav"])
+def test_rows_without_marks_are_compared_by_their_features(folder, old):
+    save(folder / "inner" / "copy.wav", samples("inner", 0, rpm=1700)[: 5 * 2048])
+    table = load_table(folder, preset="mhde")
+    marks, is_old = table.marks.copy(), table.rows["source"].str.endswith(old).to_numpy()
+    marks["key"][is_old], marks["level"][is_old] = 0, np.nan
+    assert len(Examples.from_table(replace(table, marks=marks)).rows) == 6 * 8
+
+
+def test_a_key_of_zero_matches_nothing(folder):
+    table = load_table(folder, preset="mhde")
+    table.marks["key"] = 0
+    assert len(Examples.from_table(table).rows) == 6 * 8
 
 
 def test_whatever_is_left_out_is_named(folder):

@@ -11,6 +11,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torchentropy import features
 from torchentropy.archive import FeatureTable, compute_features
 from torchentropy.data.discovery import Inputs
+from torchentropy.data.splits.folds import Fold, make_split
 from torchentropy.diagnosis.examples import Examples, recipe_name
 from torchentropy.diagnosis.heads import (
     DEFAULT_HEAD,
@@ -21,7 +22,6 @@ from torchentropy.diagnosis.heads import (
     rank_classes,
 )
 from torchentropy.diagnosis.inputs import load_table
-from torchentropy.diagnosis.splits import Fold, make_split
 
 BASELINE = "log spectrum + shrinkage LDA"
 

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from torchentropy.archive import FeatureTable, Settings
+from torchentropy.data.curation import some
 from torchentropy.data.discovery import Inputs
 from torchentropy.diagnosis import modelfile
-from torchentropy.diagnosis.examples import Examples, recipe_name, some
+from torchentropy.diagnosis.examples import Examples, recipe_name
 from torchentropy.diagnosis.heads import DEFAULT_HEAD, Classifier, Filler, head_type
 from torchentropy.diagnosis.inputs import load_table
 from torchentropy.diagnosis.novelty import Novelty
@@ -58,7 +59,7 @@ class Model:
     @property
     def extractor(self) -> Extractor:
         """The module that makes its features."""
-        return Extractor.from_config(self.settings.extractor)
+        return self.settings.module
 
     @property
     def feature_names(self) -> list[str]:

@@ -6,11 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from torchentropy.data.splits.folds import Fold, make_split
 from torchentropy.diagnosis.discriminant import Discriminant
 from torchentropy.diagnosis.examples import Examples
 from torchentropy.diagnosis.heads import MAX_CLASS_WINDOWS, evenly_by_class
-from torchentropy.diagnosis.splits import Fold, make_split
-from torchentropy.features import Extractor
 from torchentropy.features.companions import Spectral
 
 COVERAGE = 0.95
@@ -100,7 +99,7 @@ def _fit_space(features: np.ndarray, targets: np.ndarray) -> Discriminant:
 
 
 def _steady_columns(examples: Examples) -> np.ndarray:
-    blocks = Extractor.from_config(examples.table.settings.extractor).blocks
+    blocks = examples.table.settings.module.blocks
     is_fine = [isinstance(block, Spectral) and block.segment > FINEST_SEGMENT for block in blocks]
     fine = np.repeat(is_fine, [len(block.columns(examples.table.channels)) for block in blocks])
     return np.flatnonzero(~fine | fine.all())

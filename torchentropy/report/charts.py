@@ -13,7 +13,6 @@ from torchentropy import functional
 from torchentropy.archive import Record, Settings
 from torchentropy.data.windows import OpenSource
 from torchentropy.diagnosis.extension import ExtensionClassifier
-from torchentropy.features import Extractor
 from torchentropy.report.excerpt import Excerpt, spread
 from torchentropy.report.style import Chart, add_legend, colours, heat_map, panels, short
 
@@ -61,8 +60,7 @@ def profiles(excerpt: Excerpt) -> Iterator[Chart]:
 
 def _profiles(excerpt: Excerpt, heading: str, kinds: tuple[str, ...]) -> Iterator[Chart]:
     families: dict[tuple[str, str], dict[int, str]] = {}
-    extractor = Extractor.from_config(excerpt.table.settings.extractor)
-    for column in extractor.columns(excerpt.table.channels):
+    for column in excerpt.table.columns:
         if column.kind in kinds and column.number is not None:
             title = f"{column.block}.{column.channel or 'all'}"
             families.setdefault((title, column.kind), {})[column.number] = column.name

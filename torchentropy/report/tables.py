@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from torchentropy.archive import FeatureTable, Record
+from torchentropy.data.records import FLAGS
 from torchentropy.report.excerpt import UNLABELLED, Excerpt, spread
 
 LISTED_ROWS = 100
@@ -47,7 +48,9 @@ def feature_tables(excerpt: Excerpt) -> Iterator[TextTable]:
     rows = [
         (number, label, *_counts(group)) for number, (label, group) in enumerate(members.items())
     ]
-    yield listed("Classes", rows, ("Number", "Label", "Recordings", "Windows", "Gap", "Dead"))
+    yield listed(
+        "Classes", rows, ("Number", "Label", "Recordings", "Windows", *map(str.capitalize, FLAGS))
+    )
     if table.failures:
         yield listed("Files that failed", list(table.failures.items()), ("Source", "Cause"))
 
@@ -71,6 +74,6 @@ def listed(title: str, rows: Sequence[Sequence[Any]], header: Sequence[str]) -> 
 
 
 def _counts(records: Sequence[Record]) -> list[str]:
-    flagged = [sum(record.count(flag) for record in records) for flag in ("gap", "dead")]
+    flagged = [sum(record.count(flag) for record in records) for flag in FLAGS]
     counts = [len(records), sum(record.windows for record in records), *flagged]
     return [f"{count:,}" for count in counts]

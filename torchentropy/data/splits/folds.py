@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from torchentropy.diagnosis.examples import Examples, some
+from torchentropy.data.curation import Curated, some
+from torchentropy.data.splits.units import find_units
 
 FOLDS = 5
 MAX_GROUP_FOLDS = 10
@@ -31,47 +32,32 @@ class Split:
     notes: list[str]
 
 
-def make_split(
-    examples: Examples, hold_out: str | None = None, train_on_one: bool = False
-) -> Split:
+def make_split(curated: Curated, hold_out: str | None = None, train_on_one: bool = False) -> Split:
     """Hold out "recording", "time", "random" windows, or a group such as "load".
 
     The default is the manifest's `group` column if there is one, and otherwise whole recordings.
     With `train_on_one`, each value of a group is trained on in turn, and the rest are tested.
     """
-    groups = sorted({name for record in examples.records for name in record.groups})
-    hold_out = (hold_out or ("group" if "group" in groups else "recording")).lower()
-    if hold_out in groups:
-        split = _by_group(examples, hold_out, train_on_one)
-    elif hold_out not in ("recording", "time", "random"):
-        choices = ", ".join(["recording", "time", "random", *groups])
-        raise ValueError(
-            f"there is no {hold_out!r} to hold out; choose one of {choices}, or give a manifest "
-            "with that column"
-        )
+    units = find_units(curated.records, hold_out, "--hold-out", ("time", "random"))
+    if units.groups:
+        split = _by_group(curated, units.name, units.groups, train_on_one)
     elif train_on_one:
         raise ValueError("--train-on-one needs --hold-out with the name of a group, such as load")
-    elif hold_out == "random":
-        split = _at_random(examples)
+    elif units.name == "random":
+        split = _at_random(curated)
     else:
-        split = _by_recording(examples, all_by_time=hold_out == "time")
-    return _testable(split, examples.labels)
+        split = _by_recording(curated, all_by_time=units.name == "time")
+    return _testable(split, curated.labels)
 
 
-def _by_group(examples: Examples, group: str, train_on_one: bool) -> Split:
-    if lacking := [record.name for record in examples.records if group not in record.groups]:
-        raise ValueError(
-            f"no {group} is given for {some(lacking)}; fill it in, or use --hold-out recording"
-        )
-    values = pd.Series([record.groups[group] for record in examples.records])
-    # "Rig A" and "rig a", or "1" and "1.0", on two sides of a split would be a leak.
-    numbers = pd.to_numeric(values.str.replace(",", "."), errors="coerce")
-    codes, distinct = pd.factorize(values.str.casefold().where(numbers.isna(), numbers.astype(str)))
+def _by_group(curated: Curated, group: str, units: list[str], train_on_one: bool) -> Split:
+    values = pd.Series([record.groups[group] for record in curated.records])
+    codes, distinct = pd.factorize(pd.Series(units))
     parts = _parts(len(distinct), len(distinct) if train_on_one else MAX_GROUP_FOLDS)[codes]
     folds = []
     for part in np.unique(parts):
         names = values[parts == part].groupby(codes[parts == part]).first().tolist()
-        chosen = parts[examples.owners] == part
+        chosen = parts[curated.owners] == part
         train, test = (chosen, ~chosen) if train_on_one else (~chosen, chosen)
         folds.append(Fold(f"{group} {some(names)}", np.flatnonzero(train), np.flatnonzero(test)))
     if train_on_one:
@@ -79,9 +65,9 @@ def _by_group(examples: Examples, group: str, train_on_one: bool) -> Split:
     return Split(f"held out by {group}", folds, [])
 
 
-def _by_recording(examples: Examples, all_by_time: bool) -> Split:
+def _by_recording(curated: Curated, all_by_time: bool) -> Split:
     """Neighbouring recordings, often repeats of one run, go into the same fold."""
-    labels, owners = examples.labels, examples.owners
+    labels, owners = curated.labels, curated.owners
     members = {label: np.unique(owners[labels == label]) for label in np.unique(labels)}
     by_time = [label for label, own in members.items() if all_by_time or len(own) == 1]
     count = min(FOLDS, max(map(len, members.values())))
@@ -92,10 +78,10 @@ def _by_recording(examples: Examples, all_by_time: bool) -> Split:
         if label not in by_time:
             parts[windows] = _parts(len(own), count)[np.searchsorted(own, owners[windows])]
             continue
-        for recording in examples.by_recording(windows):
+        for recording in curated.by_recording(windows):
             if len(recording) > 1:
                 parts[recording] = _parts(len(recording), count)
-    folds = list(_without_overlap(examples, parts))
+    folds = list(_without_overlap(curated, parts))
     if not by_time:
         note = (
             "Recordings of one bearing at one load are near repeats. To test on a new load or "
@@ -110,23 +96,23 @@ def _by_recording(examples: Examples, all_by_time: bool) -> Split:
     return Split("held out by recording, and some classes by blocks of time", folds, [note])
 
 
-def _without_overlap(examples: Examples, parts: np.ndarray) -> Iterator[Fold]:
+def _without_overlap(curated: Curated, parts: np.ndarray) -> Iterator[Fold]:
     """A fold for each part, training on no window that shares a sample with a tested one."""
-    starts, window = examples.starts, examples.table.settings.window
+    starts, window = curated.starts, curated.window
     for part in np.unique(parts[parts != _ALWAYS_TRAINING]):
         test = np.flatnonzero(parts == part)
-        first, last = np.zeros((2, len(examples.records))) - np.inf
-        for block in examples.by_recording(test):
-            owner = examples.owners[block[0]]
+        first, last = np.zeros((2, len(curated.records))) - np.inf
+        for block in curated.by_recording(test):
+            owner = curated.owners[block[0]]
             first[owner], last[owner] = starts[block[0]], starts[block[-1]]
-        apart = (starts + window <= first[examples.owners]) | (
-            starts >= last[examples.owners] + window
+        apart = (starts + window <= first[curated.owners]) | (
+            starts >= last[curated.owners] + window
         )
         yield Fold(f"fold {part + 1}", np.flatnonzero(apart), test)
 
 
-def _at_random(examples: Examples) -> Split:
-    labels, rng = examples.labels, np.random.default_rng(0)
+def _at_random(curated: Curated) -> Split:
+    labels, rng = curated.labels, np.random.default_rng(0)
     folds = []
     for repeat in range(FOLDS):
         tested = np.zeros(len(labels), bool)

@@ -1,0 +1,92 @@
+"""From loaded recordings to a data module's parts: drawn, or as a checkpoint has them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from torchentropy.data.conformity import Form, Standard
+from torchentropy.data.curation import Candidate, Curated, curate, some
+from torchentropy.data.loading import Loaded
+from torchentropy.data.records import Record
+from torchentropy.data.splits.parts import Parts, Shares, make_parts
+from torchentropy.data.splits.saved import SavedSplit
+from torchentropy.data.windows import Cutting
+
+
+class Partition(NamedTuple):
+    """Windows in three parts.
+
+    Attributes:
+        samples: (channels, time) for each of `curated.records`, in the order of `saved.channels`.
+        saved: What a checkpoint needs to make it again.
+    """
+
+    curated: Curated
+    samples: list[np.ndarray]
+    parts: Parts
+    saved: SavedSplit
+
+
+def partition(
+    loaded: Loaded,
+    cutting: Cutting,
+    shares: Shares,
+    choice: dict[str, Any],
+    saved: SavedSplit | None = None,
+) -> Partition:
+    """Restore `saved` if it is of these recordings and of the same `choice`, or else draw anew.
+
+    Args:
+        choice: The options by which the user picks recordings, classes and units.
+    """
+    if saved is None:
+        curated, samples = _curated(loaded, cutting)
+        parts = make_parts(curated, samples, shares)
+        classes = np.unique(curated.labels).tolist()
+    else:
+        classes, loaded = saved.classes, _in_order(loaded, saved.channels)
+        known = saved.find(loaded.records) if choice == saved.choice else {}
+        curated, samples = _curated(
+            loaded, cutting, lambda one: one.label in classes and (not known or one.name in known)
+        )
+        if known:
+            saved = replace(saved, channels=list(loaded.channels))
+            return Partition(curated, samples, saved.parts(curated), saved)
+        parts = saved.without_trained(curated, make_parts(curated, samples, shares))
+    drawn = SavedSplit.of(curated, parts, classes, list(loaded.channels), choice)
+    return Partition(curated, samples, parts, drawn)
+
+
+def _curated(
+    loaded: Loaded, cutting: Cutting, is_saved: Callable[[Record], bool] = lambda _: True
+) -> tuple[Curated, list[np.ndarray]]:
+    candidates, others, first = [], [], 0
+    for record in loaded.records:
+        numbers = np.arange(record.windows)
+        rows, first = first + numbers, first + record.windows
+        if record.label is None or is_saved(record):
+            keys = loaded.marks["key"][rows]
+            candidates.append(Candidate(record, rows, numbers * cutting.step, record.flags(), keys))
+        else:
+            others.append(record.name)
+    if others and not candidates:
+        raise ValueError(f"the checkpoint has none of the classes of {some(others)}")
+    curated = curate(
+        candidates, loaded.failures, cutting.window, loaded.rate, needs_two_classes=False
+    )
+    if others:
+        curated.notes.append(f"Left out, as new to the checkpoint: {some(others)}")
+    samples = {r.name: one for r, one in zip(loaded.records, loaded.samples, strict=True)}
+    return curated, [samples[record.name] for record in curated.records]
+
+
+def _in_order(loaded: Loaded, channels: list[str]) -> Loaded:
+    """The first file orders the channels, and an added one may have taken its place."""
+    form = Form(tuple(channels), None)
+    order = Standard(form.channels).completed_by(form).order(loaded.channels)
+    if order is None or list(order) == sorted(order):
+        return loaded
+    samples = [one[list(order)] for one in loaded.samples]
+    return replace(loaded, samples=samples, channels=tuple(loaded.channels[at] for at in order))
