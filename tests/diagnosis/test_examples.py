@@ -8,7 +8,8 @@ from torchentropy.archive import Settings, extract
 from torchentropy.data import find_sources
 from torchentropy.diagnosis.examples import Examples
 from torchentropy.diagnosis.inputs import load_table
-from torchentropy.features import preset
+from torchentropy.features import Extractor, preset
+from torchentropy.methods import Diversity, Whole
 
 
 @pytest.fixture
@@ -47,8 +48,13 @@ def test_rows_without_marks_are_compared_by_their_features(folder, old):
     assert len(Examples.from_table(replace(table, marks=marks)).rows) == 6 * 8
 
 
+def test_entropies_show_a_copy_in_the_counts_of_a_converter(folder):
+    save(folder / "inner" / "counts.wav", 2**15 * samples("inner", 0, rpm=1700))
+    assert len(examples_of(folder).rows) == 6 * 8
+
+
 def test_a_key_of_zero_matches_nothing(folder):
-    table = load_table(folder, preset="mhde")
+    table = load_table(folder, preset=Extractor([(Whole(), Diversity())]))
     table.marks["key"] = 0
     assert len(Examples.from_table(table).rows) == 6 * 8
 

@@ -43,9 +43,14 @@ def recipe_name(settings: Settings, head: str) -> str:
 
 
 def _keys(table: FeatureTable) -> np.ndarray:
-    """The windows' keys. If any row is from a store of format 1, the features stand in for all."""
-    if not np.isnan(table.marks["level"][table.flags == ""]).any():
-        return table.marks["key"]
-    keys = pd.util.hash_pandas_object(pd.DataFrame(table.values, copy=False), index=False)
-    is_identifying = np.isfinite(table.values).sum(axis=1) >= _IDENTIFYING_FEATURES
-    return np.where(is_identifying, keys.to_numpy(), table.marks["key"])
+    """The windows' keys, made the same for rows with equal features.
+
+    Rows from a store of format 1 have no key, and entropies show a copy at twice the gain too.
+    """
+    keys = table.marks["key"].copy()
+    rows = np.isfinite(table.values).sum(axis=1) >= _IDENTIFYING_FEATURES
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(table.values, copy=False), index=False)
+    hashes = hashes.to_numpy()[rows]
+    shared = pd.Series(keys[rows]).groupby(hashes, sort=False).transform("max").to_numpy()
+    keys[rows] = np.where(shared == 0, hashes, shared)
+    return keys
