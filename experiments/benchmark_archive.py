@@ -1,127 +1,163 @@
-"""Throughput, scaling and peak memory of `extract`.
+"""The speed and memory of `extract`, beside those of an earlier commit.
 
-    python experiments/benchmark_archive.py    # writes 5 GB of temporary files
-    python experiments/benchmark_archive.py --only throughput
+    python -m experiments.benchmark_archive    # writes 5 GB of temporary files
+    python -m experiments.benchmark_archive --only overhead --against 03d8e71
 
-Files are read from the page cache, so this measures the software and not the disk. Kernels get one
-thread; the reader has its own, as in any run. Peak memory needs Linux.
+Files are read from the page cache, so this measures the software and not the disk. Each timing is
+taken in a process of its own, held to one core or two, and the commits take turns. It needs Linux.
 """
 
 import argparse
-import multiprocessing
-import re
+import json
+import os
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import torch
-
-import torchentropy as te
-from torchentropy.archive import Settings, extract
-from torchentropy.data import find_sources
+from scipy.io import wavfile
 
 WINDOW = 2048
-REPEATS = 5
+TURNS = 3
+ROOT = Path(__file__).resolve().parents[1]
+TIMER = Path(__file__).with_name("time_extract.py")
 RNG = np.random.default_rng(0)
 
 
-def write_archive(folder, files, windows, channels=1):
-    folder.mkdir()
-    for index in range(files):
-        samples = RNG.standard_normal((channels, windows * WINDOW), np.float32)
-        np.save(folder / f"{index}.npy", samples)
-    return folder
+def save_npy(path, samples):
+    np.save(path.with_suffix(".npy"), samples)
 
 
-def write_long_recording(path, gigabytes):
-    block = RNG.standard_normal(25_000_000, np.float32)
-    blocks = round(gigabytes * 1e9 / block.nbytes)
-    header = {"descr": block.dtype.str, "fortran_order": False, "shape": (blocks * len(block),)}
+def save_wav(path, samples):
+    wavfile.write(path.with_suffix(".wav"), 48_000, (3000 * samples).astype(np.int16))
+
+
+def save_csv(path, samples):
+    np.savetxt(path.with_suffix(".csv"), samples.reshape(-1, 2), "%.6f", ",", header="DE,FE")
+
+
+# Files, windows in each, and how they are saved.
+ARCHIVES = {
+    "NPY files of 33 MB": (30, 4000, save_npy),
+    "16-bit WAV files of 16 MB": (30, 4000, save_wav),
+    "NPY files of 160 kB": (5000, 20, save_npy),
+    "CSV files of 3.9 MB": (1000, 200, save_csv),
+    "WAV files of 4 MB": (500, 1000, save_wav),
+    "2,000 files of 2 windows": (2000, 2, save_npy),
+    "20,000 files of 2 windows": (20_000, 2, save_npy),
+    "One recording of 4 GB": (1, 488_000, None),
+    "One file of 160 kB": (1, 20, save_npy),
+}
+
+
+class Bench:
+    def __init__(self, folder, commit):
+        self.folder, self.commit = folder, commit
+        self.trees = {commit: folder / "earlier", "now": ROOT}
+        self.trees[commit].mkdir()
+        code = subprocess.check_output(["git", "archive", commit, "torchentropy"], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", self.trees[commit]], input=code, check=True)
+
+    def archive(self, name):
+        """A new folder of such files. Past a few, they are links, to spare the disk."""
+        files, windows, save = ARCHIVES[name]
+        folder = self.folder / "archive"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        if save is None:
+            write_long_recording(folder / "long.npy", windows)
+            return folder
+        distinct = 20 if save is save_csv else files
+        for index in range(distinct):
+            save(folder / str(index), RNG.standard_normal(windows * WINDOW, np.float32))
+        for index in range(distinct, files):
+            os.link(folder / f"{index % distinct}.csv", folder / f"{index}.csv")
+        return folder
+
+    def run(self, tree, cores, *arguments):
+        chosen = sorted(os.sched_getaffinity(0))[:cores]
+        environment = os.environ | {"PYTHONPATH": str(tree), "OMP_NUM_THREADS": str(cores)}
+        return subprocess.check_output(
+            ["taskset", "-c", ",".join(map(str, chosen)), sys.executable, *map(str, arguments)],
+            env=environment,
+            cwd=self.folder,
+        )
+
+    def best(self, cases, turns=TURNS):
+        """For each (commit, cores, archive, options), the least of each figure over the turns."""
+        results = [[] for _ in cases]
+        for _ in range(turns):
+            for figures, (commit, cores, *rest) in zip(results, cases, strict=True):
+                figures.append(json.loads(self.run(self.trees[commit], cores, TIMER, *rest)))
+        return [{key: min(one[key] for one in runs) for key in runs[0]} for runs in results]
+
+    def overhead(self):
+        yield "One core", "Kernels, µs a window", f"Beyond them, {self.commit}", "Now", "Less"
+        for name in list(ARCHIVES)[:3]:
+            archive = self.archive(name)
+            old, new = self.best([(commit, 1, archive, "--kernels") for commit in self.trees])
+            figures = new["kernels"], old["beyond"], new["beyond"]
+            yield name, *(f"{x:.2f}" for x in figures), f"{old['beyond'] / new['beyond']:.1f}×"
+
+    def cores(self):
+        yield "Input", "Seconds on one core", "On two", "Gain", f"Gain of {self.commit}"
+        cases = {"CSV files of 3.9 MB": [], "WAV files of 4 MB": ["--resample", 12_000]}
+        for name, options in (cases | {"NPY files of 33 MB": [], "NPY files of 160 kB": []}).items():
+            archive = self.archive(name)
+            runs = [(commit, cores, archive, *options) for commit in self.trees for cores in (1, 2)]
+            old_one, old_two, one, two = (run["seconds"] for run in self.best(runs, 2))
+            title = " ".join([f"{ARCHIVES[name][0]:,} {name}", *map(str, options)])
+            yield title, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}×", f"{old_one / old_two:.2f}×"
+
+    def readers(self):
+        yield "Input", "Windows a second from one reader, with no features"
+        for name in list(ARCHIVES)[:4]:
+            [run] = self.best([("now", 1, self.archive(name), "--read-only")])
+            yield name, f"{run['series'] / run['seconds']:,.0f}"
+
+    def command(self):
+        yield "The whole command, seconds", self.commit, "Now"
+        name = "One file of 160 kB"
+        [file], store = self.archive(name).iterdir(), self.folder / "store"
+        seconds = {commit: [] for commit in self.trees}
+        for _ in range(3 * TURNS):
+            for commit, tree in self.trees.items():
+                began = time.perf_counter()
+                self.run(tree, 2, "-m", "torchentropy", "extract", file, "--out", store)
+                seconds[commit].append(time.perf_counter() - began)
+                shutil.rmtree(store)
+        yield name, *(f"{min(times):.2f}" for times in seconds.values())
+
+    def memory(self):
+        yield "Input, two cores", "Seconds", "Peak MB: the command", "Each reader"
+        for name in list(ARCHIVES)[5:8]:
+            [run] = self.best([("now", 2, self.archive(name), "--memory")], 1)
+            yield name, f"{run['seconds']:.2f}", f"{run['own']:,.0f}", f"{run['reader']:,.0f}"
+
+
+def write_long_recording(path, windows):
+    block = RNG.standard_normal(1000 * WINDOW, np.float32)
+    header = {"descr": block.dtype.str, "fortran_order": False, "shape": (windows * WINDOW,)}
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
-        for _ in range(blocks):
+        for _ in range(windows // 1000):
             block.tofile(file)
-    return path
-
-
-def time_extract(recordings, preset="mhde"):
-    """Seconds from the input's name to a finished store."""
-    store = recordings.with_name("store")
-    settings = Settings(te.preset(preset).to_config())
-    began = time.perf_counter()
-    summary = extract(find_sources([recordings]), store, settings, device="cpu")
-    seconds = time.perf_counter() - began
-    shutil.rmtree(store)
-    if summary.failures:
-        raise RuntimeError(summary.failures)
-    return seconds
-
-
-def time_kernels(windows, preset):
-    extractor = te.preset(preset)
-    began = time.perf_counter()
-    extractor(windows)
-    return time.perf_counter() - began
-
-
-def throughput(folder):
-    print(
-        "| Preset | Float32 NPY files | Kernels alone, windows/s | `extract`, windows/s | Share |"
-    )
-    print("|---|---|---|---|---|")
-    cases = [("mhde", 1, 100, 500), ("mhde", 1, 1000, 50), ("mhde", 1, 5000, 10)]
-    for preset, channels, files, count in [*cases, ("imvmaape", 2, 100, 50)]:
-        archive = write_archive(folder / "archive", files, count, channels)
-        samples = np.concatenate([np.load(path) for path in archive.iterdir()], axis=1)
-        windows = np.ascontiguousarray(samples.reshape(channels, -1, WINDOW).swapaxes(0, 1))
-        runs = [
-            (time_kernels(windows, preset), time_extract(archive, preset)) for _ in range(REPEATS)
-        ]
-        kernels, whole = len(windows) / np.min(runs, axis=0)
-        print(
-            f"| `{preset}` | {files:,} of {channels} × {count * WINDOW:,} samples "
-            f"| {kernels:,.0f} | {whole:,.0f} | {whole / kernels:.0%} |"
-        )
-        shutil.rmtree(archive)
-
-
-def measure_alone(recordings, warm_up):
-    """In a new process: the best seconds of three runs, and the peak resident megabytes."""
-    torch.set_num_threads(1)
-    time_extract(warm_up)
-    seconds = min(time_extract(recordings) for _ in range(3))
-    status = Path("/proc/self/status").read_text()
-    return seconds, int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
-
-
-def scale(folder):
-    warm_up = write_archive(folder / "warm-up", 1, 2)
-    inputs = {
-        "2,000 files of 2 windows": write_archive(folder / "few", 2_000, 2),
-        "20,000 files of 2 windows": write_archive(folder / "many", 20_000, 2),
-        "One recording of 4 GB": write_long_recording(folder / "long.npy", 4),
-    }
-    print("| Input, `mhde` | Seconds | Peak memory, MB |")
-    print("|---|---|---|")
-    for name, recordings in inputs.items():
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            seconds, megabytes = pool.submit(measure_alone, recordings, warm_up).result()
-        print(f"| {name} | {seconds:.2f} | {megabytes:,.0f} |")
 
 
 def main():
-    studies = {"throughput": throughput, "scale": scale}
+    studies = ("overhead", "cores", "readers", "command", "memory")
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--only", choices=studies)
-    only = parser.parse_args().only
-    torch.set_num_threads(1)
-    for name, study in studies.items():
-        if only in (None, name):
-            with tempfile.TemporaryDirectory() as folder:
-                study(Path(folder))
+    parser.add_argument("--only", choices=studies, nargs="+", default=studies)
+    parser.add_argument("--against", default="03d8e71", metavar="COMMIT")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), args.against)
+        for study in args.only:
+            for number, row in enumerate(getattr(bench, study)()):
+                print(f"| {' | '.join(row)} |" + f"\n|{'---|' * len(row)}" * (not number), flush=True)
             print()
 
 
