@@ -105,12 +105,20 @@ class Bench:
     def cores(self):
         yield "Input", "Seconds on one core", "On two", "Gain", f"Gain of {self.commit}"
         cases = {"CSV files of 3.9 MB": [], "WAV files of 4 MB": ["--resample", 12_000]}
-        for name, options in (cases | {"NPY files of 33 MB": [], "NPY files of 160 kB": []}).items():
+        for name, options in (
+            cases | {"NPY files of 33 MB": [], "NPY files of 160 kB": []}
+        ).items():
             archive = self.archive(name)
             runs = [(commit, cores, archive, *options) for commit in self.trees for cores in (1, 2)]
             old_one, old_two, one, two = (run["seconds"] for run in self.best(runs, 2))
             title = " ".join([f"{ARCHIVES[name][0]:,} {name}", *map(str, options)])
-            yield title, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}×", f"{old_one / old_two:.2f}×"
+            yield (
+                title,
+                f"{one:.1f}",
+                f"{two:.1f}",
+                f"{one / two:.2f}×",
+                f"{old_one / old_two:.2f}×",
+            )
 
     def readers(self):
         yield "Input", "Windows a second from one reader, with no features"
@@ -157,7 +165,9 @@ def main():
         bench = Bench(Path(folder), args.against)
         for study in args.only:
             for number, row in enumerate(getattr(bench, study)()):
-                print(f"| {' | '.join(row)} |" + f"\n|{'---|' * len(row)}" * (not number), flush=True)
+                print(
+                    f"| {' | '.join(row)} |" + f"\n|{'---|' * len(row)}" * (not number), flush=True
+                )
             print()
 
 

@@ -52,7 +52,7 @@ def with_kernels(archive):
 def read_only(archive):
     """One reader's work: open, cut, hash, flag and pack into a slot."""
     from torchentropy.data.batches import SLOT_BYTES, Batch, read_batches
-    from torchentropy.data.windows import Cutting
+    from torchentropy.data.cutting import Cutting
 
     sources, slot = find_sources(archive)[:5000], np.zeros(SLOT_BYTES, np.uint8)
     began = time.perf_counter()
@@ -85,7 +85,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("archive", type=Path)
     parser.add_argument("--resample", type=float)
-    for name, study in {"kernels": with_kernels, "read-only": read_only, "memory": with_memory}.items():
+    for name, study in {
+        "kernels": with_kernels,
+        "read-only": read_only,
+        "memory": with_memory,
+    }.items():
         parser.add_argument(f"--{name}", dest="study", action="store_const", const=study)
     args = parser.parse_args()
     first = min(args.archive.iterdir())

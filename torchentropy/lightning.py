@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from torchentropy.data import Source, find_sources
+from torchentropy.data.cutting import Cutting
 from torchentropy.data.datasets import cwru
 from torchentropy.data.intake import storable
 from torchentropy.data.loading import load_recordings
@@ -22,7 +23,6 @@ from torchentropy.data.selection import select
 from torchentropy.data.splits.partition import partition
 from torchentropy.data.splits.parts import Shares
 from torchentropy.data.splits.saved import SavedSplit
-from torchentropy.data.windows import Cutting
 from torchentropy.features import Extractor, preset
 
 logger = logging.getLogger(__name__)

@@ -47,7 +47,7 @@ def test_blocks_and_batches_change_nothing(tmp_path_factory, window, hop, cuts, 
     blocks = [block for block in np.split(samples, sorted(cuts), axis=1) if block.size]
     with (
         mock.patch.object(data.OpenRecording, "stored_blocks", return_value=iter(blocks)),
-        mock.patch.multiple(batches, SLOT_BYTES=8 * batch, PIECE=batch // 2),
+        mock.patch.multiple(batches, SLOT_BYTES=8 * batch),
     ):
         pieces = table_of(path, window=window, hop=hop)
     np.testing.assert_array_equal(pieces.values, plain_features(samples, window, hop))

@@ -1,6 +1,8 @@
 """What `extract` and `compute_features` do with their arguments first."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
@@ -25,6 +27,23 @@ def list_sources(inputs: Inputs) -> list[Source]:
                 "and then alone"
             )
     return storable(find_sources(items))
+
+
+@contextmanager
+def sparing_collector() -> Iterator[None]:
+    """Keep the garbage collector off what exists already, unless the caller has seen to that.
+
+    Many records make it walk all of torch's and numba's objects again and again, which takes
+    longer than opening small files does.
+    """
+    is_ours = not gc.get_freeze_count()
+    try:
+        if is_ours:
+            gc.freeze()
+        yield
+    finally:
+        if is_ours:
+            gc.unfreeze()
 
 
 def with_synonyms(function: Callable[P, R]) -> Callable[P, R]:

@@ -84,15 +84,22 @@ def open_intake(
 
 
 def _add(
-    feeder: Feeder, window: int, report: Callable[[int], None], spool: Spool, batch: Batch
+    feeder: Feeder,
+    window: int,
+    report: Callable[[int], None],
+    spool: Spool,
+    batch: Batch,
+    marks: np.ndarray,
 ) -> None:
-    spool.append(join_rows(feeder(batch.samples, batch.starts, window), batch.marks))
+    spool.append(join_rows(feeder(batch.samples, batch.starts, window), marks))
     report(len(batch.starts))
 
 
-def _add_on_worker(settings: Settings, device: Device, spool: Spool, batch: Batch) -> None:
+def _add_on_worker(
+    settings: Settings, device: Device, spool: Spool, batch: Batch, marks: np.ndarray
+) -> None:
     feeder = Feeder(settings.module, resolve_devices(device)[:1])
-    _add(feeder, settings.window, lambda count: None, spool, batch)
+    _add(feeder, settings.window, lambda count: None, spool, batch, marks)
 
 
 class _Progress(tqdm):

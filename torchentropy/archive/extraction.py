@@ -12,7 +12,7 @@ from pathlib import Path
 from queue import Empty, Full, Queue
 from typing import Any
 
-from torchentropy.archive.calls import list_sources, with_synonyms
+from torchentropy.archive.calls import list_sources, sparing_collector, with_synonyms
 from torchentropy.archive.computing import Outcome, Resources, open_intake
 from torchentropy.archive.contents import Contents
 from torchentropy.archive.plan import Update
@@ -52,6 +52,7 @@ class Summary:
 
 
 @with_synonyms
+@sparing_collector()
 def extract(
     inputs: Inputs,
     out: str | os.PathLike[str],

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from torchentropy.archive.calls import list_sources, with_synonyms
+from torchentropy.archive.calls import list_sources, sparing_collector, with_synonyms
 from torchentropy.archive.computing import Resources, open_intake
 from torchentropy.archive.rows import Extracted, read_all, row_type
 from torchentropy.archive.settings import Preset, Settings, settings_for
@@ -20,6 +20,7 @@ _ROWS_AT_ONCE = 1 << 12
 
 
 @with_synonyms
+@sparing_collector()
 def compute_features(
     inputs: Inputs,
     preset: Preset = "mhde",

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from torchentropy import backends, features
-from torchentropy.data.windows import Cutting
+from torchentropy.data.cutting import Cutting
 from torchentropy.features import Extractor
 
 CUTTING_OPTIONS = tuple(field.name for field in fields(Cutting))

@@ -7,16 +7,21 @@ from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from torchentropy.data import conformity
 from torchentropy.data.batches import Batch, Ending, read_batches
 from torchentropy.data.conformity import Expectation, Form, Sighting, Standard
+from torchentropy.data.cutting import Cutting
+from torchentropy.data.marks import examine, with_flags
 from torchentropy.data.readers import Job, Readers, Run, file_sizes, job_lengths
 from torchentropy.data.recording import Source
 from torchentropy.data.records import Failure, Record
 from torchentropy.data.survey import survey
-from torchentropy.data.windows import Cutting
 
 S = TypeVar("S")
+#: Keeps what is wanted of a batch, and of its windows' marks, in a sink.
+Add = Callable[[S, Batch, np.ndarray], None]
 
 
 class Taken(NamedTuple, Generic[S]):
@@ -66,9 +71,7 @@ class Intake:
     def __exit__(self, *_: object) -> None:
         self._opened.__exit__(None, None, None)
 
-    def jobs(
-        self, new_sink: Callable[[], S], add: Callable[[S, Batch], None]
-    ) -> Iterator[list[Taken[S] | Failure]]:
+    def jobs(self, new_sink: Callable[[], S], add: Add[S]) -> Iterator[list[Taken[S] | Failure]]:
         """Yield the outcomes of the sources in order, a job's at a time.
 
         Each job gets a new sink, in which `add` keeps what is wanted of each of its batches.
@@ -139,15 +142,35 @@ def _take(
     cutting: Cutting,
     standard: Standard | None,
     new_sink: Callable[[], S],
-    add: Callable[[S, Batch], None],
+    add: Add[S],
     job: Job,
     run: Run,
 ) -> list[Taken[S] | Sighting | Failure]:
-    sink = new_sink()
+    sink, count = new_sink(), 0
     endings: list[Ending] = []
+    flagged: list[tuple[int, np.ndarray]] = []
     for item in run(partial(read_batches, job, cutting, standard)):
         if isinstance(item, Batch):
-            add(sink, item)
+            # Here and not in the readers, which start far sooner without numba.
+            marks, codes = examine(item.samples, item.starts, cutting.window)
+            flagged += [(count, codes)] * bool(codes.any())
+            count += len(marks)
+            add(sink, item, marks)
         else:
             endings = item
-    return [Taken(end, sink, first) if isinstance(end, Record) else end for end, first in endings]
+    return [
+        Taken(_with_flags(end, first, flagged), sink, first) if isinstance(end, Record) else end
+        for end, first in endings
+    ]
+
+
+def _with_flags(record: Record, first: int, flagged: list[tuple[int, np.ndarray]]) -> Record:
+    """`flagged` has the codes of some batches, each with the number of its first window."""
+    if not flagged:
+        return record
+    codes = np.zeros((len(record.channels), record.windows), np.uint8)
+    for start, some in flagged:
+        low, high = max(first, start), min(first + record.windows, start + some.shape[1])
+        if low < high:
+            codes[:, low - first : high - first] = some[:, low - start : high - start]
+    return with_flags(record, codes)

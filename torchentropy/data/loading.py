@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from torchentropy.data.batches import Batch
+from torchentropy.data.cutting import Cutting
 from torchentropy.data.intake import Intake, Taken, storable
 from torchentropy.data.marks import marks_type
 from torchentropy.data.readers import open_readers
 from torchentropy.data.recording import Source
 from torchentropy.data.records import Failure, Record
-from torchentropy.data.windows import Cutting
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ def load_recordings(
     """Read the very windows that `extract` computes features of."""
     records, samples, marks, failures = [], [], [], {}
     with Intake(storable(sources), cutting, partial(open_readers, count=readers)) as intake:
-        for outcomes in intake.jobs(list[Batch], _keep):
+        for outcomes in intake.jobs(list[_Kept], _keep):
             for outcome in outcomes:
                 if isinstance(outcome, Failure):
                     failures[outcome.name] = outcome.cause
@@ -54,11 +55,17 @@ def load_recordings(
     return Loaded(records, samples, joined, failures, channels, rate)
 
 
-def _keep(batches: list[Batch], batch: Batch) -> None:
-    batches.append(batch._replace(samples=batch.samples.copy()))
+class _Kept(NamedTuple):
+    samples: np.ndarray
+    starts: np.ndarray
+    marks: np.ndarray
 
 
-def _parts(taken: Taken[list[Batch]]) -> list[tuple[Batch, slice]]:
+def _keep(batches: list[_Kept], batch: Batch, marks: np.ndarray) -> None:
+    batches.append(_Kept(batch.samples.copy(), batch.starts, marks))
+
+
+def _parts(taken: Taken[list[_Kept]]) -> list[tuple[_Kept, slice]]:
     """The batches that hold a recording's windows, and which of their windows those are."""
     parts, first = [], taken.first
     for batch in taken.sink:
@@ -69,7 +76,7 @@ def _parts(taken: Taken[list[Batch]]) -> list[tuple[Batch, slice]]:
     return parts
 
 
-def _samples(taken: Taken[list[Batch]], cutting: Cutting) -> np.ndarray:
+def _samples(taken: Taken[list[_Kept]], cutting: Cutting) -> np.ndarray:
     parts, record = _parts(taken), taken.record
     dtype = np.result_type(*{batch.samples.dtype for batch, _ in parts})
     samples = np.full((len(record.channels), cutting.samples(record.windows)), np.nan, dtype)

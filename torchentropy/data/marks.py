@@ -1,14 +1,18 @@
-"""What a window's samples show whatever the features: its flag, its level and its key."""
+"""What a window's samples show whatever the features: its flags, its level and its key."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
-# Below this share of the mean square, a variance from plain sums has lost too many digits.
-_LEAST_VARIANCE_SHARE = 1e-3
-_KEY_SAMPLES = 16
+from torchentropy.data.records import FLAG_CODES, Record
+
+#: Shorter windows are examined as if repeated, since the kernel reads whole vectors.
+_SHORTEST = 32
+_FLAG_NAMES = np.array(["", *FLAG_CODES])
+_NO_FLAG = np.iinfo(np.uint8).max
 
 
 @cache
@@ -24,56 +28,50 @@ def unknown_marks(count: int, channels: int) -> np.ndarray:
     return marks
 
 
-@np.errstate(all="ignore")
-def examine(windows: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """The marks of (windows, channels, time), and a mask for each flag that they may have."""
-    lows, highs = half_extremes(windows)
-    marks = np.empty(len(windows), marks_type(windows.shape[1]))
-    marks["key"] = _keys(windows, lows, highs)
-    marks["level"] = _levels(windows)
-    ranges = highs - lows
-    if ranges.min() > 0 and ranges.max() < np.inf:  # The usual case, in few calls.
-        return marks, {}
-    gap = ~np.isfinite([lows, highs]).all(axis=(0, 2, 3))
-    return marks, {"gap": gap, "dead": (lows == highs).any(axis=(1, 2))}
+def examine(samples: np.ndarray, starts: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """The marks of the windows of (channels, time), and (channels, windows) of `FLAG_CODES`."""
+    from torchentropy.data.marks_kernel import examine_windows  # numba is slow to import.
+
+    if window < _SHORTEST:
+        offsets = np.arange(window).repeat(_SHORTEST)
+        samples = np.ascontiguousarray(samples[:, (starts[:, None] + offsets).ravel()])
+        starts, window = np.arange(len(starts)) * len(offsets), len(offsets)
+    shape = len(samples), len(starts)
+    keys, levels = np.zeros(len(starts), np.uint64), np.empty(shape, np.float32)
+    codes = np.empty(shape, np.uint8)
+    for row, row_levels, row_codes in zip(samples, levels, codes, strict=True):
+        row = row.view()
+        row.flags.writeable = False  # One type for numba to compile, wherever the samples lie.
+        examine_windows(row, starts, window, keys, row_levels, row_codes)
+    marks = np.empty(len(starts), marks_type(len(samples)))
+    marks["key"], marks["level"] = keys, levels.T
+    return marks, codes
 
 
-def half_extremes(windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The least and the greatest value in each half of each series, (windows, channels, 2)."""
-    halves = [0, windows.shape[-1] // 2]
-    return np.minimum.reduceat(windows, halves, -1), np.maximum.reduceat(windows, halves, -1)
+def with_flags(record: Record, codes: np.ndarray) -> Record:
+    """The record with more flags, from (channels, windows) of `FLAG_CODES`."""
+    if not codes.any():
+        return record
+    first = np.where(codes, codes, _NO_FLAG).min(axis=0)
+    for flag, ranges in record.flagged.items():
+        for start, stop in ranges:
+            first[start:stop] = np.minimum(first[start:stop], FLAG_CODES[flag])
+    flagged: dict[str, list[list[int]]] = {}
+    sensors: dict[str, list[str]] = {}
+    for start, stop in runs(first):
+        if first[start] != _NO_FLAG:
+            flagged.setdefault(str(_FLAG_NAMES[first[start]]), []).append([start, stop])
+    for flag in flagged:
+        has_it = (codes == FLAG_CODES[flag]).any(axis=1)
+        earlier = record.sensors.get(flag, ())
+        if names := [
+            n for n, has in zip(record.channels, has_it, strict=True) if has or n in earlier
+        ]:
+            sensors[flag] = names
+    return replace(record, flagged=flagged, sensors=sensors)
 
 
 def runs(values: np.ndarray) -> Iterable[tuple[int, int]]:
     """The ranges over which `values` do not change."""
     edges = ((values[1:] != values[:-1]).nonzero()[0] + 1).tolist()
     return pairwise([0, *edges, len(values)])
-
-
-def _levels(windows: np.ndarray) -> np.ndarray:
-    """20 log10 of each series' RMS about its mean: -inf if it is flat, NaN if it has a gap."""
-    length = windows.shape[-1]
-    mean = np.vecdot(windows, np.ones(length, windows.dtype)) / length
-    square = np.vecdot(windows, windows) / length
-    variance = square - mean * mean
-    levels = 10 * np.log10(variance)
-    doubtful = ~(variance > _LEAST_VARIANCE_SHARE * square + 1e-30) | (square == np.inf)
-    if doubtful.any():
-        series = windows[doubtful]
-        series -= series[:, :1].copy()
-        peak = np.abs(series).max(axis=1, keepdims=True)
-        series /= np.where(peak > 0, peak, 1)
-        levels[doubtful] = 20 * (np.log10(series.std(axis=1)) + np.log10(peak[:, 0]))
-    return levels
-
-
-def _keys(windows: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
-    spread = windows[..., :: max(1, windows.shape[-1] // _KEY_SAMPLES)]
-    values = np.concatenate([spread, lows, highs], axis=-1).reshape(len(windows), -1)
-    bits = values.view(np.uint32)
-    return bits @ _multipliers(bits.shape[1])
-
-
-@cache
-def _multipliers(count: int) -> np.ndarray:
-    return np.cumprod(np.full(count, 0x9E3779B97F4A7C15, np.uint64))

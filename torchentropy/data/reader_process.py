@@ -45,7 +45,6 @@ class _SharedBatch(NamedTuple):
 
     place: dict[str, Any]
     starts: np.ndarray
-    marks: np.ndarray
 
 
 class ReaderProcess:
@@ -72,7 +71,7 @@ class ReaderProcess:
             self._send(errand)
             while (item := self._receive()) is not None:
                 if isinstance(item, _SharedBatch):
-                    yield Batch(np.ndarray(buffer=self.memory, **item.place), *item[1:])
+                    yield Batch(np.ndarray(buffer=self.memory, **item.place), item.starts)
                     self._send(None)
                 else:
                     yield item
@@ -181,7 +180,7 @@ def _by_reference(item: Any, memory: np.ndarray) -> Any:
         return item
     place = {name: getattr(item.samples, name) for name in ("shape", "dtype", "strides")}
     place["offset"] = item.samples.ctypes.data - memory.ctypes.data
-    return _SharedBatch(place, item.starts, item.marks)
+    return _SharedBatch(place, item.starts)
 
 
 def _write(pipe: IO[bytes], message: Any) -> None:

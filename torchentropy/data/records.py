@@ -14,8 +14,13 @@ from torchentropy.data.recording import Source
 FLAGS = {
     "gap": "missing samples (NaN or infinity)",
     "dead": "a dead sensor (a channel that does not change)",
+    "filled": "filled-in samples (zeros, a held value, or a code such as -9999)",
+    "clipped": "clipping (the signal is beyond the sensor's range)",
+    "flicker": "a sensor that only flickers between two or three values",
     "break": "a break in time",
 }
+#: Their numbers in arrays, where 0 is no flag.
+FLAG_CODES = {flag: code for code, flag in enumerate(FLAGS, 1)}
 FLAG_TYPE = np.array(list(FLAGS)).dtype
 
 
@@ -35,6 +40,7 @@ class Record:
         flagged: For each flag, the ranges `[first, stop)` of the windows that have it.
         digests: A hash of each channel's decoded samples, equal for copies of a recording.
         fingerprint: Changes when the file, or what the input says about it, changes.
+        sensors: For each flag, the channels that have it.
         notes: What reading it assumed, changed or left out.
     """
 
@@ -49,6 +55,7 @@ class Record:
     flagged: dict[str, list[list[int]]]
     digests: tuple[str, ...]
     fingerprint: str
+    sensors: dict[str, list[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @classmethod

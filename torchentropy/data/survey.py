@@ -7,10 +7,11 @@ from itertools import islice
 from torchentropy.data import conformity
 from torchentropy.data.batches import TakeSlot
 from torchentropy.data.conformity import Sighting, Standard
+from torchentropy.data.cutting import Cutting
 from torchentropy.data.readers import Job, Readers, Run
 from torchentropy.data.recording import Source
 from torchentropy.data.records import Failure
-from torchentropy.data.windows import Cutting, look
+from torchentropy.data.windows import look
 
 FIRST_LOOK, SECOND_LOOK, MOST_KINDS = 10, 400, 16
 # A sample with no majority this large leaves no doubt about the whole.

@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torchentropy.backends.cpu.histograms import take_entropy
-from torchentropy.backends.cpu.jit import inline, routine
-from torchentropy.backends.cpu.lanes import (
+from torchentropy.backends.cpu.series import LONGEST_ROUGH_SUM
+from torchentropy.backends.cpu.views import DOUBTFUL
+from torchentropy.compiled.jit import inline, routine
+from torchentropy.compiled.lanes import (
     WIDTH,
     Vector,
     convert,
@@ -29,8 +31,6 @@ from torchentropy.backends.cpu.lanes import (
     spread,
     store,
 )
-from torchentropy.backends.cpu.series import LONGEST_ROUGH_SUM
-from torchentropy.backends.cpu.views import DOUBTFUL
 from torchentropy.methods import Diversity
 
 # float32 cosines are not accurate enough for finer bins.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from torchentropy.backends.cpu.jit import inline
-from torchentropy.backends.cpu.lanes import (
+from torchentropy.compiled.jit import inline
+from torchentropy.compiled.lanes import (
     Vector,
     convert,
     multiply_add,

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from torchentropy.backends.cpu.jit import inline, method
-from torchentropy.backends.cpu.lanes import (
+from torchentropy.compiled.jit import inline, method
+from torchentropy.compiled.lanes import (
     WIDTH,
     Vector,
     convert,

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torchentropy.backends.cpu.elementary import half_to_the
-from torchentropy.backends.cpu.jit import routine
-from torchentropy.backends.cpu.lanes import (
+from torchentropy.backends.cpu.matches import log_ratio
+from torchentropy.backends.cpu.views import DOUBTFUL
+from torchentropy.compiled.jit import routine
+from torchentropy.compiled.lanes import (
     WIDTH,
     convert,
     lane_sum,
@@ -20,8 +22,6 @@ from torchentropy.backends.cpu.lanes import (
     spread,
     store,
 )
-from torchentropy.backends.cpu.matches import log_ratio
-from torchentropy.backends.cpu.views import DOUBTFUL
 from torchentropy.methods import Fuzzy
 
 # exp(-(d/r)²) = 2**-((d·_TO_BASE_TWO/r)²)

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from torchentropy.backends.cpu import encoders
 from torchentropy.backends.cpu.elementary import log
-from torchentropy.backends.cpu.jit import inline, routine
-from torchentropy.backends.cpu.lanes import (
+from torchentropy.backends.cpu.series import LONGEST_ROUGH_SUM
+from torchentropy.compiled.jit import inline, routine
+from torchentropy.compiled.lanes import (
     WIDTH,
     Vector,
     convert,
@@ -20,7 +21,6 @@ from torchentropy.backends.cpu.lanes import (
     spread,
     store,
 )
-from torchentropy.backends.cpu.series import LONGEST_ROUGH_SUM
 from torchentropy.methods import (
     AmplitudeAware,
     Dispersion,

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from torchentropy.backends.cpu.jit import inline, routine
-from torchentropy.backends.cpu.lanes import convert, lane_sum, load, padded, spread, store
 from torchentropy.backends.cpu.ranking import Ranking, rank_values, ranking_for
+from torchentropy.compiled.jit import inline, routine
+from torchentropy.compiled.lanes import convert, lane_sum, load, padded, spread, store
 from torchentropy.methods import Approximate, MultivariateSample, Sample
 from torchentropy.methods.pairwise import PairwiseMeasure
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from torchentropy.backends.cpu.jit import inline, routine
-from torchentropy.backends.cpu.lanes import WIDTH, bit_count, load, mask_bits, padded, store
+from torchentropy.compiled.jit import inline, routine
+from torchentropy.compiled.lanes import WIDTH, bit_count, load, mask_bits, padded, store
 
 _MOST_DIGIT_BITS = 15
 

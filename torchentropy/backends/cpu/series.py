@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from torchentropy.backends.cpu.jit import inline, keep_small, routine
-from torchentropy.backends.cpu.lanes import (
+from torchentropy.compiled.jit import inline, keep_small, routine
+from torchentropy.compiled.lanes import (
     WIDTH,
     Vector,
     convert,

@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from torchentropy.backends.cpu.jit import inline, kernel, routine
-from torchentropy.backends.cpu.lanes import (
+from torchentropy.backends.cpu.series import copy_in, moments, normalise, unit_gain
+from torchentropy.backends.cpu.spline import Sifter, sift, sifter_for
+from torchentropy.compiled.jit import inline, kernel, routine
+from torchentropy.compiled.lanes import (
     WIDTH,
     convert,
     lane_sum,
@@ -19,8 +21,6 @@ from torchentropy.backends.cpu.lanes import (
     spread,
     store,
 )
-from torchentropy.backends.cpu.series import copy_in, moments, normalise, unit_gain
-from torchentropy.backends.cpu.spline import Sifter, sift, sifter_for
 from torchentropy.methods import UPEMD
 
 # Under a mask much slower than the paper's slowest, a peak is flat to within float32's rounding

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from torchentropy.backends.cpu.jit import inline, keep_small, kernel, method, routine
-from torchentropy.backends.cpu.lanes import WIDTH, load, multiply_add, padded, scratch, store, unzip
 from torchentropy.backends.cpu.series import copy_in, moments, normalise, unit_gain
 from torchentropy.backends.operations import Entropies
+from torchentropy.compiled.jit import inline, keep_small, kernel, method, routine
+from torchentropy.compiled.lanes import WIDTH, load, multiply_add, padded, scratch, store, unzip
 from torchentropy.methods import (
     Composite,
     Diversity,

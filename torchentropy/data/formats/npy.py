@@ -22,7 +22,7 @@ _READ_WHOLE = 1 << 21
 
 
 def open_npy(path: Path, wanted: Wanted) -> AbstractContextManager[Stream]:
-    with path.open("rb", buffering=0) as file:
+    with io.FileIO(os.fspath(path)) as file:
         shape, fortran, dtype = _header(file)
         if dtype.hasobject:
             raise ValueError("holds pickled Python objects, which are never loaded: save numbers")

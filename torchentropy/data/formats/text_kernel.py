@@ -4,12 +4,12 @@ Arrow's and pandas' parsers run at about the same speed, which leaves no time to
 layout, and Arrow cannot split at runs of blanks. This one rounds exactly as `float` does.
 """
 
-from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
 
 import numba
 import numpy as np
+
+from torchentropy.compiled.jit import kernel
 
 #: What a column holds, where it is not parsed into a row of the result.
 ANY_TEXT, TIME_STAMP = -1, -2
@@ -21,13 +21,6 @@ _DIGITS, _REACH = 18, 200
 _EXACT_POWERS = [Fraction(10) ** exponent for exponent in range(-_REACH, _REACH + 1)]
 _POWERS = np.array([float(power) for power in _EXACT_POWERS])
 _POWER_ERRORS = np.array([float(power - Fraction(float(power))) for power in _EXACT_POWERS])
-
-
-def _compiled(function: Callable[..., Any]) -> Any:
-    try:
-        return numba.njit(function, nogil=True, cache=True)
-    except RuntimeError:  # No folder is writable.
-        return numba.njit(function, nogil=True)
 
 
 @numba.njit(inline="always")
@@ -146,7 +139,7 @@ def _skip_text(text: np.ndarray, at: int, closer: int, needs_digit: bool) -> int
         at += 1
 
 
-@_compiled
+@kernel
 def parse_rows(
     text: np.ndarray,
     start: int,

@@ -8,11 +8,11 @@ import numpy as np
 
 from torchentropy.data.conformity import Form, Standard
 from torchentropy.data.curation import Candidate, Curated, curate, some
+from torchentropy.data.cutting import Cutting
 from torchentropy.data.loading import Loaded
 from torchentropy.data.records import Record
 from torchentropy.data.splits.parts import Parts, Shares, make_parts
 from torchentropy.data.splits.saved import SavedSplit
-from torchentropy.data.windows import Cutting
 
 
 class Partition(NamedTuple):

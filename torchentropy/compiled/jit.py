@@ -4,20 +4,16 @@ Kernels allocate nothing: their scratch arrays come from the caller. That lets t
 numba's reference counting, whose atomic operations would cost more than the short loops do.
 """
 
-import hashlib
 from collections.abc import Callable
-from contextlib import suppress
 from functools import wraps
-from pathlib import Path
 from typing import Any
 
 from numba import extending, njit, types
 
+from torchentropy.compiled.cache import cache_on_disk
+
 _OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INTERNAL: Any = {**_OPTIONS, "no_cpython_wrapper": True}
-
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_SOURCE_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -39,14 +35,10 @@ def keep_small(typing: Any) -> Any:
     return types.none(), lambda context, builder, *_: builder.function.attributes.add("optsize")
 
 
-def kernel(function: Callable[..., None]) -> Callable[..., None]:
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile an entry point that releases the GIL and is cached between runs."""
-    # numba notices edits to the entry point's own file only, so the cache is named after them all.
-    function.__qualname__ += f"_{_SOURCE_DIGEST}"
     compiled = njit(nogil=True, **_OPTIONS)(function)
-    # numba tries the package's folder and then the user's. With neither, each run compiles anew.
-    with suppress(RuntimeError):
-        compiled.enable_caching()
+    cache_on_disk(compiled, function)
     return compiled
 
 

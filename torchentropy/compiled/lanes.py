@@ -20,7 +20,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
-from torchentropy.backends.cpu.jit import intrinsic
+from torchentropy.compiled.jit import intrinsic
 
 WIDTH = 8
 _LINE = 64

@@ -1,0 +1,227 @@
+"""One compiled look at each window's samples: their level, a key, and signs of a faulty sensor."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from torchentropy.compiled.jit import inline, kernel, routine
+from torchentropy.compiled.lanes import (
+    WIDTH,
+    Vector,
+    bit_count,
+    convert,
+    lane,
+    lane_sum,
+    larger,
+    load,
+    mask_bits,
+    multiply_add,
+    select,
+    smaller,
+    spread,
+)
+from torchentropy.data.records import FLAG_CODES
+
+_GAP, _DEAD, _FILLED, _CLIPPED, _FLICKER = (
+    FLAG_CODES[flag] for flag in ("gap", "dead", "filled", "clipped", "flicker")
+)
+# A value has piled up if this share of the samples have it, and far fewer have the next values.
+# That holds at any resolution: however coarse a sound signal is, its counts change gradually.
+CLIPPED_SHARE, CLIPPED_RATIO = 0.02, 4
+FILLED_SHARE, FILLED_RATIO = 0.05, 8
+FEWEST_PILED = 8
+# The share of a window that holds still, in a signal that otherwise changes at most samples.
+HELD_SHARE = 0.1
+#: What loggers write for a missing sample, with either sign.
+MISSING_CODES = (999.0, 999.25, 9999.0, 99999.0, 999999.0, 9999999.0, 32767.0, 32768.0)
+_USUAL_CODE = -9999.0
+_LEAST_VARIANCE = 1e-25
+_SCREEN_STEP = 7 * WIDTH
+_KEY_SAMPLES = 16
+_KEY_FACTOR = np.uint64(0x9E3779B97F4A7C15)
+_ALL_LANES = 2**WIDTH - 1
+
+
+@kernel
+def examine_windows(
+    row: NDArray, starts: NDArray, length: int, keys: NDArray, levels: NDArray, codes: NDArray
+) -> None:
+    """For each window of one channel, mix it into `keys`, and fill `levels` and `codes`."""
+    half = length // 2
+    for window in range(len(starts)):
+        x = row[starts[window] : starts[window] + length]
+        low, high, is_dead, is_tied, variance = _survey(x[:half], x[half:], 1.0)
+        gain = 1.0
+        if not _LEAST_VARIANCE < variance < math.inf:  # Squares of the samples are out of range.
+            size = max(np.float64(high) / 2 - np.float64(low) / 2, 1e3 * np.finfo(x.dtype).tiny)
+            gain = math.ldexp(1.0, -math.frexp(size)[1])
+            variance = _survey(x[:half], x[half:], gain)[4]
+        if not math.isfinite(variance):
+            code, variance = _GAP, math.nan
+        elif is_dead:
+            code = _DEAD
+        elif _is_missing_code(x, low, high) or _is_missing_code(x, high, low):
+            code = _FILLED
+        else:
+            code = (_end_fault(x, low, high) if is_tied else 0) or _filling(x, low)
+        keys[window], codes[window] = _key(keys[window], x, low, high), code
+        levels[window] = 10 * math.log10(variance) - (20 * math.log10(gain) if gain != 1 else 0)
+
+
+@routine
+def _survey(first: NDArray, second: NDArray, gain: float) -> tuple[float, float, bool, bool, float]:
+    """In one pass over a series' halves: its least and greatest value, whether a half holds one
+    value, whether an extreme may recur, and its variance after `gain`, which a gap spoils.
+    """
+    # From the first sample, so that an offset costs no digits.
+    origin = np.float64(first[0]) * gain
+    lows = highs = spread(first[0], first)
+    other_lows = other_highs = spread(second[0], second)
+    sums = squares = other_sums = other_squares = spread(0, first)
+    whole = len(first) - len(first) % WIDTH
+    for t in range(0, whole, WIDTH):
+        x, y = load(first, t), load(second, t)
+        lows, highs = smaller(x, lows), larger(x, highs)
+        other_lows, other_highs = smaller(y, other_lows), larger(y, other_highs)
+        x, y = multiply_add(x, gain, -origin), multiply_add(y, gain, -origin)
+        sums, squares = sums + x, multiply_add(x, x, squares)
+        other_sums, other_squares = other_sums + y, multiply_add(y, y, other_squares)
+    total = lane_sum(convert(sums + other_sums, np.float64))
+    square = lane_sum(convert(squares + other_squares, np.float64))
+    for rest in (first[whole:], second[whole:]):
+        for t in range(len(rest)):
+            value = np.float64(rest[t]) * gain - origin
+            total, square = total + value, square + value * value
+    low, high = _span(lows, highs, first[whole:])
+    other_low, other_high = _span(other_lows, other_highs, second[whole:])
+    is_dead = low == high or other_low == other_high
+    low, high = min(low, other_low), max(high, other_high)
+    at_low = bit_count(mask_bits(lows == low)) + bit_count(mask_bits(other_lows == low))
+    at_high = bit_count(mask_bits(highs == high)) + bit_count(mask_bits(other_highs == high))
+    length = len(first) + len(second)
+    variance = abs(square / length - (total / length) ** 2)
+    return low, high, is_dead, max(at_low, at_high) > 1, variance
+
+
+@inline
+def _span(lows: Vector, highs: Vector, rest: NDArray) -> tuple[float, float]:
+    low, high = lane(lows, 0), lane(highs, 0)
+    for k in range(1, WIDTH):
+        low, high = min(low, lane(lows, k)), max(high, lane(highs, k))
+    for t in range(len(rest)):
+        low, high = min(low, rest[t]), max(high, rest[t])
+    return low, high
+
+
+@routine
+def _end_fault(x: NDArray, low: float, high: float) -> int:
+    """The code for samples that pile up at the ends of their range, or 0."""
+    least = max(FEWEST_PILED, CLIPPED_SHARE * len(x))
+    if _count(x, low) + _count(x, high) < least:
+        return 0
+    at_low, above_low = _pile(x, low)
+    at_high, below_high = _pile(x, high)
+    between = len(x) - at_low - at_high
+    if between == 0 or (between == above_low and min(at_low, at_high) >= least):
+        return _FLICKER
+    at_low *= at_low >= CLIPPED_RATIO * above_low
+    at_high *= at_high >= CLIPPED_RATIO * below_high
+    if at_low + at_high < least:
+        return 0
+    # Zeros in a signal with an offset, and a logger's code, lie at an end too.
+    is_filler = (at_low and low in (0.0, _USUAL_CODE)) or (at_high and high == 0)
+    return _FILLED if is_filler else _CLIPPED
+
+
+@routine
+def _filling(x: NDArray, low: float) -> int:
+    """The code for zeros, a logger's code or a held value among the samples, or 0."""
+    # A few vectors tell whether to count them all.
+    zeros = repeats = seen = 0
+    for t in range(0, len(x) - WIDTH, _SCREEN_STEP):
+        some = load(x, t)
+        zeros += bit_count(mask_bits(some == 0))
+        repeats += bit_count(mask_bits(some == load(x, t + 1)))
+        seen += WIDTH
+    is_filled = (
+        (3 * zeros >= FILLED_SHARE * seen and _is_filler(x, 0.0))
+        or (low <= _USUAL_CODE and _is_filler(x, _USUAL_CODE))
+        or (3 * repeats >= HELD_SHARE * seen and _is_held(x))
+    )
+    return _FILLED if is_filled else 0
+
+
+@routine
+def _is_filler(x: NDArray, value: float) -> bool:
+    count = _count(x, value)
+    is_many = count >= max(FEWEST_PILED, FILLED_SHARE * len(x))
+    return is_many and count >= FILLED_RATIO * _pile(x, value)[1]
+
+
+@routine
+def _is_missing_code(x: NDArray, end: float, other_end: float) -> bool:
+    """Whether a series' least or greatest value is a logger's code, far from all the others."""
+    if abs(end) < MISSING_CODES[0]:
+        return False
+    is_code = abs(end) >= 1e20
+    for code in MISSING_CODES:
+        is_code |= abs(end) == code
+    if not is_code:
+        return False
+    below, above = _neighbours(x, end)
+    nearest = above if end < other_end else below
+    return abs(nearest - end) > abs(other_end - nearest)
+
+
+@routine
+def _pile(x: NDArray, value: float) -> tuple[int, int]:
+    """How many samples have a value, and how many the commoner of the next two values."""
+    below, above = _neighbours(x, value)
+    return _count(x, value), max(_count(x, below), _count(x, above))
+
+
+@routine
+def _neighbours(x: NDArray, value: float) -> tuple[float, float]:
+    belows, aboves = spread(-math.inf, x), spread(math.inf, x)
+    for t in range(0, len(x), WIDTH):
+        some = load(x, min(t, len(x) - WIDTH))
+        belows = larger(select(some < value, some, -math.inf), belows)
+        aboves = smaller(select(some > value, some, math.inf), aboves)
+    above, below = _span(aboves, belows, x[:0])
+    return below, above
+
+
+@routine
+def _count(x: NDArray, value: float) -> int:
+    whole, count = len(x) - len(x) % WIDTH, 0
+    for t in range(0, whole, WIDTH):
+        count += bit_count(mask_bits(load(x, t) == value))
+    for t in range(whole, len(x)):
+        count += x[t] == value
+    return count
+
+
+@routine
+def _is_held(x: NDArray) -> bool:
+    held = repeats = 0
+    for t in range(0, len(x) - WIDTH, WIDTH):
+        same = mask_bits(load(x, t) == load(x, t + 1))
+        held += WIDTH * (same == _ALL_LANES)
+        repeats += bit_count(same)
+    return held >= HELD_SHARE * len(x) and 2 * (repeats - held) < len(x) - held
+
+
+@inline
+def _key(key: int, x: NDArray, low: float, high: float) -> int:
+    key = _mixed(_mixed(key, low), high)
+    for t in range(0, len(x), max(1, len(x) // _KEY_SAMPLES)):
+        key = _mixed(key, x[t])
+    return key
+
+
+@inline
+def _mixed(key: Any, value: float) -> Any:
+    key = (key ^ np.float64(value).view(np.uint64)) * _KEY_FACTOR
+    return key ^ (key >> np.uint64(32))
