@@ -32,32 +32,32 @@ def time_extract(inputs, resample):
 def with_kernels(archive):
     """Microseconds a window: in the kernels, and in the rest of the same run.
 
-    The kernels' own CPU time is taken as they run, since their speed drifts by more than the rest
-    takes. It includes reading their samples from wherever the run has put them.
+    The extractor's CPU time is taken as it runs, since it drifts by more than the rest takes.
     """
-    from torchentropy.backends.cpu import views
-
-    kernel, spent = views.entropies, []
+    forward, spent = te.Extractor.forward, []
 
     def timed(*arguments):
         began = time.thread_time()
-        kernel(*arguments)
+        features = forward(*arguments)
         spent.append(time.thread_time() - began)
+        return features
 
-    views.entropies = timed
+    te.Extractor.forward = timed
     seconds, windows = time_extract(archive, None)
     return {"kernels": 1e6 * sum(spent) / windows, "beyond": 1e6 * (seconds - sum(spent)) / windows}
 
 
 def read_only(archive):
-    """One reader's work: open, cut, hash, flag and pack into a slot."""
+    """One reader's work: open, cut, hash, pack into a slot, and flag."""
     from torchentropy.data.batches import SLOT_BYTES, Batch, read_batches
     from torchentropy.data.cutting import Cutting
+    from torchentropy.data.marks import examine
 
     sources, slot = find_sources(archive)[:5000], np.zeros(SLOT_BYTES, np.uint8)
     began = time.perf_counter()
     items = read_batches(sources, Cutting(), None, lambda: slot)
-    series = sum(len(item.starts) * len(item.samples) for item in items if isinstance(item, Batch))
+    batches = (item for item in items if isinstance(item, Batch))
+    series = sum(examine(*batch, 2048)[1].size for batch in batches)
     return {"seconds": time.perf_counter() - began, "series": series}
 
 

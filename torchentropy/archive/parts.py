@@ -28,7 +28,8 @@ from torchentropy.data.records import Record
 FOOTER_KEY = b"torchentropy"
 ROW_GROUP_VALUES = 1 << 22
 ROW_GROUP_ROWS = 1 << 18
-ROW_FIELDS = [("source", pa.string()), ("start", pa.int64()), ("label", pa.string())]
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+ROW_FIELDS = [("source", _TEXT), ("start", pa.int64()), ("label", _TEXT)]
 _CHECKSUM_BYTES = 16
 _READ_BYTES = 1 << 20
 # The footer's length, and "PAR1".
@@ -61,9 +62,11 @@ class Part:
         # Features hardly compress, and their extremes would not let a query skip anything.
         options = {
             "use_dictionary": ["source", "label"],
-            "compression": {"start": "snappy"},
+            "column_encoding": {"start": "DELTA_BINARY_PACKED"},
+            "compression": "none",
             "write_statistics": ["source", "label"],
             "write_page_checksum": True,
+            "store_schema": False,  # So that readers get plain text for what is a dictionary here.
         }
         folder = str(self.path.parent)
         with tempfile.SpooledTemporaryFile(SPOOL_BYTES, prefix="_", dir=folder) as marks:
@@ -84,14 +87,16 @@ class Part:
     ) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
         edges = np.cumsum([0, *(record.windows for record in self.records)])
         names = pa.array([record.name for record in self.records], pa.string())
-        labels = pa.array([record.label for record in self.records], pa.string())
+        labels = pa.array(
+            [record.label for record in self.records], pa.string()
+        ).dictionary_encode()
         schema, first = self.schema, 0
         for rows in read_all(items, self.group_rows):
             counts = np.diff(edges.clip(first, first + len(rows)))
-            owner = np.repeat(np.arange(len(counts)), counts)
+            owner = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
             starts = (np.arange(first, first + len(rows)) - edges[owner]) * hop
-            values = np.ascontiguousarray(rows["values"].T)
-            columns = [names.take(owner), starts, labels.take(owner), *values]
+            sources = pa.DictionaryArray.from_arrays(owner, names)
+            columns = [sources, starts, labels.take(owner), *np.ascontiguousarray(rows["values"].T)]
             yield pa.record_batch(columns, schema=schema), rows["marks"]
             first += len(rows)
 

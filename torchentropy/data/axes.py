@@ -16,6 +16,7 @@ from torchentropy.data.rates import (
 
 #: How many of a column's first samples are examined.
 HEAD = 1 << 16
+OSCILLATION_HEAD = 16
 
 _TIME = re.compile(
     r"time|stamp|date|clock|epoch|elapsed|zeit|temps|tiempo|时间|x_value"
@@ -63,7 +64,7 @@ def find_signals(
 
 def all_oscillate(samples: np.ndarray) -> bool:
     """Whether every row falls in its first samples: a quick proof that none is an unnamed axis."""
-    return all(start != sorted(start) for start in samples[:, :16].tolist())
+    return all(start != sorted(start) for start in samples[:, :OSCILLATION_HEAD].tolist())
 
 
 def _is_named_axis(name: str, head: np.ndarray) -> bool:

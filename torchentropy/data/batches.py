@@ -7,6 +7,7 @@ import numpy as np
 
 from torchentropy.data.conformity import Sighting, Standard
 from torchentropy.data.cutting import Cutting
+from torchentropy.data.formats.stream import PIECE, new_room
 from torchentropy.data.recording import Source
 from torchentropy.data.records import Failure, Record
 from torchentropy.data.windows import read_spans
@@ -14,8 +15,9 @@ from torchentropy.data.windows import read_spans
 SLOT_BYTES = 16 << 20
 # Windows that overlap take little room, but a batch of too many would take long.
 SLOT_WINDOWS = 8192
+_FLOAT32 = np.dtype(np.float32)
 
-#: Gives `SLOT_BYTES` of memory, once the batch that last used them is done with.
+#: Gives `SLOT_BYTES` of memory for the next batch, once the batch that last used them is done with.
 TakeSlot = Callable[[], np.ndarray]
 
 
@@ -41,10 +43,11 @@ def read_batches(
 ) -> Iterator[Batch | list[Ending]]:
     """Yield batches, and then how each source ended. Windows before a failure belong to none."""
     packer, endings = _Packer(cutting, take_slot), []
+    room = packer.room if cutting.step == cutting.window else None
     for source in sources:
         first = packer.windows
         try:
-            for item in read_spans(source, cutting, standard):
+            for item in read_spans(source, cutting, standard, room):
                 if isinstance(item, np.ndarray):
                     yield from packer.add(item)
                 else:
@@ -64,23 +67,36 @@ class _Packer:
         # Each span's first sample in the slot, and its windows.
         self._spans: list[tuple[int, int]] = []
 
+    def room(self, channels: int) -> np.ndarray:
+        """Where the next windows go if they lie side by side, so that `add` need not copy them."""
+        if not self._count:
+            self._open(channels, _FLOAT32)
+        slot, window = self._slot, self._cutting.window
+        if slot.dtype != _FLOAT32 or len(slot) != channels:
+            return new_room(channels)
+        length = max(1, PIECE // (channels * window)) * window
+        return slot[:, self._used : self._used + min(length, self._free() * window)]
+
     def add(self, span: np.ndarray) -> Iterator[Batch]:
         """Copy a span into the slot, yielding each batch that this completes."""
         cutting, left = self._cutting, self._cutting.count(span.shape[1])
+        if self._slot.dtype != span.dtype or len(self._slot) != len(span):
+            yield from self.flush()
         while left:
-            slot = self._slot
-            count = min(left, cutting.count(slot.shape[1] - self._used), SLOT_WINDOWS - self._count)
-            if not count or slot.dtype != span.dtype or len(slot) != len(span):
-                yield from self.flush()
-                self._open(span)
-                continue
+            if not self._count:
+                self._open(len(span), span.dtype)
+            count = min(left, self._free())
             start, length = self._used, cutting.samples(count)
-            slot[:, start : start + length] = span[:, :length]
+            self._slot[:, start : start + length] = span[
+                :, :length
+            ]  # NumPy skips this if in place.
             self._spans.append((start, count))
             self._used, self._count = start + length, self._count + count
             self.windows, left = self.windows + count, left - count
             if left:
                 span = span[:, count * cutting.step :]
+            if not self._free():
+                yield from self.flush()
 
     def flush(self) -> Iterator[Batch]:
         if self._count:
@@ -91,11 +107,16 @@ class _Packer:
         self._slot, self._spans = np.empty((0, 0)), []
         self._used = self._count = 0
 
-    def _open(self, span: np.ndarray) -> None:
-        channels, window = len(span), self._cutting.window
+    def _free(self) -> int:
+        """How many more windows the slot takes."""
+        return min(
+            self._cutting.count(self._slot.shape[1] - self._used), SLOT_WINDOWS - self._count
+        )
+
+    def _open(self, channels: int, dtype: np.dtype) -> None:
         # Rows start on cache lines.
-        length = SLOT_BYTES // (64 * channels) * 64 // span.itemsize
-        if length < window:
-            self._slot = np.empty((channels, window), span.dtype)
+        length = SLOT_BYTES // (64 * channels) * 64 // dtype.itemsize
+        if length < self._cutting.window:
+            self._slot = np.empty((channels, self._cutting.window), dtype)
         else:
-            self._slot = np.ndarray((channels, length), span.dtype, self._take_slot())
+            self._slot = np.ndarray((channels, length), dtype, self._take_slot())

@@ -86,6 +86,6 @@ class Cutter:
         length = piece.shape[1]
         count = cutting.count(length)
         used = count * cutting.step
-        self._rest = piece[:, used:] if used < length else None
+        self._rest = piece[:, used:].copy() if used < length else None  # Its memory is reused.
         self._skip += max(0, used - length)
         return piece[:, : cutting.samples(count)] if count else None

@@ -146,10 +146,13 @@ def serve(handle: str) -> None:
     memory = _map(int(handle) if handle.isdecimal() else handle)
     slots, free = cycle(np.split(memory, SLOTS)), threading.Semaphore(SLOTS)
     errands: SimpleQueue[Errand | None] = SimpleQueue()
+    filling: list[np.ndarray] = []
 
     def take_slot() -> np.ndarray:
-        free.acquire()
-        return next(slots)
+        if not filling:
+            free.acquire()
+            filling.append(next(slots))
+        return filling[0]
 
     def listen() -> None:
         try:
@@ -170,14 +173,15 @@ def serve(handle: str) -> None:
         _write(output, True)
         while errand := errands.get():
             for item in errand(take_slot):
-                _write(output, _by_reference(item, memory))
+                if isinstance(item, Batch) and np.may_share_memory(item.samples, memory):
+                    item = _by_reference(item, memory)
+                    filling.clear()
+                _write(output, item)
             _write(output, None)
     os._exit(0)
 
 
-def _by_reference(item: Any, memory: np.ndarray) -> Any:
-    if not (isinstance(item, Batch) and np.may_share_memory(item.samples, memory)):
-        return item
+def _by_reference(item: Batch, memory: np.ndarray) -> _SharedBatch:
     place = {name: getattr(item.samples, name) for name in ("shape", "dtype", "strides")}
     place["offset"] = item.samples.ctypes.data - memory.ctypes.data
     return _SharedBatch(place, item.starts)

@@ -16,7 +16,7 @@ import numpy as np
 
 from torchentropy.data.datasets import phm2009
 from torchentropy.data.folders import is_clutter, is_document
-from torchentropy.data.formats.stream import Stream, Wanted, listing
+from torchentropy.data.formats.stream import Room, Stream, Wanted, listing
 from torchentropy.data.rates import Rate, check_rate
 from torchentropy.data.recording import Recording
 
@@ -91,11 +91,14 @@ class OpenRecording:
         """Consecutive float arrays, each (channels, n), from the start of the recording."""
         return (np.require(as_floats(block), None, ["C", "W"]) for block in self.stored_blocks())
 
-    def stored_blocks(self) -> Iterator[np.ndarray]:
-        """The same with no copy: in the file's own type and order, and perhaps read-only."""
+    def stored_blocks(self, room: Room | None = None) -> Iterator[np.ndarray]:
+        """The same with no copy: in the file's own type and order, and perhaps read-only.
+
+        A format that can will read them into the memory that `room` gives.
+        """
         try:
-            length = 0
-            for block in self._stream.blocks():
+            length, into = 0, self._stream.blocks_into
+            for block in into(room) if into and room else self._stream.blocks():
                 if block.shape[1]:
                     length += block.shape[1]
                     yield block
@@ -170,7 +173,7 @@ def _reader(kind: str) -> Any:
 
 def _open(path: Path, wanted: Wanted) -> AbstractContextManager[Stream]:
     # For a small file, a look at the signature would be a good part of the cost.
-    if path.name.endswith(".npy"):
+    if str(path).endswith(".npy"):
         return _reader("npy")(path, wanted)
     with path.open("rb", buffering=0) as file:
         kind = _format(file.read(128), path.suffix)

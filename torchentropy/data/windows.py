@@ -11,7 +11,7 @@ import xxhash
 
 from torchentropy.data.conformity import Expectation, Form, Sighting, Standard
 from torchentropy.data.cutting import Cutter, Cutting
-from torchentropy.data.formats.stream import PIECE
+from torchentropy.data.formats.stream import PIECE, Room
 from torchentropy.data.marks import examine, runs, with_flags
 from torchentropy.data.reading import OpenRecording, as_floats, open_recording
 from torchentropy.data.recording import Source
@@ -47,13 +47,14 @@ class OpenSource:
     def __exit__(self, *_: object) -> None:
         self._recording.__exit__()
 
-    def pieces(self, examined: bool = False) -> Iterator[np.ndarray]:
+    def pieces(self, room: Room | None = None, examined: bool = False) -> Iterator[np.ndarray]:
         """Consecutive float arrays, (channels, n), small enough to stay in cache.
 
-        If they are `examined`, then so are the samples before resampling, for `hidden_flags`.
+        They may lie in the memory that `room` gives. If they are `examined`, then so are the
+        samples before resampling, for `hidden_flags`.
         """
         size = max(1, PIECE // len(self.form.channels))
-        blocks = self._recording.stored_blocks()
+        blocks = self._recording.stored_blocks(room if self._scale == 1 else None)
         if self._rows:
             blocks = (block[self._rows] for block in blocks)
         if self.file_rate and self.form.rate and self._scale != 1:
@@ -62,7 +63,7 @@ class OpenSource:
             blocks = resample_blocks(blocks, self.file_rate, self.form.rate)
         for block in blocks:
             for start in range(0, block.shape[1], size):
-                yield as_floats(block[:, start : start + size])
+                yield as_floats(block[:, start : start + size] if block.shape[1] > size else block)
 
     def hidden_flags(self, count: int) -> np.ndarray | None:
         """Once the pieces are read: the flags that its `count` windows cannot show, if any.
@@ -134,7 +135,7 @@ def look(sources: Sequence[Source], cutting: Cutting) -> Iterator[Sighting | Fai
 
 
 def read_spans(
-    source: Source, cutting: Cutting, standard: Standard | None
+    source: Source, cutting: Cutting, standard: Standard | None, room: Room | None
 ) -> Generator[np.ndarray | Record | Sighting, None, None]:
     """Yield spans of whole windows and then the record; or only a sighting, if it does not fit.
 
@@ -149,7 +150,7 @@ def read_spans(
             yield _sighting(source, opened, cutting)
             return
         digests, cutter = _Digests(len(form.channels)), Cutter(cutting)
-        for piece in opened.pieces(examined=True):
+        for piece in opened.pieces(room, examined=True):
             digests.add(piece)
             if (span := cutter.span(piece)) is not None:
                 yield from [span] if span.dtype == np.float32 else _narrowed(span, cutting, digests)

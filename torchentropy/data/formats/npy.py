@@ -6,7 +6,7 @@ import mmap
 import os
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any
@@ -14,29 +14,40 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from torchentropy.data.formats.stream import Stream, Wanted
+from torchentropy.data.axes import OSCILLATION_HEAD, all_oscillate
+from torchentropy.data.formats.stream import (
+    MOST_CHANNELS,
+    Room,
+    Stream,
+    Wanted,
+    channel_names,
+    choose,
+    new_room,
+)
 from torchentropy.data.formats.variables import stream_matrix, stream_variables
 
-# A larger file is mapped, which saves a copy of its samples.
-_READ_WHOLE = 1 << 21
+# A larger array of another type or order than the kernels' is mapped, and converted in blocks.
+_READ_WHOLE = 1 << 25
+_USUAL_HEADER = 128
 
 
-def open_npy(path: Path, wanted: Wanted) -> AbstractContextManager[Stream]:
-    with io.FileIO(os.fspath(path)) as file:
-        shape, fortran, dtype = _header(file)
+@contextmanager
+def open_npy(path: Path, wanted: Wanted) -> Iterator[Stream]:
+    with io.FileIO(str(path)) as file:
+        shape, fortran, dtype, offset = _header(file)
         if dtype.hasobject:
             raise ValueError("holds pickled Python objects, which are never loaded: save numbers")
-        size, offset = math.prod(shape) * dtype.itemsize, file.tell()
-        stored = os.fstat(file.fileno()).st_size - offset
+        size, stored = math.prod(shape) * dtype.itemsize, os.fstat(file.fileno()).st_size - offset
         if stored < size:
             raise ValueError(f"is truncated: it has {stored} of its {size} bytes of samples")
+        if dtype == np.float32 and not fortran and (stream := _rows(file, offset, shape, wanted)):
+            yield stream
+            return
         memory: Any
         if size > _READ_WHOLE:
             memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         else:
-            memory, offset = np.empty(size, np.uint8), 0
-            if file.readinto(memory) != size:
-                raise OSError("could not be read to its end")
+            memory, offset = _read(file, offset, np.empty(size, np.uint8)), 0
     array = np.ndarray(shape, dtype, memory, offset, order="F" if fortran else "C")
     if dtype.names:
         stream = stream_variables(fields("", array), wanted)
@@ -44,7 +55,39 @@ def open_npy(path: Path, wanted: Wanted) -> AbstractContextManager[Stream]:
         stream = stream_matrix(array, wanted)
     if size > _READ_WHOLE and hasattr(mmap, "MADV_DONTNEED"):
         stream = stream._replace(blocks=partial(_releasing, stream.blocks, memory))
-    return nullcontext(stream)
+    yield stream
+
+
+def _rows(file: io.FileIO, offset: int, shape: tuple[int, ...], wanted: Wanted) -> Stream | None:
+    """Float32 signals in rows, read straight to where they are used. None for other arrays."""
+    count, length = math.prod(shape[:-1]), math.prod(shape[-1:])
+    if len(shape) > 2 or not 0 < count <= MOST_CHANNELS < length:
+        return None
+    starts = range(offset, offset + 4 * count * length, 4 * length)
+    heads = (_read(file, start, np.empty(OSCILLATION_HEAD, np.float32)) for start in starts)
+    if count > 1 and not all_oscillate(np.array(list(heads))):
+        return None
+    names = channel_names([None] * count)
+    chosen = choose(names, wanted)
+
+    def blocks_into(room: Room) -> Iterator[np.ndarray]:
+        done = 0
+        while done < length:
+            block = room(len(chosen))[:, : length - done]
+            for at, row in enumerate(chosen):
+                _read(file, starts[row] + 4 * done, block[at])
+            done += block.shape[1]
+            yield block
+
+    channels = tuple([names[at] for at in chosen])
+    return Stream(channels, None, partial(blocks_into, new_room), blocks_into=blocks_into)
+
+
+def _read(file: io.FileIO, start: int, out: np.ndarray) -> np.ndarray:
+    file.seek(start)
+    if file.readinto(out.data) != out.nbytes:
+        raise OSError("could not be read to its end")
+    return out
 
 
 def _releasing(blocks: Callable[[], Iterator[np.ndarray]], mapped: mmap.mmap) -> Iterator[Any]:
@@ -76,13 +119,16 @@ def fields(name: str, array: Any) -> dict[str, Any]:
     return {f"{name}/{field}".lstrip("/"): array[field] for field in array.dtype.names}
 
 
-def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    start = file.read(10)
-    if len(start) < 10 or not start.startswith(npy_format.MAGIC_PREFIX):
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype, int]:
+    """The shape, whether it is in Fortran's order, the type, and where the samples start."""
+    start = file.read(_USUAL_HEADER)
+    if len(start) < 12 or not start.startswith(npy_format.MAGIC_PREFIX):
         raise ValueError("is not a NumPy array: it is empty, damaged or a pickle")
     major = start[6]
-    length = start[8:] + (b"" if major == 1 else file.read(2))
-    return _parse_header(major, length + file.read(min(int.from_bytes(length, "little"), 1 << 16)))
+    text = 10 if major == 1 else 12
+    end = text + min(int.from_bytes(start[8:text], "little"), 1 << 16)
+    header = start[8:end] + (file.read(end - len(start)) if end > len(start) else b"")
+    return *_parse_header(major, header), end
 
 
 # Parsing costs more than reading a small file, and an archive's files share a few headers.

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 from typing import NamedTuple
@@ -18,6 +19,8 @@ PIECE = 1 << 18
 MOST_CHANNELS = 64
 
 Wanted = Sequence[str | int] | None
+#: Gives float32 memory, (channels, n) with contiguous rows, for a stream's next n samples or fewer.
+Room = Callable[[int], np.ndarray]
 
 
 class Stream(NamedTuple):
@@ -25,6 +28,7 @@ class Stream(NamedTuple):
 
     Blocks may be read-only views of any real type. `breaks` has the first sample after each jump in
     time, and may grow as the blocks are read. `notes` says what was assumed or left out.
+    `blocks_into(room)`, where a format has it, yields the same samples in the caller's memory.
     """
 
     channels: tuple[str, ...]
@@ -32,6 +36,17 @@ class Stream(NamedTuple):
     blocks: Callable[[], Iterator[np.ndarray]]
     breaks: Sequence[int] = ()
     notes: Sequence[str] = ()
+    blocks_into: Callable[[Room], Iterator[np.ndarray]] | None = None
+
+
+def filling(stream: Stream, blocks_into: Callable[[Room], Iterator[np.ndarray]]) -> Stream:
+    """The stream, with all of its blocks read by `blocks_into`."""
+    return stream._replace(blocks=partial(blocks_into, new_room), blocks_into=blocks_into)
+
+
+def new_room(channels: int) -> np.ndarray:
+    """A `Room` of fresh memory."""
+    return np.empty((channels, max(1, PIECE // channels)), np.float32)
 
 
 def channel_names(names: Sequence[str | None]) -> list[str]:
