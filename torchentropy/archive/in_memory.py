@@ -14,7 +14,7 @@ from torchentropy.archive.table import FeatureTable, describe_rows
 from torchentropy.backends.devices import Device
 from torchentropy.data import Source
 from torchentropy.data.discovery import Inputs
-from torchentropy.data.records import Failure
+from torchentropy.data.records import Failure, labels_of
 
 _ROWS_AT_ONCE = 1 << 12
 
@@ -74,5 +74,6 @@ def compute_table(
         settings=settings,
         recordings={record.name: record for record in records},
         failures=failures,
+        failed_labels=labels_of(sources, failures),
         marks=marks,
     )

@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 import xxhash
 
 from torchentropy.archive.files import DamageError
-from torchentropy.archive.rows import SPOOL_BYTES, Extracted, join_rows, read_all
+from torchentropy.archive.rows import SPOOL_BYTES, Extracted, join_rows, opaque, read_all
 from torchentropy.data.marks import marks_type, unknown_marks
 from torchentropy.data.records import Record
 
@@ -73,8 +73,10 @@ class Part:
             with pq.ParquetWriter(file, self.schema, **options) as writer:
                 for batch, some_marks in self._row_groups(items, hop):
                     writer.write_batch(batch)
-                    marks.write(some_marks.tobytes())
-                writer.add_key_value_metadata({FOOTER_KEY: json.dumps(footer)})
+                    marks.write(np.ascontiguousarray(opaque(some_marks)).data)
+                writer.add_key_value_metadata(
+                    {FOOTER_KEY: json.dumps(footer, check_circular=False)}
+                )
             start = _footer_start(file)
             ending = file.read()
             file.seek(start)

@@ -25,8 +25,14 @@ def row_type(features: int, channels: int) -> np.dtype:
 def join_rows(values: np.ndarray, marks: np.ndarray) -> np.ndarray:
     """Rows from (windows, features) and the same windows' marks."""
     rows = np.empty(len(values), row_type(values.shape[1], marks["level"].shape[1]))
-    rows["values"], rows["marks"] = values, marks
+    rows["values"] = values
+    opaque(rows["marks"])[:] = opaque(marks)
     return rows
+
+
+def opaque(rows: np.ndarray) -> np.ndarray:
+    """A view of structured rows that NumPy copies whole, and not a field at a time."""
+    return rows.view(f"V{rows.itemsize}")
 
 
 class Rows(Protocol):
@@ -100,5 +106,4 @@ def _stretches(items: Iterable[Extracted]) -> list[tuple[Rows, int, int]]:
 
 
 def _joined(pieces: list[np.ndarray]) -> np.ndarray:
-    # As bytes, since NumPy copies structured rows a field at a time.
-    return np.concatenate([piece.view(np.uint8) for piece in pieces]).view(pieces[0].dtype)
+    return np.concatenate([*map(opaque, pieces)]).view(pieces[0].dtype)

@@ -28,7 +28,7 @@ from torchentropy.archive.rows import read_all, row_type
 from torchentropy.archive.settings import Settings
 from torchentropy.archive.table import FeatureTable, describe_rows
 from torchentropy.data import Source
-from torchentropy.data.records import Record, fingerprint
+from torchentropy.data.records import Record, fingerprint, labels_of
 
 logger = logging.getLogger(__name__)
 
@@ -144,6 +144,7 @@ def load_store(store: Path, max_windows: int | None = None) -> FeatureTable:
         settings=contents.settings,
         recordings=records,
         failures=contents.failures,
+        failed_labels=labels_of(contents.sources.values(), contents.failures),
         marks=marks,
         withdrawn=frozenset(contents.withdrawn & records.keys()),
         unfinished=_unfinished(state),

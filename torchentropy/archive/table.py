@@ -30,6 +30,7 @@ class FeatureTable:
         settings: How the features were made.
         recordings: The `Record` of each source.
         failures: The cause, for each source that could not be read when it was last tried.
+        failed_labels: The class of each of those that has one.
         marks: What each window's samples show. `marks["level"]` is each channel's RMS in dB, about
             its mean and against 1 in the file's units; NaN in rows from a store of format 1.
         withdrawn: The recordings whose files were deleted from their folder.
@@ -46,6 +47,7 @@ class FeatureTable:
     settings: Settings
     recordings: dict[str, Record]
     failures: dict[str, str] = field(default_factory=dict)
+    failed_labels: dict[str, str] = field(default_factory=dict)
     marks: np.ndarray = field(default_factory=lambda: np.empty(0))
     withdrawn: frozenset[str] = frozenset()
     unfinished: str | None = None

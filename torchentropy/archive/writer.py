@@ -28,7 +28,7 @@ LOCK = "_lock"
 PART_BYTES = 16 << 20
 PART_RECORDINGS = 4096
 # Commits come quickly at first, so that a short run loses little, and then less often.
-COMMIT_SECONDS = (1.0, 60.0)
+COMMIT_SECONDS = (2.0, 60.0)
 
 #: What takes a stored recording's place: new rows, a new record of the same rows, or nothing.
 Replacement = Extracted | Record | None
@@ -71,6 +71,7 @@ class StoreWriter:
         self._parts = {part.path: part for part in state.parts}
         self._homes = {record.name: part.path for part in state.parts for record in part.records}
         self._edits: dict[Path, dict[str, Replacement]] = {}
+        self._columns_path = part_path(self._path, 0)
         self._filling: list[Extracted] = []
         self._bytes = self._committed = self._edited_bytes = 0
         self._has_moves = False
@@ -149,7 +150,7 @@ class StoreWriter:
             path.unlink()
 
     def _keep_columns(self, channels: tuple[str, ...]) -> Part:
-        path = part_path(self._path, 0)
+        path = self._columns_path
         if path not in self._parts:
             names = self._contents.settings.module.feature_names(channels)
             self._write(Part(path, channels, names, []), [])
@@ -157,7 +158,7 @@ class StoreWriter:
 
     def _commit_filling(self) -> None:
         if len(self._filling) > self._committed:
-            columns = self._parts[part_path(self._path, 0)]
+            columns = self._parts[self._columns_path]
             self._write(replace(columns, path=part_path(self._path, self._number)), self._filling)
             self._committed = len(self._filling)
             self._last_commit = time.monotonic()

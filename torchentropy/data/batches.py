@@ -62,40 +62,43 @@ class _Packer:
     def __init__(self, cutting: Cutting, take_slot: TakeSlot) -> None:
         self.windows = 0
         self._cutting, self._take_slot = cutting, take_slot
-        self._slot = np.empty((0, 0))
-        self._used = self._count = 0
+        self._slot = self._lent = np.empty((0, 0))
+        # The samples and the windows in the slot, and how many more windows it takes.
+        self._used = self._count = self._free = 0
         # Each span's first sample in the slot, and its windows.
         self._spans: list[tuple[int, int]] = []
 
-    def room(self, channels: int) -> np.ndarray:
+    def room(self, channels: int, most: int) -> np.ndarray:
         """Where the next windows go if they lie side by side, so that `add` need not copy them."""
         if not self._count:
             self._open(channels, _FLOAT32)
         slot, window = self._slot, self._cutting.window
         if slot.dtype != _FLOAT32 or len(slot) != channels:
-            return new_room(channels)
-        length = max(1, PIECE // (channels * window)) * window
-        return slot[:, self._used : self._used + min(length, self._free() * window)]
+            return new_room(channels, most)
+        length = min(most, (PIECE // (channels * window) or 1) * window, self._free * window)
+        self._lent = slot[:, self._used : self._used + length]
+        return self._lent
 
     def add(self, span: np.ndarray) -> Iterator[Batch]:
-        """Copy a span into the slot, yielding each batch that this completes."""
+        """Put a span in the slot, yielding each batch that this completes."""
         cutting, left = self._cutting, self._cutting.count(span.shape[1])
         if self._slot.dtype != span.dtype or len(self._slot) != len(span):
             yield from self.flush()
         while left:
-            if not self._count:
+            if not self._free:
                 self._open(len(span), span.dtype)
-            count = min(left, self._free())
+            count = min(left, self._free)
             start, length = self._used, cutting.samples(count)
-            self._slot[:, start : start + length] = span[
-                :, :length
-            ]  # NumPy skips this if in place.
+            if span is not self._lent:  # NumPy also skips a view that is in place.
+                self._slot[:, start : start + length] = span[:, :length]
             self._spans.append((start, count))
             self._used, self._count = start + length, self._count + count
             self.windows, left = self.windows + count, left - count
+            room = cutting.count(self._slot.shape[1] - self._used)
+            self._free = min(room, SLOT_WINDOWS - self._count)
             if left:
                 span = span[:, count * cutting.step :]
-            if not self._free():
+            if not self._free:
                 yield from self.flush()
 
     def flush(self) -> Iterator[Batch]:
@@ -105,13 +108,7 @@ class _Packer:
             origins = np.repeat(firsts - (counts.cumsum() - counts) * step, counts)
             yield Batch(self._slot[:, : self._used], origins + np.arange(self._count) * step)
         self._slot, self._spans = np.empty((0, 0)), []
-        self._used = self._count = 0
-
-    def _free(self) -> int:
-        """How many more windows the slot takes."""
-        return min(
-            self._cutting.count(self._slot.shape[1] - self._used), SLOT_WINDOWS - self._count
-        )
+        self._used = self._count = self._free = 0
 
     def _open(self, channels: int, dtype: np.dtype) -> None:
         # Rows start on cache lines.
@@ -120,3 +117,4 @@ class _Packer:
             self._slot = np.empty((channels, self._cutting.window), dtype)
         else:
             self._slot = np.ndarray((channels, length), dtype, self._take_slot())
+        self._free = min(self._cutting.count(self._slot.shape[1]), SLOT_WINDOWS)

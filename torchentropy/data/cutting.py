@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -22,7 +23,8 @@ class Cutting:
 
     def __post_init__(self) -> None:
         # One spelling of each value, so that settings equal their own JSON round trip.
-        for name, count in (("window", self.window), ("hop", self.step)):
+        for name, count in (("window", self.window), ("hop", self.hop)):
+            count = self.window if count is None else count
             if not isinstance(count, Integral) or count < 1:
                 raise ValueError(f"--{name} must be a whole number above 0, not {count}")
             object.__setattr__(self, name, int(count))
@@ -35,14 +37,14 @@ class Cutting:
             channels = (str(one) if isinstance(one, str) else int(one) for one in given)
             object.__setattr__(self, "channels", tuple(channels))
 
-    @property
+    @cached_property
     def step(self) -> int:
         """The hop, as a number."""
         return self.window if self.hop is None else self.hop
 
     def count(self, samples: int) -> int:
         """The whole windows in so many samples."""
-        return max(0, (samples - self.window) // self.step + 1)
+        return (samples - self.window) // self.step + 1 if samples >= self.window else 0
 
     def samples(self, count: int) -> int:
         """The samples under so many windows."""
@@ -79,6 +81,9 @@ class Cutter:
         """The samples under the windows that this piece completes, if it completes any."""
         cutting, length = self._cutting, piece.shape[1]
         self.length += length
+        is_aligned = self._rest is None and cutting.step == cutting.window
+        if is_aligned and not length % cutting.window:  # The usual case, at less cost.
+            return piece
         if self._skip:
             piece, self._skip = piece[:, self._skip :], max(0, self._skip - length)
         if self._rest is not None:

@@ -74,7 +74,8 @@ def _listed(manifest: Path) -> Iterator[Source]:
 def _labelled_folder(folder: Path) -> list[Source]:
     depth, origin, sources = len(folder.parts), str(folder), []
     for file in _recordings(folder):
-        label = file.parts[depth] if len(file.parts) > depth + 1 else None
+        parts = file.parts
+        label = parts[depth] if len(parts) > depth + 1 else None
         sources.append(Source(file, str(file), label, origin=origin, folder=origin))
     return sources
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from torchentropy.data.formats.stream import listing
 
@@ -20,6 +21,7 @@ _DOCUMENT = re.compile(
     re.I,
 )
 _FEMTO_FILE = re.compile(r"(acc|temp)_\d{5}\.csv")
+_DIGITS = re.compile(r"(\d+)")
 _STORE_MARKER = "_store.json"
 
 
@@ -35,8 +37,9 @@ def is_document(name: str) -> bool:
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
     """Sorts "2.mat" before "10.mat"."""
-    parts = re.split(r"(\d+)", name.casefold())
-    return [int(part) if position % 2 else part for position, part in enumerate(parts)], name
+    parts: list[Any] = _DIGITS.split(name.casefold())
+    parts[1::2] = map(int, parts[1::2])
+    return parts, name
 
 
 def list_files(folder: Path) -> list[Path]:

@@ -13,7 +13,7 @@ from torchentropy.data.intake import Intake, Taken, storable
 from torchentropy.data.marks import marks_type
 from torchentropy.data.readers import open_readers
 from torchentropy.data.recording import Source
-from torchentropy.data.records import Failure, Record
+from torchentropy.data.records import Failure, Record, labels_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +25,14 @@ class Loaded:
             with NaN between windows that lie apart. Float32, unless that would damage a window.
         marks: The key and levels of each window of each record, in order.
         failures: The cause, for each source that gave no windows.
+        failed_labels: The class of each of those that has one.
     """
 
     records: list[Record]
     samples: list[np.ndarray]
     marks: np.ndarray
     failures: dict[str, str]
+    failed_labels: dict[str, str]
     channels: tuple[str, ...]
     rate: float | None
 
@@ -52,7 +54,9 @@ def load_recordings(
     standard = intake.standard
     channels, rate = (standard.channels, standard.rate) if standard else ((), None)
     joined = np.concatenate([np.empty(0, marks_type(len(channels))), *marks])
-    return Loaded(records, samples, joined, failures, channels, rate)
+    return Loaded(
+        records, samples, joined, failures, labels_of(intake.sources, failures), channels, rate
+    )
 
 
 class _Kept(NamedTuple):

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from torchentropy.data.records import FLAG_CODES, Record
+from torchentropy.data.records import COARSE, FLAG_CODES, Record
 
 #: Shorter windows are examined as if repeated, since the kernel reads whole vectors.
 _SHORTEST = 32
@@ -52,6 +52,9 @@ def with_flags(record: Record, codes: np.ndarray) -> Record:
     """The record with more flags, from (channels, windows) of `FLAG_CODES`."""
     if not codes.any():
         return record
+    is_coarse = codes == COARSE
+    is_noise = (codes == FLAG_CODES["flicker"]) & is_coarse.any(axis=1, keepdims=True)
+    codes = np.where(is_coarse | is_noise, 0, codes)
     first = np.where(codes, codes, _NO_FLAG).min(axis=0)
     for flag, ranges in record.flagged.items():
         for start, stop in ranges:

@@ -4,9 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 from numpy.typing import NDArray
 
-from torchentropy.compiled.jit import inline, kernel, routine
+from torchentropy.compiled.jit import inline, intrinsic, kernel, routine
 from torchentropy.compiled.lanes import (
     WIDTH,
     Vector,
@@ -22,14 +25,14 @@ from torchentropy.compiled.lanes import (
     smaller,
     spread,
 )
-from torchentropy.data.records import FLAG_CODES
+from torchentropy.data.records import COARSE, FLAG_CODES
 
 _GAP, _DEAD, _FILLED, _CLIPPED, _FLICKER = (
     FLAG_CODES[flag] for flag in ("gap", "dead", "filled", "clipped", "flicker")
 )
 # A value has piled up if this share of the samples have it, and far fewer have the next values.
 # That holds at any resolution: however coarse a sound signal is, its counts change gradually.
-CLIPPED_SHARE, CLIPPED_RATIO = 0.02, 4
+CLIPPED_SHARE, CLIPPED_RATIO, SLOW_CLIPPED_RATIO = 0.02, 4, 12
 FILLED_SHARE, FILLED_RATIO = 0.05, 8
 FEWEST_PILED = 8
 # The share of a window that holds still, in a signal that otherwise changes at most samples.
@@ -42,6 +45,23 @@ _SCREEN_STEP = 7 * WIDTH
 _KEY_SAMPLES = 16
 _KEY_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 _ALL_LANES = 2**WIDTH - 1
+
+
+@intrinsic
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to fetch `array[index]`, which need not exist."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        # For reading, into every level of cache, as data.
+        arguments = [address, *map(cgutils.int32_t, (0, 3, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments
+        )
+
+    return types.none(array, types.intp), lower
 
 
 @kernel
@@ -83,6 +103,7 @@ def _survey(first: NDArray, second: NDArray, gain: float) -> tuple[float, float,
     whole = len(first) - len(first) % WIDTH
     for t in range(0, whole, WIDTH):
         x, y = load(first, t), load(second, t)
+        _prefetch(first, 2 * (len(first) + t))  # The next window, which is seldom in cache.
         lows, highs = smaller(x, lows), larger(x, highs)
         other_lows, other_highs = smaller(y, other_lows), larger(y, other_highs)
         x, y = multiply_add(x, gain, -origin), multiply_add(y, gain, -origin)
@@ -124,10 +145,15 @@ def _end_fault(x: NDArray, low: float, high: float) -> int:
     at_low, above_low = _pile(x, low)
     at_high, below_high = _pile(x, high)
     between = len(x) - at_low - at_high
-    if between == 0 or (between == above_low and min(at_low, at_high) >= least):
-        return _FLICKER
-    at_low *= at_low >= CLIPPED_RATIO * above_low
-    at_high *= at_high >= CLIPPED_RATIO * below_high
+    if between == 0 or between == above_low:
+        return _FLICKER if between == 0 or min(at_low, at_high) >= least else COARSE
+    # A slow signal in whole counts rests on its peaks, but then on the values below them too.
+    resting = 0
+    for t in range(len(x) - 1):
+        resting += (x[t] == x[t + 1]) & (low < x[t]) & (x[t] < high)
+    ratio = CLIPPED_RATIO if 4 * resting < at_low + at_high else SLOW_CLIPPED_RATIO
+    at_low *= at_low >= ratio * above_low
+    at_high *= at_high >= ratio * below_high
     if at_low + at_high < least:
         return 0
     # Zeros in a signal with an offset, and a logger's code, lie at an end too.
@@ -210,7 +236,7 @@ def _is_held(x: NDArray) -> bool:
         same = mask_bits(load(x, t) == load(x, t + 1))
         held += WIDTH * (same == _ALL_LANES)
         repeats += bit_count(same)
-    return held >= HELD_SHARE * len(x) and 2 * (repeats - held) < len(x) - held
+    return held >= HELD_SHARE * len(x) and repeats - held < min(held, (len(x) - held) / 2)
 
 
 @inline

@@ -22,6 +22,7 @@ from torchentropy.data.recording import Recording
 
 Channels = Sequence[str | int] | str | int | None
 
+_FLOAT32 = np.dtype(np.float32)
 _SIGNATURES = {
     b"\x93NUMPY": "npy",
     b"MATLAB 7.3": "hdf5",
@@ -139,7 +140,7 @@ def read(path: str | Path, channels: Channels = None, rate: float | None = None)
 
 def as_floats(block: np.ndarray) -> np.ndarray:
     """With contiguous rows, in the narrowest float that holds every value: float32 for int16."""
-    dtype = np.promote_types(block.dtype, np.float32)
+    dtype = np.promote_types(block.dtype, _FLOAT32)
     is_ready = block.dtype == dtype and block.strides[1] == block.itemsize
     return block if is_ready else block.astype(dtype, order="C")
 

@@ -1,6 +1,7 @@
 """What is known of a recording once it has been read."""
 
 import os
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ FLAGS = {
 }
 #: Their numbers in arrays, where 0 is no flag.
 FLAG_CODES = {flag: code for code, flag in enumerate(FLAGS, 1)}
+#: No flag, but a sign that a channel's two-valued windows are noise under its resolution.
+COARSE = len(FLAGS) + 1
 FLAG_TYPE = np.array(list(FLAGS)).dtype
 
 
@@ -101,6 +104,11 @@ class Failure:
         """The failure that `error` stands for, in one line that does not repeat the name."""
         cause = str(error) if isinstance(error, ValueError | OSError) else repr(error)
         return cls(source.name, " ".join(cause.removeprefix(f"{source.path}: ").splitlines()))
+
+
+def labels_of(sources: Iterable[Source], names: Container[str]) -> dict[str, str]:
+    """The label of each of these names that has one."""
+    return {one.name: one.label for one in sources if one.name in names and one.label is not None}
 
 
 def fingerprint(source: Source, status: os.stat_result) -> str:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate, repeat
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import xxhash
@@ -53,7 +53,6 @@ class OpenSource:
         They may lie in the memory that `room` gives. If they are `examined`, then so are the
         samples before resampling, for `hidden_flags`.
         """
-        size = max(1, PIECE // len(self.form.channels))
         blocks = self._recording.stored_blocks(room if self._scale == 1 else None)
         if self._rows:
             blocks = (block[self._rows] for block in blocks)
@@ -62,8 +61,12 @@ class OpenSource:
             blocks = self._examining(blocks) if examined else blocks
             blocks = resample_blocks(blocks, self.file_rate, self.form.rate)
         for block in blocks:
+            if block.size <= PIECE:
+                yield as_floats(block)
+                continue
+            size = PIECE // len(block) or 1
             for start in range(0, block.shape[1], size):
-                yield as_floats(block[:, start : start + size] if block.shape[1] > size else block)
+                yield as_floats(block[:, start : start + size])
 
     def hidden_flags(self, count: int) -> np.ndarray | None:
         """Once the pieces are read: the flags that its `count` windows cannot show, if any.
@@ -119,7 +122,10 @@ class OpenSource:
         self._raw_codes: list[np.ndarray] = []
         self._rows: list[int] | None = None
         order = standard and standard.order(channels)
-        if order and (rows := list(order)) != sorted(order):
+        self.fits = not standard or (
+            order is not None and standard.has_rate(target or self.file_rate)
+        )
+        if order and len(order) > 1 and (rows := list(order)) != sorted(order):
             self._rows, channels = rows, tuple(channels[at] for at in rows)
         self.form = Form(channels, target or self.file_rate)
 
@@ -146,14 +152,14 @@ def read_spans(
     stamp = fingerprint(source, source.path.stat())
     with OpenSource(source, cutting, standard) as opened:
         form = opened.form
-        if standard and not standard.fits(form):
+        if not opened.fits:
             yield _sighting(source, opened, cutting)
             return
         digests, cutter = _Digests(len(form.channels)), Cutter(cutting)
         for piece in opened.pieces(room, examined=True):
             digests.add(piece)
             if (span := cutter.span(piece)) is not None:
-                yield from [span] if span.dtype == np.float32 else _narrowed(span, cutting, digests)
+                yield from (span,) if span.itemsize == 4 else _narrowed(span, cutting, digests)
         cutting.check_length(cutter.length)
         count = cutting.count(cutter.length)
         codes = opened.hidden_flags(count)
@@ -211,8 +217,9 @@ class _Digests:
         self._wide: list[xxhash.xxh3_128] = []
 
     def add(self, piece: np.ndarray) -> None:
-        for digest, channel in zip(self._narrow, piece, strict=True):
-            digest.update((channel if channel.dtype == np.float32 else _rounded(channel)).data)
+        narrow: Any = piece if piece.itemsize == 4 else _rounded(piece)
+        for row, digest in enumerate(self._narrow):
+            digest.update(narrow[row])
 
     def add_wide(self, windows: np.ndarray) -> None:
         self._wide = self._wide or [xxhash.xxh3_128(seed=1) for _ in self._narrow]
@@ -230,4 +237,4 @@ class _Digests:
 
 @np.errstate(over="ignore")
 def _rounded(samples: np.ndarray) -> np.ndarray:
-    return samples.astype(np.float32)
+    return samples.astype(np.float32, order="C")

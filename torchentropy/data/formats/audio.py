@@ -41,7 +41,7 @@ def open_audio(path: Path, wanted: Wanted) -> Iterator[Stream]:
 
         def scaled_counts(room: Room) -> Iterator[np.ndarray]:
             file.seek(0)
-            while (counts := read((out := room(len(chosen))).shape[1])).size:
+            while (counts := read((out := room(len(chosen), file.frames)).shape[1])).size:
                 block = out[:, : counts.shape[1]]
                 np.copyto(block, counts)
                 yield np.multiply(block, np.float32(2**-15), out=block)

@@ -29,6 +29,7 @@ from torchentropy.data.formats.variables import stream_matrix, stream_variables
 # A larger array of another type or order than the kernels' is mapped, and converted in blocks.
 _READ_WHOLE = 1 << 25
 _USUAL_HEADER = 128
+_FLOAT32 = np.dtype(np.float32)
 
 
 @contextmanager
@@ -37,10 +38,10 @@ def open_npy(path: Path, wanted: Wanted) -> Iterator[Stream]:
         shape, fortran, dtype, offset = _header(file)
         if dtype.hasobject:
             raise ValueError("holds pickled Python objects, which are never loaded: save numbers")
-        size, stored = math.prod(shape) * dtype.itemsize, os.fstat(file.fileno()).st_size - offset
-        if stored < size:
+        size = math.prod(shape) * dtype.itemsize
+        if (stored := file.seek(0, os.SEEK_END) - offset) < size:
             raise ValueError(f"is truncated: it has {stored} of its {size} bytes of samples")
-        if dtype == np.float32 and not fortran and (stream := _rows(file, offset, shape, wanted)):
+        if dtype == _FLOAT32 and not fortran and (stream := _rows(file, offset, shape, wanted)):
             yield stream
             return
         memory: Any
@@ -60,32 +61,39 @@ def open_npy(path: Path, wanted: Wanted) -> Iterator[Stream]:
 
 def _rows(file: io.FileIO, offset: int, shape: tuple[int, ...], wanted: Wanted) -> Stream | None:
     """Float32 signals in rows, read straight to where they are used. None for other arrays."""
-    count, length = math.prod(shape[:-1]), math.prod(shape[-1:])
+    count, length = (1, 1, *shape)[-2:]
     if len(shape) > 2 or not 0 < count <= MOST_CHANNELS < length:
         return None
-    starts = range(offset, offset + 4 * count * length, 4 * length)
-    heads = (_read(file, start, np.empty(OSCILLATION_HEAD, np.float32)) for start in starts)
-    if count > 1 and not all_oscillate(np.array(list(heads))):
-        return None
-    names = channel_names([None] * count)
-    chosen = choose(names, wanted)
+    if count > 1:
+        heads = np.empty((count, OSCILLATION_HEAD), _FLOAT32)
+        for row, head in enumerate(heads):
+            _read(file, offset + 4 * row * length, head)
+        if not all_oscillate(heads):
+            return None
+    channels, chosen = _unnamed(count, wanted and tuple(wanted))
 
     def blocks_into(room: Room) -> Iterator[np.ndarray]:
         done = 0
         while done < length:
-            block = room(len(chosen))[:, : length - done]
+            block = room(len(chosen), length - done)
             for at, row in enumerate(chosen):
-                _read(file, starts[row] + 4 * done, block[at])
+                _read(file, offset + 4 * (row * length + done), block[at])
             done += block.shape[1]
             yield block
 
-    channels = tuple([names[at] for at in chosen])
     return Stream(channels, None, partial(blocks_into, new_room), blocks_into=blocks_into)
 
 
-def _read(file: io.FileIO, start: int, out: np.ndarray) -> np.ndarray:
+@lru_cache(maxsize=256)
+def _unnamed(count: int, wanted: Wanted) -> tuple[tuple[str, ...], list[int]]:
+    names = channel_names([None] * count)
+    chosen = choose(names, wanted)
+    return tuple(names[at] for at in chosen), chosen
+
+
+def _read(file: io.FileIO, start: int, out: Any) -> np.ndarray:
     file.seek(start)
-    if file.readinto(out.data) != out.nbytes:
+    if file.readinto(out) != out.nbytes:
         raise OSError("could not be read to its end")
     return out
 

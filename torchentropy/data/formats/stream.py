@@ -19,8 +19,9 @@ PIECE = 1 << 18
 MOST_CHANNELS = 64
 
 Wanted = Sequence[str | int] | None
-#: Gives float32 memory, (channels, n) with contiguous rows, for a stream's next n samples or fewer.
-Room = Callable[[int], np.ndarray]
+#: Given channels and a number of samples, gives float32 memory with contiguous rows for the next
+#: so many, or fewer.
+Room = Callable[[int, int], np.ndarray]
 
 
 class Stream(NamedTuple):
@@ -44,9 +45,9 @@ def filling(stream: Stream, blocks_into: Callable[[Room], Iterator[np.ndarray]])
     return stream._replace(blocks=partial(blocks_into, new_room), blocks_into=blocks_into)
 
 
-def new_room(channels: int) -> np.ndarray:
+def new_room(channels: int, most: int) -> np.ndarray:
     """A `Room` of fresh memory."""
-    return np.empty((channels, max(1, PIECE // channels)), np.float32)
+    return np.empty((channels, min(most, PIECE // channels or 1)), np.float32)
 
 
 def channel_names(names: Sequence[str | None]) -> list[str]:
