@@ -130,7 +130,8 @@ def test_mixed_rates_are_refused_until_resampled(tmp_path):
     save(tmp_path / "slow.wav", noise(1, 4 * WINDOW), rate=8_000)
     with pytest.raises(ValueError, match="add --resample 8000"):
         table_of(tmp_path)
-    table = table_of(tmp_path, resample=8_000)
+    assert table_of(tmp_path, resample=8_000).settings.band == 3_000
+    table = table_of(tmp_path, resample=8_000, band=0)
     assert table.rate == 8_000
     assert [record.file_rate for record in table.recordings.values()] == [16_000, 8_000]
     halved = data.resample(data.read(tmp_path / "fast.wav"), 8_000).samples

@@ -99,14 +99,14 @@ def test_a_new_store_has_the_version_2_layout(store):
     assert names == ["_contents.json", "_store.json", *(f"part-0000000{n}.parquet" for n in "01")]
     identity = json.loads((store / "_store.json").read_text())
     assert identity["format_version"] == 2
-    assert identity["settings"].keys() == IDENTITY["settings"].keys()
+    assert identity["settings"].keys() == {*IDENTITY["settings"], "band"}
     listed = json.loads((store / "_contents.json").read_text())
     assert [*listed] == [
         *("checksum", "settings", "parts", "sources", "pending", "withdrawn", "failures")
     ]
     footer = json.loads(pq.read_metadata(store / names[3]).metadata[b"torchentropy"])
     assert footer.keys() == {"format", "channels", "recordings"}
-    assert footer["recordings"][0].keys() == {*RECORD, "sensors", "notes"}
+    assert footer["recordings"][0].keys() == {*RECORD, "sensors", "notes", "units"}
     schema = pq.read_table(store / names[3], page_checksum_verification=True).schema
     assert schema.names[:3] == ["source", "start", "label"]
     assert schema.types == [pa.string(), pa.int64(), pa.string(), *[pa.float32()] * 8]

@@ -47,7 +47,7 @@ def test_cwrus_48_khz_files_fail_by_name_until_resampled(real_data, tmp_path, ca
 
 @pytest.mark.parametrize("preset", ["mhde", "imvmaape"])
 def test_cwru_on_the_fused_kernels(real_data, tmp_path, capsys, preset):
-    options = ["--channels", "DE,FE", "--resample", "12000", "--preset", preset]
+    options = ["--channels", "DE,FE", "--resample", "12000", "--band", "0", "--preset", preset]
     assert extract(real_data / "cwru", tmp_path / "store", *options) == 0
     assert "back end: numba" in capsys.readouterr().out
     frame = pd.read_parquet(tmp_path / "store")
@@ -67,3 +67,4 @@ def test_the_cwru_data_set_resamples_by_itself(real_data, tmp_path):
     assert extract(f"cwru:{real_data / 'cwru'}", tmp_path / "store") == 0
     table = read_store(tmp_path / "store")
     assert (table.rate, table.rows["label"].nunique()) == (12_000, 10)
+    assert table.settings.band == 4_500

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import signal
 
 from tests.data.files import noise
 from torchentropy.data import Recording, cut_windows, resample, resample_blocks, resampling
@@ -52,6 +53,28 @@ def test_a_dead_sensor_stays_flat_and_a_gap_stays_local(from_rate, to_rate):
     result = resampled(samples, from_rate, to_rate)[0]
     assert set(result[-len(result) // 3 :]) == {0.123}
     assert 0 < np.isnan(result).sum() <= 70 * max(1, to_rate / from_rate)
+
+
+@pytest.mark.parametrize(("up", "down"), [(1, 4), (9, 50), (32, 15), (3, 1)])
+def test_the_kernel_equals_scipys_polyphase_filter(up, down):
+    samples, factor = noise(2, 5001), max(up, down)
+    taps = signal.firwin(64 * factor + 1, 0.95 / factor, window=("kaiser", 8.0))
+    phases = np.arange(len(taps)) % up
+    taps /= up * np.bincount(phases, taps)[phases]
+    expected = signal.resample_poly(samples, up, down, axis=1, window=taps, padtype="edge")
+    np.testing.assert_allclose(resampled(samples, 100 * down, 100 * up), expected, atol=1e-13)
+
+
+@pytest.mark.parametrize(("from_rate", "to_rate"), [*PAIRS, (12_000, 12_000)])
+def test_a_band_passes_and_stops_the_same_at_any_rate(from_rate, to_rate):
+    def banded(hz):
+        blocks = resample_blocks([tone(hz, from_rate, 20_000)[None]], from_rate, to_rate, 4500)
+        return np.hstack(list(blocks))[0]
+
+    kept = banded(4100)
+    np.testing.assert_allclose(kept[400:-400], tone(4100, to_rate, len(kept))[400:-400], atol=1e-5)
+    assert abs(banded(4500)[400:-400]).max() == pytest.approx(0.5, abs=0.01)
+    assert max(abs(banded(hz)[400:-400]).max() for hz in (4900, 5900)) < 2e-7
 
 
 def test_rates_that_cannot_be_resampled():

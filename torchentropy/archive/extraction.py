@@ -21,7 +21,7 @@ from torchentropy.archive.store import StoreState, is_store
 from torchentropy.archive.writer import StoreWriter, busy, check_destination, locked
 from torchentropy.backends.devices import Device
 from torchentropy.data import Source
-from torchentropy.data.conformity import Form, MismatchError, Standard
+from torchentropy.data.conformity import MismatchError, Standard
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.intake import Intake
 from torchentropy.data.records import Failure, Record
@@ -78,7 +78,7 @@ def extract(
         backend: "auto", "torch", "numba" or "cuda". By default, the extractor's own.
         readers: Processes that read files; 0 reads in this one. By default there is one for each
             core, unless the input is small.
-        **options: `window`, `hop`, `channels`, `rate` and `resample`, as in `Settings`.
+        **options: `window`, `hop`, `channels`, `rate`, `resample` and `band`, as in `Settings`.
 
     Raises:
         ValueError: For different settings, recordings with no common rate and channels, or a
@@ -110,6 +110,7 @@ def _update(out: Path, sources: Sequence[Source], settings: Settings, where: Res
         if not is_new:
             stack.enter_context(locked(out))
         state = _state(out, settings)
+        settings = state.contents.settings
         records, before = state.records, state.contents.copy()
         update = Update(state, sources)
         labels = {record.label for record in records.values()}
@@ -120,6 +121,7 @@ def _update(out: Path, sources: Sequence[Source], settings: Settings, where: Res
             stack.enter_context(locked(out))
             if is_store(out):
                 raise busy(out)
+        state.contents.settings = replace(settings, band=intake.cutting.band)
         run = _Run(state, update, intake)
         if is_new or state.damage or not state.is_current or state.contents != before:
             run.writer.begin()
@@ -143,7 +145,8 @@ def _state(out: Path, settings: Settings) -> StoreState:
     state = StoreState.read(out)
     stored = state.contents.settings
     if not (differences := stored.differences(settings)):
-        state.contents.settings = replace(stored, extractor=settings.extractor)
+        band = stored.band if settings.band is None else settings.band
+        state.contents.settings = replace(settings, band=band)
     elif state.records or any(name.endswith(".parquet") for name in state.damage):
         options = ", ".join(map(stored.option, differences))
         raise ValueError(
@@ -156,7 +159,7 @@ def _state(out: Path, settings: Settings) -> StoreState:
 
 
 def _standard(state: StoreState, settings: Settings) -> Standard | None:
-    forms = [Form(record.channels, record.rate) for record in state.records.values()]
+    forms = [record.form for record in state.records.values()]
     standard = Standard.of(forms, settings.channels is not None)
     return standard and replace(standard, channels=state.parts[-1].channels)
 

@@ -1,6 +1,7 @@
 """Compute features into a table, with no store."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -14,13 +15,19 @@ from torchentropy.archive.table import FeatureTable, describe_rows
 from torchentropy.backends.devices import Device
 from torchentropy.data import Source
 from torchentropy.data.discovery import Inputs
+from torchentropy.data.intake import Intake
+from torchentropy.data.memory import free_memory, require_memory
 from torchentropy.data.records import Failure, labels_of
+from torchentropy.data.survey import estimate_windows
 
 _ROWS_AT_ONCE = 1 << 12
+# What a window takes beside its features: its marks, flag, source, start and label.
+_ROW_BYTES = 200
+# In a compressed file, or after resampling to a higher rate.
+_MOST_SAMPLES_A_BYTE = 4
 
 
 @with_synonyms
-@sparing_collector()
 def compute_features(
     inputs: Inputs,
     preset: Preset = "mhde",
@@ -42,13 +49,15 @@ def compute_features(
     return compute_table(list_sources(inputs), settings, Resources(device, readers, None, progress))
 
 
+@sparing_collector()
 def compute_table(
-    sources: Sequence[Source], settings: Settings, resources: Resources
+    sources: Sequence[Source], settings: Settings, resources: Resources, copies: float = 2
 ) -> FeatureTable:
-    """The features of `sources`."""
+    """The features of `sources`, if so many `copies` of them would fit in memory."""
     done: list[Extracted] = []
     failures = {}
     with open_intake(sources, settings, resources) as (intake, compute):
+        _require_room(intake, settings, copies)
         for outcome in chain.from_iterable(compute(None)):
             if isinstance(outcome, Failure):
                 failures[outcome.name] = outcome.cause
@@ -71,9 +80,24 @@ def compute_table(
         feature_names=names,
         channels=channels,
         rate=standard.rate if standard else None,
-        settings=settings,
+        settings=replace(settings, band=intake.cutting.band),
         recordings={record.name: record for record in records},
         failures=failures,
         failed_labels=labels_of(sources, failures),
         marks=marks,
     )
+
+
+def _require_room(intake: Intake, settings: Settings, copies: float) -> None:
+    def size(windows: float, channels: Sequence[str]) -> float:
+        return windows * (copies * 4 * len(settings.module.columns(channels)) + _ROW_BYTES)
+
+    # Only counting the windows takes time, so first see whether they could be too many.
+    if size(sum(intake.sizes) * _MOST_SAMPLES_A_BYTE / settings.step, ["one"]) > free_memory():
+        windows, channels = estimate_windows(
+            intake.sources, intake.sizes, intake.cutting, intake.readers
+        )
+        what = f"the features of about {windows:,.0f} windows"
+        require_memory(
+            size(windows, channels or ["one"]), what, "use a longer --hop, or fewer recordings"
+        )

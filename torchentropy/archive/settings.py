@@ -29,6 +29,9 @@ class Settings:
         channels: Names or positions. None takes each recording's signals.
         rate: The sampling rate, in Hz, of files that state none.
         resample: The rate, in Hz, to bring every recording to.
+        band: The frequency, in Hz, above which every recording is cut off. None chooses one if
+            recordings of different rates are resampled, so that no filter's edge tells them apart.
+            0 never does.
     """
 
     extractor: Any
@@ -37,6 +40,7 @@ class Settings:
     channels: tuple[str | int, ...] | None = None
     rate: float | None = None
     resample: float | None = None
+    band: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.extractor, _Config):
@@ -73,10 +77,13 @@ class Settings:
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Settings":
         """The inverse of `to_config`."""
+        config = {"band": 0.0} | config  # Format 1 has none, and must not be given one.
         return cls(**config)
 
     def differences(self, other: "Settings") -> list[str]:
-        """The names of the settings in which `other` differs."""
+        """The names of the settings in which `other` differs. It may leave the band open."""
+        if other.band is None or not (other.band or self.band):
+            other = replace(other, band=self.band)
         names = [name for name in CUTTING_OPTIONS if getattr(self, name) != getattr(other, name)]
         # By way of the modules, so that a field that a later release adds is no difference.
         is_same = self.extractor == other.extractor or (

@@ -103,8 +103,9 @@ class StoreWriter:
             with suppress(FileNotFoundError):
                 (self._path / name).replace(self._path / f"_damaged-{name}")
         self._edits = {path: {} for path, part in self._parts.items() if not part.has_checksum}
-        if self._parts:
+        if self._parts and self._columns_path not in self._parts:
             self._keep_columns(next(iter(self._parts.values())).channels)
+            self.write_contents()
 
     def add(self, item: Extracted, replaces: str, channels: tuple[str, ...]) -> None:
         """Queue a recording in place of the one named `replaces`, if the store has that."""

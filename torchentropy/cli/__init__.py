@@ -12,6 +12,8 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import NoReturn
 
+from torchentropy.cli.outputs import check_outputs
+
 COMMANDS = ("demo", "extract", "train", "evaluate", "diagnose", "inspect", "info")
 REFUSED = 2
 INTERRUPTED = 130
@@ -44,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code. A user's error becomes one line on stderr."""
     args = build_parser().parse_args(argv)
     try:
+        check_outputs(args)
         return args.run(args)
     except BrokenPipeError:
         # The reader of our output, such as `head`, has left. Keep the flush at exit quiet too.
@@ -54,6 +57,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(error, OSError) and error.filename and error.strerror:
             cause = f"{error.filename}: {error.strerror}"
         print("torchentropy:", *cause.splitlines(), file=sys.stderr)
+        return REFUSED
+    except MemoryError as error:
+        print("torchentropy: out of memory.", error, file=sys.stderr)
         return REFUSED
     except KeyboardInterrupt:
         print("torchentropy: interrupted", file=sys.stderr)

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-_EXTRACTION = ("preset", "window", "hop", "channels", "rate", "resample")
+_EXTRACTION = ("preset", "window", "hop", "channels", "rate", "resample", "band")
 _RESOURCES = ("device", "backend", "readers")
 
 
@@ -31,6 +31,13 @@ def add_extraction_options(parser: argparse.ArgumentParser) -> None:
     add("--channels", type=channel_list, metavar="A,B", help="names, or positions from 0")
     add("--rate", type=float, metavar="HZ", help="the sampling rate of files that state none")
     add("--resample", type=float, metavar="HZ", help="bring every recording to this rate")
+    add(
+        "--band",
+        type=float,
+        metavar="HZ",
+        help="cut every recording off above this; 0 for never (default: 0.75 of the lowest Nyquist "
+        "frequency, if recordings of different rates are resampled)",
+    )
     add_resource_options(parser)
 
 

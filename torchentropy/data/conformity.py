@@ -8,7 +8,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import zip_longest
 from typing import NamedTuple
+
+from torchentropy.data.resampling import COMMON_BAND
+from torchentropy.data.units import unit_of
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +31,8 @@ class Form(NamedTuple):
 
     channels: tuple[str, ...]
     rate: float | None
+    #: Those that the file states apart from the names, if any.
+    units: tuple[str, ...] = ()
 
 
 class Sighting(NamedTuple):
@@ -35,6 +41,7 @@ class Sighting(NamedTuple):
     name: str
     label: str | None
     form: Form
+    file_rate: float | None = None
 
 
 @dataclass(frozen=True)
@@ -47,12 +54,14 @@ class Standard:
         names: What recordings must call their channels, in the order of the columns. None where
             no recording has named them yet.
         positional: The user matched the channels up, so their names are not compared.
+        units: Each channel's unit, or "" until a recording states it.
     """
 
     channels: tuple[str, ...]
     rate: float | None = None
     names: tuple[str, ...] | None = None
     positional: bool = False
+    units: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, forms: Iterable[Form], positional: bool) -> "Standard | None":
@@ -64,15 +73,20 @@ class Standard:
         return standard
 
     def completed_by(self, form: Form) -> "Standard":
-        """With the rate and the names of a form that fits, where there were none."""
+        """With the rate, names and units of a form that fits, where there were none."""
         names = self.names or (None if are_unnamed(form.channels) else form.channels)
-        return replace(self, rate=self.rate or form.rate, names=names)
+        found = _units(form.channels, form.units)
+        order = self.order(form.channels, form.units) or ()
+        units = tuple(own or found[at] for own, at in zip_longest(self.units, order))
+        return replace(self, rate=self.rate or form.rate, names=names, units=units)
 
-    def order(self, channels: tuple[str, ...]) -> tuple[int, ...] | None:
+    def order(
+        self, channels: tuple[str, ...], units: tuple[str, ...] = ()
+    ) -> tuple[int, ...] | None:
         """Where each column's channel is among `channels`, or None if they are other channels."""
         if len(channels) != len(self.channels):
             return None
-        return _order(None if self.positional else self.names, channels)
+        return _order(None if self.positional else self.names, self.units, channels, units)
 
     def has_rate(self, rate: float | None) -> bool:
         """Whether windows at this rate are comparable. One that is not stated is taken to be."""
@@ -80,19 +94,21 @@ class Standard:
 
     def fits(self, form: Form) -> bool:
         """Whether such a recording can be read to this standard."""
-        return self.has_rate(form.rate) and self.order(form.channels) is not None
+        return self.has_rate(form.rate) and self.order(form.channels, form.units) is not None
 
     def difference(self, form: Form, other: str) -> str:
         """How a form that does not fit differs, to follow its recording's name."""
         if not self.has_rate(form.rate):
             return f"is at {form.rate:g} Hz, against {self.rate:g} Hz in {other}"
-        names = ", ".join(self.names or self.channels)
-        return f"has the channels {', '.join(form.channels)}, against {names} in {other}"
+        own = _described(self.names or self.channels, self.units)
+        return f"has the channels {_described(form.channels, form.units)}, against {own} in {other}"
 
     def remedy(self, form: Form) -> str:
         """The option that makes this standard's recordings and such a form alike."""
         if form.rate and self.rate and not self.has_rate(form.rate):
             return f"add --resample {min(form.rate, self.rate):g} to bring them to one rate"
+        if replace(self, units=()).fits(form):
+            return "their units differ, so convert them to one unit, or keep them apart"
         own = self.names or self.channels
         common = [channel for channel in own if channel in form.channels]
         positions = map(str, range(min(len(own), len(form.channels))))
@@ -106,10 +122,12 @@ class Expectation(Standard):
 
     Attributes:
         file_rate: The rate taken for a file that states none.
+        band: The frequency above which the model sees nothing, if there is one.
         picks: Look for `channels` by name, among any others that the file has.
     """
 
     file_rate: float | None = None
+    band: float | None = None
     picks: bool = False
 
     def rates(self, stated: float | None) -> tuple[float | None, float | None, list[str]]:
@@ -118,7 +136,8 @@ class Expectation(Standard):
         if stated and not self.rate:
             notes.append(f"It is at {stated:g} Hz, but the model's rate is unknown: not checked")
         elif rate and self.rate and not self.has_rate(rate):
-            if rate < min(self.rate, self.file_rate or math.inf) * (1 - RATE_TOLERANCE):
+            enough = 2 * (self.band or math.inf) / COMMON_BAND
+            if rate < min(self.rate, self.file_rate or math.inf, enough) * (1 - RATE_TOLERANCE):
                 raise ValueError(
                     f"it is at {rate:g} Hz and lacks the upper frequencies that the model, at "
                     f"{self.rate:g} Hz, relies on; record faster, or train with --resample {rate:g}"
@@ -129,9 +148,15 @@ class Expectation(Standard):
             notes.append(f"It states no rate, and is taken to be at {rate:g} Hz (see --rate)")
         return rate, target, notes
 
-    def channel_notes(self, channels: tuple[str, ...]) -> list[str]:
+    def channel_notes(self, channels: tuple[str, ...], units: tuple[str, ...] = ()) -> list[str]:
         """A note on channels that are matched by position. Other channels are refused."""
-        own, found, order = ", ".join(self.channels), ", ".join(channels), self.order(channels)
+        own, found = ", ".join(self.channels), ", ".join(channels)
+        order = self.order(channels, units)
+        if order is None and replace(self, units=()).order(channels):
+            raise ValueError(
+                f"the model needs {_described(self.channels, self.units)} but this has "
+                f"{_described(channels, units)}; convert it to the model's units"
+            )
         if order is None:
             raise ValueError(
                 f"the model needs the channels {own} but this has {found}; "
@@ -154,11 +179,24 @@ def elect(sightings: Sequence[Sighting], positional: bool) -> Standard | None:
     count = statistics.mode(len(form.channels) for form in forms)
     forms = [form for form in forms if len(form.channels) == count]
     rates = [form.rate for form in forms if form.rate]
-    named = [form.channels for form in forms if not are_unnamed(form.channels)]
-    names = statistics.mode(tuple(sorted(_folded(one))) for one in named) if named else None
     rate = statistics.median_low(rates) if rates else None
-    usual = Standard(forms[0].channels, rate, names, positional)
+    votes = Counter(form._replace(rate=rate) for form in forms)
+    usual = Standard.of((form for form, _ in votes.most_common()), positional)
+    assert usual
     return Standard.of([form for form in forms if usual.fits(form)] or forms, positional)
+
+
+def common_band(rates: Iterable[tuple[float | None, float | None]]) -> float | None:
+    """Where to cut off recordings, given each one's rate before and after resampling.
+
+    Recorders and resampling filters all fall off near their own Nyquist frequency, and a classifier
+    would learn those edges. None if the recordings share one rate, and so one edge.
+    """
+    known = [(before, after) for before, after in rates if before and after]
+    befores = [before for before, _ in known]
+    if not known or math.isclose(min(befores), max(befores), rel_tol=RATE_TOLERANCE):
+        return None
+    return COMMON_BAND * min(map(min, known)) / 2
 
 
 def require_majority(
@@ -212,7 +250,20 @@ def _mismatch(subject: str, form: Form, standard: Standard, other: str) -> Misma
 
 
 @lru_cache(maxsize=256)
-def _order(names: tuple[str, ...] | None, channels: tuple[str, ...]) -> tuple[int, ...] | None:
+def _order(
+    names: tuple[str, ...] | None,
+    units: tuple[str, ...],
+    channels: tuple[str, ...],
+    stated: tuple[str, ...],
+) -> tuple[int, ...] | None:
+    order, found = _order_by_name(names, channels), _units(channels, stated)
+    pairs = zip(units, order or (), strict=False)
+    return None if any(unit and found[at] not in ("", unit) for unit, at in pairs) else order
+
+
+def _order_by_name(
+    names: tuple[str, ...] | None, channels: tuple[str, ...]
+) -> tuple[int, ...] | None:
     # Names cannot disagree where one side has none, or where there is only one signal.
     if names is None or len(names) == 1 or are_unnamed(channels):
         return tuple(range(len(channels)))
@@ -224,3 +275,14 @@ def _order(names: tuple[str, ...] | None, channels: tuple[str, ...]) -> tuple[in
 
 def _folded(channels: Iterable[str]) -> tuple[str, ...]:
     return tuple(map(str.casefold, channels))
+
+
+def _units(channels: tuple[str, ...], stated: tuple[str, ...]) -> list[str]:
+    return [unit_of(*pair) for pair in zip_longest(channels, stated, fillvalue="")]
+
+
+def _described(channels: tuple[str, ...], units: tuple[str, ...]) -> str:
+    pairs = zip_longest(channels, units)
+    return ", ".join(
+        f"{name} ({unit})" if unit and not unit_of(name) else name for name, unit in pairs
+    )

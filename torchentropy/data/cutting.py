@@ -20,6 +20,7 @@ class Cutting:
     channels: tuple[str | int, ...] | None = None
     rate: float | None = None
     resample: float | None = None
+    band: float | None = None
 
     def __post_init__(self) -> None:
         # One spelling of each value, so that settings equal their own JSON round trip.
@@ -32,6 +33,10 @@ class Cutting:
             if hertz is not None and not 0 < hertz < math.inf:
                 raise ValueError(f"--{name} must be a rate in Hz above 0, not {hertz}")
             object.__setattr__(self, name, hertz and float(hertz))
+        if self.band is not None:
+            if not 0 <= self.band <= (self.resample or math.inf) / 2 or self.band == math.inf:
+                raise ValueError(f"--band must be from 0 Hz to half the rate, not {self.band}")
+            object.__setattr__(self, "band", float(self.band))
         if self.channels is not None:
             given: Any = [self.channels] if np.isscalar(self.channels) else self.channels
             channels = (str(one) if isinstance(one, str) else int(one) for one in given)

@@ -22,7 +22,17 @@ _DOCUMENT = re.compile(
 )
 _FEMTO_FILE = re.compile(r"(acc|temp)_\d{5}\.csv")
 _DIGITS = re.compile(r"(\d+)")
-_STORE_MARKER = "_store.json"
+_STORE_MARKERS = {"_store.json", "_contents.json"}
+_RUN_MARKER = "events.out.tfevents."
+_RUN_ENTRY = re.compile(
+    r"events\.out\.tfevents\..*|projector_config\.pbtxt|\d{5}|hparams\.yaml|checkpoints"
+)
+# Files that are surely no model or report of ours, which may have any other name.
+_USUAL_SUFFIXES = (".npy", ".npz", ".wav", ".flac", ".csv", ".txt", ".mat", ".tdms", ".h5", ".lvm")
+_OWN_FILE = re.compile(
+    rb"PK.{28}torchentropy-model|<!doctype html>.*<title>torchentropy", re.I | re.S
+)
+MOST_DEPTH = 64
 
 
 def is_clutter(name: str) -> bool:
@@ -46,10 +56,10 @@ def list_files(folder: Path) -> list[Path]:
     """The files under `folder` in natural order. Those left out are logged, unless hidden."""
     if not folder.is_dir():
         raise FileNotFoundError(f"{folder} is not a folder")
-    if (folder / _STORE_MARKER).exists():
+    if any((folder / marker).exists() for marker in _STORE_MARKERS):
         raise ValueError(f"{folder} is a store of features, not a folder of recordings")
     skipped: dict[str, list[Path]] = {}
-    files = list(_walk(folder, {folder.resolve()}, skipped))
+    files = list(_walk(folder, [folder.resolve()], skipped))
     for reason, paths in skipped.items():
         report_skipped(folder, paths, reason)
     return files
@@ -62,24 +72,48 @@ def report_skipped(folder: Path, paths: Sequence[Path], reason: str) -> None:
         logger.warning("Skipped in %s, as %s: %s", folder, reason, names)
 
 
-def _walk(folder: Path, above: set[Path], skipped: dict[str, list[Path]]) -> Iterator[Path]:
+def _walk(folder: Path, above: list[Path], skipped: dict[str, list[Path]]) -> Iterator[Path]:
+    if len(above) > MOST_DEPTH + 1:
+        raise ValueError(
+            f"{above[0]} has folders nested more than {MOST_DEPTH} deep; give the inner ones, or "
+            "flatten them"
+        )
     with os.scandir(folder) as scan:
         entries = [entry for entry in scan if not is_clutter(entry.name)]
+    if len(above) > 1 and (kind := _own_folder([entry.name for entry in entries])):
+        skipped.setdefault(kind, []).append(folder)
+        return
     entries.sort(key=lambda entry: natural_key(entry.name))
     femto = {match[1] for entry in entries if (match := _FEMTO_FILE.fullmatch(entry.name))}
     for entry in entries:
         path, reason = folder / entry.name, None
         if entry.is_dir():
-            if (path / _STORE_MARKER).exists():
-                reason = "stores of features"
-            elif path.resolve() not in above:
-                yield from _walk(path, above | {path.resolve()}, skipped)
+            if path.resolve() not in above:
+                yield from _walk(path, [*above, path.resolve()], skipped)
         # A broken link is kept, to be reported as missing. A pipe would block its reader.
         elif is_document(entry.name) or (not entry.is_file() and path.exists()):
             reason = "not recordings"
+        elif not entry.name.endswith(_USUAL_SUFFIXES) and _is_own_file(path):
+            reason = "models and reports"
         elif "acc" in femto and entry.name[0] == "t" and _FEMTO_FILE.fullmatch(entry.name):
             reason = "FEMTO temperature logs"
         else:
             yield path
         if reason:
             skipped.setdefault(reason, []).append(path)
+
+
+def _own_folder(names: list[str]) -> str | None:
+    """What a folder with these entries is, if this package or TensorBoard wrote it."""
+    if not _STORE_MARKERS.isdisjoint(names):
+        return "stores of features"
+    is_run = all(map(_RUN_ENTRY.fullmatch, names)) and any(_RUN_MARKER in name for name in names)
+    return "TensorBoard runs" if is_run else None
+
+
+def _is_own_file(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return _OWN_FILE.match(file.read(512)) is not None
+    except OSError:  # Its reader reports this.
+        return False

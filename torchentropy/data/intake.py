@@ -11,7 +11,7 @@ import numpy as np
 
 from torchentropy.data import conformity
 from torchentropy.data.batches import Batch, Ending, read_batches
-from torchentropy.data.conformity import Expectation, Form, Sighting, Standard
+from torchentropy.data.conformity import Expectation, Sighting, Standard
 from torchentropy.data.cutting import Cutting
 from torchentropy.data.marks import examine, with_flags
 from torchentropy.data.readers import Job, Readers, Run, file_sizes, job_lengths
@@ -37,6 +37,7 @@ class Intake:
 
     Attributes:
         standard: None if no source is usable and none was given.
+        cutting: With the band that the sources need, if that was left open.
     """
 
     def __init__(
@@ -47,7 +48,7 @@ class Intake:
         standard: Standard | None = None,
         stored_labels: Collection[str | None] = (),
     ) -> None:
-        self.sources, self._cutting = sources, cutting
+        self.sources, self.cutting = sources, cutting
         self.sizes = file_sizes(sources)
         self._opened = open_readers(self.sizes)
         self.standard, self._is_given, self._labels = standard, bool(standard), stored_labels
@@ -60,9 +61,16 @@ class Intake:
         try:
             is_alone = not self.standard and len(self.sources) == 1
             if not is_alone and not isinstance(self.standard, Expectation):
-                self.standard = survey(
-                    self.sources, self._cutting, self.readers, self.standard, self._labels
+                self.standard, sightings = survey(
+                    self.sources, self.cutting, self.readers, self.standard, self._labels
                 )
+                if self.standard and self.cutting.band is None and not self._is_given:
+                    rates = [
+                        (one.file_rate, one.form.rate)
+                        for one in sightings
+                        if self.standard.fits(one.form)
+                    ]
+                    self.cutting = replace(self.cutting, band=conformity.common_band(rates))
         except BaseException:
             self.__exit__()
             raise
@@ -81,7 +89,7 @@ class Intake:
         """
         edges = pairwise(accumulate(job_lengths(self.sizes), initial=0))
         jobs = (list(self.sources[first:stop]) for first, stop in edges)
-        task = partial(_take, self._cutting, self.standard, new_sink, add)
+        task = partial(_take, self.cutting, self.standard, new_sink, add)
         for outcomes in self.readers.map(task, jobs):
             yield [self._admit(outcome) for outcome in outcomes]
         if self.standard and not isinstance(self.standard, Expectation):
@@ -97,12 +105,12 @@ class Intake:
         if isinstance(self.standard, Expectation):
             return outcome
         record = outcome.record
-        sighting = Sighting(record.name, record.label, Form(record.channels, record.rate))
+        sighting = Sighting(record.name, record.label, record.form, record.file_rate)
         # The readers' standard may lack a rate or names that earlier recordings have since given.
-        standard = self.standard or Standard.of([sighting.form], bool(self._cutting.channels))
+        standard = self.standard or Standard.of([sighting.form], bool(self.cutting.channels))
         assert standard
         if not self._sightings or sighting.form != self._sightings[-1].form or self._odd:
-            order = standard.order(record.channels)
+            order = standard.order(record.channels, record.units)
             if not standard.has_rate(record.rate) or order != tuple(range(len(record.channels))):
                 return self._reject(sighting)
             self.standard = standard.completed_by(sighting.form)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from torchentropy.data.conformity import Form
 from torchentropy.data.recording import Source
 
 #: Why a window is not fit to learn from or to judge. A window has the first that applies.
@@ -45,6 +46,7 @@ class Record:
         fingerprint: Changes when the file, or what the input says about it, changes.
         sensors: For each flag, the channels that have it.
         notes: What reading it assumed, changed or left out.
+        units: Each channel's unit, if the file states any apart from the names.
     """
 
     name: str
@@ -60,12 +62,20 @@ class Record:
     fingerprint: str
     sensors: dict[str, list[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    units: tuple[str, ...] = ()
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Record":
         """A record from the JSON form of its fields."""
-        tuples: dict[str, Any] = {name: tuple(config[name]) for name in ("channels", "digests")}
+        tuples: dict[str, Any] = {
+            name: tuple(config.get(name, ())) for name in ("channels", "digests", "units")
+        }
         return cls(**config | tuples)
+
+    @property
+    def form(self) -> Form:
+        """What another recording must be like to stand beside it."""
+        return Form(self.channels, self.rate, self.units)
 
     def to_source(self) -> Source:
         """A source that reads the same channels of the same file again, at the same rate."""

@@ -4,16 +4,45 @@ import math
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from torchentropy.data.rates import check_rate
 from torchentropy.data.recording import Recording
 
-# A Kaiser filter, flat to 0.87 of the lower Nyquist frequency and 80 dB down from 1.03 of it.
-_HALF_WIDTH, _CUTOFF, _BETA = 32, 0.95, 8.0
+#: Recordings of different rates are cut off at this share of the lowest Nyquist frequency.
+COMMON_BAND = 0.75
 _LARGEST_FACTOR = 1000
 _STEP = 1 << 19
+
+
+class _Filter(NamedTuple):
+    """A Kaiser filter of 2 × `half` + 1 taps, between raising the rate by `up` and lowering it."""
+
+    up: int
+    down: int
+    half: int
+    #: As a share of the Nyquist frequency at the raised rate.
+    cutoff: float
+    beta: float
+
+    @classmethod
+    def between(cls, from_rate: float, to_rate: float, band: float | None) -> "_Filter":
+        up, down = _ratio(from_rate, to_rate)
+        if not band:  # Flat to 0.87 of the lower Nyquist frequency, and 80 dB down from 1.03.
+            return cls(up, down, 32 * max(up, down), 0.95 / max(up, down), 8.0)
+        nyquist = min(from_rate, to_rate) / 2
+        if not nyquist / _LARGEST_FACTOR <= band <= nyquist:
+            raise ValueError(f"a band of {band:g} Hz does not suit a rate of {2 * nyquist:g} Hz")
+        # Flat to 0.92 of the band. From 1.08 of it, 140 dB down: a log spectrum sees through 80.
+        cutoff = 2 * band / (from_rate * up)
+        return cls(up, down, math.ceil(60 / cutoff), cutoff, 14.5)
+
+    @property
+    def reach(self) -> int:
+        """How many input samples on each side bear on an output sample."""
+        return math.ceil(self.half / self.up)
 
 
 def resample(recording: Recording, rate: float) -> Recording:
@@ -28,29 +57,31 @@ def resample(recording: Recording, rate: float) -> Recording:
 
 
 def resample_blocks(
-    blocks: Iterable[np.ndarray], from_rate: float, to_rate: float
+    blocks: Iterable[np.ndarray], from_rate: float, to_rate: float, band: float | None = None
 ) -> Iterator[np.ndarray]:
     """Resample consecutive (channels, n) blocks. Joined, they equal the resampled whole.
 
     The ends are extended with their last value, so an offset makes no transient. A NaN spreads
-    over the filter's length, 64 samples at the lower rate.
+    over the filter's length, 64 samples at the lower rate. With a `band` in Hz, a longer filter
+    removes all that is above it, even if the rate stays.
     """
-    up, down = _ratio(check_rate(from_rate), check_rate(to_rate))
-    if up == down:
+    design = _Filter.between(check_rate(from_rate), check_rate(to_rate), band)
+    up, down = design.up, design.down
+    if up == down and not band:
         yield from blocks
         return
     # Pieces start at multiples of `down`, where input and output samples coincide.
-    margin = down * math.ceil((_reach(up, down) + 1) / down)
+    margin = down * math.ceil((design.reach + 1) / down)
     step = down * max(_STEP // max(up, down), 4 * margin // down)
     held, done = None, 0
     for block in blocks:
         held = block if held is None else np.concatenate([held, block], axis=1)
         while held.shape[1] >= done + step + margin:
-            piece = _filter(held[:, : done + step + margin], up, down)
+            piece = _filter(held[:, : done + step + margin], design)
             yield piece[:, done * up // down : (done + step) * up // down]
             held, done = held[:, done + step - margin :], margin
     if held is not None and held.shape[1] > done:
-        yield _filter(held, up, down)[:, done * up // down :]
+        yield _filter(held, design)[:, done * up // down :]
 
 
 def _ratio(from_rate: float, to_rate: float) -> tuple[int, int]:
@@ -69,31 +100,28 @@ def _ratio(from_rate: float, to_rate: float) -> tuple[int, int]:
     return (small, large) if to_rate < from_rate else (large, small)
 
 
-def _reach(up: int, down: int) -> int:
-    """How many input samples on each side bear on an output sample."""
-    return math.ceil(_HALF_WIDTH * max(up, down) / up)
-
-
 @lru_cache(maxsize=8)
-def _taps(up: int, down: int) -> np.ndarray:
-    from scipy.signal import firwin
-
-    factor = max(up, down)
-    taps = firwin(2 * _HALF_WIDTH * factor + 1, _CUTOFF / factor, window=("kaiser", _BETA))
+def _phases(design: _Filter) -> np.ndarray:
+    """Each of the `up` phases' taps, in the order of the samples that they meet."""
+    count = 2 * design.half + 1
+    taps = np.zeros(math.ceil(count / design.up) * design.up)
+    taps[:count] = np.sinc(design.cutoff * (np.arange(count) - design.half))
+    taps[:count] *= np.kaiser(count, design.beta)
+    phases = taps.reshape(-1, design.up).T[:, ::-1]
     # Equal gain in every phase, or an offset such as gravity would turn into a tone.
-    phases = np.arange(len(taps)) % up
-    return taps / (up * np.bincount(phases, taps)[phases])
+    return np.ascontiguousarray(phases / phases.sum(axis=1, keepdims=True))
 
 
-def _filter(samples: np.ndarray, up: int, down: int) -> np.ndarray:
-    from scipy.signal import resample_poly
+def _filter(samples: np.ndarray, design: _Filter) -> np.ndarray:
+    # numba is slow to import.
+    from torchentropy.data.resampling_kernel import filter_row
 
-    wide = samples.astype(np.float64)
-    result = resample_poly(wide, up, down, axis=1, window=_taps(up, down), padtype="edge")
-    # A dead sensor must stay exactly flat: entropies would read rounding noise as a signal.
-    changes = np.cumsum(np.diff(wide, axis=1, prepend=wide[:, :1]) != 0, axis=1)
-    centres, reach = np.arange(result.shape[1]) * down // up, _reach(up, down)
-    before = changes.take(centres - reach, axis=1, mode="clip")
-    after = changes.take(centres + reach, axis=1, mode="clip")
-    np.copyto(result, wide[:, centres], where=before == after)
-    return result.astype(np.result_type(samples.dtype, np.float32), copy=False)
+    phases, length = _phases(design), samples.shape[1]
+    room = phases.shape[1] + 1
+    padded = np.empty(length + 2 * room)
+    count = -(-length * design.up // design.down)
+    result = np.empty((len(samples), count), np.result_type(samples.dtype, np.float32))
+    for row, out in zip(samples, result, strict=True):
+        padded[:room], padded[room:-room], padded[-room:] = row[0], row, row[-1]
+        filter_row(padded, room, phases, design.down, design.half, design.reach, out)
+    return result

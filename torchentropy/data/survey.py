@@ -1,22 +1,24 @@
 """Look at a few recordings before any work, to learn what the rest must be like."""
 
-from collections.abc import Collection, Iterator, Sequence
+from bisect import bisect
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import accumulate, islice
 
 from torchentropy.data import conformity
 from torchentropy.data.batches import TakeSlot
 from torchentropy.data.conformity import Sighting, Standard
 from torchentropy.data.cutting import Cutting
-from torchentropy.data.readers import Job, Readers, Run
+from torchentropy.data.readers import Job, Readers, Result, Run
 from torchentropy.data.recording import Source
 from torchentropy.data.records import Failure
-from torchentropy.data.windows import look
+from torchentropy.data.windows import OpenSource
 
 FIRST_LOOK, SECOND_LOOK, MOST_KINDS = 10, 400, 16
 # A sample with no majority this large leaves no doubt about the whole.
 SAMPLE_MAJORITY = 0.8
 _JOB_FILES = 8
+_COUNTED_BYTES = 64 << 20
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -26,8 +28,8 @@ def survey(
     readers: Readers,
     stored: Standard | None,
     stored_labels: Collection[str | None],
-) -> Standard | None:
-    """The standard for `sources`, which is `stored` if there is one. None if none is usable.
+) -> tuple[Standard | None, list[Sighting]]:
+    """The standard for `sources`, which is `stored` if there is one, and the sightings behind it.
 
     Raises:
         MismatchError: A whole label differs, or the sample shows that there is no majority.
@@ -39,7 +41,9 @@ def survey(
         new = sorted(set(positions) - seen.keys())
         size = min(_JOB_FILES, len(new) // FIRST_LOOK + 1)
         jobs = ([sources[at] for at in new[i : i + size]] for i in range(0, len(new), size))
-        results = (one for some in readers.map(partial(_look, cutting), jobs) for one in some)
+        results = (
+            one for some in readers.map(partial(_look, _sight, cutting), jobs) for one in some
+        )
         seen.update(zip(new, results, strict=True))
         return [one for _, one in sorted(seen.items()) if isinstance(one, Sighting)]
 
@@ -60,7 +64,7 @@ def survey(
 
     standard = stored or conformity.elect(sightings, cutting.channels is not None)
     if standard is None or all(standard.fits(one.form) for one in sightings):
-        return standard
+        return standard, sightings
     if not stored:
         sightings = look_at(_spread(sources, SECOND_LOOK))
         standard = conformity.elect(sightings, standard.positional) or standard
@@ -71,15 +75,48 @@ def survey(
     doubtful = conformity.unmatched_labels(sightings, standard, stored_labels)
     sightings = look_at([at for label in doubtful for at in members[label]])
     conformity.require_every_label(sightings, standard, stored_labels)
-    return standard
+    return standard, sightings
 
 
-def _look(cutting: Cutting, job: Job, run: Run) -> list[Sighting | Failure]:
-    return list(run(partial(_errand, job, cutting)))
+def estimate_windows(
+    sources: Sequence[Source], sizes: Sequence[int], cutting: Cutting, readers: Readers
+) -> tuple[float, tuple[str, ...]]:
+    """About how many windows the sources have, from reading a few through, and their channels."""
+    sample = _spread(sources, SECOND_LOOK)
+    sample = sample[: bisect([*accumulate(sizes[at] for at in sample)], _COUNTED_BYTES) + 1]
+    jobs = ([sources[at]] for at in sample)
+    results = zip(sample, readers.map(partial(_look, _count, cutting), jobs), strict=True)
+    counted = [(sizes[at], one) for at, (one,) in results if not isinstance(one, Failure)]
+    if not counted:
+        return 0, ()
+    share = sum(size for size, _ in counted) / sum(sizes)
+    return sum(count for _, (count, _) in counted) / share, counted[0][1][1]
 
 
-def _errand(job: Job, cutting: Cutting, take_slot: TakeSlot) -> Iterator[Sighting | Failure]:
-    return look(job, cutting)
+def _look(
+    glance: Callable[[Source, Cutting], Result], cutting: Cutting, job: Job, run: Run
+) -> list[Result | Failure]:
+    return list(run(partial(_errand, glance, job, cutting)))
+
+
+def _errand(
+    glance: Callable[[Source, Cutting], Result], job: Job, cutting: Cutting, take_slot: TakeSlot
+) -> Iterator[Result | Failure]:
+    for source in job:
+        try:
+            yield glance(source, cutting)
+        except Exception as error:  # It is met again when it is read, and reported then.
+            yield Failure.of(source, error)
+
+
+def _sight(source: Source, cutting: Cutting) -> Sighting:
+    with OpenSource(source, cutting) as opened:
+        return opened.sighting()
+
+
+def _count(source: Source, cutting: Cutting) -> tuple[int, tuple[str, ...]]:
+    with OpenSource(source, cutting) as opened:
+        return cutting.count(opened.length()), opened.form.channels
 
 
 def _spread(sources: Sequence[Source], count: int) -> list[int]:

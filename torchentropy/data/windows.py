@@ -1,7 +1,7 @@
 """From a source to its windows: open, match channels, resample, cut and hash, a block at a time."""
 
 import math
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from itertools import accumulate, repeat
 from typing import Any, Self
@@ -15,7 +15,7 @@ from torchentropy.data.formats.stream import PIECE, Room
 from torchentropy.data.marks import examine, runs, with_flags
 from torchentropy.data.reading import OpenRecording, as_floats, open_recording
 from torchentropy.data.recording import Source
-from torchentropy.data.records import FLAG_CODES, Failure, Record, fingerprint
+from torchentropy.data.records import FLAG_CODES, Record, fingerprint
 from torchentropy.data.resampling import resample_blocks
 
 # Float32 has 24 bits. A window whose offset would take more than 6 of them stays in float64.
@@ -53,13 +53,13 @@ class OpenSource:
         They may lie in the memory that `room` gives. If they are `examined`, then so are the
         samples before resampling, for `hidden_flags`.
         """
-        blocks = self._recording.stored_blocks(room if self._scale == 1 else None)
+        blocks = self._recording.stored_blocks(None if self._is_filtered else room)
         if self._rows:
             blocks = (block[self._rows] for block in blocks)
-        if self.file_rate and self.form.rate and self._scale != 1:
+        if self.file_rate and self.form.rate and self._is_filtered:
             blocks = map(as_floats, blocks)
             blocks = self._examining(blocks) if examined else blocks
-            blocks = resample_blocks(blocks, self.file_rate, self.form.rate)
+            blocks = resample_blocks(blocks, self.file_rate, self.form.rate, self._cutting.band)
         for block in blocks:
             if block.size <= PIECE:
                 yield as_floats(block)
@@ -67,6 +67,19 @@ class OpenSource:
             size = PIECE // len(block) or 1
             for start in range(0, block.shape[1], size):
                 yield as_floats(block[:, start : start + size])
+
+    def length(self, enough: float = math.inf) -> int:
+        """Its samples at the rate of its windows, read only until there are `enough`."""
+        length = 0
+        for stored in accumulate(block.shape[1] for block in self._recording.stored_blocks()):
+            if (length := math.ceil(stored * self._scale)) >= enough:
+                break
+        return length
+
+    def sighting(self) -> Sighting:
+        """Its form. One that is too short for a window has no say in what others must be like."""
+        self._cutting.check_length(self.length(self._cutting.window))
+        return Sighting(self._source.name, self._source.label, self.form, self.file_rate)
 
     def hidden_flags(self, count: int) -> np.ndarray | None:
         """Once the pieces are read: the flags that its `count` windows cannot show, if any.
@@ -109,35 +122,26 @@ class OpenSource:
         return open_recording(source.path, channels, rate).__enter__()
 
     def _conform(self) -> None:
-        channels, standard = self._recording.channels, self._standard
-        self.file_rate, self.notes = self._recording.rate, [*self._recording.notes]
+        recording, standard = self._recording, self._standard
+        channels, units = recording.channels, getattr(recording, "units", ())
+        self.file_rate, self.notes = recording.rate, [*recording.notes]
         target = self._cutting.resample or self._source.resample
         if isinstance(standard, Expectation):
-            self.notes += standard.channel_notes(channels)
+            self.notes += standard.channel_notes(channels, units)
             self.file_rate, target, notes = standard.rates(self.file_rate)
             self.notes += notes
-        if target and self.file_rate is None:
+        if (target or self._cutting.band) and self.file_rate is None:
             raise ValueError("it states no sampling rate to resample from; give --rate HZ")
         self._scale = target / self.file_rate if target and self.file_rate else 1
+        self._is_filtered = self._scale != 1 or bool(self._cutting.band)
         self._raw_codes: list[np.ndarray] = []
         self._rows: list[int] | None = None
-        order = standard and standard.order(channels)
-        self.fits = not standard or (
-            order is not None and standard.has_rate(target or self.file_rate)
-        )
+        rate, order = target or self.file_rate, standard and standard.order(channels, units)
+        self.fits = not standard or (order is not None and standard.has_rate(rate))
         if order and len(order) > 1 and (rows := list(order)) != sorted(order):
             self._rows, channels = rows, tuple(channels[at] for at in rows)
-        self.form = Form(channels, target or self.file_rate)
-
-
-def look(sources: Sequence[Source], cutting: Cutting) -> Iterator[Sighting | Failure]:
-    """The form of each source, reading no more of it than a window."""
-    for source in sources:
-        try:
-            with OpenSource(source, cutting) as opened:
-                yield _sighting(source, opened, cutting)
-        except Exception as error:  # Parsers raise all kinds on a damaged file; the rest go on.
-            yield Failure.of(source, error)
+            units = units and tuple(units[at] for at in rows)
+        self.form = Form(channels, rate, units if any(units) else ())
 
 
 def read_spans(
@@ -153,7 +157,7 @@ def read_spans(
     with OpenSource(source, cutting, standard) as opened:
         form = opened.form
         if not opened.fits:
-            yield _sighting(source, opened, cutting)
+            yield opened.sighting()
             return
         digests, cutter = _Digests(len(form.channels)), Cutter(cutting)
         for piece in opened.pieces(room, examined=True):
@@ -176,18 +180,9 @@ def read_spans(
         digests=digests.result(),
         fingerprint=stamp,
         notes=opened.notes,
+        units=form.units,
     )
     yield record if codes is None else with_flags(record, codes)
-
-
-def _sighting(source: Source, opened: OpenSource, cutting: Cutting) -> Sighting:
-    """A recording too short for a window has no say in what the others must be like."""
-    length = 0
-    for length in accumulate(piece.shape[1] for piece in opened.pieces()):
-        if length >= cutting.window:
-            break
-    cutting.check_length(length)
-    return Sighting(source.name, source.label, opened.form)
 
 
 def _narrowed(span: np.ndarray, cutting: Cutting, digests: "_Digests") -> Iterator[np.ndarray]:

@@ -12,10 +12,14 @@ from torchentropy.archive.settings import Preset, settings_for
 from torchentropy.archive.store import load_store
 from torchentropy.backends.devices import Device
 from torchentropy.data import Source
+from torchentropy.data.conformity import RATE_TOLERANCE, common_band
 from torchentropy.data.discovery import Input, Inputs, as_list
 from torchentropy.data.formats.stream import listing
+from torchentropy.data.memory import require_memory
 
 DEFAULT_PRESET = "diagnosis"
+# The peak memory of training, in sizes of its float32 features.
+TRAINING_COPIES = 6
 
 
 def load_table(
@@ -36,7 +40,7 @@ def load_table(
         preset: The default is "diagnosis".
         include_withdrawn: Keep a store's recordings whose files were deleted from their folder.
     """
-    table = table_or_inputs(inputs)
+    table = table_or_inputs(inputs, TRAINING_COPIES)
     if not isinstance(table, FeatureTable):
         settings = settings_for(preset or DEFAULT_PRESET, backend, **options)
         resources = Resources(device, readers, progress=progress)
@@ -44,7 +48,11 @@ def load_table(
         # A model must pick a data set's channels from a plain file too.
         if not settings.channels and len(choices := {one.channels for one in sources}) == 1:
             settings = replace(settings, channels=choices.pop())
-        return compute_table(sources, settings, resources)
+        table = compute_table(sources, settings, resources, TRAINING_COPIES)
+        # The first look at the files may have missed a rate.
+        if settings.band is None and (band := _needed_band(table)):
+            table = compute_table(sources, replace(settings, band=band), resources, TRAINING_COPIES)
+        return table
     wanted = settings_for(table.settings, **options)
     if preset is not None:
         wanted = replace(wanted, extractor=settings_for(preset).extractor)
@@ -53,19 +61,43 @@ def load_table(
             f"the stored features were made with another --{name.replace('extractor', 'preset')}; "
             "leave that option out, or give the recordings in place of the store"
         )
-    return _settle_withdrawn(table, include_withdrawn)
+    return _settle_band(_settle_withdrawn(table, include_withdrawn))
 
 
-def table_or_inputs(inputs: Inputs | FeatureTable) -> FeatureTable | list[Input]:
+def table_or_inputs(inputs: Inputs | FeatureTable, copies: float = 1) -> FeatureTable | list[Input]:
     """The table, if `inputs` is one or is one store. An unfinished store is refused."""
     if not isinstance(inputs, FeatureTable):
         items = as_list(inputs)
         if len(items) != 1 or isinstance(items[0], Source) or not is_store(items[0]):
             return items
-        inputs = load_store(Path(items[0]))
+        store = Path(items[0])
+        size = sum(part.stat().st_size for part in store.glob("part-*.parquet"))
+        require_memory(copies * size, f"the features in {store}", "extract with a longer --hop")
+        inputs = load_store(store)
     if inputs.unfinished:
         raise ValueError(inputs.unfinished)
     return inputs
+
+
+def _needed_band(table: FeatureTable) -> float | None:
+    """The band that the table's recordings should have been cut off at, if they were not."""
+    band = common_band((record.file_rate, record.rate) for record in table.recordings.values())
+    return (
+        band if band and not 0 < (table.settings.band or 0) <= band * (1 + RATE_TOLERANCE) else None
+    )
+
+
+def _settle_band(table: FeatureTable) -> FeatureTable:
+    """A store keeps its filter, so one that took other rates later cannot be trusted to train."""
+    if not (band := _needed_band(table)):
+        return table
+    cause = (
+        "the recordings were made at different rates and have no common pass band, so the edges of "
+        f"their filters may tell the classes apart; extract them anew with --band {band:g}"
+    )
+    if table.settings.band != 0:
+        raise ValueError(cause)
+    return replace(table, notes=tuple(dict.fromkeys([*table.notes, f"Optimistic: {cause}"])))
 
 
 def _settle_withdrawn(table: FeatureTable, include: bool) -> FeatureTable:

@@ -12,6 +12,7 @@ from torchentropy.archive.computing import Resources, open_intake
 from torchentropy.data import Source
 from torchentropy.data.conformity import Expectation, are_unnamed
 from torchentropy.data.records import Failure
+from torchentropy.data.units import unit_of
 from torchentropy.diagnosis.model import Model
 
 
@@ -62,7 +63,15 @@ def _expectation(model: Model, is_chosen: bool) -> Expectation:
     channels = tuple(model.channels)
     is_named = not is_chosen and not are_unnamed(channels)
     names = channels if is_named and model.named_channels else None
-    return Expectation(channels, model.rate, names, file_rate=model.file_rate, picks=is_named)
+    return Expectation(
+        channels,
+        model.rate,
+        names,
+        units=tuple(map(unit_of, channels)),
+        file_rate=model.file_rate,
+        band=model.settings.band,
+        picks=is_named,
+    )
 
 
 def _check_table(model: Model, table: FeatureTable) -> list[str]:
@@ -74,8 +83,10 @@ def _check_table(model: Model, table: FeatureTable) -> list[str]:
             "of the store, or extract them with the model's settings"
         )
 
-    for name in {"extractor", "window"}.intersection(model.settings.differences(table.settings)):
-        raise refusal(f"it needs {model.settings.option(name)}")
+    needed, stored = (replace(one, band=one.band or 0) for one in (model.settings, table.settings))
+    for name in needed.differences(stored):
+        if name in ("extractor", "window", "band"):
+            raise refusal(f"it needs {needed.option(name)}")
     expectation, channels = _expectation(model, False), table.channels
     if expectation.order(channels) != tuple(range(len(channels))):
         raise refusal(f"it needs --channels {','.join(model.channels)}")

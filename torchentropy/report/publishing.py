@@ -34,7 +34,7 @@ def publish(
     """
     if logdir is None and report is None:
         return
-    _check_destinations(logdir, report)
+    check_destinations(logdir, report)
     excerpt = Excerpt.of(table)
     settings = extraction_settings(table)
     result = evaluation or model
@@ -74,12 +74,17 @@ def how_to_open(logdir: str | Path | None, report: str | Path | None) -> str:
     return "\n".join(lines)
 
 
-def _check_destinations(logdir: str | Path | None, report: str | Path | None) -> None:
+def check_destinations(logdir: str | Path | None, report: str | Path | None) -> None:
+    """Refuse paths that `publish` would do harm at."""
     for path in (Path(given).resolve() for given in (logdir, report) if given is not None):
         if any(map(is_store, [path, *path.parents])):
             raise ValueError(f"{path} is in a store, which holds only features; give another path")
     if logdir is not None and Path(logdir).is_file():
         raise ValueError(f"{logdir} is a file; give --logdir a folder")
     page = Path(report or "")
-    if report is not None and page.exists() and page.suffix.lower() not in (".html", ".htm"):
+    if (
+        report is not None
+        and page.exists()
+        and (page.is_dir() or page.suffix.lower() not in (".html", ".htm"))
+    ):
         raise ValueError(f"{report} exists and is no HTML page; give --report a name like out.html")

@@ -1,0 +1,166 @@
+"""Reader processes change no byte of a store, fail alone, and leave nothing behind."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from scipy.io import wavfile
+
+import torchentropy as te
+from tests.archive.archives import WINDOW, contents, make_archive, noise, run, save, settings
+from torchentropy.archive import writer
+from torchentropy.data import readers
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+# Run by every new interpreter. A file's name says what happens to the process that opens it.
+TRAPS = """
+import os, sys, time
+
+def trap(event, arguments):
+    if event == "open" and str(arguments[0]).endswith("crash.npy"):
+        os.kill(os.getpid(), 11)
+    if event == "open" and str(arguments[0]).endswith("hang.npy"):
+        os.mkdir(os.path.dirname(arguments[0]) + "/../reached")
+        time.sleep(600)
+
+sys.addaudithook(trap)
+"""
+
+
+def reader_processes(parent):
+    children = psutil.Process(parent).children(recursive=True)
+    return [child for child in children if "reader_process" in " ".join(child.cmdline())]
+
+
+@pytest.fixture
+def traps(tmp_path, monkeypatch):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text(TRAPS)
+    root = Path(te.__file__).parents[1]
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path / 'site'}{os.pathsep}{root}")
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    """Every way into a slot: in place, converted, too wide for float32, and over several slots."""
+    folder = tmp_path_factory.mktemp("mixed")
+    for index in range(12):
+        x = noise(index, 2, 5 * WINDOW + 31 * index)
+        save(folder / f"{index}a.npy", x)
+        save(folder / f"{index}b.npy", x[::-1].T.astype(float) + 1e6 * (index % 2))
+        wavfile.write(folder / f"{index}c.wav", 8000, (3000 * x.T).astype(np.int16))
+    x = noise(99, 2, 2_200_001)
+    x[0, 2_100_000] = np.nan
+    save(folder / "5long.npy", x)
+    (folder / "7bad.npy").write_bytes(b"junk")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"hop": 200}, {"window": 2048, "hop": 9001, "preset": "diagnosis"}]
+)
+def test_a_store_is_the_same_bit_for_bit_with_any_readers(mixed, tmp_path, monkeypatch, options):
+    monkeypatch.setattr(readers, "JOB_FILES", 5)
+    run(mixed, tmp_path / "0", settings(**options), readers=0)
+    monkeypatch.setattr(writer, "COMMIT_SECONDS", (0.01, 0.01))
+    run(mixed, tmp_path / "3", settings(**options), readers=3)
+    assert contents(tmp_path / "3") == contents(tmp_path / "0")
+    assert "5long.npy" in "".join(te.read_store(tmp_path / "3").recordings)
+    assert not reader_processes(os.getpid())
+
+
+def test_every_way_into_a_slot_gives_the_files_own_windows(mixed):
+    table = te.compute_features(mixed, window=WINDOW, readers=2)
+    for name, rows in table.rows.groupby("source").indices.items():
+        windows = te.data.cut_windows(te.read(name).samples, WINDOW)
+        np.testing.assert_allclose(table.values[rows], te.preset("mhde")(windows), atol=5e-3)
+    assert (len(table.recordings), len(table.failures), sum(table.flags == "gap")) == (37, 1, 1)
+
+
+def test_a_window_larger_than_a_slot(tmp_path):
+    x = noise(0, 9_000_000)
+    table = te.compute_features(save(tmp_path / "a.npy", x), window=4_400_000, readers=1)
+    np.testing.assert_array_equal(table.values, te.preset("mhde")(x[:8_800_000].reshape(2, 1, -1)))
+
+
+def test_every_core_reads_a_large_input_and_none_a_small_one(monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 3)
+    for sizes, expected in [([100] * 9, 0), ([2**24] * 9, 3), ([100] * 400, 2)]:
+        with readers.open_readers(sizes, None):
+            assert len(psutil.Process().children()) >= expected
+            time.sleep(0.05)
+            assert len(reader_processes(os.getpid())) == expected
+
+
+@posix_only
+def test_a_reader_that_crashes_fails_only_its_file(tmp_path, traps):
+    archive = make_archive(tmp_path / "archive", files=12)
+    save(archive / "good" / "0crash.npy", noise(50, WINDOW))
+    summary = run(archive, tmp_path / "store", readers=2)
+    [(name, cause)] = summary.failures.items()
+    assert (Path(name).name, len(summary.extracted)) == ("0crash.npy", 12)
+    assert cause.startswith("its reader crashed (Segmentation fault)")
+
+
+def test_a_reader_that_cannot_start_is_no_files_fault(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONHOME", str(tmp_path))
+    with pytest.raises(OSError, match=r"could not start.*--readers 0"):
+        run(make_archive(tmp_path / "archive"), tmp_path / "store", readers=1)
+    assert not (tmp_path / "store").exists()
+
+
+@posix_only
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_leaves_no_process_or_shared_memory(tmp_path, traps, stop):
+    archive = make_archive(tmp_path / "archive", files=300, windows=1)
+    save(archive / "worn" / "299hang.npy", noise(999, WINDOW))
+    shared = set(Path("/dev/shm").glob("*"))
+    command = ["extract", archive, "--out", tmp_path / "store", "--window", "256", "--readers", "2"]
+    process = subprocess.Popen(
+        [sys.executable, "-m", "torchentropy", *command], stderr=subprocess.PIPE, text=True
+    )
+    while not (archive / "reached").exists():
+        assert process.poll() is None
+        time.sleep(0.01)
+    started = reader_processes(process.pid)
+    process.send_signal(stop)
+    assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert process.returncode == (130 if stop == signal.SIGINT else -stop)
+    _, left = psutil.wait_procs(started, timeout=0.2)
+    assert len(started) == 2
+    assert all(one.status() == psutil.STATUS_ZOMBIE for one in left)
+    assert not {path for path in Path("/dev/shm").glob("*") if "sem." not in path.name} - shared
+
+
+SCRIPT = """
+from dataclasses import dataclass
+import torchentropy as te
+
+@dataclass(frozen=True, kw_only=True)
+class Mine(te.Permutation):
+    pass
+
+print("once")
+extractor = te.Extractor([(te.Whole(), Mine())])
+summary = te.extract("archive", "store", extractor, window=256, readers=2)
+print(len(summary.extracted))
+"""
+
+
+def test_a_script_needs_no_main_guard_and_may_define_its_own_measure(tmp_path, traps):
+    make_archive(tmp_path / "archive")
+    (tmp_path / "script.py").write_text(SCRIPT)
+    printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
+    assert printed.split() == ["once", "6"]
+
+
+def test_a_reader_imports_neither_torch_nor_numba():
+    code = "import sys, torchentropy.data.reader_process, torchentropy.data.survey; "
+    code += "assert not {'torch', 'numba', 'pandas', 'scipy'} & sys.modules.keys()"
+    subprocess.run([sys.executable, "-c", code], check=True)
