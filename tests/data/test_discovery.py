@@ -101,6 +101,50 @@ def test_a_manifest_may_list_folders_and_bare_names(tmp_path):
     assert found(tmp_path, tmp_path / "list.csv") == expected
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_folder_and_its_manifest_are_merged_in_either_order(tmp_path, order):
+    touch(tmp_path, "data/ok/1.csv", "data/ok/2.csv")
+    (tmp_path / "a.csv").write_text("path,label,machine,rate\ndata/ok/1.csv,ok,Pump 1,100\n")
+    (tmp_path / "b.csv").write_text("path,machine,load\ndata/ok/1.csv,pump_1,3\n")
+    first, second = find_sources([tmp_path / name for name in ("data", "a.csv", "b.csv")][::order])
+    assert (first.label, first.rate, first.folder) == ("ok", 100, str(tmp_path / "data"))
+    assert first.groups == {"machine": "Pump 1" if order > 0 else "pump_1", "load": "3"}
+    assert (first.has_folder_label, second.has_folder_label, second.groups) == (False, True, {})
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [("worn,A,100", "one label"), ("ok,B,100", "'A' and 'B'.*one unit"), ("ok,A,200", "one rate")],
+)
+def test_inputs_that_contradict_each_other_are_refused(tmp_path, row, message):
+    touch(tmp_path, "data/ok/1.csv")
+    (tmp_path / "a.csv").write_text("path,unit,rate\ndata/ok/1.csv,A,100\n")
+    (tmp_path / "b.csv").write_text(f"path,label,unit,rate\ndata/ok/1.csv,{row}\n")
+    with pytest.raises(ValueError, match=message):
+        find_sources([tmp_path / name for name in ("data", "a.csv", "b.csv")])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_narrower_row_beats_a_folders_row(tmp_path, order):
+    touch(tmp_path, "runs/1.csv", "runs/2.csv", "runs/late/3.csv")
+    rows = ["runs,ok,A,100", "runs/2.csv,worn,,200", "runs/late,,B,"][::order]
+    (tmp_path / "list.csv").write_text("\n".join(["path,label,unit,rate", *rows]))
+    sources = find_sources(tmp_path / "list.csv")
+    assert {one.path.name: (one.label, one.groups["unit"], one.rate) for one in sources} == {
+        "1.csv": ("ok", "A", 100),
+        "2.csv": ("worn", "A", 200),
+        "3.csv": ("ok", "B", 100),
+    }
+
+
+@pytest.mark.parametrize("title", ["Sampling rate (kHz)", "rate_kHz", "fs [KHZ]"])
+@pytest.mark.parametrize("cell", ["25.6", "25,6", "25,600", "25.6 kHz", "25600 Hz"])
+def test_a_rate_column_in_kilohertz(tmp_path, title, cell):
+    (tmp_path / "list.csv").write_text(f"path;{title}\na.csv;{cell}\n")
+    [source] = find_sources(tmp_path / "list.csv")
+    assert (source.rate, source.groups) == (25_600, {})
+
+
 def test_a_recording_that_mentions_a_path_is_no_manifest(tmp_path):
     (tmp_path / "a.csv").write_text("Path,C:\\data\\a.csv\nx,y\n" + "0.5,0.25\n-0.5,0.1\n" * 9)
     assert found(tmp_path) == [("a.csv", None)]

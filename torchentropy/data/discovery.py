@@ -8,6 +8,7 @@ from pathlib import Path
 from torchentropy.data.datasets import cwru, phm2009, qpzz
 from torchentropy.data.folders import list_files, report_skipped
 from torchentropy.data.manifest import is_manifest, read_manifest
+from torchentropy.data.merging import merge
 from torchentropy.data.recording import Source
 
 _DATA_SETS = {"cwru": cwru.sources, "phm2009": phm2009.sources, "qpzz": qpzz.sources}
@@ -26,24 +27,17 @@ def find_sources(inputs: Inputs) -> list[Source]:
 
     In a folder, each first-level sub-folder's name is the label, and files come in natural order.
     A manifest is a table with a `path` column. `cwru:DIR`, `phm2009:DIR` and `qpzz:DIR` name a
-    public data set's folder. A file that is listed twice counts once. Files that are left out,
-    such as a README, are logged as warnings. A `Source` stands for itself.
+    public data set's folder. A file that is listed twice counts once, with all that is stated of
+    it; a conflict is refused. Files that are left out, such as a README, are logged as warnings. A
+    `Source` stands for itself.
     """
     found: dict[str, Source] = {}
+    repeated: dict[str, list[Source]] = {}
     for item in as_list(inputs):
         for source in [item] if isinstance(item, Source) else _expand(os.fspath(item)):
-            first = found.setdefault(source.name, source)
-            if first is source:
-                continue
-            if first.path != source.path:
-                raise ValueError(f"two sources have the name {source.name}; give each its own")
-            if first.label is None and source.label is not None:
-                found[source.name] = source
-            elif source.label not in (None, first.label):
-                raise ValueError(
-                    f"{source.path} is listed as both {first.label!r} and {source.label!r}: "
-                    "give it one label"
-                )
+            if (first := found.setdefault(source.name, source)) is not source:
+                repeated.setdefault(source.name, [first]).append(source)
+    found.update((name, merge(sources)) for name, sources in repeated.items())
     return list(found.values())
 
 

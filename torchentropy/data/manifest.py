@@ -14,6 +14,7 @@ from torchentropy.data.recording import Source
 _SUFFIXES = {".csv", ".tsv", ".txt", ""}
 _PATH_TITLES = ("path", "filepath", "file", "filename")
 _MENTIONS_PATH = re.compile(rb"path|file", re.I)
+_RATE_UNITS = {"rate": "", "rate (khz)": " kHz"}
 _PROBE = 4096
 
 
@@ -65,9 +66,18 @@ def _source(folder: Path, row: dict[str, str]) -> Source:
     file = folder / Path(row.pop("path").replace("\\", "/")).expanduser()
     file = file.parent.resolve() / file.name
     row = {title: unicodedata.normalize("NFC", cell) for title, cell in row.items()}
-    label, rate = row.pop("label", None), row.pop("rate", "nan")
-    known = rate.lower() not in ("nan", "na", "n/a", "none", "-")
-    return Source(file, str(file), label, parse_rate(rate) if known else None, groups=row)
+    label = row.pop("label", None)
+    rates = {_rate(row.pop(title), unit) for title, unit in _RATE_UNITS.items() if title in row}
+    if len(rates := rates - {None}) > 1:
+        raise ValueError("its rates in Hz and in kHz differ: correct one")
+    return Source(file, str(file), label, rates.pop() if rates else None, groups=row)
+
+
+def _rate(cell: str, unit: str) -> float | None:
+    """A cell's own unit goes before its column's."""
+    if cell.lower() in ("nan", "na", "n/a", "none", "-"):
+        return None
+    return parse_rate(cell + unit * cell[-1].isdigit())
 
 
 def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
@@ -106,8 +116,8 @@ def _titles(cells: list[str]) -> list[str]:
     for position, title in enumerate(bare):
         if position == path:
             titles[position] = "path"
-        elif names_rate(title) and "khz" not in title:
-            titles[position] = "rate"
+        elif title == "ratekhz" or names_rate(title):
+            titles[position] = "rate (khz)" if title.endswith("khz") else "rate"
         elif title in ("labels", "class") and "label" not in bare:
             titles[position] = "label"
     return titles
