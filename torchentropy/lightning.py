@@ -89,10 +89,11 @@ class _UnroundedBatch:
 class RecordingsDataModule(LightningDataModule):
     """Batches of `(windows, classes)` from labelled folders, manifests or public data sets.
 
-    Whole recordings are held out for validation and testing, or whole groups where a manifest has
-    a `group` column. A class with too few recordings gives the end of one instead, after a gap of
-    one window; a group is never divided. Files and windows are left out as by `train`, with a
-    warning. Recordings are held in memory.
+    Whole recordings are held out for validation and testing, or whole units where a manifest has
+    a column such as `group`, `machine` or `bearing`. Recordings that share samples count as one. A
+    class with too few recordings gives the end of one instead, after a gap of one window; a group
+    is never divided. Files and windows are left out as by `train`, with a warning. Recordings are
+    held in memory.
 
     Args:
         inputs: What the command line takes as INPUT, or a list of such.
@@ -106,7 +107,7 @@ class RecordingsDataModule(LightningDataModule):
         where: Keep only these conditions or labels, as in `{"load": [0, 1]}`.
         label_by: Take the classes from this condition, such as "fault", instead of the label.
         split_by: Hold out whole values of this condition, such as "load" or "bearing"; or
-            "recording", to disregard a `group` column.
+            "recording", which divides a unit if its class has no other.
         test_groups: The values of `split_by` to test on; by default they are drawn.
         val_fraction: The share of each class to validate on.
         test_fraction: The share of each class to test on.

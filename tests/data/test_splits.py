@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from torchentropy.data.curation import Candidate, curate
+from torchentropy.data.marks import unknown_marks
 from torchentropy.data.records import Record
 from torchentropy.data.splits.parts import PARTS, Shares, make_parts
 
@@ -28,9 +29,10 @@ def split(runs, hop=WINDOW, **options):
         name, numbers = f"{run.label}{run.number}", np.arange(run.windows)
         record = Record(name, name, run.label, groups, ("x",), 1, 1, run.windows, {}, (name,), "")
         flags, keys = record.flags(), np.zeros(run.windows, np.uint64)
-        candidates.append(Candidate(record, numbers, numbers * hop, flags, keys))
+        marks = unknown_marks(run.windows, 1)
+        candidates.append(Candidate(record, numbers, numbers * hop, flags, marks, keys))
         samples.append(np.array([[0, ord(run.label), run.number]], np.float32))
-    curated = curate(candidates, {}, WINDOW, None, needs_two_classes=False)
+    curated = curate(candidates, {}, {}, WINDOW, None, needs_two_classes=False)
     parts = make_parts(curated, samples, Shares(**options))
     placed = {
         part: {(runs[curated.owners[at]], curated.starts[at]) for at in windows}

@@ -6,6 +6,7 @@ import pytest
 from tests.diagnosis.rig import labelled_folders, samples, save
 from torchentropy.archive import Settings, extract
 from torchentropy.data import find_sources
+from torchentropy.data.marks import unknown_marks
 from torchentropy.diagnosis.examples import Examples
 from torchentropy.diagnosis.inputs import load_table
 from torchentropy.features import Extractor, preset
@@ -44,18 +45,18 @@ def test_rows_without_marks_are_compared_by_their_features(folder, old):
     save(folder / "inner" / "copy.wav", samples("inner", 0, rpm=1700)[: 5 * 2048])
     table = load_table(folder, preset="mhde")
     marks, is_old = table.marks.copy(), table.rows["source"].str.endswith(old).to_numpy()
-    marks["key"][is_old], marks["level"][is_old] = 0, np.nan
+    marks[is_old] = unknown_marks(is_old.sum(), 1)
     assert len(Examples.from_table(replace(table, marks=marks)).rows) == 6 * 8
 
 
-def test_entropies_show_a_copy_in_the_counts_of_a_converter(folder):
+def test_a_copy_in_the_counts_of_a_converter_counts_once(folder):
     save(folder / "inner" / "counts.wav", 2**15 * samples("inner", 0, rpm=1700))
     assert len(examples_of(folder).rows) == 6 * 8
 
 
-def test_a_key_of_zero_matches_nothing(folder):
+def test_rows_without_marks_and_with_few_features_match_nothing(folder):
     table = load_table(folder, preset=Extractor([(Whole(), Diversity())]))
-    table.marks["key"] = 0
+    table.marks[:] = unknown_marks(len(table.marks), 1)
     assert len(Examples.from_table(table).rows) == 6 * 8
 
 

@@ -12,7 +12,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--hold-out",
         metavar="WHAT",
         help="recording, a manifest column such as load or bearing, time, or random (the papers' "
-        "optimistic split); default: the group column if there is one, else recording",
+        "optimistic split); default: a group, machine, asset, unit or bearing column, else "
+        "recording",
     )
     parser.add_argument(
         "--train-on-one",

@@ -23,7 +23,7 @@ class Loaded:
     Attributes:
         samples: For each record, (channels, time) from its first window to the end of its last,
             with NaN between windows that lie apart. Float32, unless that would damage a window.
-        marks: The key and levels of each window of each record, in order.
+        marks: The landmarks and levels of each window of each record, in order.
         failures: The cause, for each source that gave no windows.
         failed_labels: The class of each of those that has one.
     """

@@ -1,4 +1,4 @@
-"""What a window's samples show whatever the features: its flags, its level and its key."""
+"""What a window's samples show whatever the features: its flags, its level and its landmarks."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,14 +11,24 @@ from torchentropy.data.records import COARSE, FLAG_CODES, Record
 
 #: Shorter windows are examined as if repeated, since the kernel reads whole vectors.
 _SHORTEST = 32
+#: The samples before a window's extreme, by which it is known again in another file. `place` is
+#: the extreme's position in the window, or 0 for no landmark. `shape` has the signs of their noise,
+#: which outlast a gain, an offset and rounding. `digest` is an exact hash.
+LANDMARK = np.dtype([("place", "<u4"), ("shape", "<u4"), ("digest", "<u4")])
+_BYTES = np.dtype((np.void, LANDMARK.itemsize))  # Copied far faster than fields are.
+SHAPE_BITS = 32
+_SHORTEST_WITH_LANDMARKS = 64
 _FLAG_NAMES = np.array(["", *FLAG_CODES])
 _NO_FLAG = np.iinfo(np.uint8).max
 
 
 @cache
 def marks_type(channels: int) -> np.dtype:
-    """A window's `key`, which equal windows share, and each channel's `level` in dB."""
-    return np.dtype([("key", "<u8"), ("level", "<f4", (channels,))])
+    """A window's `landmarks`, and each channel's `level` in dB.
+
+    The landmarks are at the first channel's maximum and at the last channel's minimum.
+    """
+    return np.dtype([("landmarks", LANDMARK, (2,)), ("level", "<f4", (channels,))])
 
 
 def unknown_marks(count: int, channels: int) -> np.ndarray:
@@ -32,19 +42,23 @@ def examine(samples: np.ndarray, starts: np.ndarray, window: int) -> tuple[np.nd
     """The marks of the windows of (channels, time), and (channels, windows) of `FLAG_CODES`."""
     from torchentropy.data.marks_kernel import examine_windows  # numba is slow to import.
 
+    landmarks = np.zeros((2, len(starts), LANDMARK.itemsize // 4), np.uint32)
+    wanted = len(starts) * (window >= _SHORTEST_WITH_LANDMARKS)
     if window < _SHORTEST:
         offsets = np.arange(window).repeat(_SHORTEST)
         samples = np.ascontiguousarray(samples[:, (starts[:, None] + offsets).ravel()])
         starts, window = np.arange(len(starts)) * len(offsets), len(offsets)
     shape = len(samples), len(starts)
-    keys, levels = np.zeros(len(starts), np.uint64), np.empty(shape, np.float32)
-    codes = np.empty(shape, np.uint8)
-    for row, row_levels, row_codes in zip(samples, levels, codes, strict=True):
+    levels, codes = np.empty(shape, np.float32), np.empty(shape, np.uint8)
+    for channel, row in enumerate(samples):
         row = row.view()
         row.flags.writeable = False  # One type for numba to compile, wherever the samples lie.
-        examine_windows(row, starts, window, keys, row_levels, row_codes)
+        peaks = landmarks[0, : wanted * (channel == 0)]
+        troughs = landmarks[1, : wanted * (channel == len(samples) - 1)]
+        examine_windows(row, starts, window, peaks, troughs, levels[channel], codes[channel])
     marks = np.empty(len(starts), marks_type(len(samples)))
-    marks["key"], marks["level"] = keys, levels.T
+    marks["landmarks"].view(_BYTES)[:] = landmarks.view(_BYTES)[..., 0].T
+    marks["level"] = levels.T
     return marks, codes
 
 

@@ -1,4 +1,4 @@
-"""One compiled look at each window's samples: their level, a key, and signs of a faulty sensor."""
+"""One compiled look at each window's samples: level, landmarks, and signs of a faulty sensor."""
 
 import math
 from typing import Any
@@ -25,6 +25,7 @@ from torchentropy.compiled.lanes import (
     smaller,
     spread,
 )
+from torchentropy.data.landmarks_kernel import note_landmark
 from torchentropy.data.records import COARSE, FLAG_CODES
 
 _GAP, _DEAD, _FILLED, _CLIPPED, _FLICKER = (
@@ -42,8 +43,6 @@ MISSING_CODES = (999.0, 999.25, 9999.0, 99999.0, 999999.0, 9999999.0, 32767.0, 3
 _USUAL_CODE = -9999.0
 _LEAST_VARIANCE = 1e-25
 _SCREEN_STEP = 7 * WIDTH
-_KEY_SAMPLES = 16
-_KEY_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 _ALL_LANES = 2**WIDTH - 1
 
 
@@ -66,13 +65,21 @@ def _prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 @kernel
 def examine_windows(
-    row: NDArray, starts: NDArray, length: int, keys: NDArray, levels: NDArray, codes: NDArray
+    row: NDArray,
+    starts: NDArray,
+    length: int,
+    peaks: NDArray,
+    troughs: NDArray,
+    levels: NDArray,
+    codes: NDArray,
 ) -> None:
-    """For each window of one channel, mix it into `keys`, and fill `levels` and `codes`."""
+    """For each window of one channel, fill `levels`, `codes`, and the landmarks that have rows."""
     half = length // 2
     for window in range(len(starts)):
         x = row[starts[window] : starts[window] + length]
-        low, high, is_dead, is_tied, variance = _survey(x[:half], x[half:], 1.0)
+        low, high, is_dead, is_tied, variance, low_from, high_from = _survey(
+            x[:half], x[half:], 1.0
+        )
         gain = 1.0
         if not _LEAST_VARIANCE < variance < math.inf:  # Squares of the samples are out of range.
             size = max(np.float64(high) / 2 - np.float64(low) / 2, 1e3 * np.finfo(x.dtype).tiny)
@@ -86,14 +93,21 @@ def examine_windows(
             code = _FILLED
         else:
             code = (_end_fault(x, low, high) if is_tied else 0) or _filling(x, low)
-        keys[window], codes[window] = _key(keys[window], x, low, high), code
+        if len(peaks) and not code:
+            note_landmark(x, high_from, high, 1.0, gain, peaks[window])
+        if len(troughs) and not code:
+            note_landmark(x, low_from, low, -1.0, gain, troughs[window])
+        codes[window] = code
         levels[window] = 10 * math.log10(variance) - (20 * math.log10(gain) if gain != 1 else 0)
 
 
 @routine
-def _survey(first: NDArray, second: NDArray, gain: float) -> tuple[float, float, bool, bool, float]:
+def _survey(
+    first: NDArray, second: NDArray, gain: float
+) -> tuple[float, float, bool, bool, float, int, int]:
     """In one pass over a series' halves: its least and greatest value, whether a half holds one
-    value, whether an extreme may recur, and its variance after `gain`, which a gap spoils.
+    value, whether an extreme may recur, its variance after `gain`, which a gap spoils, and the
+    starts of the first halves that hold the least and the greatest value.
     """
     # From the first sample, so that an offset costs no digits.
     origin = np.float64(first[0]) * gain
@@ -118,12 +132,13 @@ def _survey(first: NDArray, second: NDArray, gain: float) -> tuple[float, float,
     low, high = _span(lows, highs, first[whole:])
     other_low, other_high = _span(other_lows, other_highs, second[whole:])
     is_dead = low == high or other_low == other_high
+    low_from, high_from = len(first) * (other_low < low), len(first) * (other_high > high)
     low, high = min(low, other_low), max(high, other_high)
     at_low = bit_count(mask_bits(lows == low)) + bit_count(mask_bits(other_lows == low))
     at_high = bit_count(mask_bits(highs == high)) + bit_count(mask_bits(other_highs == high))
     length = len(first) + len(second)
     variance = abs(square / length - (total / length) ** 2)
-    return low, high, is_dead, max(at_low, at_high) > 1, variance
+    return low, high, is_dead, max(at_low, at_high) > 1, variance, low_from, high_from
 
 
 @inline
@@ -237,17 +252,3 @@ def _is_held(x: NDArray) -> bool:
         held += WIDTH * (same == _ALL_LANES)
         repeats += bit_count(same)
     return held >= HELD_SHARE * len(x) and repeats - held < min(held, (len(x) - held) / 2)
-
-
-@inline
-def _key(key: int, x: NDArray, low: float, high: float) -> int:
-    key = _mixed(_mixed(key, low), high)
-    for t in range(0, len(x), max(1, len(x) // _KEY_SAMPLES)):
-        key = _mixed(key, x[t])
-    return key
-
-
-@inline
-def _mixed(key: Any, value: float) -> Any:
-    key = (key ^ np.float64(value).view(np.uint64)) * _KEY_FACTOR
-    return key ^ (key >> np.uint64(32))

@@ -1,7 +1,7 @@
 """Accuracy on held-out data, with everything fitted inside the fold."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from torchentropy import features
 from torchentropy.archive import FeatureTable, compute_features
+from torchentropy.data.curation import some
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.splits.folds import Fold, make_split
 from torchentropy.diagnosis.examples import Examples, recipe_name
@@ -30,22 +31,27 @@ BASELINE = "log spectrum + shrinkage LDA"
 class Scores:
     """How one recipe did on the held-out windows. Accuracies are shares from 0 to 1.
 
+    A class that was never tested counts as missed in the window, recording and balanced accuracies.
+
     Attributes:
         classes: The labels, in the order of the matrix.
         confusion: Windows by true class (rows) and chosen class (columns), summed over folds.
         recording_accuracy: How often the vote of a recording's held-out windows was right.
         folds: Each fold's window accuracy, by its name.
+        untested: The share of all windows that each class has that was never tested.
     """
 
     classes: list[str]
     confusion: np.ndarray
     recording_accuracy: float
     folds: dict[str, float]
+    untested: dict[str, float] = field(default_factory=dict, kw_only=True)
 
     @property
     def window_accuracy(self) -> float:
         """The share of the held-out windows that got their own class."""
-        return float(self.confusion.trace() / self.confusion.sum())
+        tested_share = 1 - sum(self.untested.values())
+        return float(tested_share * self.confusion.trace() / self.confusion.sum())
 
     @property
     def recall(self) -> dict[str, float]:
@@ -56,7 +62,20 @@ class Scores:
     @property
     def balanced_accuracy(self) -> float:
         """The mean recall, which a large class cannot inflate."""
-        return float(np.mean(list(self.recall.values())))
+        return sum(self.recall.values()) / len(self.classes)
+
+    def headline(self) -> dict[str, str]:
+        """The main figures as text. The folds' are withheld if they lack a class."""
+        worst, best = (
+            "-" if self.untested else _percent(f(self.folds.values())) for f in (min, max)
+        )
+        return {
+            "windows": _percent(self.window_accuracy),
+            "recordings": _percent(self.recording_accuracy),
+            "mean recall": _percent(self.balanced_accuracy),
+            "worst fold": worst,
+            "best fold": best,
+        }
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
@@ -92,7 +111,7 @@ class Evaluation(Scores):
 
     def __str__(self) -> str:
         recipes = {self.recipe: self, BASELINE + " (baseline)": self.baseline}
-        summary = pd.DataFrame({name: _summary(s) for name, s in recipes.items() if s}).T
+        summary = pd.DataFrame({name: s.headline() for name, s in recipes.items() if s}).T
         numbers = range(1, len(self.classes) + 1)
         rows = [f"{number} {label}" for number, label in enumerate(self.classes, 1)]
         matrix = pd.DataFrame(self.confusion, rows, numbers)
@@ -125,8 +144,9 @@ def evaluate(
         inputs: Labelled folders, manifests or data sets; or one store or `FeatureTable`.
         head: "discriminant", "extension", "forest" or "tsne-forest".
         hold_out: "recording", a group such as "load", "time", or "random" for the papers'
-            optimistic split. The default is a manifest's `group` column if there is one, and
-            otherwise whole recordings. A class with one recording gives up blocks of time.
+            optimistic split. The default is a column that names units, such as `group`, `machine`
+            or `bearing`, and otherwise whole recordings. Recordings that share samples or a unit
+            stay together. A class with one recording gives up blocks of time.
         train_on_one: Train on each value of the group in turn, and test on all the others.
         baseline: Also score a plain spectrum, which reads the recordings again.
         progress: Show a progress bar on stderr.
@@ -140,6 +160,7 @@ def evaluate(
         raise ValueError(
             f"nothing can be tested when {split.description}: no class has windows on both sides; "
             "add recordings, or choose another --hold-out or a shorter --window"
+            + "".join(f". {note.rstrip('.')}" for note in split.notes)
         )
     values, labels = examples.values, examples.labels
     fitted = (Classifier.fit(head, values[fold.train], labels[fold.train]) for fold in split.folds)
@@ -149,6 +170,8 @@ def evaluate(
     )
     scores = _score(examples, results)
     notes, plain = examples.notes + split.notes, None
+    if scores.untested:
+        notes.append(f"Counted as missed, since never tested: {some(list(scores.untested))}")
     if baseline:
         try:
             plain = _score(examples, _baseline_results(examples, split.folds, progress))
@@ -179,7 +202,11 @@ def _score(examples: Examples, results: Iterator[_Result]) -> Scores:
         for windows in examples.by_recording(fold.test):
             ranking, _ = rank_classes(scores[fold.test.searchsorted(windows)])
             votes.append(trained[ranking[0]] == labels[windows[0]])
-    return Scores(classes.tolist(), confusion, float(np.mean(votes)), folds)
+    never = classes[confusion.sum(axis=1) == 0].tolist()
+    untested = {label: float(np.mean(labels == label)) for label in never}
+    tested_share = np.mean([record.label not in untested for record in examples.records])
+    by_vote = float(tested_share * np.mean(votes))
+    return Scores(classes.tolist(), confusion, by_vote, folds, untested=untested)
 
 
 def _baseline_results(examples: Examples, folds: list[Fold], progress: bool) -> Iterator[_Result]:
@@ -209,11 +236,6 @@ def _spectra(examples: Examples, progress: bool) -> np.ndarray:
     return table.values[rows].astype(np.float64)
 
 
-def _summary(scores: Scores) -> dict[str, str]:
-    return {
-        "windows": f"{scores.window_accuracy:.1%}",
-        "recordings": f"{scores.recording_accuracy:.1%}",
-        "mean recall": f"{scores.balanced_accuracy:.1%}",
-        "worst fold": f"{min(scores.folds.values()):.1%}",
-        "best fold": f"{max(scores.folds.values()):.1%}",
-    }
+def _percent(share: float) -> str:
+    """Only a perfect score rounds to 100%."""
+    return f"{share if share == 1 else min(share, 0.999):.1%}"

@@ -23,11 +23,14 @@ class Examples(Curated):
     def from_table(cls, table: FeatureTable) -> Self:
         """Leave out what cannot be used. Refuse copies under two labels, and a single class."""
         starts, keys = table.rows["start"].to_numpy(), _keys(table)
+        columns = starts, table.flags, table.marks, keys
         candidates = [
-            Candidate(table.recordings[name], rows, starts[rows], table.flags[rows], keys[rows])
+            Candidate(table.recordings[name], rows, *(column[rows] for column in columns))
             for name, rows in table.rows.groupby("source", sort=False).indices.items()
         ]
-        curated = curate(candidates, table.failures, table.settings.window, table.rate)
+        window = table.settings.window
+        curated = curate(candidates, table.failures, table.failed_labels, window, table.rate)
+        curated.notes.extend(table.notes)
         return cls(**vars(curated), table=table)
 
     @property
@@ -43,14 +46,8 @@ def recipe_name(settings: Settings, head: str) -> str:
 
 
 def _keys(table: FeatureTable) -> np.ndarray:
-    """The windows' keys, made the same for rows with equal features.
-
-    Rows from a store of format 1 have no key, and entropies show a copy at twice the gain too.
-    """
-    keys = table.marks["key"].copy()
-    rows = np.isfinite(table.values).sum(axis=1) >= _IDENTIFYING_FEATURES
+    """A hash of each row's features, if some rows have no landmarks, as in a store of format 1."""
+    if (table.marks["landmarks"]["place"].any(axis=1) | (table.flags != "")).all():
+        return np.zeros(len(table.values), np.uint64)
     hashes = pd.util.hash_pandas_object(pd.DataFrame(table.values, copy=False), index=False)
-    hashes = hashes.to_numpy()[rows]
-    shared = pd.Series(keys[rows]).groupby(hashes, sort=False).transform("max").to_numpy()
-    keys[rows] = np.where(shared == 0, hashes, shared)
-    return keys
+    return hashes.to_numpy() * (np.isfinite(table.values).sum(axis=1) >= _IDENTIFYING_FEATURES)

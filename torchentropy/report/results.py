@@ -36,7 +36,7 @@ def evaluation_sections(evaluation: Evaluation) -> Iterator[TextTable | Chart]:
     yield TextTable("Test", [("Split", evaluation.split), *notes])
     yield TextTable(
         "Accuracy",
-        [(name, *(f"{share:.1%}" for share in _shares(one))) for name, one in recipes.items()],
+        [(name, *one.headline().values()) for name, one in recipes.items()],
         ("Recipe", "Windows", "Recordings", "Mean recall", "Worst fold", "Best fold"),
     )
     yield _confusion(evaluation)
@@ -52,11 +52,6 @@ def metrics_of(evaluation: Evaluation | None) -> dict[str, float | None]:
         "accuracy/mean recall": evaluation.balanced_accuracy if evaluation else None,
         "accuracy/baseline windows": baseline.window_accuracy if baseline else None,
     }
-
-
-def _shares(scores: Scores) -> list[float]:
-    overall = [scores.window_accuracy, scores.recording_accuracy, scores.balanced_accuracy]
-    return [*overall, min(scores.folds.values()), max(scores.folds.values())]
 
 
 def _confusion(evaluation: Evaluation) -> Chart:

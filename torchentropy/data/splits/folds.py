@@ -1,14 +1,14 @@
 """Ways to hold windows out so that a test says something about new recordings."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from torchentropy.data.curation import Curated, some
-from torchentropy.data.splits.units import find_units
+from torchentropy.data.splits.units import Units, find_units
 
 FOLDS = 5
 MAX_GROUP_FOLDS = 10
@@ -35,52 +35,64 @@ class Split:
 def make_split(curated: Curated, hold_out: str | None = None, train_on_one: bool = False) -> Split:
     """Hold out "recording", "time", "random" windows, or a group such as "load".
 
-    The default is the manifest's `group` column if there is one, and otherwise whole recordings.
+    The default is a column that names units, such as `group` or `bearing`, or else recordings.
     With `train_on_one`, each value of a group is trained on in turn, and the rest are tested.
     """
-    units = find_units(curated.records, hold_out, "--hold-out", ("time", "random"))
+    units = find_units(curated, hold_out, "--hold-out", ("time", "random"))
     if units.groups:
-        split = _by_group(curated, units.name, units.groups, train_on_one)
+        split = _by_group(curated, units, train_on_one)
     elif train_on_one:
         raise ValueError("--train-on-one needs --hold-out with the name of a group, such as load")
     elif units.name == "random":
         split = _at_random(curated)
     else:
-        split = _by_recording(curated, all_by_time=units.name == "time")
-    return _testable(split, curated.labels)
+        split = _by_recording(curated, units.bundles, all_by_time=units.name == "time")
+    return _testable(replace(split, notes=split.notes + units.notes), curated.labels)
 
 
-def _by_group(curated: Curated, group: str, units: list[str], train_on_one: bool) -> Split:
+def _by_group(curated: Curated, units: Units, train_on_one: bool) -> Split:
+    """A fold trains on no bundle that it tests. If that would cost it a class, it is divided."""
+    group, bundles, owners = units.name, units.bundles, curated.owners
     values = pd.Series([record.groups[group] for record in curated.records])
-    codes, distinct = pd.factorize(pd.Series(units))
+    labels = pd.factorize(pd.Series([record.label for record in curated.records]))[0]
+    codes, distinct = pd.factorize(pd.Series(units.groups))
     parts = _parts(len(distinct), len(distinct) if train_on_one else MAX_GROUP_FOLDS)[codes]
-    folds = []
+    shares = _deal(bundles, _members(curated, bundles), FOLDS)
+    folds, is_purged = [], False
     for part in np.unique(parts):
-        names = values[parts == part].groupby(codes[parts == part]).first().tolist()
-        chosen = parts[curated.owners] == part
+        chosen = parts == part
+        name = f"{group} {some(values[chosen].groupby(codes[chosen]).first().tolist())}"
         train, test = (chosen, ~chosen) if train_on_one else (~chosen, chosen)
-        folds.append(Fold(f"{group} {some(names)}", np.flatnonzero(train), np.flatnonzero(test)))
+        tests, is_apart = {name: test}, ~np.isin(bundles, bundles[test])
+        is_purged |= not is_apart[train].all()
+        if not np.isin(labels[train], labels[train & is_apart]).all():
+            tests = {
+                f"{name}, fold {number}": test & (shares == share)
+                for number, share in enumerate(np.unique(shares[test]), 1)
+            }
+        for title, tested in tests.items():
+            trained = train & ~np.isin(bundles, bundles[tested])
+            folds.append(Fold(title, *(np.flatnonzero(side[owners]) for side in (trained, tested))))
+    note = "No fold trains on a recording that shares samples or a unit with one that it tests."
+    notes = [note] * is_purged
     if train_on_one:
-        return Split(f"trained on one {group}, tested on the others", folds, [])
-    return Split(f"held out by {group}", folds, [])
+        return Split(f"trained on one {group}, tested on the others", folds, notes)
+    return Split(f"held out by {group}", folds, notes)
 
 
-def _by_recording(curated: Curated, all_by_time: bool) -> Split:
+def _by_recording(curated: Curated, bundles: np.ndarray, all_by_time: bool) -> Split:
     """Neighbouring recordings, often repeats of one run, go into the same fold."""
-    labels, owners = curated.labels, curated.owners
-    members = {label: np.unique(owners[labels == label]) for label in np.unique(labels)}
+    members = _members(curated, bundles)
     by_time = [label for label, own in members.items() if all_by_time or len(own) == 1]
     count = min(FOLDS, max(map(len, members.values())))
     count = FOLDS if len(by_time) == len(members) else count
-    parts = np.full(len(labels), _ALWAYS_TRAINING)
-    for label, own in members.items():
+    parts = _deal(bundles, members, count)[curated.owners]
+    labels, times, families = curated.labels, curated.times, curated.families[curated.owners]
+    for label in by_time:
         windows = np.flatnonzero(labels == label)
-        if label not in by_time:
-            parts[windows] = _parts(len(own), count)[np.searchsorted(own, owners[windows])]
-            continue
-        for recording in curated.by_recording(windows):
-            if len(recording) > 1:
-                parts[recording] = _parts(len(recording), count)
+        windows = windows[times[windows].argsort(kind="stable")]
+        for family in np.split(windows, np.flatnonzero(np.diff(families[windows])) + 1):
+            parts[family] = _parts(len(family), count) if len(family) > 1 else _ALWAYS_TRAINING
     folds = list(_without_overlap(curated, parts))
     if not by_time:
         note = (
@@ -92,22 +104,41 @@ def _by_recording(curated: Curated, all_by_time: bool) -> Split:
     if len(by_time) == len(members):
         note = f"Training and test windows come from the same recordings. This {limit}"
         return Split("held out by blocks of time", folds, [note])
-    note = f"For {some(by_time)}, with one recording, blocks of time are held out. That {limit}"
+    note = (
+        f"For {some(by_time)}, with one recording or one set that overlaps, blocks of time are "
+        f"held out. That {limit}"
+    )
     return Split("held out by recording, and some classes by blocks of time", folds, [note])
+
+
+def _members(curated: Curated, bundles: np.ndarray) -> dict[str, np.ndarray]:
+    """Each class's bundles."""
+    labels = np.array([record.label for record in curated.records], dtype=str)
+    return {label: np.unique(bundles[labels == label]) for label in np.unique(labels).tolist()}
+
+
+def _deal(bundles: np.ndarray, members: dict[str, np.ndarray], count: int) -> np.ndarray:
+    """A part for each recording that spreads each class's bundles. Some hold several classes."""
+    parts = np.full(bundles.max() + 1, _ALWAYS_TRAINING)
+    for own in sorted((own for own in members.values() if len(own) > 1), key=len):
+        is_new = parts[own] == _ALWAYS_TRAINING
+        if is_new.all():
+            parts[own] = _parts(len(own), count)
+            continue
+        sizes = np.bincount(parts[own[~is_new]], minlength=count)
+        for bundle in own[is_new]:
+            parts[bundle] = sizes.argmin()
+            sizes[parts[bundle]] += 1
+    return parts[bundles]
 
 
 def _without_overlap(curated: Curated, parts: np.ndarray) -> Iterator[Fold]:
     """A fold for each part, training on no window that shares a sample with a tested one."""
-    starts, window = curated.starts, curated.window
+    times, window = curated.times, curated.window
     for part in np.unique(parts[parts != _ALWAYS_TRAINING]):
         test = np.flatnonzero(parts == part)
-        first, last = np.zeros((2, len(curated.records))) - np.inf
-        for block in curated.by_recording(test):
-            owner = curated.owners[block[0]]
-            first[owner], last[owner] = starts[block[0]], starts[block[-1]]
-        apart = (starts + window <= first[curated.owners]) | (
-            starts >= last[curated.owners] + window
-        )
+        tested = np.sort(times[test])
+        apart = tested.searchsorted(times - window, "right") == tested.searchsorted(times + window)
         yield Fold(f"fold {part + 1}", np.flatnonzero(apart), test)
 
 

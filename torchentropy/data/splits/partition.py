@@ -47,6 +47,8 @@ def partition(
         classes = np.unique(curated.labels).tolist()
     else:
         classes, loaded = saved.classes, _in_order(loaded, saved.channels)
+        needed = {name: label for name, label in loaded.failed_labels.items() if label in classes}
+        loaded = replace(loaded, failed_labels=needed)
         known = saved.find(loaded.records) if choice == saved.choice else {}
         curated, samples = _curated(
             loaded, cutting, lambda one: one.label in classes and (not known or one.name in known)
@@ -67,14 +69,20 @@ def _curated(
         numbers = np.arange(record.windows)
         rows, first = first + numbers, first + record.windows
         if record.label is None or is_saved(record):
-            keys = loaded.marks["key"][rows]
-            candidates.append(Candidate(record, rows, numbers * cutting.step, record.flags(), keys))
+            starts, keys = numbers * cutting.step, np.zeros(len(rows), np.uint64)
+            marks = loaded.marks[rows]
+            candidates.append(Candidate(record, rows, starts, record.flags(), marks, keys))
         else:
             others.append(record.name)
     if others and not candidates:
         raise ValueError(f"the checkpoint has none of the classes of {some(others)}")
     curated = curate(
-        candidates, loaded.failures, cutting.window, loaded.rate, needs_two_classes=False
+        candidates,
+        loaded.failures,
+        loaded.failed_labels,
+        cutting.window,
+        loaded.rate,
+        needs_two_classes=False,
     )
     if others:
         curated.notes.append(f"Left out, as new to the checkpoint: {some(others)}")

@@ -8,7 +8,7 @@ unit that was trained on only because it was the last of its class.
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ import numpy as np
 import xxhash
 
 from torchentropy.data.curation import Curated, plain_spelling, some
-from torchentropy.data.splits.units import Units, find_units
+from torchentropy.data.splits.units import Units, connected, divisible, find_units
 
 PARTS = ("train", "val", "test")
 _OPENING_SAMPLES = 256
@@ -51,13 +51,20 @@ def make_parts(curated: Curated, samples: Sequence[np.ndarray], shares: Shares) 
     """Hold out whole units, about the given share of each class's.
 
     Where units are recordings, a class with too few gives the end of those that it trains on
-    instead, after a gap of one window. A group is never divided.
+    instead, after a gap of one window. A group is never divided, and recordings that share samples
+    count as one.
     `samples` has (channels, time) for each record.
     """
     val_fraction, test_fraction = shares.val_fraction, shares.test_fraction
-    units = find_units(curated.records, shares.split_by, "split_by")
-    names = units.groups or [_opening(one) for one in samples]
+    units = find_units(curated, shares.split_by, "split_by")
     labels = [str(record.label) for record in curated.records]
+    names = bundles = _joint_names(units.bundles, map(_opening, samples), shares.seed)
+    if units.groups:
+        # Groups that a bundle connects are drawn as one, unless a class would then have no other.
+        joined = connected([{"group": group} for group in units.groups], units.bundles)
+        is_divisible = divisible(labels, units.groups) <= divisible(labels, joined.tolist())
+        is_joined = is_divisible and shares.test_groups is None
+        names = _joint_names(joined, units.groups, shares.seed) if is_joined else units.groups
     draw = _Draw(names, labels, shares.seed)
     if shares.test_groups is None:
         draw.hold_tests(test_fraction, has_validation=val_fraction > 0)
@@ -67,18 +74,26 @@ def make_parts(curated: Curated, samples: Sequence[np.ndarray], shares: Shares) 
         draw.hold_validation(val_fraction, least_trained_lot=0)
 
     fractions = {"test": test_fraction, "val": val_fraction}
-    places = np.full(len(curated.rows), "", "U5")
-    for name, label, windows in zip(names, labels, curated.by_recording(), strict=True):
-        part = draw.held.get(name, "train")
-        if units.groups is None and part == "train":
+    sides, notes = [draw.held.get(name, "train") for name in names], list(units.notes)
+    if units.groups:
+        sides = _one_side_each(bundles, labels, sides, shares)
+        if unused := [r.name for r, side in zip(curated.records, sides, strict=True) if not side]:
+            notes.append(
+                f"Left out, for sharing samples or a unit with another part: {some(unused)}"
+            )
+    places, times = np.array(sides, "U5")[curated.owners], curated.times
+    for first, windows in () if units.groups else _by_time(curated, units.bundles):
+        label, part, count = labels[first], sides[first], len(windows)
+        places[windows] = ""
+        if part == "train":
             for other, fraction in fractions.items():
                 if fraction and not draw.served[other][label]:
-                    head, tail = _divide(curated, windows, fraction)
+                    head, tail = _divide(times, windows, count * fraction, curated.window)
                     if len(head):
                         windows, places[tail] = head, other
-        elif units.groups is None and part == "test" and draw.totals[label] == 2:
+        elif part == "test" and draw.totals[label] == 2:
             # While it was alone in its class, the rest of it was trained on.
-            _, windows = _divide(curated, windows, test_fraction)
+            _, windows = _divide(times, windows, count * test_fraction, curated.window)
         places[windows] = part
 
     parts = {part: np.flatnonzero(places == part) for part in PARTS}
@@ -91,7 +106,7 @@ def make_parts(curated: Curated, samples: Sequence[np.ndarray], shares: Shares) 
         raise ValueError(
             f"no {units.name} can be held out without taking a whole class from training: {remedy}"
         )
-    return Parts(parts, _limits(curated, parts, units, fractions))
+    return Parts(parts, notes + _limits(curated, parts, units, fractions))
 
 
 class _Draw:
@@ -165,20 +180,66 @@ def _named(values: Collection[str], units: Units) -> set[str]:
     return set(map(plain_spelling, values))
 
 
+def _joint_names(sets: np.ndarray, names: Iterable[str], seed: int) -> list[str]:
+    """Name each set after its member of the highest lot, which a new member cannot lower."""
+    pairs = zip(sets.tolist(), names, strict=True)
+    highest = dict(sorted(pairs, key=lambda pair: _lot(pair[1], seed)))
+    return [highest[number] for number in sets.tolist()]
+
+
+def _one_side_each(
+    bundles: list[str], labels: list[str], sides: list[str], shares: Shares
+) -> list[str]:
+    """Choose one part for each bundle that is in several. Its other recordings get none, "".
+
+    It is tested if its classes can spare it, and otherwise its part is drawn.
+    """
+    draw = _Draw(bundles, labels, shares.seed)
+    draw.hold_tests(shares.test_fraction or Shares.test_fraction, has_validation="val" in sides)
+    draw.hold_validation(shares.val_fraction * ("val" in sides), least_trained_lot=0)
+    present = set(zip(bundles, sides, strict=True))
+    held = {name for name, side in present if side != "train"}
+    safe = {label for name, label in zip(bundles, labels, strict=True) if name not in held}
+    needed = {name for name, label in zip(bundles, labels, strict=True) if label not in safe}
+    wishes = {name: draw.held.get(name) if name in needed else "test" for name in bundles}
+    chosen = {
+        name: next(part for part in (wishes[name], *PARTS) if (name, part) in present)
+        for name in bundles
+    }
+    sides = [side * (side == chosen[name]) for name, side in zip(bundles, sides, strict=True)]
+    trained = {label for label, side in zip(labels, sides, strict=True) if side == "train"}
+    if untrained := set(labels) - trained:
+        raise ValueError(
+            f"every training recording of {min(untrained)!r} shares samples or a unit with a "
+            "held-out one; split by another condition or by recording"
+        )
+    return sides
+
+
+def _by_time(curated: Curated, bundles: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """For each bundle of one family and class: a recording of it, and its windows in time order."""
+    families, owners = curated.families, curated.owners
+    order = np.lexsort((curated.times, bundles[owners]))
+    for windows in np.split(order, np.flatnonzero(np.diff(bundles[owners[order]])) + 1):
+        members = set(owners[windows].tolist())
+        if len({(families[at], curated.records[at].label) for at in members}) == 1:
+            yield min(members), windows
+
+
 def _divide(
-    curated: Curated, windows: np.ndarray, fraction: float
+    times: np.ndarray, windows: np.ndarray, count: float, window: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The windows that end a window or more before a recording's last `fraction`, and that end."""
-    count = curated.owners.searchsorted(curated.owners[windows[0]], "right") - windows[0]
-    tail = windows[-max(1, round(count * fraction)) :]
-    return windows[curated.starts[windows] + 2 * curated.window <= curated.starts[tail[0]]], tail
+    """The windows that end a window or more before the last `count` of them, and those last."""
+    tail = windows[-max(1, round(count)) :]
+    return windows[times[windows] + 2 * window <= times[tail[0]]], tail
 
 
 def _limits(
     curated: Curated, parts: dict[str, np.ndarray], units: Units, fractions: dict[str, float]
 ) -> list[str]:
     notes, labels = [], curated.labels
-    is_trained = np.isin(curated.owners[parts["test"]], curated.owners[parts["train"]])
+    families = curated.families[curated.owners]
+    is_trained = np.isin(families[parts["test"]], families[parts["train"]])
     if timed := np.unique(labels[parts["test"][is_trained]]).tolist():
         notes.append(
             "Tested on the end of their training recordings, which cannot show how a model does "

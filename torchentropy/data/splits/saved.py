@@ -81,7 +81,8 @@ class SavedSplit:
         """Other parts, in which nothing that this split trained on is held out."""
         found, own = self.find(curated.records), self.parts(curated).windows
         is_trained = np.array(["train" in found.get(r.name, {}) for r in curated.records])
-        is_seen = is_trained[curated.owners]
+        families = curated.families
+        is_seen = np.isin(families, families[is_trained])[curated.owners]
         is_seen[own["val"]] = is_seen[own["test"]] = False
         windows, notes = dict(parts.windows), list(parts.notes)
         for part in ("val", "test"):
