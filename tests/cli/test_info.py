@@ -1,9 +1,11 @@
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
 from tests.backends.machines import OLD_DRIVER, fit
+from tests.data.files import noise, write_table
 from torchentropy import backends
 from torchentropy.cli import info, main
 from torchentropy.features import PRESET_NAMES
@@ -54,3 +56,30 @@ def test_it_says_why_a_gpu_cannot_be_used(capability, driver_error, cause, capsy
     (line,) = [line for line in capsys.readouterr().out.splitlines() if line.startswith("cuda")]
     assert line.startswith("cuda:0: cannot be used: ")
     assert cause in line
+
+
+def test_it_shows_how_each_file_is_read(tmp_path, capsys):
+    steps, path = np.arange(3000), tmp_path / "a.csv"
+    columns = {"t": steps + 9000 * (steps >= 2000), "DE": noise(3000), "rpm": noise(3000) + 900}
+    columns["DE"][5] = np.nan
+    rows = write_table(path, columns).read_text()
+    path.write_text(rows.replace("\n", "\nms,g,rpm\n", 1))
+    np.save(tmp_path / "b.npy", noise(500))
+    files = [str(tmp_path / name) for name in ("a.csv", "gone.csv", "b.npy")]
+    assert main(["info", *files, "--rate", "250"]) == 2
+    shown = capsys.readouterr()
+    assert [" ".join(line.split()) for line in shown.out.splitlines()] == [
+        files[0],
+        "Channels DE [g]",
+        "Rate 1000 Hz, from the time column 't ms'",
+        "Duration 3 s, 3,000 samples",
+        "Missing 1 in DE",
+        "Breaks time jumps before sample 2000",
+        "Left out t (time), rpm (a slow side channel)",
+        "Note Left out as no vibration: rpm (a slow side channel)",
+        files[2],
+        "Channels ch0",
+        "Rate 250 Hz, from --rate",
+        "Duration 2 s, 500 samples",
+    ]
+    assert shown.err == f"torchentropy: {files[1]}: No such file or directory\n"

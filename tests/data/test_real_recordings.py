@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.io import loadmat, wavfile
 
+from tests.data.files import opened
 from torchentropy.data import find_sources, read
 
 
@@ -90,3 +91,17 @@ def test_values_match_other_readers(real_data):
     with pytest.warns(wavfile.WavFileWarning):
         _, counts = wavfile.read(formats / "24bit-16kHz-bext-mono.wav")
     assert np.array_equal(read(formats / "24bit-16kHz-bext-mono.wav").samples[0], counts / 2**31)
+
+
+def test_a_true_cwru_record_keeps_its_rate(real_data):
+    for path in real_data.glob("cwru*/*.mat"):
+        assert read(path, rate=5).rate == read(path).rate
+
+
+def test_only_true_pauses_are_breaks(real_data):
+    assert not any(opened(path).breaks for path in real_data.glob("femto/*/*.csv"))
+    # Its stamps step by 0 to 6 ms, but for two pauses of 40 s.
+    stamps = pd.read_csv(real_data / "formats/PC_fan.csv")["DATETIME"]
+    pauses = stamps.index[stamps.diff() > 1000].tolist()
+    assert opened(real_data / "formats/PC_fan.csv").breaks == pauses
+    assert len(pauses) == 2

@@ -1,9 +1,13 @@
-"""Show the devices, the back end that each preset's operations get on them, and why."""
+"""Show how files are read or, with none, the devices and the back ends that they get."""
 
 import argparse
+import sys
 from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING
+
+from torchentropy.cli import REFUSED
+from torchentropy.cli.options import channel_list
 
 if TYPE_CHECKING:
     import torch
@@ -14,10 +18,60 @@ _PACKAGES = ("torchentropy", "torch", "numba", "cuda-bindings")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="*", metavar="FILE", help="a recording, which is read to its end")
+    add("--channels", type=channel_list, metavar="A,B", help="names, or positions from 0")
+    add("--rate", type=float, metavar="HZ", help="the sampling rate of files that state none")
     parser.epilog = "On a GPU, this compiles each kernel and checks it against the torch back end."
 
 
 def run(args: argparse.Namespace) -> int:
+    if not args.files and (args.channels or args.rate is not None):
+        raise ValueError("--channels and --rate need a FILE to read")
+    return _show_files(args) if args.files else _show_devices()
+
+
+def _show_files(args: argparse.Namespace) -> int:
+    code = 0
+    for path in args.files:
+        try:
+            facts = list(_facts(path, args))
+        except (ValueError, OSError) as error:
+            cause = f"{path}: {error.strerror}" if isinstance(error, OSError) else error
+            print(f"torchentropy: {cause}", file=sys.stderr, flush=True)
+            code = REFUSED
+        else:
+            print(path, *(f"  {key:<9} {text}" for key, text in facts), sep="\n", flush=True)
+    return code
+
+
+def _facts(path: str, args: argparse.Namespace) -> Iterator[tuple[str, str]]:
+    import numpy as np
+
+    from torchentropy.data.formats.stream import listing
+    from torchentropy.data.reading import open_recording
+
+    with open_recording(path, args.channels, args.rate) as opened:
+        samples, missing = 0, np.zeros(len(opened.channels), int)
+        for block in opened.stored_blocks():
+            samples += block.shape[1]
+            missing += (~np.isfinite(block)).sum(axis=1)
+    names, rate = opened.channels, opened.rate
+    pairs = zip(names, opened.units, strict=True)
+    yield "Channels", ", ".join(f"{name} [{unit}]" if unit else name for name, unit in pairs)
+    yield "Rate", f"{rate:.10g} Hz, {opened.rate_origin}" if rate else "not stated: give --rate HZ"
+    yield "Duration", (f"{samples / rate:.6g} s, " if rate else "") + f"{samples:,} samples"
+    if missing.any():
+        counts = zip(names, missing, strict=True)
+        yield "Missing", ", ".join(f"{count:,} in {name}" for name, count in counts if count)
+    if opened.breaks:
+        yield "Breaks", "time jumps before sample " + listing(list(map(str, opened.breaks)))
+    if opened.left_out:
+        yield "Left out", listing([f"{name} ({cause})" for name, cause in opened.left_out])
+    yield from (("Note", note) for note in opened.notes)
+
+
+def _show_devices() -> int:
     import torch
 
     from torchentropy import backends

@@ -1,77 +1,88 @@
-"""Tell a table's time, index and clock columns from its signals."""
+"""Tell a table's time, index and clock columns from its signals.
+
+Positions in `--channels` count the columns that are left, so a change here moves them. A column
+that is to be left out but keep its position belongs in `side_channels.py`.
+"""
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
-from torchentropy.data.rates import (
-    Rate,
-    even_spacing,
-    named_rate,
-    names_rate,
-    rate_from_times,
-    seconds_in,
-)
+from torchentropy.data.rates import even_spacing, is_other_axis, names_rate
 
 #: How many of a column's first samples are examined.
 HEAD = 1 << 16
 OSCILLATION_HEAD = 16
 
-_TIME = re.compile(
+#: What a column is, if it is no signal.
+TIME, INDEX, RAMP, CLOCK = "time", "an index", "time or an index", "part of a clock"
+LABEL, SETTING = "a class", "a rate or step"
+
+TIME_NAME = re.compile(
     r"time|stamp|date|clock|epoch|elapsed|zeit|temps|tiempo|时间|x_value"
     r"|^(t|ts|utc|[mnuµ]?s|m?sec|(milli|micro|nano)?_?(seconds?|s))(?![a-z\d])"
 )
-_INDEX = re.compile(r"(^|[\W_])(index|idx|samples?|rows?|count(er)?|seq\w*)(?![a-z])|^(n|no|i|id)$")
-_CALENDAR = re.compile(r"(year|month|day|hour|min(ute)?|(milli_?|micro_?|[mu][-_]?)?sec(ond)?)s?")
-_FREQUENCY = re.compile(r"freq|f\W+hz|hz$")
+INDEX_NAME = re.compile(
+    r"(^|[\W_])(index|idx|samples?|rows?|count(er)?|seq\w*)(?![a-z])|^(n|no|i|id)$"
+)
+CALENDAR_NAME = re.compile(
+    r"(year|month|day|hour|min(ute)?|(milli_?|micro_?|[mu][-_]?)?sec(ond)?)s?"
+)
 _LABEL = re.compile(r"label|class|target|fault")
 
 
-def find_signals(
-    names: Sequence[str | None], heads: Sequence[np.ndarray]
-) -> tuple[list[int], Rate | None]:
-    """The positions of the signal columns, and the rate that the other columns give.
+def find_axes(names: Sequence[str], heads: Sequence[np.ndarray]) -> dict[int, str]:
+    """What each column is that is no signal, by its position. `names` are `plain_name`s.
 
     A name alone never rules a column out, since `X105_DE_time` is a signal. Values alone do so
     only where they rise throughout, and some other column does not.
     """
-    untitled = all(not name or _CALENDAR.fullmatch(name.lower()) for name in names[:3])
-    clock = _clock(heads) if len(heads) > 3 and untitled else None
-    first, rate = clock or (0, None)
-    signals: list[int] = []
-    ramps: list[int] = []
+    untitled = all(not name or CALENDAR_NAME.fullmatch(name) for name in names[:3])
+    first = _clock_columns(heads) if len(heads) > 3 and untitled else 0
+    axes = dict.fromkeys(range(first), CLOCK)
     for position in range(first, len(heads)):
-        name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", names[position] or "").strip().lower()
-        head = heads[position]
+        name, head, leading = names[position], heads[position], len(axes) == position
         if name and _is_named_axis(name, head):
-            if names_rate(name):
-                rate = named_rate({name: head[0]})
-            elif rate is None and _TIME.search(name):
-                rate = rate_from_times(head, seconds_in(name))
-        elif len(heads) > 1 and _is_ramp(head, named=bool(name), leading=not signals):
-            if not signals and _FREQUENCY.match(name):
-                raise ValueError(f"holds a spectrum over {names[position]}, not a time signal")
-            ramps.append(position)
-        else:
-            signals.append(position)
-    if not signals:
-        return ramps, rate
-    for position in ramps:
-        rate = rate or rate_from_times(heads[position], None)
-    return signals, rate
+            axes[position] = _named_role(name)
+        elif len(heads) > 1 and _is_ramp(head, named=bool(name), leading=leading):
+            if leading and is_other_axis(name) and TIME not in axes.values():
+                raise ValueError(f"holds a spectrum over {name}, not a time signal")
+            axes[position] = RAMP
+    if len(axes) == len(heads):
+        return {position: role for position, role in axes.items() if role != RAMP}
+    return axes
+
+
+@lru_cache(maxsize=1024)
+def plain_name(name: str) -> str:
+    """In lower case, with "TimeMs" as "time_ms"."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).strip().lower()
 
 
 def all_oscillate(samples: np.ndarray) -> bool:
-    """Whether every row falls in its first samples: a quick proof that none is an unnamed axis."""
-    return all(start != sorted(start) for start in samples[:, :OSCILLATION_HEAD].tolist())
+    """Whether every row rises and falls at its start: a quick sign that none is an axis or mask."""
+    for start in samples[:, :OSCILLATION_HEAD].tolist():
+        rising = sorted(start)
+        if start in (rising, rising[::-1]) or (rising[0] == 0 and rising[-1] == 1):
+            return False
+    return True
+
+
+def _named_role(name: str) -> str:
+    if _LABEL.fullmatch(name):
+        return LABEL
+    if names_rate(name):
+        return SETTING
+    return TIME if TIME_NAME.search(name) or CALENDAR_NAME.fullmatch(name) else INDEX
 
 
 def _is_named_axis(name: str, head: np.ndarray) -> bool:
     if _LABEL.fullmatch(name):
         return bool((head == np.round(head)).all())
-    calendar = _CALENDAR.fullmatch(name) or names_rate(name)
-    if not (calendar or _TIME.search(name) or _INDEX.search(name)):
+    calendar = CALENDAR_NAME.fullmatch(name) or names_rate(name)
+    if not (calendar or TIME_NAME.search(name) or INDEX_NAME.search(name)):
         return False
     known = head[np.isfinite(head)]
     if len(known) < 2:
@@ -79,7 +90,7 @@ def _is_named_axis(name: str, head: np.ndarray) -> bool:
     falls, rises = (known[1:] < known[:-1]).sum(), (known[1:] > known[:-1]).sum()
     if not rises and not falls:
         # A flat "DE_time" is a dead sensor; a flat "time" is a coarse clock.
-        return bool(calendar or _TIME.match(name))
+        return bool(calendar or TIME_NAME.match(name))
     # Clocks wrap and restart: they fall far more seldom than they rise.
     return bool(falls * 8 <= rises or (calendar and falls + rises < len(known) / 8))
 
@@ -98,22 +109,21 @@ def _is_ramp(head: np.ndarray, named: bool, leading: bool) -> bool:
     return bool(known[0] > 1e8 or (not named and (known[1:] > known[:-1]).mean() > 0.5))
 
 
-def _clock(heads: Sequence[np.ndarray]) -> tuple[int, Rate | None] | None:
-    """Hour, minute, second and fraction columns, as FEMTO's: their count and rate."""
+def _clock_columns(heads: Sequence[np.ndarray]) -> int:
+    """How many of the first columns are hour, minute, second and fraction, as FEMTO's."""
     hour, minute, second, fraction = (np.asarray(head, np.float64) for head in heads[:4])
-    for column, limit in ((hour, 24), (minute, 60), (second, 60)):
-        if not 0 <= column[0] <= limit or column.min() < 0 or column.max() > limit:
-            return None
-    if (hour != np.round(hour)).any() or (minute != np.round(minute)).any():
-        return None
+    if not (0 <= hour[0] <= 24 and 0 <= minute[0] <= 60 and hour[0] % 1 == 0):
+        return 0
+    fields = np.array([hour, minute, second])
+    is_whole = (fields == np.rint(fields)).all(axis=1)
+    if fields.min() < 0 or fields.max() > 60 or hour.max() > 24 or not is_whole[:2].all():
+        return 0
     seconds = hour * 3600.0 + minute * 60.0 + second
-    steps = np.diff(seconds)
-    if len(heads) > 4 and fraction.min() >= 0 and (second == np.round(second)).all():
-        rising = np.count_nonzero(np.diff(fraction) > 0)
+    steps = seconds[1:] - seconds[:-1]
+    if len(heads) > 4 and fraction.min() >= 0 and is_whole[2]:
+        rising = np.count_nonzero(fraction[1:] > fraction[:-1])
         if rising > 0.85 * len(steps) and np.count_nonzero(steps) < 0.15 * len(steps):
-            # Within one second, the fraction's unit is not certain unless it is microseconds.
-            micro = 1000 < fraction.max() <= 1e6
-            return 4, rate_from_times(seconds + fraction * 1e-6, 1.0) if micro else None
-    if seconds[0] > 0 and seconds[-1] > seconds[0] and (steps >= 0).all():
-        return 3, rate_from_times(seconds, 1.0)
-    return None
+            return 4
+    midnights = int(np.count_nonzero(steps < -86_000))
+    runs = seconds[0] > 0 and (seconds[-1] > seconds[0] or midnights)
+    return 3 if runs and np.count_nonzero(steps >= 0) == len(steps) - min(midnights, 1) else 0

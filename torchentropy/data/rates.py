@@ -1,24 +1,45 @@
-"""Sampling rates from what files hold: a named value, a time step or a time column."""
+"""The one place where a stated rate, step, unit or time column becomes a sampling rate."""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
 
+# These match a name's letters, without its blanks and punctuation.
 _RATE_NAME = re.compile(
-    r"(fs|sr|srate|sfreq|fsamp(le|ling)?|sampl(e|ing)(rate|freq(uency)?)|samplespersec(ond)?"
-    r"|scanrate|abtastrate|采样率|采样频率)(k?hz)?|ratehz"
+    r"(fs|sr|srate|sfreq|fsamp(le|ling)?|(actual)?sampl(e|ing)(rate|freq(uency)?)"
+    r"|samplespersec(ond)?|(scan|acquisition|outputdata)rate|odr|abtast(rate|frequenz)"
+    r"|fr[eé]quenced[eé]chantillonnage|frecuenciademuestreo|frequenzadicampionamento"
+    r"|taxadeamostragem|cz[eę]stotliwo[sś][cć]pr[oó]bkowania|частотадискретизации"
+    r"|采样率|采样频率|サンプリング周波数)(in)?(?P<unit>[km]?(hz|sa?s|sps)|[км]?гц)?|ratehz"
 )
 _STEP_NAME = re.compile(
-    r"(dt|deltat|deltax|timestep|wfincrement|sampl(e|ing)(interval|period))(s|ms|us)?"
+    r"(dt|delta(t|time|x)|xdelta|time(step|increment|interval)|(wf|x)increment|xincr?|tinterval"
+    r"|sampl(e|ing)(interval|period)|horiz(ontal)?interval|abtastintervall|采样间隔|サンプリング周期"
+    r"|(?P<vague>increment|interval|ts|sampl(e|ing)time))(in)?([mnuµμ]?s(ec(onds?)?)?|min|h)?"
 )
+_AXIS_UNIT_NAME = re.compile(r"(wfx|x|xaxis|t|dt|time|horizontal)units?(string|label)?|xdimension")
 _UNIT = re.compile(
-    r"(?<![a-z])(?:(?P<ms>ms(ec)?|milli\w*)|(?P<us>[uµμ]s(ec)?|micro\w*)|(?P<ns>ns(ec)?|nano\w*)"
-    r"|(?P<min>min(ute)?s?)|(?P<s>s|sec(ond)?s?))(?![a-z])"
+    r"(?:[\[(](?P<times>\d+(?:\.\d+)?(?:e-?\d+)?) ?|(?<![a-zа-я]))"
+    r"(?:(?P<ms>ms(e[ck]s?)?|mill?i\w*|мс|毫秒|ミリ秒)|(?P<us>[uµμ]s(e[ck]s?)?|mi[ck]ro\w*|мкс|微秒)"
+    r"|(?P<ns>ns(e[ck]s?)?|nano\w*|нс|纳秒)|(?P<ps>ps)|(?P<min>min(ut[eo])?[sn]?|мин|分钟)"
+    r"|(?P<h>h|hrs?|hours?|std|stunden?|heures?|horas?|ч|小时)|(?P<d>days?|tage?|(?<=[\[(])d)"
+    r"|(?P<s>s|secs?|se[ckg][ou]nd\w*|se[kg]|с|сек|秒))(?![a-zа-я])"
 )
-_SECONDS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "s": 1.0}
+_SECONDS = {"ps": 1e-12, "ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
+_SECONDS |= {"min": 60.0, "h": 3600.0, "d": 86_400.0}
+_PER_TIME = re.compile(r"(?<![a-z])([mckuµ]?m|rad|deg|in|1|r|u|sa?)/[a-z]+")
+_OTHER_AXIS = re.compile(
+    r"(?<![a-z])([km]?hz|hertz|cpm|rpm|1/min|rad/s|orders?|ordnung|fr[eé][qc]u?en\w+|freq)(?![a-z])"
+    r"|频率|гц"
+)
+_QUANTITY = re.compile(r"\s*([\d.,]+(?:[eE][-+]?\d+)?)\s*(.*)")
+# With no unit, longer steps are more likely milliseconds or counts than seconds.
+_LONGEST_BARE_STEP = 0.0201
 _USUAL_RATES = np.array(
     sorted(
         {base * 2.0**power for base in (1, 10, 100, 125, 375, 625, 11025) for power in range(18)}
@@ -28,14 +49,25 @@ _USUAL_RATES = np.array(
 
 
 class Rate(NamedTuple):
-    """A rate in Hz.
+    """A rate in Hz, and its `origin` in the file. It is false if the file gives none after all.
 
-    One that is only `assumed` gives way to the user's. A `rounded` one comes from a time step.
+    One that is only `assumed` gives way to the user's. One from a time step may be off by the share
+    `rounding`. `doubt` says why there is no rate, or why this one cannot be used.
     """
 
     hz: float
+    origin: str = ""
     assumed: bool = False
-    rounded: bool = False
+    rounding: float = 0.0
+    doubt: str = ""
+
+    def __bool__(self) -> bool:
+        return self.hz > 0
+
+
+def no_rate(cause: str) -> Rate:
+    """Stands for a rate that the file seems to give, but does not."""
+    return Rate(0.0, doubt=cause)
 
 
 def check_rate(rate: float) -> float:
@@ -45,72 +77,150 @@ def check_rate(rate: float) -> float:
     return float(rate)
 
 
+@lru_cache(maxsize=256)
 def seconds_in(label: str) -> float | None:
-    """The length in seconds of the unit in a label such as "Time (ms)"."""
-    unit = _UNIT.search(label.lower())
-    return _SECONDS[str(unit.lastgroup)] if unit else None
+    """The length in seconds of the unit in a label such as "Time (ms)" or "t [10 us]"."""
+    text = _PER_TIME.sub("", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", label).lower())
+    units = list(_UNIT.finditer(text))
+    if not units:
+        return None
+    # In "day time (s)", the brackets hold the unit.
+    unit = next((one for one in units if re.search(r"[\[(]", text[: one.end()])), units[0])
+    name = next(name for name in _SECONDS if unit[name])
+    return _SECONDS[name] * (float(unit["times"] or 1) or 1)
+
+
+def is_other_axis(label: str) -> bool:
+    """Whether an x axis with this name or unit is a frequency, a speed or an order."""
+    return _OTHER_AXIS.search(label.lower()) is not None
 
 
 def names_rate(name: str) -> bool:
     """Whether `name` is one that a sampling rate goes by."""
-    return _RATE_NAME.fullmatch(_letters(name)) is not None
+    return _RATE_NAME.fullmatch(letters(name)) is not None
+
+
+def names_step(name: str) -> bool:
+    """Whether `name` is one that the time between samples goes by."""
+    return _STEP_NAME.fullmatch(letters(name)) is not None
 
 
 def parse_rate(text: str) -> float:
     """Read a rate as people type it: "12000", "12 kHz", "66666,67 Hz", "48 000"."""
-    typed = re.fullmatch(r"([\d.,]+(?:e[-+]?\d+)?)(k?)(?:hz|sa?/s|sps)?", _unspaced(text))
-    if not typed:
+    typed = re.fullmatch(r"([\d.,]+(?:e[-+]?\d+)?)([kmкм]?)(hz|sa?/s|sps|гц)?", _unspaced(text))
+    if not typed or (typed[2] == "m" and not typed[3]):
         raise ValueError(f"{text!r} is not a sampling rate: write it in Hz, such as 12000")
-    number, kilo = typed.groups()
+    number, prefix, _ = typed.groups()
     if re.fullmatch(r"[1-9]\d{0,2}([.,])\d{3}((?!\1)[.,]\d+)", number):
         number = re.sub(r"[.,]", "", number, count=1)
-    elif not kilo and re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+", number):
+    elif not prefix and re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+", number):
         raise ValueError(f"the rate {text!r} is ambiguous: write it with no thousands separator")
-    return check_rate(float(f"{float(number.replace(',', '.')) * (1000 if kilo else 1):.15g}"))
+    return check_rate(float(f"{float(number.replace(',', '.')) * _multiple(prefix):.15g}"))
 
 
 def named_rate(values: Mapping[str, object]) -> Rate | None:
-    """The rate among a file's named numbers, such as `fs`, `sample_rate` or `dt`."""
-    numbers = {name: number for name, value in values.items() if (number := _positive(value))}
-    for name, number in numbers.items():
-        if names_rate(name):
-            return Rate(number * 1000 if "khz" in name.lower() else number)
-    for name, number in numbers.items():
-        if _STEP_NAME.fullmatch(_letters(name)):
-            return Rate(rate_from_step(number * (seconds_in(name) or 1)), rounded=True)
-    # A bare "rate" is often the shaft's, as in the MFPT files.
-    bare = [number for name, number in numbers.items() if name.lower() == "rate"]
-    return Rate(bare[0], assumed=True) if bare and bare[0] >= 100 else None
+    """The rate among a file's named values, such as `fs`, `sample_rate`, or `dt` and its unit."""
+    unit = axis_unit(values)
+    rates: list[Rate] = []
+    steps: list[Rate] = []
+    vague: list[Rate] = []
+    for name, value in values.items():
+        if match := _RATE_NAME.fullmatch(letters(name)):
+            rates += _stated_rates(name, value, _multiple(match["unit"] or ""))
+        elif match := _STEP_NAME.fullmatch(letters(name)):
+            number, own_unit = _quantity(value)
+            label = next((text for text in (own_unit, name, unit) if seconds_in(text)), "")
+            if not 0 < number < math.inf or (not label and is_other_axis(own_unit + " " + unit)):
+                continue
+            step = step_rate(number, label, name)
+            if not match["vague"]:
+                steps.append(step)
+            elif step.hz * _LONGEST_BARE_STEP >= 1:
+                vague.append(step._replace(assumed=True))
+        elif name.strip().lower() == "rate":
+            # A bare "rate" is often the shaft's, as in the MFPT files.
+            bare = _stated_rates(name, value, 1)
+            vague += [rate._replace(assumed=True) for rate in bare if rate.hz >= 100]
+    rate, stepped = settle(rates), settle(steps)
+    if rate and stepped and abs(stepped.hz / rate.hz - 1) <= stepped.rounding:
+        return rate
+    return settle([rate, stepped, *vague[:1]])
 
 
-def rate_from_step(step: float) -> float:
-    """The rate for a time step that may have been rounded: 0.000977 s means 1024 Hz."""
+def axis_unit(values: Mapping[str, object]) -> str:
+    """What named values such as `x_unit` say of the x axis."""
+    texts = ((name, value) for name, value in values.items() if isinstance(value, str))
+    return " ".join(value for name, value in texts if _AXIS_UNIT_NAME.fullmatch(letters(name)))
+
+
+def step_rate(step: float, unit: str, name: str) -> Rate:
+    """The rate for the step that a file calls `name`. It is in seconds unless `unit` differs."""
+    seconds = seconds_in(unit) or 1
+    if not 1e-15 < step * seconds < 1e15:
+        return no_rate(f"its {name} is {step:g}")
+    return Rate(rate_from_step(step, seconds), name.strip(), rounding=_rounding(step))
+
+
+def settle(rates: Iterable[Rate | None]) -> Rate | None:
+    """One rate from all that a file gives for the same samples: stated ones first, times last."""
+    given = [rate for rate in rates if rate is not None]
+    known = [rate for rate in given if rate]
+    return reduce(_weigh, known) if known else next(iter(given), None)
+
+
+def _weigh(first: Rate, second: Rate) -> Rate:
+    if first.doubt or first.hz == second.hz:
+        return second if first.assumed and not (second.assumed or first.doubt) else first
+    if first.assumed:
+        return first if second.assumed else second
+    off = abs(second.hz / first.hz - 1)
+    is_finer = first.rounding and off <= max(first.rounding, 0.005)
+    # A converter that cannot run at the rate that was set takes a usual one near it.
+    is_true = 0.005 < off <= 0.1 and second.hz in _USUAL_RATES
+    if is_true or (is_finer and (off > 0.03 or not second.hz % 1)):
+        return second._replace(assumed=False)
+    if off <= 0.1 or second.assumed:
+        return first
+    return disputed(first, second)
+
+
+def disputed(first: Rate, second: Rate) -> Rate:
+    """Two rates that contradict each other, so that only the user can choose."""
+    both = " but ".join(f"{rate.hz:g} Hz by {rate.origin}" for rate in (first, second))
+    return first._replace(assumed=True, doubt=f"gives two rates, {both}")
+
+
+def rate_from_step(step: float, unit: float = 1.0) -> float:
+    """The rate for a time step, in `unit` seconds, that may be rounded: 0.000977 s is 1024 Hz."""
+    hz = 1 / (step * unit)
     if np.float32(step) == np.float64(step):
-        return _roundest(1 / step, 1e-7)
-    digits = f"{step:.11e}".partition("e")[0].replace(".", "").rstrip("0")
-    error = min(0.5 / int(digits), 0.005)
-    usual = _usual(1 / step, error)
-    exact = math.isclose(1 / step, round(1 / step), rel_tol=1e-9)
-    return usual if usual and not exact else _roundest(1 / step, min(error, 1e-5))
+        return _roundest(hz, 1e-7)
+    error = min(_rounding(step), 0.005)
+    usual, exact = _usual(hz, error), math.isclose(hz, round(hz), rel_tol=1e-9)
+    return usual if usual and not exact else _roundest(hz, min(error, 1e-5))
 
 
-def rate_from_times(times: np.ndarray, unit: float | None) -> Rate | None:
-    """The rate of evenly spaced times, each `unit` seconds long. None if they are uneven."""
+def rate_from_times(times: np.ndarray, unit: float | None, origin: str) -> Rate:
+    """The rate of evenly spaced times, each `unit` seconds long."""
     spacing = even_spacing(times)
-    if spacing is None and np.isfinite(times).sum() > 8:
+    if spacing is None and len(known := np.flatnonzero(np.isfinite(times))) > 8:
         # Lost rows or a restarted clock break the column into even runs.
+        times = times[: known[-1] + 1]
         steps = np.diff(times.astype(np.float64))
-        breaks = np.flatnonzero(~((steps >= 0) & (steps < 1.75 * np.nanmedian(steps)))) + 1
-        if len(breaks) <= 2 + len(times) // 100:
-            spacing = even_spacing(max(np.split(times, breaks), key=len))
+        usual = np.median(steps[np.isfinite(steps)]) if np.isfinite(steps).any() else 0
+        jumps = np.flatnonzero(~((steps >= 0) & (steps < 1.75 * usual))) + 1
+        restarts = min(int(np.count_nonzero(steps < -8 * usual)), len(times) // 16)
+        if len(jumps) - restarts <= 2 + len(times) // 100:
+            spacing = even_spacing(max(np.split(times, jumps), key=len))
     if spacing is None:
-        return None
+        return no_rate(f"{origin} is not evenly spaced")
     step, error = spacing
-    # With no unit, longer steps are more likely milliseconds or counts than seconds.
-    if unit is None and step > 0.0201:
-        return None
+    if unit is None and step > _LONGEST_BARE_STEP:
+        return no_rate(f"{origin} has no unit, such as (ms)")
+    if not 1e-15 < step < 1e15:
+        return no_rate(f"{origin} has steps of {step:g}")
     rate = 1 / (step * (unit or 1))
-    return Rate(_usual(rate, error) or _roundest(rate, error / 4), assumed=unit is None)
+    return Rate(_usual(rate, error) or _roundest(rate, error / 4), origin, assumed=unit is None)
 
 
 def even_spacing(values: np.ndarray) -> tuple[float, float] | None:
@@ -140,16 +250,41 @@ def _roundest(rate: float, error: float) -> float:
     return next((near for near in candidates if abs(near - rate) <= rate * error), rate)
 
 
-def _letters(name: str) -> str:
+@lru_cache(maxsize=1024)
+def letters(name: str) -> str:
+    """A name in lower case, without blanks and punctuation."""
     return re.sub(r"[\W_]", "", name.lower())
+
+
+def _rounding(step: float) -> float:
+    """The share by which a step may be off, given its digits."""
+    return 0.5 / int(f"{step:.11e}".partition("e")[0].replace(".", "").rstrip("0"))
+
+
+def _multiple(unit: str) -> float:
+    return {"k": 1e3, "к": 1e3, "m": 1e6, "м": 1e6}.get(unit[:1], 1)
 
 
 def _unspaced(text: str) -> str:
     return re.sub(r"[\s'’_]", "", text.lower())
 
 
-def _positive(value: object) -> float | None:
-    try:
-        return check_rate(parse_rate(value) if isinstance(value, str) else float(value))  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        return None
+def _quantity(value: object) -> tuple[float, str]:
+    """The number and the unit of 0.1 or "0,1 ms". The number is NaN if there is none."""
+    with suppress(TypeError, ValueError):
+        if isinstance(value, str) and (match := _QUANTITY.fullmatch(value)):
+            return float(match[1].replace(",", ".")), match[2]
+        return float(value), ""  # type: ignore[arg-type]
+    return math.nan, ""
+
+
+def _stated_rates(name: str, value: object, multiple: float) -> list[Rate]:
+    number, unit = _quantity(value)
+    if isinstance(value, str) and (unit or multiple == 1):
+        try:
+            return [Rate(parse_rate(value), name.strip())]
+        except ValueError:
+            return [no_rate(f"its {name.strip()}, {value!r}, is ambiguous")] if number > 0 else []
+    is_rate = 0 < number * multiple < math.inf
+    hz = number if multiple == 1 else float(f"{number * multiple:.15g}")
+    return [Rate(hz, name.strip())] if is_rate else []

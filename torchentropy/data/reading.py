@@ -1,7 +1,7 @@
 """Open a recording in any format, whole or in blocks."""
 
 import gzip
-import re
+import logging
 import shutil
 import tempfile
 import zipfile
@@ -15,42 +15,17 @@ from typing import IO, Any, NoReturn, Self
 import numpy as np
 
 from torchentropy.data.datasets import phm2009
-from torchentropy.data.folders import is_clutter, is_document
-from torchentropy.data.formats.stream import Room, Stream, Wanted, listing
+from torchentropy.data.formats.packed import only_member
+from torchentropy.data.formats.signatures import SIGNED, find_format
+from torchentropy.data.formats.stream import OtherFormatError, Room, Stream, Wanted, listing
 from torchentropy.data.rates import Rate, check_rate
 from torchentropy.data.recording import Recording
+
+logger = logging.getLogger(__name__)
 
 Channels = Sequence[str | int] | str | int | None
 
 _FLOAT32 = np.dtype(np.float32)
-_SIGNATURES = {
-    b"\x93NUMPY": "npy",
-    b"MATLAB 7.3": "hdf5",
-    b"MATLAB 5.0": "mat",
-    b"\x89HDF": "hdf5",
-    b"TDSm": "tdms",
-    b"PAR1": "parquet",
-    b"RIFF": "audio",
-    b"RF64": "audio",
-    b"fLaC": "audio",
-    b"PK\x03\x04": "zip",
-    b"\x1f\x8b": "gzip",
-}
-_UFF_START = re.compile(rb" {4}-1\s*\n +(58b?|151|164)\s")
-_SUFFIXES = {
-    suffix: kind
-    for kind, suffixes in {
-        "npy": ".npy",
-        "npz": ".npz",
-        "mat": ".mat",
-        "hdf5": ".h5 .hdf5 .hdf",
-        "tdms": ".tdms",
-        "uff": ".uff .unv .uff58",
-        "parquet": ".parquet .pq",
-        "audio": ".wav .flac .w64 .aif .aiff",
-    }.items()
-    for suffix in suffixes.split()
-}
 
 
 class OpenRecording:
@@ -60,30 +35,67 @@ class OpenRecording:
         channels: The names of the chosen channels.
         rate: The sampling rate in Hz, or None where it is unknown.
         breaks: The first sample after each jump in time, as far as the blocks have been read.
-        notes: What was assumed or left out.
+        notes: What was assumed or left out. The end of a file may add that it was cut short.
     """
 
     channels: tuple[str, ...]
     rate: float | None
     breaks: Sequence[int]
     notes: Sequence[str]
+    _found: Rate | None
 
     def __init__(self, path: Path, wanted: Wanted, rate: float | None) -> None:
         self._path, self._wanted, self.rate = path, wanted, rate
 
     def __enter__(self) -> Self:
         try:
-            self._opened = _open(self._path, self._wanted)
-            self._stream = self._opened.__enter__()
+            try:
+                self._opened = _open_by_name(self._path, self._wanted)
+                self._stream = self._opened.__enter__()
+            except OtherFormatError:
+                self._opened = _open(self._path, self._wanted)
+                self._stream = self._opened.__enter__()
         except Exception as error:
             _blame(self._path, error)
         self.channels, found = self._stream.channels, self._stream.rate
         self.breaks, self.notes = self._stream.breaks, self._stream.notes
-        if found is None and phm2009.FILE_NAME.match(self._path.name):
-            found = Rate(phm2009.RATE, assumed=True)
-        if found and not (found.assumed and self.rate):
-            self.rate = found.hz
+        if not found and phm2009.FILE_NAME.match(self._path.name):
+            found = Rate(phm2009.RATE, "its name, as a PHM 2009 run", assumed=True)
+        self._found = None
+        if found is not None and not (self.rate and (found.assumed or not found)):
+            self._take_rate(found)
         return self
+
+    @property
+    def units(self) -> tuple[str, ...]:
+        """Each channel's unit where the file states it apart from the name, and otherwise ""."""
+        return tuple(self._stream.units) or ("",) * len(self.channels)
+
+    @property
+    def left_out(self) -> Sequence[tuple[str, str]]:
+        """The name of each other column in the file, and what it is."""
+        return self._stream.left_out
+
+    @property
+    def rate_origin(self) -> str:
+        """Where the rate comes from, in words."""
+        if self._found is None:
+            return "from --rate" if self.rate else ""
+        return f"{'assumed ' * self._found.assumed}from {self._found.origin}"
+
+    def _take_rate(self, found: Rate) -> None:
+        if not found:
+            self._add_note(f"It has no rate, because {found.doubt} (see --rate)")
+        elif found.doubt:
+            self.__exit__()
+            raise ValueError(f"{self._path}: {found.doubt}; to read it anyway, give --rate HZ")
+        else:
+            self._found, self.rate = found, found.hz
+
+    def _add_note(self, note: str) -> None:
+        # In the reader's own list, to which it may yet add.
+        self.notes = self.notes if isinstance(self.notes, list) else list(self.notes)
+        self.notes.append(note)
 
     def __exit__(self, *_: object) -> None:
         self._opened.__exit__(None, None, None)
@@ -123,10 +135,12 @@ def open_recording(
 def read(path: str | Path, channels: Channels = None, rate: float | None = None) -> Recording:
     """Read a recording: MAT, text, LVM, WAV, FLAC, TDMS, UFF 58, NPY, NPZ, HDF5 or Parquet.
 
+    What was left out, and any jump in time, is logged as a warning.
+
     Args:
         path: The file, which may be inside a zip or gzip file.
-        channels: Names, or positions from 0 among the signals. By default, every signal.
-            Time, index and clock columns are not signals, and have no position.
+        channels: Names, or positions from 0 among the signals. By default, every signal but
+            counters, masks and slow side channels. Time and index columns have no position.
         rate: The sampling rate in Hz, used if the file states none.
 
     Raises:
@@ -134,6 +148,10 @@ def read(path: str | Path, channels: Channels = None, rate: float | None = None)
     """
     with open_recording(path, channels, rate) as opened:
         blocks = list(opened.blocks())
+    for note in opened.notes:
+        logger.warning("%s: %s", path, note)
+    if opened.breaks:
+        logger.warning("%s: Time jumps before sample %s", path, listing([*map(str, opened.breaks)]))
     samples = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
     return Recording(samples, opened.channels, opened.rate)
 
@@ -155,16 +173,6 @@ def _blame(path: Path, error: Exception) -> NoReturn:
     raise ValueError(f"{path}: {cause}") from error
 
 
-def _format(start: bytes, suffix: str) -> str:
-    if not start:
-        raise ValueError("is empty")
-    named = _SUFFIXES.get(suffix.lower(), "text")
-    signed = next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), named)
-    if signed == "text" and _UFF_START.match(start):
-        return "uff"
-    return named if (signed, named) == ("zip", "npz") else signed
-
-
 @cache
 def _reader(kind: str) -> Any:
     """Readers load on first use, since their libraries are slow to import."""
@@ -172,12 +180,16 @@ def _reader(kind: str) -> Any:
     return getattr(module, f"open_{kind}")
 
 
-def _open(path: Path, wanted: Wanted) -> AbstractContextManager[Stream]:
+def _open_by_name(path: Path, wanted: Wanted) -> AbstractContextManager[Stream]:
     # For a small file, a look at the signature would be a good part of the cost.
-    if str(path).endswith(".npy"):
-        return _reader("npy")(path, wanted)
+    return (_reader("npy") if str(path).endswith(".npy") else _open)(path, wanted)
+
+
+def _open(path: Path, wanted: Wanted) -> AbstractContextManager[Stream]:
     with path.open("rb", buffering=0) as file:
-        kind = _format(file.read(128), path.suffix)
+        kind = find_format(file.read(SIGNED), path.suffix)
+    if kind == "zip" and _is_npz(path, path.suffix):
+        kind = "npz"
     if kind in ("zip", "gzip"):
         return _open_packed(path, kind, wanted)
     return _reader(kind)(partial(path.open, "rb") if kind == "text" else path, wanted)
@@ -188,12 +200,15 @@ def _open_packed(path: Path, packing: str, wanted: Wanted) -> Iterator[Stream]:
     with ExitStack() as stack:
         if packing == "zip":
             archive = stack.enter_context(zipfile.ZipFile(path))
-            name = _only_member(archive)
+            name, beside = only_member(archive)
             unpack: Any = partial(archive.open, name)
         else:
-            name, unpack = path.stem, partial(gzip.open, path)
+            name, beside, unpack = path.stem, [], partial(gzip.open, path)
         file: IO[bytes] = stack.enter_context(unpack())
-        kind = _format(file.read(128), PurePosixPath(name).suffix)
+        suffix = PurePosixPath(name).suffix
+        kind = find_format(file.read(SIGNED), suffix)
+        if kind == "zip" and _is_npz(file, suffix):
+            kind = "npz"
         if kind in ("zip", "gzip"):
             raise ValueError("holds another archive: unpack it first")
         if kind != "text":
@@ -203,19 +218,15 @@ def _open_packed(path: Path, packing: str, wanted: Wanted) -> Iterator[Stream]:
             with unpack.open("wb") as copy:
                 file.seek(0)
                 shutil.copyfileobj(file, copy)
-        yield stack.enter_context(_reader(kind)(unpack, wanted))
+        stream = stack.enter_context(_reader(kind)(unpack, wanted))
+        metadata = [(member, "metadata") for member in beside]
+        yield stream._replace(left_out=[*stream.left_out, *metadata])
 
 
-def _only_member(archive: zipfile.ZipFile) -> str:
-    if "[Content_Types].xml" in archive.namelist():
-        raise ValueError("is a spreadsheet or other office document: save it as CSV")
-    names = [
-        member.filename
-        for member in archive.infolist()
-        if not member.is_dir()
-        and not any(map(is_clutter, member.filename.split("/")))
-        and not is_document(member.filename.rpartition("/")[2])
-    ]
-    if len(names) != 1:
-        raise ValueError(f"holds {len(names)} recordings, not one ({listing(names)}): unzip it")
-    return names[0]
+def _is_npz(file: Path | IO[bytes], suffix: str) -> bool:
+    """Arrays in a file that is called a zip file are packed NPY files."""
+    if suffix.lower() == ".zip":
+        return False
+    with zipfile.ZipFile(file) as archive:
+        arrays = [name.endswith(".npy") for name in archive.namelist()]
+    return any(arrays) if suffix.lower() == ".npz" else all(arrays)

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from torchentropy.data.datasets.collecting import collect
 from torchentropy.data.folders import list_files
@@ -43,6 +46,8 @@ _FILE_OF_VARIABLE = {173: 174} | {56 + n: 3001 + n for n in range(4)}
 _FILE_OF_VARIABLE |= {48 + n: 3005 + n for n in range(4)}
 # Files that also hold a stray copy of another record.
 _OWNER_OF_PAIR = {(98, 99): 99, (175, 217): 175, (215, 217): 217}
+# Records last about 10 s. Those at 48 kHz may be much shorter.
+_LENGTHS = {12_000.0: range(120_000, 125_000), 48_000.0: range(60_000, 500_000)}
 _VARIABLE = re.compile(r"X(\d{3,4})_(DE|FE|BA)_time")
 
 
@@ -103,6 +108,21 @@ def own_number(path: Path, numbers: set[int]) -> int | None:
 def record_for(variable_number: int) -> PublishedFile | None:
     """The published record whose variables carry this number."""
     return RECORDS.get(_FILE_OF_VARIABLE.get(variable_number, variable_number))
+
+
+def is_as_published(record: PublishedFile, samples: Any) -> bool:
+    """Whether a variable has a record's length and converter steps, and not only its name.
+
+    Resampling, filtering and most other recorders leave values off an even grid.
+    """
+    if max(samples.shape) not in _LENGTHS[record.rate] or samples.dtype != np.float64:
+        return False
+    levels = np.unique(np.ravel(samples[..., :2048])[:2048])
+    steps = np.diff(levels)
+    if len(steps) < 16 or not np.isfinite(steps).all():
+        return False
+    counts = steps / steps.min()
+    return bool(np.median(counts) < 64 and np.abs(counts - np.rint(counts)).max() < 0.01)
 
 
 def sources(folder: Path) -> list[Source]:

@@ -1,13 +1,16 @@
 """WAV, FLAC and their kin. Integer samples are scaled to ±1."""
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
+from torchentropy.data.formats.riff import finished
 from torchentropy.data.formats.stream import (
+    CUT_SHORT,
     PIECE,
     Room,
     Stream,
@@ -20,11 +23,23 @@ from torchentropy.data.rates import Rate
 
 # NumPy scales 16-bit samples several times as fast as libsndfile does.
 _TYPES = {"PCM_16": "int16", "PCM_32": "float64", "DOUBLE": "float64"}
+# libsndfile logs how much a file should have stated, where that is less than it did.
+_OVERSTATED = re.compile(r"(data|SSND|riff|Riff size) : (\d+) \(should be (\d+)")
+_RIFF_SIZES = re.compile(r"Length : (\d+)\nRIF[FX] : (\d+)")
+# What a writer states if it cannot seek back, as into a pipe.
+_UNKNOWN = (0x7FFFF000, 0x7FFFFFFF, 0xFFFFFFFF)
+_UNFINISHED = "Its header was never finished, so it is read to the end of the file"
 
 
 @contextmanager
 def open_audio(path: Path, wanted: Wanted) -> Iterator[Stream]:
-    with soundfile.SoundFile(path) as file:
+    with ExitStack() as stack:
+        file, notes = stack.enter_context(soundfile.SoundFile(path)), []
+        log = file.extra_info
+        if (not file.frames or _has_more(log)) and (repaired := finished(path)):
+            file, notes = stack.enter_context(soundfile.SoundFile(repaired)), [_UNFINISHED]
+        elif "should be" in log and _is_overstated(log):
+            notes = [CUT_SHORT]
         names = channel_names([None] * file.channels)
         chosen = choose(names, wanted)
         dtype = _TYPES.get(file.subtype, "float32")
@@ -46,5 +61,17 @@ def open_audio(path: Path, wanted: Wanted) -> Iterator[Stream]:
                 np.copyto(block, counts)
                 yield np.multiply(block, np.float32(2**-15), out=block)
 
-        stream = Stream(tuple(names[at] for at in chosen), Rate(float(file.samplerate)), blocks)
+        rate = Rate(float(file.samplerate), "the header")
+        stream = Stream(tuple(names[at] for at in chosen), rate, blocks, notes=notes)
         yield filling(stream, scaled_counts) if dtype == "int16" else stream
+
+
+def _has_more(log: str) -> bool:
+    """Whether a WAV file has bytes that its header does not account for."""
+    sizes = _RIFF_SIZES.search(log)
+    return sizes is not None and (int(sizes[1]) > int(sizes[2]) + 8 or "***" in log)
+
+
+def _is_overstated(log: str) -> bool:
+    sizes = _OVERSTATED.findall(log)
+    return any(int(true) < int(size) and int(size) not in _UNKNOWN for _, size, true in sizes)

@@ -8,9 +8,15 @@ from typing import Any
 import numpy as np
 
 from torchentropy.data.datasets import cwru
+from torchentropy.data.formats.column import FileColumn
 from torchentropy.data.formats.stream import Stream, Wanted
-from torchentropy.data.formats.variables import Trace, stream_signals, stream_variables
-from torchentropy.data.rates import Rate
+from torchentropy.data.formats.variables import (
+    Trace,
+    single_values,
+    stream_traces,
+    stream_variables,
+)
+from torchentropy.data.rates import Rate, named_rate, settle
 
 
 @contextmanager
@@ -28,15 +34,24 @@ def stream_workspace(path: Path, variables: dict[str, Any], wanted: Wanted) -> S
         return stream_variables(variables, wanted)
     own = cwru.own_number(path, {number for number, _ in found.values()})
     asked = {str(item) for item in wanted or ()}
-    signals = []
+    stated = settle(map(named_rate, single_values(variables).values()))
+    traces = []
     for name, (number, channel) in found.items():
         if own in (number, None) or name in asked:
-            record = cwru.record_for(number)
-            rate = Rate(record.rate) if record else None
+            samples = variables[name]
             # With no record of its own, each keeps to a group, and the user has to choose.
             place, short = (name, channel) if number == own else (f"{number}/{name}", name)
-            signals.append(Trace(place, short, variables[name], None, rate))
-    return stream_signals(signals, wanted)
+            rate, fault = stated or _catalogue_rate(number, samples), getattr(samples, "fault", "")
+            traces.append(Trace(FileColumn(short, rate=rate, path=place, fault=fault), samples))
+    return stream_traces(traces, wanted)
+
+
+def _catalogue_rate(number: int, samples: Any) -> Rate | None:
+    if not (record := cwru.record_for(number)):
+        return None
+    if cwru.is_as_published(record, samples):
+        return Rate(record.rate, f"CWRU record {record.number}")
+    return Rate(record.rate, f"names like those of CWRU record {record.number}", assumed=True)
 
 
 def _flatten(path: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -17,6 +17,7 @@ from numpy.lib import format as npy_format
 from torchentropy.data.axes import OSCILLATION_HEAD, all_oscillate
 from torchentropy.data.formats.stream import (
     MOST_CHANNELS,
+    OtherFormatError,
     Room,
     Stream,
     Wanted,
@@ -131,7 +132,7 @@ def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype, int]:
     """The shape, whether it is in Fortran's order, the type, and where the samples start."""
     start = file.read(_USUAL_HEADER)
     if len(start) < 12 or not start.startswith(npy_format.MAGIC_PREFIX):
-        raise ValueError("is not a NumPy array: it is empty, damaged or a pickle")
+        raise OtherFormatError("is not a NumPy array: it is empty, damaged or a pickle")
     major = start[6]
     text = 10 if major == 1 else 12
     end = text + min(int.from_bytes(start[8:text], "little"), 1 << 16)

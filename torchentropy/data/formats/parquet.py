@@ -2,67 +2,127 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from torchentropy.data.axes import HEAD, find_signals
-from torchentropy.data.formats.stream import BLOCK, Stream, Wanted, channel_names, choose
-from torchentropy.data.rates import Rate, named_rate, rate_from_times
+from torchentropy.data.axes import HEAD
+from torchentropy.data.formats.column import NUMBER, STAMP, TEXT, FileColumn
+from torchentropy.data.formats.long_table import stream_table
+from torchentropy.data.formats.stream import BLOCK, MOST_CHANNELS, Stream, Wanted
+from torchentropy.data.rates import Rate, named_rate
+
+_TICKS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 
 @contextmanager
 def open_parquet(path: Path, wanted: Wanted) -> Iterator[Stream]:
     # A buffer, and no reading ahead, keep a huge row group from being loaded at once.
-    with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+    with pq.ParquetFile(
+        path, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+    ) as file:
         schema = file.schema_arrow
         if {"source", "start", "label"} <= set(schema.names):
             raise ValueError("is a table of features, not a recording")
         head = next(file.iter_batches(HEAD, use_threads=False), None)
         if head is None:
             raise ValueError("holds no samples")
-        # "__index_level_0__" is how pandas saves a table's unnamed index.
-        numeric = [f.name for f in schema if _is_numeric(f.type) and f.name != "__index_level_0__"]
-        titles = [None if name.isdecimal() else name for name in numeric]
-        signals, rate = find_signals(titles, [_values(head[name]) for name in numeric])
-        names = channel_names([titles[position] for position in signals])
-        chosen = choose(names, wanted)
-        columns = [numeric[signals[position]] for position in chosen]
+        _refuse_lists(head, wanted)
+        fields = [one for field in schema if (one := _ArrowField(field, head[field.name])).kind]
+        rate = _stated_rate(schema.metadata)
+        columns = [field.column(head[field.name], rate) for field in fields]
 
-        def blocks() -> Iterator[np.ndarray]:
-            size = BLOCK // len(columns)
-            for batch in file.iter_batches(size, columns=columns, use_threads=False):
-                yield np.array([_values(batch[name]) for name in columns])
+        def read(positions: list[int]) -> Iterator[list[np.ndarray]]:
+            names = list({fields[at].name: None for at in positions})
+            for batch in file.iter_batches(BLOCK // len(names), columns=names, use_threads=False):
+                yield [fields[at].values(batch[fields[at].name]) for at in positions]
 
-        rate = _stated_rate(schema) or _clock(head) or rate
-        yield Stream(tuple(names[position] for position in chosen), rate, blocks)
+        yield stream_table(columns, read, wanted, lambda at, codes: fields[at].spell(codes))
+
+
+class _ArrowField:
+    """Turns a column's batches into floats. It has no `kind` if it is of no use."""
+
+    def __init__(self, field: pa.Field, head: pa.Array) -> None:
+        self.name, self._metadata = field.name, field.metadata
+        self._texts: list[str] = []
+        kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+        self._time: pa.DataType | None = None
+        if pa.types.is_timestamp(kind) or pa.types.is_duration(kind) or pa.types.is_time(kind):
+            self._time = field.type
+        is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
+        for spelt in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")) if is_text else ():
+            with suppress(pa.ArrowException):
+                self._time = head[:1].cast(spelt).type
+        if self._time is not None:
+            self.kind, self._first = STAMP, pc.min(self._ticks(head)).as_py() or 0
+        elif _is_numeric(field.type):
+            # That is how pandas saves a table's unnamed index.
+            self.kind = NUMBER * (field.name != "__index_level_0__")
+        else:
+            self.kind = TEXT * (is_text and len(head.unique()) <= MOST_CHANNELS)
+
+    def column(self, head: pa.Array, rate: Rate | None) -> FileColumn:
+        metadata = _decoded(self._metadata)
+        return FileColumn(
+            None if self.name.isdecimal() else self.name,
+            self.values(head),
+            self.kind,
+            metadata.get("unit") or metadata.get("units", ""),
+            _stated_rate(self._metadata) or rate,
+        )
+
+    def values(self, column: pa.Array) -> np.ndarray:
+        """Of one type in every batch, with NaN for null."""
+        if self._time is not None:
+            ticks = pc.subtract(self._ticks(column), self._first)
+            return _floats(ticks) * _TICKS[self._time.unit]
+        if self.kind == NUMBER:
+            return _floats(column)
+        column = column.cast(pa.string())
+        self._texts += sorted(set(column.drop_null().unique().to_pylist()) - set(self._texts))
+        return _floats(pc.index_in(column, pa.array(self._texts, pa.string())))
+
+    def spell(self, codes: list[float]) -> list[str]:
+        return [self._texts[int(code)] for code in codes]
+
+    def _ticks(self, column: pa.Array) -> pa.Array:
+        times = column.cast(self._time)
+        return times.view(pa.int32() if times.type.bit_width == 32 else pa.int64())
+
+
+def _refuse_lists(head: pa.RecordBatch, wanted: Wanted) -> None:
+    """The numbers beside a list of samples, such as each row's speed, are no recording."""
+    for name, column in zip(head.schema.names, head.columns, strict=True):
+        holds_numbers = pa.types.is_nested(column.type) and hasattr(column.type, "value_type")
+        if holds_numbers and (wanted is None or name in wanted):
+            longest = pc.max(pc.list_value_length(column)).as_py() or 0
+            if longest > 1 and not pa.types.is_string(column.type.value_type):
+                raise ValueError(
+                    f"has a list in each row of {name!r}, which may be a waveform of its own: "
+                    "save one sample a row, or choose other columns with --channels"
+                )
 
 
 def _is_numeric(kind: pa.DataType) -> bool:
     return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
 
 
-def _values(column: pa.Array) -> np.ndarray:
-    """As floats of one type in every batch, with NaN for null."""
+def _floats(column: pa.Array) -> np.ndarray:
     narrow = column.type.bit_width <= 16 or column.type == pa.float32()
     kind = pa.float32() if narrow else pa.float64()
     return column.cast(kind, safe=False).to_numpy(zero_copy_only=False)
 
 
-def _stated_rate(schema: pa.Schema) -> Rate | None:
-    metadata = {
-        key.decode(errors="replace"): value.decode(errors="replace")
-        for key, value in (schema.metadata or {}).items()
-    }
-    return named_rate(metadata | json.loads(metadata.get("PANDAS_ATTRS", "{}")))
+def _decoded(metadata: dict[bytes, bytes] | None) -> dict[str, str]:
+    items = (metadata or {}).items()
+    return {key.decode(errors="replace"): value.decode(errors="replace") for key, value in items}
 
 
-def _clock(head: pa.RecordBatch) -> Rate | None:
-    for column in head.columns:
-        if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
-            stamps = column.to_numpy(zero_copy_only=False)
-            return rate_from_times((stamps - stamps[0]) / np.timedelta64(1, "s"), 1.0)
-    return None
+def _stated_rate(metadata: dict[bytes, bytes] | None) -> Rate | None:
+    values = _decoded(metadata)
+    return named_rate(values | json.loads(values.get("PANDAS_ATTRS", "{}")))

@@ -17,6 +17,7 @@ BLOCK = 1 << 21
 PIECE = 1 << 18
 #: A table with more columns than this is more likely windows or a spectrogram than sensors.
 MOST_CHANNELS = 64
+CUT_SHORT = "It holds fewer samples than it states, so it was cut short"
 
 Wanted = Sequence[str | int] | None
 #: Given channels and a number of samples, gives float32 memory with contiguous rows for the next
@@ -24,12 +25,18 @@ Wanted = Sequence[str | int] | None
 Room = Callable[[int, int], np.ndarray]
 
 
+class OtherFormatError(ValueError):
+    """A file lacks the signature of the format that its name promises."""
+
+
 class Stream(NamedTuple):
     """The chosen channels of an open file. `blocks()` yields (channels, n) arrays in order.
 
     Blocks may be read-only views of any real type. `breaks` has the first sample after each jump in
     time, and may grow as the blocks are read. `notes` says what was assumed or left out.
-    `blocks_into(room)`, where a format has it, yields the same samples in the caller's memory.
+    `units` has a text for each channel, or none at all, and `left_out` each other column's name
+    and what it is. `blocks_into(room)`, where a format has it, yields the same samples in the
+    caller's memory.
     """
 
     channels: tuple[str, ...]
@@ -38,6 +45,8 @@ class Stream(NamedTuple):
     breaks: Sequence[int] = ()
     notes: Sequence[str] = ()
     blocks_into: Callable[[Room], Iterator[np.ndarray]] | None = None
+    units: Sequence[str] = ()
+    left_out: Sequence[tuple[str, str]] = ()
 
 
 def filling(stream: Stream, blocks_into: Callable[[Room], Iterator[np.ndarray]]) -> Stream:

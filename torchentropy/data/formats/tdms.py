@@ -1,18 +1,21 @@
 """National Instruments TDMS files."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchentropy.data.formats.stream import BLOCK, Stream, Wanted, optional
-from torchentropy.data.formats.variables import Trace, stream_signals
-from torchentropy.data.rates import Rate, named_rate, rate_from_times
+from torchentropy.data.breaks import is_break
+from torchentropy.data.formats.column import STAMP, FileColumn
+from torchentropy.data.formats.stream import CUT_SHORT, Stream, Wanted, optional
+from torchentropy.data.formats.tdms_segments import Segment, read_segments
+from torchentropy.data.formats.variables import Seconds, Trace, stream_traces
+from torchentropy.data.rates import Rate, is_other_axis, named_rate, seconds_in, step_rate
 
 _LARGE_CHUNK = 1 << 26
-_INTERLEAVED, _BIG_ENDIAN = 1 << 5, 1 << 6
 
 
 class _Extent(NamedTuple):
@@ -24,95 +27,141 @@ class _Extent(NamedTuple):
     dtype: np.dtype
 
 
-class _Channel:
-    """A channel's first `length` samples, read on demand."""
+class _Samples:
+    """A channel's first `length` samples, read on demand: through `extents`, if there are any."""
 
-    def __init__(self, path: Path, file: Any, channel: Any, length: int) -> None:
-        self._path, self._channel, self.shape = path, channel, (length,)
-        self._extents = _extents(file, channel) if path.stat().st_size > _LARGE_CHUNK else []
+    def __init__(self, path: Path, channel: Any, length: int, extents: list[_Extent]) -> None:
+        self._path, self._channel, self._extents, self.shape = path, channel, extents, (length,)
+
+    def __len__(self) -> int:
+        return self.shape[0]
 
     def __getitem__(self, span: slice) -> np.ndarray:
         if not self._extents:
             return self._channel.read_data(span.start, span.stop - span.start)
         mapped, pieces, first = np.memmap(self._path, mode="r"), [], 0
         for offset, stride, length, dtype in self._extents:
-            if first < span.stop and span.start < first + length:
-                chunk = np.ndarray(length, dtype, mapped, offset, (stride,))
-                pieces.append(chunk[max(span.start - first, 0) : span.stop - first])
+            start, stop = max(span.start - first, 0), min(span.stop - first, length)
+            if start < stop:
+                place = offset + start * stride
+                pieces.append(np.ndarray(stop - start, dtype, mapped, place, (stride,)))
             first += length
         return np.concatenate(pieces)
 
 
-def _extents(file: Any, channel: Any) -> list[_Extent]:
-    """An unscaled channel's chunks, if some are large: npTDMS only reads whole chunks."""
-    if channel._scaling is not None or channel.scaler_data_types:
-        return []
-    segments = [segment for segment in file._reader._segments if segment.num_chunks]
-    sizes = [(s.next_segment_pos - s.data_position) // s.num_chunks for s in segments]
-    if max(sizes) < _LARGE_CHUNK:
-        return []
-    extents = []
-    for segment in segments:
-        objects = [item for item in segment.ordered_objects if item.has_data]
-        paths = [item.path for item in objects]
-        if channel.path not in paths:
-            continue
-        position = paths.index(channel.path)
-        dtype = channel.dtype.newbyteorder(">" if segment.toc_mask & _BIG_ENDIAN else "<")
-        interleaved = segment.toc_mask & _INTERLEAVED
-        for chunk in range(segment.num_chunks):
-            cut = segment.final_chunk_lengths_override if chunk == segment.num_chunks - 1 else None
-            counts = [o.number_values if cut is None else cut.get(o.path, 0) for o in objects]
-            widths = [
-                o.data_type.size if interleaved else o.data_size * count // max(o.number_values, 1)
-                for o, count in zip(objects, counts, strict=True)
-            ]
-            start = segment.data_position + chunk * sum(item.data_size for item in objects)
-            stride = sum(widths) if interleaved else dtype.itemsize
-            extents.append(
-                _Extent(int(start + sum(widths[:position])), stride, counts[position], dtype)
-            )
-    return extents
-
-
 @contextmanager
 def open_tdms(path: Path, wanted: Wanted) -> Iterator[Stream]:
-    with optional("nptdms").TdmsFile.open(path) as file:
-        signals = []
+    # Given a path, npTDMS would trust an index file beside it, which may be out of date.
+    with path.open("rb") as raw, optional("nptdms").TdmsFile.open(raw) as file:
         for place, status in (file.file_status.channel_statuses or {}).items():
             group, name = place[2:-1].replace("''", "'").split("'/'")
             if status.expected_length and not len(file[group][name]):
                 raise ValueError(f"is truncated before the first sample of {name}")
-        for group in file.groups():
-            filled = [channel for channel in group.channels() if len(channel) > 1]
-            shared = named_rate(group.properties) or named_rate(file.properties) or _clock(filled)
-            channels = [channel for channel in filled if channel.dtype.kind in "fiu"]
-            rates = [_rate(channel) or shared for channel in channels]
-            for channel, rate in zip(channels, rates, strict=True):
-                length = len(channel)
-                if file.file_status.incomplete_final_segment:
-                    # Writing stopped midway, so some channels got further than others.
-                    length = min(len(c) for c, r in zip(channels, rates, strict=True) if r == rate)
-                place = f"{group.name}/{channel.name.replace('/', '_')}"
-                signals.append(
-                    Trace(place, channel.name, _Channel(path, file, channel, length), None, rate)
-                )
-        yield stream_signals(signals, wanted)
+        segments = list(read_segments(raw))
+        traces = [
+            trace for group in file.groups() for trace in _traces(path, file, group, segments)
+        ]
+        stream = stream_traces(traces, wanted)
+        cut_short = [CUT_SHORT] * file.file_status.incomplete_final_segment
+        yield stream._replace(notes=[*stream.notes, *cut_short])
 
 
-def _rate(channel: Any) -> Rate | None:
-    properties = dict(channel.properties)
-    if str(properties.get("wf_xunit_string")).lower() == "hz":
-        raise ValueError(f"{channel.name} is a spectrum, not a time signal")
-    # LabVIEW writes an increment of 1 for an array that has no timing.
-    if properties.get("wf_increment") == 1:
-        del properties["wf_increment"]
-    return named_rate(properties)
-
-
-def _clock(channels: list[Any]) -> Rate | None:
-    for channel in channels:
+def _traces(path: Path, file: Any, group: Any, segments: Sequence[Segment]) -> Iterator[Trace]:
+    channels = [one for one in group.channels() if len(one) > 1 and one.dtype.kind in "fiuM"]
+    shared = named_rate(group.properties) or named_rate(file.properties)
+    rates = [_rate(channel.properties) or shared for channel in channels]
+    for channel, rate in zip(channels, rates, strict=True):
+        length = len(channel)
+        if file.file_status.incomplete_final_segment:
+            # Writing stopped midway, so some channels got further than others.
+            length = min(len(c) for c, r in zip(channels, rates, strict=True) if r == rate)
+        place = f"{group.name}/{channel.name.replace('/', '_')}"
         if channel.dtype.kind == "M":
-            stamps = channel.read_data(0, BLOCK)
-            return rate_from_times((stamps - stamps[0]) / np.timedelta64(1, "s"), 1.0)
-    return None
+            times = Seconds(_Samples(path, channel, length, []))
+            yield Trace(FileColumn(channel.name, kind=STAMP, path=place), times)
+            continue
+        properties = [*file.properties, *group.properties, *channel.properties]
+        is_scaled = any(
+            name.startswith(("NI_Scale[", "NI_Number_Of_Scales")) for name in properties
+        )
+        extents = [] if is_scaled else _extents(segments, channel)
+        axis = _axis(channel.properties)
+        column = FileColumn(
+            channel.name,
+            unit=str(channel.properties.get("unit_string", "")),
+            rate=rate,
+            path=place,
+            other_axis=axis if is_other_axis(axis) else "",
+        )
+        column = _timed(column, segments, channel.path, seconds_in(axis) or 1)
+        yield Trace(column, _Samples(path, channel, length, extents))
+
+
+def _axis(properties: Mapping[str, Any]) -> str:
+    return f"{properties.get('wf_xunit_string', '')} {properties.get('wf_xname', '')}".strip()
+
+
+def _rate(properties: Mapping[str, Any]) -> Rate | None:
+    """The increment is what the converter ran at. A named rate is only what it was set to."""
+    step, axis = properties.get("wf_increment"), _axis(properties)
+    # LabVIEW writes an increment of 1 for an array that has no timing.
+    is_timed = isinstance(step, int | float) and step * (seconds_in(axis) or 1) != 1
+    if is_timed and (rate := step_rate(properties["wf_increment"], axis, "wf_increment")):
+        return rate
+    return named_rate({name: value for name, value in properties.items() if name != "wf_increment"})
+
+
+def _timed(column: FileColumn, segments: Sequence[Segment], path: str, unit: float) -> FileColumn:
+    """With the start, the breaks and any change of rate that the segments state."""
+    stated: dict[str, float] = {}
+    steps: list[float] = []
+    breaks, samples, last = [], 0, None
+    for segment in segments:
+        stated |= segment.timing.get(path, {})
+        if not segment.size or path not in segment.shares:
+            continue
+        if "wf_increment" in stated and stated["wf_increment"] not in steps[-1:]:
+            steps.append(stated["wf_increment"])
+        start = stated.get("wf_start_time", 0) + stated.get("wf_start_offset", 0) * unit
+        if last is None:
+            # A start of 0, in 1904, is LabVIEW's for "unknown".
+            column, last = column._replace(start=start or None), (start, samples)
+        elif start != last[0]:
+            if column.rate and is_break(start - last[0], samples - last[1], column.rate.hz):
+                breaks.append(samples)
+            last = start, samples
+        samples += segment.size * segment.shares[path].samples // max(segment.chunk_size, 1)
+    if other := [step for step in steps if not math.isclose(step, steps[0], rel_tol=1e-3)]:
+        return column._replace(
+            fault=f"has segments of {column.name} at different rates, with steps of {steps[0]:g} "
+            f"and {other[0]:g}: save each rate apart"
+        )
+    return column._replace(breaks=breaks)
+
+
+def _extents(segments: Sequence[Segment], channel: Any) -> list[_Extent]:
+    """A channel's chunks, if some are large and all are plain: npTDMS only reads whole chunks."""
+    own = [segment for segment in segments if segment.size and channel.path in segment.shares]
+    if all(segment.size < _LARGE_CHUNK or segment.chunk_size < _LARGE_CHUNK for segment in own):
+        return []
+    extents = []
+    for segment in own:
+        shares, size = segment.shares, segment.chunk_size
+        if (
+            not size
+            or shares[channel.path].is_daqmx
+            or (segment.size % size and segment != own[-1])
+        ):
+            return []
+        dtype = channel.dtype.newbyteorder(segment.byte_order)
+        interleaved = segment.is_interleaved
+        widths = [
+            one.size // (max(one.samples, 1) if interleaved else 1) for one in shares.values()
+        ]
+        offset = segment.offset + sum(widths[: list(shares).index(channel.path)])
+        stride = sum(widths) if interleaved else dtype.itemsize
+        extents += [
+            _Extent(offset + start, stride, shares[channel.path].samples, dtype)
+            for start in range(0, segment.size, size)
+        ]
+    return extents

@@ -1,27 +1,29 @@
 """Delimited text and LabVIEW LVM files."""
 
 import codecs
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain
+from itertools import chain, islice
 from typing import IO
 
 import numpy as np
 
-from torchentropy.data.axes import HEAD, find_signals
-from torchentropy.data.formats.stream import MOST_CHANNELS, Stream, Wanted, channel_names, choose
-from torchentropy.data.formats.text_cells import EMPTY, STAMP
-from torchentropy.data.formats.text_header import stated_rate
+from torchentropy.data.axes import HEAD
+from torchentropy.data.formats.column import NUMBER, STAMP, TEXT, FileColumn, read_whole
+from torchentropy.data.formats.long_table import stream_table
+from torchentropy.data.formats.stream import MOST_CHANNELS, Stream, Wanted
+from torchentropy.data.formats.text_cells import EMPTY
+from torchentropy.data.formats.text_kernel import parse_cell
+from torchentropy.data.formats.text_labview import column_starts
 from torchentropy.data.formats.text_layout import TextLayout, find_layout
 from torchentropy.data.formats.text_rows import RowParser
+from torchentropy.data.formats.text_settings import column_rates
 from torchentropy.data.formats.variables import stream_matrix
-from torchentropy.data.rates import Rate, rate_from_times
+from torchentropy.data.rates import settle
 
 _CHUNK = 1 << 20
 _PROBE = 1 << 14
 _LONGEST_LINE = 1 << 26
-_TIME_OF_DAY = r"(?:(\d+):)?(\d+):(\d\d)(?:[.{comma}](\d+))?"
 
 
 @contextmanager
@@ -31,40 +33,80 @@ def open_text(opener: Callable[[], IO[bytes]], wanted: Wanted) -> Iterator[Strea
         chunks = _chunks(file)
         start = next(chunks)
         layout = _probe(start)
-        columns, blocks = _parse(layout, chain([start], chunks))
-        head = next(blocks)
+        segments: dict[int, bool] = {}
+        notes = list(layout.notes)
+        blocks = RowParser(layout, segments, notes).blocks(chain([start], chunks))
+        # A small file is read to its end, so that all of its notes are there at once.
+        first = list(islice(blocks, 1 if len(start) > _CHUNK - _PROBE else 2))
+        head, unread = first[0], [chain(first, blocks)]
         if not head.shape[1]:
             raise ValueError("holds no samples")
-        blocks = chain([head], blocks)
-        if len(columns) > 2 * MOST_CHANNELS and not any(layout.titles):
-            yield stream_matrix(_signals_as_rows(blocks), wanted)
+        numeric = [at for at, kind in enumerate(layout.kinds) if kind not in (STAMP, TEXT)]
+        if len(numeric) > 2 * MOST_CHANNELS and not any(layout.header.titles):
+            refusal = "is too large for a table this wide: save one signal a column"
+            rows = read_whole((block[numeric] for block in unread[0]), refusal)
+            stream = stream_matrix(np.array(rows).T, wanted)
+            yield stream._replace(rate=settle([layout.rate, stream.rate]))
             return
-        empty = [
-            row
-            for row, column in enumerate(columns)
-            if layout.kinds[column] == EMPTY and np.isnan(head[row]).all()
-        ]
-        filled = [(row, column) for row, column in enumerate(columns) if row not in empty]
-        labels = [f"{layout.titles[at] or ''} {layout.units[at]}".strip() for _, at in filled]
-        signals, rate = find_signals(labels, [head[row, :HEAD] for row, _ in filled])
-        names = channel_names([layout.titles[filled[position][1]] for position in signals])
-        chosen = choose(names, wanted)
-        rows = [filled[signals[position]][0] for position in chosen]
-        unread = [blocks]
+        kinds = enumerate(layout.kinds)
+        blank = [at for at, kind in kinds if kind != NUMBER and np.isnan(head[at]).all()]
+        filled = [at for at in range(len(head)) if at not in blank]
+        empty = [at for at in blank if layout.kinds[at] == EMPTY and wanted is None]
 
-        def chosen_blocks() -> Iterator[np.ndarray]:
-            with opener() as again:
-                for block in unread.pop() if unread else _parse(layout, _chunks(again))[1]:
-                    if wanted is None and empty and not np.isnan(block[empty]).all():
-                        raise ValueError(
-                            "has a column that is empty for its first megabyte but not later: "
-                            "choose the others with --channels, or fill it with NaN"
-                        )
-                    yield block[rows]
+        def again() -> Iterator[np.ndarray]:
+            with opener() as file:
+                yield from RowParser(layout, segments, notes).blocks(_chunks(file))
 
-        stated = stated_rate(layout.preamble, layout.dialect)
-        rate = _better(stated, rate or _stamp_rate(layout, start))
-        yield Stream(tuple(names[position] for position in chosen), rate, chosen_blocks)
+        def read(positions: list[int]) -> Iterator[np.ndarray]:
+            for block in unread.pop() if unread else again():
+                if empty and not np.isnan(block[empty]).all():
+                    raise ValueError(
+                        "has a column that is empty for its first megabyte but not later: "
+                        "choose the others with --channels, or fill it with NaN"
+                    )
+                yield block[[filled[position] for position in positions]]
+
+        def spell(position: int, codes: list[float]) -> list[str]:
+            with opener() as file:
+                return _spellings(layout, _chunks(file), filled[position], codes)
+
+        stream = stream_table(_columns(layout, head, filled), read, wanted, spell, segments)
+        notes += stream.notes
+        yield stream._replace(notes=notes)
+
+
+def _columns(layout: TextLayout, head: np.ndarray, filled: list[int]) -> list[FileColumn]:
+    header, width = layout.header, len(layout.kinds)
+    rates = column_rates(layout.keyed, layout.dialect, layout.rate, width)
+    starts = column_starts(layout)
+    return [
+        FileColumn(
+            header.titles[at],
+            head[at, :HEAD],
+            layout.kinds[at].replace(EMPTY, NUMBER),
+            header.units[at],
+            rates[at],
+            starts.get(at),
+            is_renamed=header.is_distant,
+        )
+        for at in filled
+    ]
+
+
+def _spellings(
+    layout: TextLayout, chunks: Iterator[bytes], column: int, codes: list[float]
+) -> list[str]:
+    """The texts in a column that the parser gave these codes."""
+    found: dict[str, float] = {}
+    lines = (line for chunk in chunks for line in chunk.decode(errors="replace").split("\n"))
+    for line in islice(lines, len(layout.preamble), None):
+        cells = layout.dialect.cells(layout.template.plain_row(line) if layout.template else line)
+        if column < len(cells) and cells[column] not in found:
+            found[cells[column]] = parse_cell(cells[column], TEXT)
+            if set(codes) <= set(found.values()):
+                break
+    texts = {code: text for text, code in found.items()}
+    return [texts.get(code, f"sensor {at}") for at, code in enumerate(codes)]
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:
@@ -92,42 +134,5 @@ def _probe(start: bytes) -> TextLayout:
     end = start.find(b"\n", _PROBE)
     if end > 0:
         with suppress(ValueError):
-            return find_layout(start[:end].decode(errors="replace").split("\n"))
-    return find_layout(start.decode(errors="replace").split("\n"))
-
-
-def _parse(layout: TextLayout, chunks: Iterator[bytes]) -> tuple[list[int], Iterator[np.ndarray]]:
-    parser, first, body = RowParser(layout), next(chunks), 0
-    for _ in layout.preamble:
-        body = first.find(b"\n", body) + 1 or len(first)
-    return parser.columns, chain([parser.parse(first, body)], map(parser.parse, chunks))
-
-
-def _signals_as_rows(blocks: Iterator[np.ndarray]) -> np.ndarray:
-    held: list[np.ndarray] = []
-    for block in blocks:
-        held.append(block)
-        if sum(piece.size for piece in held) > _LONGEST_LINE:
-            raise ValueError("is too large for a table this wide: save one signal a column")
-    return np.concatenate(held, axis=1).T
-
-
-def _stamp_rate(layout: TextLayout, start: bytes) -> Rate | None:
-    """The rate from a column of dates and times, by its times of day alone."""
-    if STAMP not in layout.kinds:
-        return None
-    pattern = re.compile(_TIME_OF_DAY.format(comma="" if layout.dialect.separator == "," else ","))
-    lines = start[: 8 * _PROBE].decode(errors="replace").split("\n")[len(layout.preamble) : -1]
-    seconds = [
-        int(stamp[1] or 0) * 3600 + int(stamp[2]) * 60 + float(f"{stamp[3]}.{stamp[4] or 0}")
-        for stamp in map(pattern.search, lines)
-        if stamp
-    ]
-    return rate_from_times(np.array(seconds), 1.0)
-
-
-def _better(stated: Rate | None, measured: Rate | None) -> Rate | None:
-    """A header's step is rounded, so a time column that nearly agrees may be more exact."""
-    if stated and measured and stated.rounded and abs(measured.hz / stated.hz - 1) < 0.03:
-        return Rate(measured.hz) if not measured.hz % 1 else stated
-    return stated or measured
+            return find_layout(start[:end].decode(errors="replace").split("\n"), start)
+    return find_layout(start.decode(errors="replace").split("\n"), start)

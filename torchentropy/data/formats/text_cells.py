@@ -5,26 +5,41 @@ import math
 import re
 from typing import NamedTuple
 
-NUMBER, STAMP, TEXT, EMPTY, MISSING, DAMAGED = "nstemd"
+from torchentropy.data.formats.column import NUMBER
 
+EMPTY, MISSING, DAMAGED = "emd"
+#: What instruments write for a value that is missing or out of range.
+MISSING_MARK = (
+    r"n/?a|null|none|-+|\?|\#(?:n/a|nv|[a-z/0]+[!?])|[-+]?nan\(\w*\)|[-+]?1[.,]\#\w+|[*+<>^]{2,}"
+    r"|[-+−]? ?(?:∞|o\.?l\.?|ovf|ovl|ovld|ovr|err(?:or)?|burnout|invalid|out of range"
+    r"|(?:over|under)(?:[-_ ]?(?:range|load|flow))?)|[<>] ?[-+]?\d+(?:[.,]\d+)?"
+)
+#: SCPI's numbers for an overload and for no value.
+OVERLOADS = (9.9e37, 9.91e37)
+
+_PLAIN_ROW = re.compile(r"(?:-?\d++\.?\d*+(?:[eE][-+]?\d++)?(?:\n(?!\Z)|\Z))++")
 _KINDS = re.compile(
-    r"(?P<n>[-+−]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:[ed][-+−]?\d+)?|inf(?:inity)?|nan"
-    r"|\d{1,3}(?:,\d{3})+\.\d+|\d{1,3}(?:\.\d{3})+,\d+|\d{1,3}(?:,\d{3}){2,}"
+    r"(?P<n>[-+−]?(?:(?:\d++[.,]?\d*+|[.,]\d+)(?:[ed][-+−]?\d+)?|inf(?:inity)?|nan"
+    r"|\d{1,3}(?:,\d{3})+\.\d+|\d{1,3}(?:\.\d{3})+,\d+|\d{1,3}(?:[.,]\d{3}){2,}"
     r"|\d{1,3}(?:[\xa0\u202f'’]\d{3})+(?:[.,]\d+)?|\d{1,3}(?: \d{3})+,\d+))"
     r"|(?P<e>)"
-    r"|(?P<m>n/?a|null|none|-+|\?|\#(?:n/a|nv|[a-z/0]+[!?]))"
+    rf"|(?P<m>{MISSING_MARK})"
     r"|(?P<s>.*\d:\d\d.*|\d+([-/.])\w+\5\d+)"
-    r"|(?P<d>[\W\d]*\d[\W\d]*)"
+    r"|(?P<d>\W*+\d[\W\d]*+)"
     r"|(?P<t>.*)",
     re.I | re.S,
 )
 
 
 class Dialect(NamedTuple):
-    """How a line divides into cells. The separator " " stands for any run of blanks."""
+    """How a line divides into cells. The separator " " stands for any run of blanks.
+
+    If numbers are `grouped`, the mark that is not `decimal` is known to divide thousands.
+    """
 
     separator: str
     decimal: str = "."
+    grouped: bool = False
 
     def cells(self, line: str) -> list[str]:
         """A line's cells, without the empty ones at its end."""
@@ -34,7 +49,8 @@ class Dialect(NamedTuple):
             return ["nan"]  # How a missing value is written in a table of one column.
         else:
             line = line.strip() if self.separator == " " else line
-            cells = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
+            whole = [line.replace("\r", " ")]
+            cells = next(csv.reader(whole, delimiter=self.separator, skipinitialspace=True))
         cells = list(map(str.strip, cells))
         while cells and not cells[-1]:
             cells.pop()
@@ -50,15 +66,25 @@ class Dialect(NamedTuple):
         decimal, grouping = self.decimal, "." if self.decimal == "," else ","
         if cell.count(",") > 1:
             decimal, grouping = ".", ","
-        elif cell.rfind(grouping) > cell.rfind(decimal):
-            if re.fullmatch(r"\D?[1-9]\d{0,2}[.,]\d{3}", cell):
+        elif cell.count(".") > 1:
+            decimal, grouping = ",", "."
+        elif cell.rfind(grouping) > cell.rfind(decimal) and not (
+            self.grouped and may_be_grouped(cell)
+        ):
+            if may_be_grouped(cell):
                 raise ValueError(
                     f"{cell!r} is ambiguous where the decimal mark is {decimal!r}: "
                     "save the file with no thousands separators"
                 )
             decimal, grouping = grouping, decimal
         plain = re.sub(rf"[{grouping}\s'’]", "", cell).replace(decimal, ".").replace("−", "-")
-        return float(plain.lower().replace("d", "e"))
+        value = float(plain.lower().replace("d", "e"))
+        return math.nan if abs(value) in OVERLOADS else value
+
+
+def may_be_grouped(cell: str) -> bool:
+    """Whether a number is like "1,234" or "-12.345", whose mark may divide thousands."""
+    return re.fullmatch(r"\D?[1-9]\d{0,2}(?:[.,]\d{3})+", cell) is not None
 
 
 def kind_of(cell: str) -> str:
@@ -67,4 +93,6 @@ def kind_of(cell: str) -> str:
 
 
 def kinds_of(cells: list[str]) -> str:
+    if _PLAIN_ROW.fullmatch("\n".join(cells)):
+        return NUMBER * len(cells)
     return "".join(map(kind_of, cells))

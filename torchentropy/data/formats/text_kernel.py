@@ -10,12 +10,12 @@ import numba
 import numpy as np
 
 from torchentropy.compiled.jit import kernel
-
-#: What a column holds, where it is not parsed into a row of the result.
-ANY_TEXT, TIME_STAMP = -1, -2
+from torchentropy.data.formats.column import NUMBER, STAMP
+from torchentropy.data.formats.text_cells import OVERLOADS
 
 _TAB, _NEWLINE, _RETURN, _BLANK, _QUOTE, _PLUS, _MINUS, _ZERO, _NINE = b'\t\n\r "+-09'
-_A, _E, _N = b"aen"
+_A, _E, _N, _COLON, _POINT, _COMMA = b"aen:.,"
+_NUMBER, _STAMP = ord(NUMBER), ord(STAMP)
 _LOWER_CASE = 32
 _DIGITS, _REACH = 18, 200
 _EXACT_POWERS = [Fraction(10) ** exponent for exponent in range(-_REACH, _REACH + 1)]
@@ -115,7 +115,7 @@ def _number(text: np.ndarray, start: int, decimal: int) -> tuple[float, int]:
         value = mantissa / _POWERS[np.uint64(_REACH - exponent)]
     else:
         value = _long_product(mantissa, exponent, doubt)
-        at = -1 if np.isnan(value) else at
+        at = -1 if np.isnan(value) or value in OVERLOADS else at
     return value * (1 - 2 * int(sign == _MINUS)), at
 
 
@@ -129,14 +129,64 @@ def _skip_padding(text: np.ndarray, at: int, separator: int) -> int:
 
 
 @numba.njit(inline="always")
-def _skip_text(text: np.ndarray, at: int, closer: int, needs_digit: bool) -> int:
-    start, found = at, False
+def _cell_end(text: np.ndarray, at: int, closer: int) -> int:
     while True:
         byte = _at(text, at)
         if byte == closer or byte == _NEWLINE or (byte == _TAB and closer == _BLANK):  # noqa: SIM109
-            return at if found or at == start or not needs_digit else -1
-        found |= _ZERO <= byte <= _NINE
+            return at
         at += 1
+
+
+@numba.njit
+def _code(text: np.ndarray, at: int, end: int) -> float:
+    """A number that stands for a text, whatever its blanks. NaN for none."""
+    code = 0
+    for position in range(at, end):
+        if _at(text, position) > _BLANK:
+            code = (code * 257 + _at(text, position)) & (2**52 - 1)
+    return code if code else np.nan
+
+
+@numba.njit(inline="always")
+def _whole(text: np.ndarray, at: int) -> tuple[float, int]:
+    value = 0.0
+    while _ZERO <= _at(text, at) <= _NINE:
+        value = value * 10 + (_at(text, at) - _ZERO)
+        at += 1
+    return value, at
+
+
+@numba.njit(inline="always")
+def _digit_follows(text: np.ndarray, at: int, end: int) -> bool:
+    return at + 1 < end and _ZERO <= _at(text, at + 1) <= _NINE
+
+
+@numba.njit
+def _seconds(text: np.ndarray, at: int, end: int) -> float:
+    """A time of day in seconds, or NaN if the cell has no digit.
+
+    A date before it adds whole days: not the true count, which needs the order of day and month,
+    but one that changes with the date.
+    """
+    days = np.nan
+    while at < end:
+        seconds, after = _whole(text, at)
+        if after > at:
+            days = 0.0 if np.isnan(days) else days
+            if _at(text, after) == _COLON and _digit_follows(text, after, end):
+                for _ in range(2):
+                    if _at(text, after) == _COLON and _digit_follows(text, after, end):
+                        field, after = _whole(text, after + 1)
+                        seconds = seconds * 60 + field
+                if _at(text, after) in (_POINT, _COMMA, _COLON) and _digit_follows(
+                    text, after, end
+                ):
+                    fraction, last = _whole(text, after + 1)
+                    seconds += fraction / _POWERS[_REACH + min(last - after - 1, _REACH)]
+                return days % 32 * 86_400 + seconds
+            days += seconds
+        at = after + 1
+    return days % 32 * 86_400
 
 
 @kernel
@@ -145,14 +195,14 @@ def parse_rows(
     start: int,
     separator: int,
     decimal: int,
-    slots: np.ndarray,
+    kinds: np.ndarray,
     needed: int,
     out: np.ndarray,
     row: int,
 ) -> tuple[int, int]:
     """Fill `out[:, row:]` from the lines at `start`. Returns the next line's start and next row.
 
-    `text` ends with a newline. Column `c` goes to `out[slots[c]]`, which holds NaN beforehand.
+    `text` ends with a newline. `kinds` has a letter for each row of `out`, which holds NaN so far.
     A regular line has at least `needed` cells, and something in at least one.
     """
     while start < len(text) and row < out.shape[1]:
@@ -161,15 +211,18 @@ def parse_rows(
             quoted = _at(text, at) == _QUOTE
             if quoted:
                 at = _skip_padding(text, at + 1, separator)
-            slot = slots[column] if column < len(slots) else len(out)
-            if slot < 0:
-                end = _skip_text(text, at, _QUOTE if quoted else separator, slot == TIME_STAMP)
-            elif slot < len(out):
+            if column >= len(kinds):
+                end = at
+            elif _at(kinds, column) == _NUMBER:
                 plain = decimal if quoted or decimal != separator else -1
-                out[np.uint64(slot), np.uint64(row)], end = _number(text, at, plain)
+                out[np.uint64(column), np.uint64(row)], end = _number(text, at, plain)
                 filled |= end > at
             else:
-                end = at
+                end = _cell_end(text, at, _QUOTE if quoted else separator)
+                is_stamp = _at(kinds, column) == _STAMP
+                value = _seconds(text, at, end) if is_stamp else _code(text, at, end)
+                out[np.uint64(column), np.uint64(row)] = value
+                end = -1 if is_stamp and end > at and np.isnan(value) else end
             if end < 0 or (quoted and _at(text, end) != _QUOTE):
                 return start, row
             end += quoted
@@ -186,3 +239,12 @@ def parse_rows(
             return start, row
         start, row = at + 1, row + int(column > 0)
     return start, row
+
+
+def parse_cell(cell: str, kind: str) -> float:
+    """The seconds of one STAMP, or the code of one TEXT, as `parse_rows` gives them."""
+    line = "0\t" + cell.replace("\t", " ").replace('"', " ") + "\n"
+    text, kinds = (np.frombuffer(one.encode(), np.uint8) for one in (line, NUMBER + kind))
+    out = np.full((2, 1), np.nan)
+    parse_rows(text, 0, _TAB, _POINT, kinds, 1, out, 0)
+    return out[1, 0]

@@ -1,59 +1,113 @@
-"""Work out a text table's separator, decimal mark, columns and first row of samples."""
+"""One account of a text file: where its table begins, its columns, and what is said of them."""
 
 import re
+from collections.abc import Iterator
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
+from torchentropy.data.formats.column import NUMBER, STAMP, TEXT
 from torchentropy.data.formats.text_cells import (
     DAMAGED,
     EMPTY,
     MISSING,
-    NUMBER,
-    STAMP,
-    TEXT,
     Dialect,
+    kind_of,
     kinds_of,
+    may_be_grouped,
 )
-from torchentropy.data.formats.text_header import LABVIEW_MARK, read_titles
+from torchentropy.data.formats.text_header import Header, read_header, template_header
+from torchentropy.data.formats.text_settings import keyed_rows, read_settings, stated_rows
+from torchentropy.data.formats.text_template import Template, find_template
+from torchentropy.data.rates import Rate, axis_unit, is_other_axis, named_rate
 
+COMMENT = re.compile(r"(#|%|//|```)(?!\S*[!?]|N/A)")
+NO_TABLE = "holds no table of numbers"
+
+_LABVIEW_MARK = "***End_of_Header***"
 _SAMPLED_ROWS = 10
-_NO_TABLE = "holds no table of numbers"
+# Events or calibration points above the samples, or settings beside them, have no more rows.
+_MOST_SIDE_ROWS = 64
+_NOT_IN_WORDS = b'0123456789+-.,:;|/eE" \t\r'
+_DECIMAL = re.compile(r"\d[.,]\d")
 
 
 class TextLayout(NamedTuple):
-    """`kinds`, `titles` and `units` have an item a column. `preamble` is the lines above row 1."""
+    """A text file's table.
+
+    Attributes:
+        dialect: How its rows divide into numbers, once `template` has made them plain.
+        preamble: The lines above its first row.
+        kinds: A letter for each column: NUMBER, STAMP, TEXT, or EMPTY if none has a value yet.
+        header: The columns' names and units.
+        rate: The rate that is stated above or beside it.
+        stated_rows: How many rows it is said to have, or 0.
+        keyed: The cells of each line such as "Unit,g,g", by the `letters` of its key.
+        template: What surrounds the numbers in each row, if anything does.
+        notes: What was passed over.
+    """
 
     dialect: Dialect
     preamble: list[str]
     kinds: str
-    titles: list[str | None]
-    units: list[str]
+    header: Header
+    rate: Rate | None
+    stated_rows: int
+    keyed: dict[str, list[str]]
+    template: Template | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def is_labview(self) -> bool:
+        return any(_LABVIEW_MARK in line for line in self.preamble)
 
 
-def find_layout(lines: list[str]) -> TextLayout:
-    """Judge the table by the last of its first `lines`, then look for where such rows begin."""
+def find_layout(lines: list[str], chunk: bytes) -> TextLayout:
+    """Judge the table by the last of its first `lines`, then look for where such rows begin.
+
+    `chunk` has these lines and more, for what they leave open.
+    """
     filled = (line for line in reversed(lines) if line.strip(' \t\r,;|"'))
     sample = list(islice(filled, _SAMPLED_ROWS))
     # A short LabVIEW file has more header than samples.
-    if lines[0].startswith("LabVIEW") or any(LABVIEW_MARK in line for line in sample):
+    if lines[0].startswith("LabVIEW") or any(_LABVIEW_MARK in line for line in sample):
         sample = [line for line in sample if not line[0].isalpha() and line[0] != "*"]
+    elif template := find_template(sample):
+        preamble, dialect = lines[: template.first_row(lines)], Dialect("\t", template.decimal)
+        header = template_header(preamble, template)
+        return _with_settings(dialect, preamble, template.kinds, header, [])._replace(
+            template=template
+        )
     dialect, rows, kinds = _table(sample)
-    first = _first_row(lines, dialect, kinds)
+    top = _first_row(lines, dialect, kinds)
+    first = _below_other_tables(lines, top, dialect, kinds)
+    notes = ("Left out a short table that stands above the samples",) if first > top else ()
     numbered = _is_numbered_header(dialect.cells(lines[first]), rows[0])
     first += numbered
     preamble, early = lines[:first], [dialect.cells(line) for line in lines[first : first + 2]]
     if dialect.separator == "," and kinds == NUMBER * 2 and _is_one_column(preamble, lines[first:]):
         dialect, kinds, early = Dialect(";", ","), NUMBER, []
     else:
-        dialect = Dialect(dialect.separator, _decimal_mark(rows + early, kinds))
-    titles, units = read_titles([] if numbered else preamble, dialect, kinds)
+        dialect = _number_marks(dialect, rows + early, kinds, _marked_rows(chunk, first, dialect))
+    header = read_header([] if numbered else preamble, dialect, kinds)
     # A sensor that drops out in the sampled rows is still a column.
-    width = max(len(kinds), len(titles), *map(len, early))
-    kinds = kinds.ljust(width, EMPTY)
-    titles += [None] * (width - len(titles))
-    if titles[-1] == "Comment":
+    width = max(len(kinds), len(header.titles), *map(len, early))
+    kinds, header = kinds.ljust(width, EMPTY), header.widened(width)
+    if header.titles[-1] == "Comment":
         kinds = kinds[:-1] + TEXT
-    return TextLayout(dialect, preamble, kinds, titles, units + [""] * (width - len(units)))
+    kinds, beside = _settings_beside(lines[first : first + _MOST_SIDE_ROWS], dialect, kinds, header)
+    return _with_settings(dialect, preamble, kinds, header, beside)._replace(notes=notes)
+
+
+def _with_settings(
+    dialect: Dialect, preamble: list[str], kinds: str, header: Header, beside: list[str]
+) -> TextLayout:
+    if not preamble and not beside:
+        return TextLayout(dialect, preamble, kinds, header, None, 0, {})
+    settings, keyed = read_settings(preamble + beside, dialect), keyed_rows(preamble, dialect)
+    if is_other_axis(axis_unit(settings)):
+        raise ValueError("holds a spectrum, not a time signal: export the waveform")
+    header, rate = header.completed_by(keyed, kinds), named_rate(settings)
+    return TextLayout(dialect, preamble, kinds, header, rate, stated_rows(settings), keyed)
 
 
 def _table(sample: list[str]) -> tuple[Dialect, list[list[str]], str]:
@@ -71,8 +125,10 @@ def _table(sample: list[str]) -> tuple[Dialect, list[list[str]], str]:
             best, table = score, (dialect, found)
         if len(found) == len(sample) and not any(DAMAGED in kinds for _, kinds in found):
             break
+    if re.search(r'["\[](?:[-+\d.e]++[,; ]++){32}', text):
+        raise ValueError("has a list of samples in each row: save one sample a row")
     if table is None or len(table[1]) * 3 < len(sample):
-        raise ValueError(_NO_TABLE)
+        raise ValueError(NO_TABLE)
     dialect, found = table
     columns = zip_longest(*(kinds for _, kinds in found), fillvalue=EMPTY)
     return dialect, [row for row, _ in found], "".join(map(_column_kind, columns)).rstrip(EMPTY)
@@ -94,7 +150,41 @@ def _first_row(lines: list[str], dialect: Dialect, kinds: str) -> int:
             # A year or a serial number on a line of its own, above the header.
             if not (line.strip().isdecimal() and set(kinds_of(following)) == {TEXT}):
                 return number
-    raise ValueError(_NO_TABLE)
+    raise ValueError(NO_TABLE)
+
+
+def _below_other_tables(lines: list[str], first: int, dialect: Dialect, kinds: str) -> int:
+    """The first row after the last header that follows only a few rows and precedes many."""
+    rows = lines[first : first + min(_MOST_SIDE_ROWS, (len(lines) - first) // 2)]
+    if not "".join(rows).encode().translate(None, _NOT_IN_WORDS):
+        return first
+    above = {line.strip() for line in lines[:first]}
+    numeric = [at for at, kind in enumerate(kinds) if kind == NUMBER]
+    for at in reversed(range(1, len(rows))):
+        line = rows[at].strip()
+        if _DECIMAL.search(line) or line in above or COMMENT.match(line):
+            continue
+        found = kinds_of(dialect.cells(rows[at])).ljust(len(kinds), EMPTY)
+        # In one column, a header is told from a stray word by the blank line above it.
+        is_apart = len(numeric) > 1 or not rows[at - 1].strip()
+        if numeric and is_apart and all(found[column] == TEXT for column in numeric):
+            return first + at + _first_row(lines[first + at :], dialect, kinds)
+    return first
+
+
+def _settings_beside(
+    lines: list[str], dialect: Dialect, kinds: str, header: Header
+) -> tuple[str, list[str]]:
+    """Take "Sample Interval,1e-3" from columns that are empty further down, and call those text."""
+    spare = {at for at, kind in enumerate(kinds) if kind == EMPTY and not header.titles[at]}
+    marked, settings = list(kinds), []
+    for cells in map(dialect.cells, lines if spare else ()):
+        for at in spare:
+            if at + 1 in spare and at + 1 < len(cells) and kind_of(cells[at]) == TEXT:
+                end = next(end for end in range(at, len(kinds) + 1) if end not in spare)
+                marked[at:end] = TEXT * (end - at)
+                settings.append("\t".join(cells[at:end]))
+    return "".join(marked), settings
 
 
 def _is_samples(cells: list[str], kinds: str) -> bool:
@@ -106,14 +196,24 @@ def _is_samples(cells: list[str], kinds: str) -> bool:
     # A lone whole number above a wider table is a count or a rate.
     if len(cells) == 1 < len(kinds) and cells[0].isdecimal() and int(cells[0]) > 1:
         return False
+    if (
+        len(numeric) > 1
+        and found[: len(kinds)] == kinds
+        and found[len(kinds) :][:2] == EMPTY + TEXT
+    ):
+        return True
     if TEXT in found[len(kinds) :] and not any(re.search(r"\d[.,]\d", cell) for cell, _ in numeric):
         return False
     if NUMBER not in found and not re.fullmatch(r"[me]+|d", found):
         return False
+    # Beside a full row, text in a column that is otherwise empty is a setting or a remark.
+    is_full = [kind for _, kind in numeric] == [NUMBER] * kinds.count(NUMBER)
     misfits = [
         cell
-        for cell, kind, wanted in zip(cells, found, kinds, strict=False)
-        if wanted != TEXT and kind in (TEXT, STAMP) and kind != wanted
+        for at, (cell, kind, wanted) in enumerate(zip(cells, found, kinds, strict=False))
+        if kind in (TEXT, STAMP)
+        and wanted not in (TEXT, kind)
+        and not (is_full and wanted == EMPTY and 2 * EMPTY in kinds[max(at - 1, 0) : at + 2])
     ]
     if not misfits:
         return True
@@ -149,17 +249,49 @@ def _is_one_column(preamble: list[str], body: list[str]) -> bool:
     )
 
 
-def _decimal_mark(rows: list[list[str]], kinds: str) -> str:
-    cells = [cell for row in rows for cell, k in zip(row, kinds, strict=False) if k == NUMBER]
-    if "," not in "".join(cells):
-        return "."
-    marked = [cell for cell in cells if "," in cell or "." in cell]
-    # "1,234" may be grouped thousands, so it has a say only if no other number does.
-    clear = [cell for cell in marked if not re.fullmatch(r"\D?[1-9]\d{0,2}[.,]\d{3}", cell)]
-    if not clear and any(re.fullmatch(r"\D?\d{3}", cell) for cell in cells):
-        raise ValueError(
-            f"has numbers such as {marked[0]!r}, whose mark may be decimal or group thousands: "
-            "save the file with no thousands separators"
-        )
+def _marked_rows(chunk: bytes, first: int, dialect: Dialect) -> Iterator[list[str]]:
+    """More rows, those that have a point or comma in a number."""
+    body = chunk.split(b"\n", first)[-1]
+    marks = [mark for mark in (b".", b",") if mark != dialect.separator.encode() and mark in body]
+    for mark in marks:
+        end = 0
+        while (at := body.find(mark, end)) >= 0:
+            end = body.find(b"\n", at) + 1 or len(body)
+            line = body[body.rfind(b"\n", 0, at) + 1 : end]
+            yield dialect.cells(line.decode(errors="replace").rstrip("\r\n"))
+
+
+def _number_marks(
+    dialect: Dialect, rows: list[list[str]], kinds: str, more: Iterator[list[str]]
+) -> Dialect:
+    """With its decimal mark. "1,234" may be grouped thousands, so other numbers speak first."""
+    spelt = [cell for cell, kind in zip(rows[0], kinds, strict=False) if kind == NUMBER]
+    if "," not in "".join(map("".join, rows)) and (
+        dialect.separator == "," or any("." in one and not may_be_grouped(one) for one in spelt)
+    ):
+        return dialect
+    for extra in (0, 100):
+        rows = rows + list(islice(more, extra))
+        columns = [
+            [cell for cell in cells if cell[-1:].isdecimal()]
+            for cells, kind in zip(zip_longest(*rows, fillvalue=""), kinds, strict=False)
+            if kind == NUMBER
+        ]
+        marked = [cell for cells in columns for cell in cells if "," in cell or "." in cell]
+        if clear := [cell for cell in marked if not may_be_grouped(cell)]:
+            break
     commas = [cell.rfind(",") > cell.rfind(".") for cell in clear or marked]
-    return "," if 2 * sum(commas) > len(commas) else "."
+    mark, other = ",." if 2 * sum(commas) > len(commas) else ".,"
+    if marked and not clear:
+        # Decimals would not all have three places where others in their column have none.
+        mixed = [cells for cells in columns if any(map(may_be_grouped, cells))]
+        whole = {cell for cells in mixed for cell in cells if re.fullmatch(r"\D?\d{1,3}", cell)}
+        is_large = any(len(cell.lstrip("+-−")) == 3 for cell in whole)
+        if (is_large and len(whole) >= 4) or any(cell.count(mark) > 1 for cell in marked):
+            return Dialect(dialect.separator, other, grouped=True)
+        if is_large:
+            raise ValueError(
+                f"has numbers such as {marked[0]!r}, whose mark may be decimal or mark thousands: "
+                "save the file with no thousands separators"
+            )
+    return Dialect(dialect.separator, mark)

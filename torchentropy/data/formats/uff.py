@@ -1,5 +1,6 @@
 """Universal File Format, data sets 58 and 58b."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,11 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from torchentropy.data.breaks import JumpFinder, is_break
+from torchentropy.data.formats.column import FileColumn
 from torchentropy.data.formats.stream import Stream, Wanted, optional
-from torchentropy.data.formats.variables import Trace, stream_signals
-from torchentropy.data.rates import Rate, rate_from_step, rate_from_times
+from torchentropy.data.formats.variables import Trace, stream_traces
+from torchentropy.data.rates import Rate, is_other_axis, rate_from_times, seconds_in, step_rate
 
-_GENERAL, _TIME_RESPONSE, _FREQUENCY_AXIS = 0, 1, 18
+Function = dict[str, Any]
+
+_GENERAL, _TIME_RESPONSE = 0, 1
+_UNKNOWN_AXES, _TIME_AXIS, _FREQUENCY_AXIS = (0, 1), 17, 18
+_AXIS_NAMES = {19: "rpm", 20: "order"}
 _DIRECTIONS = {1: "X", 2: "Y", 3: "Z", 4: "RX", 5: "RY", 6: "RZ"}
 
 
@@ -32,18 +39,72 @@ def open_uff(path: Path, wanted: Wanted) -> Iterator[Stream]:
             f"holds a spectrum or other derived function ({functions[0]['id1']}), not a time "
             "signal: export the time response"
         )
-    names = [_name(function) for function in series]
-    signals = []
-    for name, function in zip(names, series, strict=True):
+    sensors = _by_sensor(series)
+    names, traces = [_name(blocks[0]) for blocks in sensors], []
+    for name, blocks in zip(names, sensors, strict=True):
         if names.count(name) > 1:
-            direction = _DIRECTIONS.get(abs(function["rsp_dir"]), "")
-            name = f"{name or ''} {function['rsp_node']}{direction}".strip()
-        samples = function["data"][: function["num_pts"]]
-        signals.append(Trace((name or "").replace("/", "_"), name, samples, None, _rate(function)))
-    yield stream_signals(signals, wanted)
+            direction = _DIRECTIONS.get(abs(blocks[0]["rsp_dir"]), "")
+            name = f"{name or ''} {blocks[0]['rsp_node']}{direction}".strip()
+        traces.append(_trace(name, blocks))
+    stream = stream_traces(traces, wanted)
+    if len(series) < len(functions):
+        note = "Left out as no time signals: its spectra or other derived functions"
+        stream = stream._replace(notes=[*stream.notes, note])
+    yield stream
 
 
-def _is_time_signal(function: dict[str, Any]) -> bool:
+def _by_sensor(functions: list[Function]) -> list[list[Function]]:
+    """Functions of one point that were taken at different times are blocks of one channel."""
+    sensors: list[list[Function]] = []
+    for function in functions:
+        earlier = (blocks for blocks in sensors if _continues(blocks[-1], function))
+        if blocks := next(earlier, None):
+            blocks.append(function)
+        else:
+            sensors.append([function])
+    return sensors
+
+
+def _continues(earlier: Function, later: Function) -> bool:
+    keys = ("rsp_node", "rsp_dir", "ordinate_spec_data_type", "abscissa_spec_data_type")
+    if _name(earlier) != _name(later) or any(earlier[key] != later[key] for key in keys):
+        return False
+    is_known = _name(later) or later["rsp_node"]
+    return _start(later) > _start(earlier) or bool(is_known and earlier["id3"] != later["id3"])
+
+
+def _trace(name: str | None, blocks: list[Function]) -> Trace:
+    first, rate, fault = blocks[0], _rate(blocks[0]), ""
+    pieces = [block["data"][: block["num_pts"]] for block in blocks]
+    breaks: list[int] = []
+    before = 0
+    for at, (block, piece) in enumerate(zip(blocks, pieces, strict=True)):
+        if len(piece) < block["num_pts"] or not len(piece):
+            fault = f"is truncated: it states {block['num_pts']} samples and holds {len(piece)}"
+        elif not math.isclose((own := _rate(block)).hz, rate.hz, rel_tol=1e-4):
+            fault = f"has blocks of {name} at different rates, {rate.hz:g} and {own.hz:g} Hz"
+        elif at and rate:
+            elapsed = _start(block) - _start(blocks[at - 1])
+            # A start is written with six digits.
+            if is_break(elapsed, len(pieces[at - 1]), rate.hz, 1e-5 * abs(_start(block))):
+                breaks.append(before)
+        if not block["abscissa_spacing"]:
+            breaks += [before + row for row in JumpFinder(_unit(block), False).find(block["x"])]
+        before += len(piece)
+    column = FileColumn(
+        name,
+        unit=_label(first["ordinate_axis_units_lab"]),
+        rate=rate,
+        start=_start(first),
+        path=(name or "").replace("/", "_"),
+        breaks=breaks,
+        other_axis=_other_axis(first),
+        fault=fault,
+    )
+    return Trace(column, np.concatenate(pieces))
+
+
+def _is_time_signal(function: Function) -> bool:
     return (
         function["func_type"] in (_GENERAL, _TIME_RESPONSE)
         and function["abscissa_spec_data_type"] != _FREQUENCY_AXIS
@@ -52,12 +113,38 @@ def _is_time_signal(function: dict[str, Any]) -> bool:
     )
 
 
-def _name(function: dict[str, Any]) -> str | None:
-    names = (function[key].strip() for key in ("rsp_ent_name", "id1"))
-    return next((name for name in names if name.upper() not in ("", "NONE")), None)
+def _other_axis(function: Function) -> str:
+    kind = function["abscissa_spec_data_type"]
+    label = f"{_label(function['abscissa_axis_lab'])} {function['abscissa_axis_units_lab']}".strip()
+    if kind != _TIME_AXIS and kind not in _UNKNOWN_AXES:
+        return _AXIS_NAMES.get(kind, f"the quantity of type {kind}")
+    return label.removesuffix(" NONE") if is_other_axis(label) else ""
 
 
-def _rate(function: dict[str, Any]) -> Rate | None:
-    if function["abscissa_spacing"] and function["abscissa_inc"] > 0:
-        return Rate(rate_from_step(function["abscissa_inc"]))
-    return rate_from_times(function["x"], 1.0)
+def _label(text: str) -> str:
+    return "" if text.strip().upper() == "NONE" else text.strip()
+
+
+def _name(function: Function) -> str | None:
+    return _label(function["rsp_ent_name"]) or _label(function["id1"]) or None
+
+
+def _axis(function: Function) -> str:
+    return f"{function['abscissa_axis_units_lab']} {function['abscissa_axis_lab']}"
+
+
+def _unit(function: Function) -> float:
+    return seconds_in(_axis(function)) or 1.0
+
+
+def _start(function: Function) -> float:
+    return float(function["x"][0]) * _unit(function) if len(function["x"]) else 0.0
+
+
+def _rate(function: Function) -> Rate:
+    if function["abscissa_spacing"]:
+        return step_rate(function["abscissa_inc"], _axis(function), "the abscissa increment")
+    times = function["x"]
+    if (rate := rate_from_times(times, _unit(function), "the abscissa")) or len(times) < 3:
+        return rate
+    return Rate(1.0, assumed=True, doubt="has uneven steps in time, so no one sampling rate")

@@ -1,12 +1,17 @@
 """Find the recording among a file's named arrays, as MAT, NumPy, HDF5, TDMS and UFF hold them."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchentropy.data.axes import HEAD, all_oscillate, find_signals
+from torchentropy.data.axes import HEAD, all_oscillate
+from torchentropy.data.formats.column import STAMP, TEXT, FileColumn
+from torchentropy.data.formats.joining import stream_columns
+from torchentropy.data.formats.long_table import Spell, stream_table
 from torchentropy.data.formats.stream import (
     BLOCK,
     MOST_CHANNELS,
@@ -16,27 +21,31 @@ from torchentropy.data.formats.stream import (
     choose,
     listing,
 )
-from torchentropy.data.rates import Rate, named_rate
+from torchentropy.data.rates import Rate, axis_unit, is_other_axis, letters, named_rate
 
-_NAME_LISTS = {"channels", "channel_names", "channelnames", "ch_names", "names", "columns"}
+_NAME_LISTS = {"channels", "channelnames", "chnames", "names", "columns"}
+_UNIT_KEYS = {"unit", "units", "unitstring", "yunit", "yunits", "channelunits"}
+_START_KEYS = {"t0", "starttime", "xstartvalue"}
+# A struct beside the samples that describes their x axis, as Simcenter Testlab exports.
+_X_VALUES = re.compile(r"(^|/)x_values/(?:.*/)?(\w+)$")
 
 
 class Trace(NamedTuple):
-    """A vector, or one `row` of a matrix. `array` has a shape and slices, and may be on disk."""
+    """A column, and the vector or matrix that holds it, which has a shape and may be on disk."""
 
-    path: str
-    name: str | None
+    column: FileColumn
     array: Any
-    row: int | None = None
-    rate: Rate | None = None
 
-    @property
-    def length(self) -> int:
-        return max(self.array.shape)
 
-    @property
-    def group(self) -> str:
-        return self.path.rpartition("/")[0]
+class Seconds:
+    """A vector of NumPy times, read on demand as seconds after the first."""
+
+    def __init__(self, times: Any) -> None:
+        self._times, self.shape = times, (len(times),)
+        self._first = times[0:1][0]
+
+    def __getitem__(self, span: slice) -> np.ndarray:
+        return (self._times[span] - self._first) / np.timedelta64(1, "s")
 
 
 def stream_matrix(array: np.ndarray, wanted: Wanted) -> Stream:
@@ -69,32 +78,41 @@ def stream_variables(variables: Mapping[str, Any], wanted: Wanted) -> Stream:
     # Short vectors beside long ones are settings, such as sensitivities.
     shortest = min(MOST_CHANNELS, max(max(array.shape) for array in arrays.values()) // 16)
     metadata = {path: value for path, value in variables.items() if path not in arrays}
-    signals = []
+    scopes, traces = single_values(metadata), []
     for path, array in arrays.items():
         if max(array.shape) > shortest:
-            rate = _rate_near(path, metadata) if metadata else None
-            signals += _split(path, array, metadata, rate)
-    return stream_signals(signals, wanted)
+            traces += _split(path, array, metadata, scopes)
+    texts, lengths = {}, {(trace.column.group, (trace.column.length,)) for trace in traces}
+    for path, value in metadata.items():
+        group, _, name = path.rpartition("/")
+        if isinstance(value, np.ndarray) and (group, value.shape) in lengths and len(value) > 16:
+            column = FileColumn(name, path=path, length=len(value))
+            if value.dtype.kind in "Mm":
+                traces.append(Trace(column._replace(kind=STAMP), Seconds(value)))
+            elif value.dtype.kind in "US":
+                texts[len(traces)], codes = np.unique(value, return_inverse=True)
+                traces.append(Trace(column._replace(kind=TEXT), codes))
+    return stream_traces(traces, wanted, partial(_spell, texts))
 
 
-def stream_signals(signals: Sequence[Trace], wanted: Wanted) -> Stream:
-    """Drop the time columns, then take the wanted signals, or all if they are one recording."""
-    if len(signals) > 1:
-        signals = _without_axes(signals)
-    names = _names(signals)
-    positions = choose(names, wanted, [signal.path for signal in signals])
-    chosen = [signals[position] for position in positions]
-    rates = [signal.rate for signal in chosen if signal.rate]
-    aligned = len({signal.length for signal in chosen}) == 1 and len({r.hz for r in rates}) < 2
-    owners = {(signal.group if signal.row is None else (signal.path,)) for signal in chosen}
-    if not aligned or (wanted is None and len(owners) > 1):
-        found = listing([_offer(names[position], signals[position]) for position in positions])
-        raise ValueError(
-            f"holds signals that {'may not be' if aligned else 'are not'} one recording: "
-            f"{found}; choose with --channels"
-        )
-    channels = tuple(names[position] for position in positions)
-    return Stream(channels, rates[0] if rates else None, lambda: _blocks(chosen))
+def stream_traces(traces: Sequence[Trace], wanted: Wanted, spell: Spell | None = None) -> Stream:
+    """Take the wanted channels, or all the vibration if it is one recording."""
+    columns = [column._replace(length=max(array.shape)) for column, array in traces]
+    seen = [at for at, column in enumerate(columns) if not (column.fault or column.other_axis)]
+    if len(traces) > 1:
+        for at, head in zip(seen, _read([traces[at] for at in seen], 0, HEAD), strict=True):
+            columns[at] = columns[at]._replace(head=head)
+
+    def read(positions: list[int]) -> Iterator[list[np.ndarray]]:
+        return _blocks([traces[at] for at in positions])
+
+    if len({(column.group, column.length) for column in columns}) > 1 or len(seen) < len(traces):
+        return stream_columns(columns, read, wanted)
+    return stream_table(columns, read, wanted, spell)
+
+
+def _spell(texts: Mapping[int, np.ndarray], position: int, codes: list[float]) -> list[str]:
+    return texts[position][np.array(codes, int)].astype(str).tolist()
 
 
 def _is_series(value: Any) -> bool:
@@ -108,83 +126,89 @@ def _describe(path: str, value: Any) -> str:
     return f"{path} {value.dtype}{list(value.shape)}".strip() if hasattr(value, "shape") else path
 
 
-def _offer(name: str, signal: Trace) -> str:
-    rate = f" at {signal.rate.hz:g} Hz" if signal.rate else ""
-    return f"{name} ({signal.length} samples{rate})"
+def _size(value: Any) -> int:
+    return math.prod(value.shape) if hasattr(value, "shape") else np.size(value)
 
 
-def _split(path: str, array: Any, metadata: Mapping[str, Any], rate: Rate | None) -> list[Trace]:
-    width = math.prod(array.shape) // max(array.shape) if len(array.shape) > 1 else 1
-    if width == 1:
-        return [Trace(path, path.rpartition("/")[2] or None, array, None, rate)]
-    names: Sequence[str | None] = [None] * width
-    for key, value in metadata.items():
-        if key.rpartition("/")[2].lower() in _NAME_LISTS and np.size(value) == width:
-            names = [name.strip() for name in np.ravel(value).astype(str).tolist()]
-    return [Trace(path, name, array, row, rate) for row, name in enumerate(names)]
-
-
-def _rate_near(path: str, metadata: Mapping[str, Any]) -> Rate | None:
-    """The rate stated on the array, else by the nearest group, else the only one in the file."""
+def single_values(metadata: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The single values of each group, struct or array."""
     scopes: dict[str, dict[str, Any]] = {}
     for key, value in metadata.items():
-        if np.size(value) == 1:
+        if _size(value) == 1:
+            key = _X_VALUES.sub(r"\1x_\2", key).replace("x_label", "x_unit")
             scope, _, name = key.rpartition("/")
             scopes.setdefault(scope, {})[name] = np.asarray(value).item()
-    parts = path.split("/")
-    for depth in range(len(parts), -1, -1):
-        if rate := named_rate(scopes.get("/".join(parts[:depth]), {})):
-            return rate
-    rates = {rate for values in scopes.values() if (rate := named_rate(values))}
-    return Rate(rates.pop().hz, assumed=True) if len(rates) == 1 else None
+    return scopes
 
 
-def _without_axes(signals: Sequence[Trace]) -> list[Trace]:
-    tables: dict[tuple[str, int], list[Trace]] = {}
-    for signal in signals:
-        tables.setdefault((signal.group, signal.length), []).append(signal)
-    kept, clocks = [], {}
-    for (_, length), table in tables.items():
-        positions, rate = find_signals([signal.name for signal in table], _read(table, 0, HEAD))
-        kept += [(table[position], rate) for position in positions]
-        if rate and not positions:
-            clocks[length] = rate
-    return [s._replace(rate=s.rate or rate or clocks.get(s.length)) for s, rate in kept]
-
-
-def _names(signals: Sequence[Trace]) -> list[str]:
-    """Short names where they tell the signals apart, whole paths where they do not."""
-    names = [signal.name for signal in signals]
-    if len({signal.path for signal in signals}) == 1:
-        return channel_names(names)
-    return channel_names(
-        [
-            signal.name
-            if signal.name and names.count(signal.name) == 1
-            else signal.path + ("" if signal.row is None else f"[{signal.row}]")
-            for signal in signals
-        ]
+def _split(
+    path: str, array: Any, metadata: Mapping[str, Any], scopes: Mapping[str, Mapping[str, Any]]
+) -> list[Trace]:
+    parts, length = path.split("/"), max(array.shape)
+    near = [scopes.get("/".join(parts[:depth]), {}) for depth in range(len(parts), -1, -1)]
+    axis = next(filter(None, map(axis_unit, near)), "")
+    # The values beside a struct's "Data" are its own.
+    own = {**near[1], **near[0]} if parts[-1].lower() in ("data", "values") else near[0]
+    start = _first(own, _START_KEYS, int | float)
+    column = FileColumn(
+        parts[-1] or None,
+        unit=_first(own, _UNIT_KEYS, str) or "",
+        rate=_rate(near, scopes),
+        start=start,
+        path=path,
+        length=length,
+        other_axis=axis if is_other_axis(axis) else "",
+        fault=getattr(array, "fault", ""),
     )
+    width = math.prod(array.shape) // length
+    if width == 1:
+        return [Trace(column, array)]
+    names, units = (_listed(metadata, keys, width) for keys in (_NAME_LISTS, _UNIT_KEYS))
+    return [
+        Trace(column._replace(name=name or None, unit=unit or column.unit, row=row), array)
+        for row, (name, unit) in enumerate(zip(names, units, strict=True))
+    ]
 
 
-def _read(signals: Sequence[Trace], start: int, stop: int) -> list[np.ndarray]:
-    """A stretch of each signal. A matrix is read once, however many of its rows are used."""
+def _first(values: Mapping[str, Any], keys: set[str], kind: Any) -> Any:
+    found = (value for name, value in values.items() if letters(name) in keys)
+    return next((value for value in found if isinstance(value, kind)), None)
+
+
+def _listed(metadata: Mapping[str, Any], keys: set[str], width: int) -> list[str]:
+    texts = [""] * width
+    for key, value in metadata.items():
+        if letters(key.rpartition("/")[2]) in keys and _size(value) == width:
+            texts = [text.strip() for text in np.ravel(value).astype(str).tolist()]
+    return texts
+
+
+def _rate(
+    near: Sequence[Mapping[str, Any]], scopes: Mapping[str, Mapping[str, Any]]
+) -> Rate | None:
+    """The rate stated on the array, else by the nearest group, else the only one in the file."""
+    for values in near:
+        if values and (rate := named_rate(values)) is not None:
+            return rate
+    rates = {rate.hz: rate for values in scopes.values() if (rate := named_rate(values))}
+    return rates.popitem()[1]._replace(assumed=True) if len(rates) == 1 else None
+
+
+def _read(traces: Sequence[Trace], start: int, stop: int) -> list[np.ndarray]:
+    """A stretch of each column. A matrix is read once, however many of its rows are used."""
     pieces = {}
-    for signal in signals:
-        if id(signal.array) not in pieces:
-            shape = signal.array.shape
+    for _, array in traces:
+        if id(array) not in pieces:
             # Time is the longest axis; of a square matrix's, the first.
-            axis = shape.index(max(shape))
-            span = slice(start, min(stop, shape[axis]))
-            piece = np.asarray(signal.array[(slice(None),) * axis + (span,) if axis else span])
-            pieces[id(signal.array)] = piece.swapaxes(0, axis).reshape(piece.shape[axis], -1).T
-    return [pieces[id(signal.array)][signal.row or 0] for signal in signals]
+            axis = array.shape.index(max(array.shape))
+            span = slice(start, min(stop, array.shape[axis]))
+            piece = np.asarray(array[(slice(None),) * axis + (span,) if axis else span])
+            pieces[id(array)] = piece.swapaxes(0, axis).reshape(piece.shape[axis], -1).T
+    return [pieces[id(array)][column.row or 0] for column, array in traces]
 
 
-def _blocks(signals: Sequence[Trace]) -> Iterator[np.ndarray]:
-    length = signals[0].length
-    sizes = {id(signal.array): math.prod(signal.array.shape) for signal in signals}
+def _blocks(traces: Sequence[Trace]) -> Iterator[list[np.ndarray]]:
+    length = max(traces[0].array.shape)
+    sizes = {id(array): math.prod(array.shape) for _, array in traces}
     step = max(BLOCK * length // sum(sizes.values()), 1)
-    for start in range(0, length, step):
-        rows = _read(signals, start, start + step)
-        yield rows[0][None] if len(rows) == 1 else np.array(rows)
+    return (_read(traces, start, start + step) for start in range(0, length, step))

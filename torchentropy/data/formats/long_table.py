@@ -1,0 +1,162 @@
+"""Tables with one row for each sensor and time, which are turned into a channel a sensor."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from torchentropy.data.axes import CLOCK, HEAD, TIME, plain_name
+from torchentropy.data.breaks import JumpFinder
+from torchentropy.data.formats.channels import find_channels
+from torchentropy.data.formats.column import (
+    NUMBER,
+    STAMP,
+    TEXT,
+    FileColumn,
+    ReadColumns,
+    read_whole,
+)
+from torchentropy.data.formats.joining import stream_columns
+from torchentropy.data.formats.stream import MOST_CHANNELS, Stream, Wanted
+
+#: Gives the text for each of these codes in the TEXT column at a position.
+Spell = Callable[[int, list[float]], list[str]]
+
+_KEY_NAME = re.compile(
+    r"(sensor|chan(nel)?|ch|axis|node|device|tag|variable|signal|point|location|position|kanal"
+    r"|achse|capteur|canal|通道|测点|传感器)[\W_]*(id|name|no|nr|num(ber)?)?|name|id"
+)
+_REFUSAL = "has one row for each sensor and time, {}: save one sensor a column"
+_QUICK_LOOK = 256
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def stream_table(
+    columns: Sequence[FileColumn],
+    read: ReadColumns,
+    wanted: Wanted,
+    spell: Spell | None = None,
+    segments: Mapping[int, bool] | None = None,
+) -> Stream:
+    """As `stream_columns`, for columns that share their rows."""
+    keys = [at for at, column in enumerate(columns) if _may_be_key(column)]
+    for key in keys:
+        if len(columns) > 1 and _tells_sensors(columns, key):
+            return _pivot(columns, key, read, wanted, spell)
+    # Sensors that follow one another may change only after the first values.
+    lone = [at for at in keys if _is_key_name(columns[at]) and _is_constant_text(columns[at])]
+    watched = partial(_one_sensor, read, columns[lone[0]], lone[0]) if lone else read
+    return stream_columns(columns, watched, wanted, segments)
+
+
+def _is_key_name(column: FileColumn) -> bool:
+    return _KEY_NAME.fullmatch(plain_name(column.name or "")) is not None
+
+
+def _is_constant_text(column: FileColumn) -> bool:
+    return column.kind == TEXT and column.head is not None and np.ptp(column.head) == 0
+
+
+def _may_be_key(column: FileColumn) -> bool:
+    if column.head is None or len(column.head) < 8 or column.kind == STAMP:
+        return False
+    first, second = column.head[:2].tolist()
+    if column.kind == TEXT:
+        return not math.isnan(first)
+    is_whole = first % 1 == 0 == second % 1
+    return is_whole and (_is_key_name(column) if column.name else first != second)
+
+
+def _tells_sensors(columns: Sequence[FileColumn], key: int) -> bool:
+    column = columns[key]
+    codes = np.asarray(column.head)
+    if len(set(codes[:_QUICK_LOOK].tolist())) > MOST_CHANNELS or np.isnan(codes).any():
+        return False
+    count, changes = len(np.unique(codes)), np.count_nonzero(codes[1:] != codes[:-1])
+    if not 1 < count <= min(MOST_CHANNELS, len(codes) // 4):
+        return False
+    takes_turns = (codes[count:] == codes[:-count]).mean() > 0.9 and changes > len(codes) / 2
+    is_named, is_text = _is_key_name(column), column.kind == TEXT
+    if (is_named and (is_text or takes_turns or changes == count - 1)) or (is_text and takes_turns):
+        return True
+    if not (takes_turns and not column.name) and not (is_text and changes > len(codes) / 3):
+        return False
+    # Otherwise it is a counter or a state, unless each time stands once for each of its values.
+    channels, others = find_channels(columns)
+    clocks = (channel.timing.clock for channel in channels)
+    clock = next((one for one in clocks if one and key not in one.weights), None)
+    if not clock or others.get(key) == CLOCK:
+        return False
+    times = clock.times([np.asarray(columns[at].head) for at in clock.weights])
+    repeats = bool(0.9 < len(np.unique(times)) * count / len(times) < 1.1)
+    if repeats and not is_text:
+        raise ValueError(
+            f"may have one row for each sensor and time, with the sensor in column {key + 1}: "
+            "add a header row that calls that column 'sensor', or else 'sample'"
+        )
+    return repeats
+
+
+def _one_sensor(
+    read: ReadColumns, column: FileColumn, key: int, positions: list[int]
+) -> Iterator[np.ndarray | list[np.ndarray]]:
+    first = np.asarray(column.head)[0]
+    for block in read([*positions, key]):
+        if (np.abs(block[-1] - first) > 0).any():
+            raise ValueError(_REFUSAL.format(f"with {column.name!r} changing far down the file"))
+        yield block[:-1]
+
+
+def _pivot(
+    columns: Sequence[FileColumn], key: int, read: ReadColumns, wanted: Wanted, spell: Spell | None
+) -> Stream:
+    kept = [at for at, column in enumerate(columns) if column.kind != TEXT and at != key]
+    *values, codes = read_whole(read([*kept, key]), _REFUSAL.format("and is too large to sort"))
+    distinct, firsts, counts = np.unique(codes, return_index=True, return_counts=True)
+    if len(distinct) > MOST_CHANNELS or np.isnan(distinct).any():
+        raise ValueError(_REFUSAL.format("but its sensors cannot be told apart"))
+    sensors = distinct[np.argsort(firsts)].tolist()
+    if columns[key].kind == NUMBER or spell is None:
+        names = [f"{columns[key].name or 'sensor'} {code:g}" for code in sensors]
+    else:
+        names = spell(key, sensors)
+    # The file may end in the middle of a turn.
+    length = counts.min() if np.ptp(counts) == 1 else None
+    table = [columns[at]._replace(path="", row=None) for at in kept]
+    signals = [
+        signal
+        for code, name in zip(sensors, names, strict=True)
+        for rows in [np.flatnonzero(codes == code)[:length]]
+        for signal in _signals(name.strip(" :="), table, [column[rows] for column in values])
+    ]
+    wide, arrays = [column for column, _ in signals], [array for _, array in signals]
+    return stream_columns(wide, lambda at: iter([[arrays[one] for one in at]]), wanted)
+
+
+def _signals(
+    sensor: str, table: Sequence[FileColumn], values: Sequence[np.ndarray]
+) -> Iterator[tuple[FileColumn, np.ndarray]]:
+    """One sensor's channels, each with what its own times say."""
+    pairs = zip(table, values, strict=True)
+    channels = find_channels([column._replace(head=array[:HEAD]) for column, array in pairs])[0]
+    channels = [channel for channel in channels if channel.side != TIME]
+    is_alone = sum(not channel.side for channel in channels) == 1
+    for order, channel in enumerate(channels):
+        clock, step = channel.timing.clock, -1 if channel.timing.is_backwards else 1
+        samples = values[channel.position][::step]
+        breaks: Sequence[int] = ()
+        if clock:
+            times = clock.times([values[at][::step] for at in clock.weights])
+            breaks = JumpFinder(clock.unit, clock.is_counter).find(times)
+        name = f"{sensor} {channel.column.name or f'ch{order}'}"
+        column = channel.column._replace(
+            name=sensor if is_alone and not channel.side else name,
+            head=samples[:HEAD],
+            rate=channel.rate,
+            start=channel.start,
+            length=len(samples),
+            breaks=breaks,
+        )
+        yield column, samples
