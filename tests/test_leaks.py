@@ -215,6 +215,13 @@ def test_files_that_overlap_are_kept_and_share_a_fold(tmp_path, step, gain):
     assert result.window_accuracy < HONEST
 
 
+@pytest.mark.parametrize(("step", "resample"), [(8 * WINDOW - 400, None), (1001, RATE // 4)])
+def test_the_files_show_a_slight_overlap_and_one_that_resampling_hides(tmp_path, step, resample):
+    cut(tmp_path, UNITS, step)
+    assert_apart(parts_of(tmp_path, resample=resample))
+    assert evaluate(tmp_path, resample=resample, window=1024).window_accuracy < HONEST
+
+
 def test_a_class_of_files_that_all_overlap_is_split_as_one_recording(tmp_path):
     samples = cut(tmp_path / "data", 2, 1900)
     folder = tmp_path / "data"

@@ -20,11 +20,9 @@ def marks_of(x, window=WINDOW, hop=None):
     return starts, examine(x, starts, window)[0]
 
 
-def overlaps(recordings, window=WINDOW, hop=None):
+def overlaps(recordings, window=WINDOW, hop=None, is_dense=False):
     starts, marks = zip(*(marks_of(x, window, hop) for x in recordings), strict=True)
-    owners, marks = np.repeat(np.arange(len(starts)), list(map(len, starts))), np.concatenate(marks)
-    windows = Marked(owners, np.concatenate(starts), window, marks["landmarks"], marks["level"])
-    return set(find_overlaps(windows))
+    return set(find_overlaps(Marked.of(starts, window, marks), is_dense))
 
 
 def noise(seed, length):
@@ -73,7 +71,9 @@ def test_landmarks_lie_at_the_first_channels_maximum_and_the_lasts_minimum(windo
 @pytest.mark.parametrize("kind", SIGNALS)
 @pytest.mark.parametrize(("count", "windows"), [(60, 1), (20, 6)])
 def test_distinct_recordings_do_not_match(kind, count, windows):
-    assert not overlaps([SIGNALS[kind](seed, windows * WINDOW) for seed in range(count)])
+    recordings = [SIGNALS[kind](seed, windows * WINDOW) for seed in range(count)]
+    assert not overlaps(recordings)
+    assert not overlaps(recordings, 256, 128, is_dense=True)
 
 
 @pytest.mark.parametrize("kind", SIGNALS)
@@ -115,6 +115,14 @@ def test_a_sliding_cut_gives_one_timeline_from_a_few_pairs_for_each_file():
     assert timelines(found) == {at: (0, offset - offsets[0]) for at, offset in enumerate(offsets)}
 
 
+@pytest.mark.parametrize("window", [512, 2048])
+def test_thousands_of_short_records_of_ringing_bearings_do_not_match(real_data, window):
+    runs = [te.read(path).samples[0] for path in sorted(real_data.glob("femto-runs/*.flac"))]
+    records = np.concatenate(runs).reshape(-1, 2560)
+    assert len(records) > 7000
+    assert not overlaps(records, window)
+
+
 REAL = ["cwru/**/*.mat", "hit/**/*.mat", "femto/*2_7/acc*", "ims-test2/2004*"]
 
 
@@ -124,6 +132,7 @@ def test_real_recordings_match_only_their_rescaled_copies(real_data, pattern):
     copies = [np.round(9.81 * x / x.std() + 1, 3) for x in recordings]
     count = len(recordings)
     assert count > 10
+    assert not overlaps(recordings, 256, 128, is_dense=True)
     assert overlaps(recordings + copies) == {
         Overlap(at, count + at, 0, True) for at in range(count)
     }

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from torchentropy.data.closer_look import look_closer
 from torchentropy.data.overlaps import Marked, Overlap, find_overlaps, key_landmarks, timelines
 from torchentropy.data.records import FLAGS, Record
 
@@ -192,22 +193,21 @@ def some(names: Sequence[str], shown: int = 3) -> str:
 
 
 def _overlaps(candidates: list[Candidate], window: int) -> list[Overlap]:
-    """The pairs with one digest, and those that their landmarks or keys show."""
+    """The pairs with one digest, and those that their landmarks, keys or files show."""
     if len(candidates) < 2:
         return []
     first: dict[tuple[str, ...], int] = {}
     firsts = [first.setdefault(one.record.digests, at) for at, one in enumerate(candidates)]
     overlaps = [Overlap(earlier, at, 0, True) for at, earlier in enumerate(firsts) if earlier != at]
-    owners = np.repeat(np.arange(len(candidates)), [len(one.rows) for one in candidates])
-    starts = np.concatenate([one.starts for one in candidates])
-    keys = np.concatenate([one.keys for one in candidates])
-    # As bytes, since NumPy would compare the fields of every pair of arrays.
-    marks = np.frombuffer(
-        b"".join(c.marks.tobytes() for c in candidates), candidates[0].marks.dtype
-    )
-    for landmarks in (marks["landmarks"], key_landmarks(keys)):
-        overlaps += find_overlaps(Marked(owners, starts, window, landmarks, marks["level"]))
-    return overlaps
+    starts = [one.starts for one in candidates]
+    windows = Marked.of(starts, window, [one.marks for one in candidates])
+    keys = key_landmarks(np.concatenate([one.keys for one in candidates]))
+    return [
+        *overlaps,
+        *find_overlaps(windows),
+        *find_overlaps(windows._replace(landmarks=keys)),
+        *look_closer([one.record for one in candidates], [own[-1] + window for own in starts]),
+    ]
 
 
 def _require_classes(classes: set[str], needs_two: bool, notes: list[str]) -> None:

@@ -6,8 +6,8 @@ rescaled or rounded one never is.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from torchentropy.data.marks import LANDMARK, SHAPE_BITS
 _FLIPPED_BITS = 6
 # The landmarks to each side that are asked, and the share that must agree.
 _ASKED, _AGREEING = 8, 0.2
+# The shapes that must agree. Two are often of one burst, and two bursts may well look alike.
+_FEWEST_SHAPES, _FEWEST_DENSE_SHAPES = 3, 5
 # The share of the extremes that remain extremes under another cut.
 _REMAINING = 2 / 3
 # Each landmark is compared with so many that sort, or lie, after it.
@@ -60,15 +62,28 @@ class Marked(NamedTuple):
     landmarks: np.ndarray
     levels: np.ndarray
 
+    @classmethod
+    def of(cls, starts: Sequence[np.ndarray], length: int, marks: Sequence[np.ndarray]) -> Self:
+        """From each recording's window starts and marks."""
+        owners = np.repeat(np.arange(len(starts)), list(map(len, starts)))
+        # As bytes, since NumPy would compare the fields of every pair of arrays.
+        joined = np.frombuffer(b"".join(own.tobytes() for own in marks), marks[0].dtype)
+        return cls(owners, np.concatenate(starts), length, joined["landmarks"], joined["level"])
 
-def find_overlaps(windows: Marked) -> list[Overlap]:
-    """Enough pairs to connect all the recordings that share samples. Number the longest first."""
+
+def find_overlaps(windows: Marked, is_dense: bool = False) -> list[Overlap]:
+    """Enough pairs to connect all the recordings that share samples. Number the longest first.
+
+    Short windows (`is_dense`) give chance far more landmarks to match, so more must agree.
+    """
     if not windows.landmarks["place"].any():
         return []
     atlas = _Atlas(windows)
     these, those = atlas.proposals()
-    holds = atlas.confirm(these, those)
+    holds = atlas.confirm(these, those, is_dense)
     found = [atlas.overlap(*pair) for pair in zip(these[holds], those[holds], strict=True)]
+    if is_dense:
+        return found
     # A pair that is found twice is a copy if either way says so.
     return list({one[:3]: one for one in sorted([*found, *atlas.copies_by_level()])}.values())
 
@@ -135,7 +150,7 @@ class _Atlas:
         once = once[self.owners[these[once]] != self.owners[those[once]]]
         return these[once], those[once]
 
-    def confirm(self, these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    def confirm(self, these: np.ndarray, those: np.ndarray, is_dense: bool) -> np.ndarray:
         """Whether the landmarks around each pair agree."""
         shifts, others = self.points[those] - self.points[these], self.owners[those]
         asked, exact, agreeing = np.zeros((3, len(these)), int)
@@ -146,7 +161,10 @@ class _Atlas:
             is_asked &= (self.begins[others] <= there) & (there <= self.ends[others])
             is_exact, agrees = self._compare(near, shifts) & is_asked
             asked, exact, agreeing = asked + is_asked, exact + is_exact, agreeing + agrees
-        return (agreeing >= _AGREEING * asked) & ((exact > 0) | (agreeing > 1))
+        is_one_window = (self.times[these] == self.times[those]) & (asked == 2)
+        fewest = _FEWEST_DENSE_SHAPES if is_dense else _FEWEST_SHAPES - is_one_window
+        is_enough = (exact > is_dense) | (agreeing >= fewest)
+        return is_enough & (agreeing >= _AGREEING * asked)
 
     def overlap(self, this: int, that: int) -> Overlap:
         """What a confirmed pair says of its recordings."""
