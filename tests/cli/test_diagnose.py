@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -43,7 +44,19 @@ def test_the_text_names_the_class_or_says_unknown(new, capsys):
     text = capsys.readouterr().out
     assert "a.wav: outer (8 of 8 windows)" in text
     assert "b.wav: unknown (nearest: " in text
-    assert text.count("typically") == 6
+    assert re.search(r"\n  3\.\d+ to 3\.\d+ kHz is 1\d dB above normal\n", text)
+    assert "shape256" not in text
+
+
+def test_a_fault_in_the_last_tenth_shows_in_the_text_and_the_json(new, capsys):
+    save(new / "late.wav", np.append(samples("normal", 902, 27), samples("outer", 903, 3)))
+    assert main(["diagnose", "model", "new/late.wav"]) == 0
+    line = capsys.readouterr().out.splitlines()[0]
+    assert line.endswith("late.wav: unknown as a whole, with outer from 4.61 s to 5.12 s")
+    assert main(["diagnose", "model", "new/late.wav", "--json"]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    assert (printed["label"], printed["known"], printed["confidence"]) == ("outer", False, 0)
+    assert [(one["start"], one["stop"]) for one in printed["stretches"]] == [(4.608, 5.12)]
 
 
 def test_a_bad_recording_gets_its_line_and_the_rest_go_on(new, capsys):

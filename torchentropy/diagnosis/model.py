@@ -1,6 +1,6 @@
 """A trained model: how to make the features, and everything that was fitted to them."""
 
-from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,10 +11,14 @@ from torchentropy.archive import FeatureTable, Settings
 from torchentropy.data.curation import some
 from torchentropy.data.discovery import Inputs
 from torchentropy.diagnosis import modelfile
+from torchentropy.diagnosis.calibration import calibrate
 from torchentropy.diagnosis.examples import Examples, recipe_name
 from torchentropy.diagnosis.heads import DEFAULT_HEAD, Classifier, Filler, head_type
 from torchentropy.diagnosis.inputs import load_table
+from torchentropy.diagnosis.levels import Levels, levels_in, with_levels
 from torchentropy.diagnosis.novelty import Novelty
+from torchentropy.diagnosis.screening import suspects
+from torchentropy.diagnosis.stretches import SCALES
 from torchentropy.features import Extractor
 
 
@@ -33,6 +37,7 @@ class Model:
         notes: What training left out, and what the model's limits are.
         classifier: The fitted head.
         novelty: The calibrated test for recordings that fit no class.
+        levels: How loud each class's training recordings were.
     """
 
     settings: Settings
@@ -45,6 +50,7 @@ class Model:
     notes: list[str]
     classifier: Classifier
     novelty: Novelty
+    levels: Levels
 
     @property
     def classes(self) -> list[str]:
@@ -81,7 +87,9 @@ class Model:
         header = {name: vars(self)[name] for name in _HEADER_FIELDS}
         header |= {"classes": self.classes, "settings": self.settings.to_config()}
         parts = {"filler": self.classifier.filler, "head": self.classifier.head}
-        modelfile.write(Path(path), header, parts | {"novelty": self.novelty})
+        modelfile.write(
+            Path(path), header, parts | {"novelty": self.novelty, "levels": self.levels}
+        )
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -91,15 +99,19 @@ class Model:
             ValueError: The file is damaged, is no model, or is from a newer release.
         """
         with modelfile.reading(Path(path)) as (header, arrays):
+            settings = Settings.from_config(header["settings"])
+            if header["format_version"] == 1:
+                arrays = _from_format_1(arrays, settings, header["channels"])
             classifier = Classifier(
                 np.array(header["classes"], dtype=str),
                 modelfile.restore(Filler, "filler", arrays),
                 modelfile.restore(head_type(header["head"]), "head", arrays),
             )
             model = cls(
-                settings=Settings.from_config(header["settings"]),
+                settings=settings,
                 classifier=classifier,
                 novelty=modelfile.restore(Novelty, "novelty", arrays),
+                levels=modelfile.restore(Levels, "levels", arrays),
                 **{name: header[name] for name in _HEADER_FIELDS},
             )
             model._check_shapes()
@@ -109,11 +121,32 @@ class Model:
         classes, features = len(self.classes), len(self.feature_names)
         scores = self.classifier.scores(np.zeros((1, features)))
         self.novelty.distance(np.zeros(features), 1, classes - 1)
-        if scores.shape != (1, classes) or self.novelty.means.shape != (classes, features):
+        self.levels.is_outside(np.zeros((1, len(self.channels))), classes - 1)
+        shapes = scores.shape, self.novelty.means.shape, self.novelty.swings.shape
+        if shapes != ((1, classes), (classes, features), (classes, SCALES)):
             raise ValueError("its arrays do not match its header")
 
 
 _HEADER_FIELDS = ("rate", "file_rate", "channels", "named_channels", "head", "windows", "notes")
+
+
+def _from_format_1(
+    arrays: Mapping[str, np.ndarray], settings: Settings, channels: list[str]
+) -> dict[str, np.ndarray]:
+    """Add what format 1 lacks, as far as its arrays show it. The head and the radii are kept."""
+    means, radii = arrays["novelty.means"], arrays["novelty.radii"]
+    usual, noise = arrays["novelty.usual_windows"], arrays["novelty.window_noise"]
+    levels = Levels.around(levels_in(means, settings.module, channels))
+    scatter = np.full(len(means), noise) if usual > 1 else radii**2
+    # Nothing shows how steady a class is, so a stretch must stray by a whole radius.
+    added = {
+        "novelty.usual_windows": np.full(len(means), usual),
+        "novelty.window_noise": np.full(len(means), noise),
+        "novelty.scatter": scatter,
+        "novelty.gains": np.zeros((0, len(arrays["novelty.columns"]))),
+        "novelty.swings": np.outer(radii, np.ones(SCALES)),
+    }
+    return {**arrays, **added, **{f"levels.{name}": one for name, one in vars(levels).items()}}
 
 
 def train(inputs: Inputs | FeatureTable, *, head: str = DEFAULT_HEAD, **options: Any) -> Model:
@@ -125,10 +158,18 @@ def train(inputs: Inputs | FeatureTable, *, head: str = DEFAULT_HEAD, **options:
         **options: `preset`, `window`, `hop`, `channels`, `rate`, `resample`, `device`, `progress`.
     """
     head_type(head)
-    table = load_table(inputs, **options)
+    table = with_levels(load_table(inputs, **options))
     examples = Examples.from_table(table)
-    classes, sizes = np.unique(examples.labels, return_counts=True)
-    classifier = Classifier.fit(head, examples.values, examples.labels)
+    values, labels = examples.values, examples.labels
+    causes = suspects(examples, np.arange(len(labels)))
+    kept = ~np.isin(examples.owners, list(causes))
+    classes, sizes = np.unique(labels[kept], return_counts=True)
+    classifier = Classifier.fit(head, values[kept], labels[kept])
+    levels = table.marks["level"][examples.rows]
+    by_class = [examples.by_recording(np.flatnonzero(kept & (labels == one))) for one in classes]
+    notes = [*examples.notes, *(note for note in table.notes if note not in examples.notes)]
+    notes += [f"Left out {examples.records[n].name}: {cause}" for n, cause in causes.items()]
+    alone = [label for label, own in zip(classes, by_class, strict=True) if len(own) == 1]
     file_rates = {record.file_rate for record in examples.records} - {None}
     spellings = {tuple(map(str.casefold, record.channels)) for record in examples.records}
     return Model(
@@ -139,21 +180,21 @@ def train(inputs: Inputs | FeatureTable, *, head: str = DEFAULT_HEAD, **options:
         named_channels=len(spellings) == 1,
         head=head,
         windows=dict(zip(classes.tolist(), sizes.tolist(), strict=True)),
-        notes=examples.notes + _limits(examples),
+        notes=notes + _limits(alone, table.rate),
         classifier=classifier,
-        novelty=Novelty.fit(examples, classifier.filler(examples.values)),
+        novelty=calibrate(examples, classifier.filler(values), kept),
+        levels=Levels.fit([[levels[rows] for rows in own] for own in by_class]),
     )
 
 
-def _limits(examples: Examples) -> list[str]:
-    counts = Counter(str(record.label) for record in examples.records)
+def _limits(alone: list[str], rate: float | None) -> list[str]:
     notes = []
-    if alone := [label for label, count in counts.items() if count == 1]:
+    if alone:
         notes.append(
             f"Only one recording shows {some(alone)}, so the test for unknown faults cannot learn "
             "how recordings of such a class differ. Add some at other loads or speeds."
         )
-    if examples.table.rate is None:
+    if rate is None:
         notes.append(
             "No file states its sampling rate, so new files cannot be checked against it or "
             "resampled. Give --rate HZ."

@@ -1,5 +1,6 @@
 """Diagnose new recordings with a model."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -13,13 +14,18 @@ from torchentropy.archive.computing import Resources
 from torchentropy.archive.settings import settings_for
 from torchentropy.backends.devices import Device
 from torchentropy.data.discovery import Inputs
-from torchentropy.data.records import FLAGS, Failure
+from torchentropy.data.records import FLAGS, Failure, Record
+from torchentropy.diagnosis.changes import Windows, split_changes
 from torchentropy.diagnosis.heads import rank_classes
 from torchentropy.diagnosis.inputs import table_or_inputs
+from torchentropy.diagnosis.levels import LEAST_MARGIN, with_levels
 from torchentropy.diagnosis.matching import Features, from_files, from_table
 from torchentropy.diagnosis.model import Model
+from torchentropy.diagnosis.reasons import level_reasons, shape_reasons
 
 FEATURES_NAMED = 3
+# A known recording may lose this share of its windows to dropouts.
+DROPOUT_SHARE = 0.05
 _SWAPS_PER_CHUNK = 256
 
 
@@ -43,21 +49,52 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class Stretch:
+    """A part of a recording that does not fit the class of the rest.
+
+    Attributes:
+        start: Where it begins, in seconds from the first sample. None if no rate is known.
+        stop: Where it ends.
+        samples: Both as sample numbers, at the model's rate.
+        label: The class that is nearest to it.
+        known: Whether it fits that class.
+        reasons: How it differs from the class of the rest.
+    """
+
+    start: float | None
+    stop: float | None
+    samples: list[int]
+    label: str
+    known: bool
+    reasons: list[str]
+
+    def __str__(self) -> str:
+        what = self.label if self.known else f"unknown (nearest: {self.label})"
+        return f"{what} {_when(self.start, self.stop, self.samples)}"
+
+
+@dataclass(frozen=True)
 class Verdict:
     """The diagnosis of one recording.
 
     Attributes:
         source: The recording.
-        label: The nearest class, by the vote of the windows. None if there is an `error`.
-        known: False when the recording fits no trained class, or has an `error`.
+        label: The nearest class, by the vote of the windows. If `stretches` are of other classes,
+            the one of them all that was loudest in training. None if there is an `error`.
+        known: True only if the level, the shape and every stretch fit `label`, and no sensor fault
+            could hide anything else.
         confidence: The share of the windows that chose `label`; 0 when not `known`.
         votes: Windows by nearest class.
-        distance: From the recording to that class, in calibrated radii. Above 1 is not known.
+        distance: From the recording's features to that class, in calibrated radii. Above 1 is not
+            known. It is no measure of severity.
         features: If known, those that most favour `label` over the next best class. If not,
             those that are furthest from it.
         notes: Any resampling, assumed rate, matched channels or windows left out.
         error: Why the recording could not be diagnosed.
         conditions: What its manifest, data set or store says of it, such as its machine and time.
+        reasons: In words, why it is not known, or else what marks it as `label`.
+        level: For each channel, its level in dB above the training mean of `label`, if known.
+        stretches: The parts that do not fit the class of the rest, in order of time.
     """
 
     source: str
@@ -70,6 +107,9 @@ class Verdict:
     notes: list[str] = field(default_factory=list)
     error: str | None = None
     conditions: dict[str, str] = field(default_factory=dict)
+    reasons: list[str] = field(default_factory=list)
+    level: dict[str, float] = field(default_factory=dict)
+    stretches: list[Stretch] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON."""
@@ -81,9 +121,11 @@ class Verdict:
         if self.known:
             votes = self.votes.values()
             verdict = f"{self.label} ({max(votes)} of {sum(votes)} windows)"
+        elif self.stretches:
+            verdict = f"unknown as a whole, with {'; '.join(map(str, self.stretches))}"
         else:
-            verdict = f"unknown (nearest: {self.label}, at {self.distance:.2f} times its limit)"
-        return "\n  ".join([f"{self.source}: {verdict}", *map(str, self.features), *self.notes])
+            verdict = f"unknown (nearest: {self.label})"
+        return "\n  ".join([f"{self.source}: {verdict}", *self.reasons, *self.notes])
 
 
 def diagnose(
@@ -123,7 +165,7 @@ def each_verdict(
     if isinstance(given, FeatureTable):
         if rate or channels:
             raise ValueError("a store's rate and channels are settled; leave those options out")
-        outcomes = from_table(model, given)
+        outcomes = from_table(model, with_levels(given))
         stated = {name: record.groups for name, record in given.recordings.items()}
     else:
         own = replace(model.settings, rate=None, channels=None, resample=None)
@@ -141,33 +183,123 @@ def each_verdict(
 
 def judge(model: Model, recording: Features) -> Verdict:
     """The verdict on one recording, whose features were made with the model's settings."""
-    record, values, _ = recording
-    counts = {cause: record.count(flag) for flag, cause in FLAGS.items()}
-    faults = [f"{n} of {record.windows} windows have {cause}" for cause, n in counts.items() if n]
-    if 2 * sum(counts.values()) >= record.windows:
+    record, values, marks = recording
+    flags = record.flags()
+    faults = {flag: _fault(model, record, flag) for flag in FLAGS if record.count(flag)}
+    sound = np.flatnonzero(flags == "")
+    if 2 * len(sound) <= record.windows:
         advice = "; check the sensors and record again"
-        return Verdict(record.name, error=" and ".join(faults) + advice)
-    features = model.classifier.filler(values[record.flags() == ""])
-    (best, rival, *_), votes = rank_classes(model.classifier.scores(features))
-    centre, novelty = features.mean(axis=0), model.novelty
-    distance = novelty.distance(centre, len(features), best)
-    known = distance <= 1
+        return Verdict(record.name, error=" and ".join(faults.values()) + advice)
+    features = model.classifier.filler(values[sound])
+    levels = marks["level"][sound].astype(np.float64)
+    windows = Windows(sound, features, levels, model.classifier.scores(features))
+    ranking, votes = rank_classes(windows.scores)
+    main, parts = split_changes(model, windows, ranking[0])
+    stretches = [_stretch(model, part, ranking[0]) for part in parts]
+    best = _loudest(model, [ranking[0], *(rank_classes(part.scores)[0][0] for part in parts)])
+    rival = ranking[ranking != best][0]
+
+    centre, novelty, classes = features.mean(axis=0), model.novelty, model.classes
+    misfit = _misfit(model, main, ranking[0])
+    reasons = [f"{one}: {'; '.join(one.reasons)}" for one in stretches]
+    if stretches:
+        how = f"unknown (nearest: {classes[ranking[0]]})" if misfit else classes[ranking[0]]
+        reasons.append(f"the other {len(main)} of {len(windows)} windows are {how}")
+    reasons += misfit
+    if hiding := _hiding(model, record):
+        reasons += [f"{faults[flag]}, which may hide a failure" for flag in hiding]
+    known = not reasons
+    if known:
+        quietest = int(np.nan_to_num(model.levels.typical).sum(axis=1).argmin())
+        is_louder = (model.levels.typical[best] > model.levels.typical[quietest]).any()
+        reasons = _differences(model, windows, quietest if is_louder else rival)
+
     weights = _support(model, centre, best, rival) if known else novelty.deviations(centre, best)
-    names, classes = model.feature_names, model.classes
-    evidence = []
+    names, evidence = model.feature_names, []
     for column in np.argsort(-weights, kind="stable")[:FEATURES_NAMED]:
         typical = {classes[n]: float(novelty.means[n, column]) for n in (best, rival)}
         evidence.append(Evidence(names[column], float(centre[column]), typical))
+    offsets = zip(model.channels, levels.mean(axis=0) - model.levels.typical[best], strict=True)
+    level = {name: round(float(offset), 1) for name, offset in offsets if np.isfinite(offset)}
+    notes = [*record.notes, *(f"Left out: {faults[flag]}" for flag in faults if flag not in hiding)]
+    if not level:
+        remedy = (
+            "extract it into a new store" if np.isnan(levels).any() else "train the model again"
+        )
+        notes.append(f"Its level could not be judged, for lack of stored levels; {remedy}")
     return Verdict(
         source=record.name,
         label=classes[best],
         known=known,
         confidence=float(votes[best] / votes.sum()) if known else 0.0,
         votes={label: int(n) for label, n in zip(classes, votes, strict=True) if n},
-        distance=distance,
+        distance=novelty.distance(centre, len(features), best),
         features=evidence,
-        notes=[*record.notes, *(f"Left out: {fault}" for fault in faults)],
+        notes=notes,
+        reasons=reasons,
+        level=level,
+        stretches=stretches,
     )
+
+
+def _misfit(model: Model, windows: Windows, target: int) -> list[str]:
+    """Why the windows' level or shape does not fit a class. Empty if both do."""
+    centre, levels = windows.features.mean(axis=0), windows.levels.mean(axis=0)
+    reasons = level_reasons(model, levels, target, model.levels.is_outside(windows.levels, target))
+    if model.novelty.distance(centre, len(windows), target) > 1:
+        reasons += shape_reasons(model, centre, levels, target)
+        return reasons or [f"its features are unlike those of {model.classes[target]}"]
+    return reasons
+
+
+def _differences(model: Model, windows: Windows, target: int) -> list[str]:
+    centre, levels = windows.features.mean(axis=0), windows.levels.mean(axis=0)
+    named = np.abs(levels - model.levels.typical[target]) >= LEAST_MARGIN
+    return level_reasons(model, levels, target, named) + shape_reasons(
+        model, centre, levels, target
+    )
+
+
+def _stretch(model: Model, part: Windows, rest: int) -> Stretch:
+    nearest = rank_classes(part.scores)[0][0]
+    known = bool(nearest != rest) and not _misfit(model, part, nearest)
+    span = _span(model, part.positions[0], part.positions[-1])
+    return Stretch(*span, model.classes[nearest], known, _differences(model, part, rest))
+
+
+def _loudest(model: Model, targets: list[int]) -> int:
+    """Nothing says which class is healthy, but a fault adds vibration. A tie goes to the last."""
+    return max(reversed(targets), key=lambda n: np.nan_to_num(model.levels.typical[n]).sum())
+
+
+def _hiding(model: Model, record: Record) -> list[str]:
+    """The flags whose windows may hide a failure: any clipping, and more than a brief dropout."""
+    lost = {flag: record.count(flag) for flag in FLAGS if flag != "break" and record.count(flag)}
+    one_sample = math.ceil(model.settings.window / model.settings.step)
+    is_brief = sum(lost.values()) <= max(one_sample, DROPOUT_SHARE * record.windows)
+    return [flag for flag in lost if flag == "clipped" or not is_brief]
+
+
+def _fault(model: Model, record: Record, flag: str) -> str:
+    ranges, sensors = record.flagged[flag], record.sensors.get(flag)
+    where = f" on {', '.join(sensors)}" if sensors else ""
+    when = _when(*_span(model, ranges[0][0], ranges[-1][1] - 1))
+    return f"{record.count(flag)} of {record.windows} windows have {FLAGS[flag]}{where}, {when}"
+
+
+def _span(model: Model, first: int, last: int) -> tuple[float | None, float | None, list[int]]:
+    """From the start of one window to the end of another, in seconds and in samples."""
+    step = model.settings.step
+    start, stop = int(first) * step, int(last) * step + model.settings.window
+    if model.rate is None:
+        return None, None, [start, stop]
+    return round(start / model.rate, 4), round(stop / model.rate, 4), [start, stop]
+
+
+def _when(start: float | None, stop: float | None, samples: list[int]) -> str:
+    if start is None or stop is None:
+        return f"from sample {samples[0]:,} to {samples[1]:,}"
+    return f"from {start:.2f} s to {stop:.2f} s"
 
 
 def _support(model: Model, centre: np.ndarray, best: int, rival: int) -> np.ndarray:

@@ -1,0 +1,95 @@
+"""The stretches of a recording that do not fit the class of the rest."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtri
+
+from torchentropy.diagnosis.levels import LEAST_MARGIN, MARGIN
+from torchentropy.diagnosis.model import Model
+from torchentropy.diagnosis.stretches import comparisons, fit_edges
+
+MOST_STRETCHES = 5
+# The chance that noise alone marks some stretch of a recording, however long that is.
+FALSE_ALARM = 1e-3
+# A change must be this many times the largest that the class's training recordings showed.
+HEADROOM = 1.25
+# It must also span this share of the class's radius, or of the way to the class that it is like.
+LEAST_CHANGE = 0.5
+# Neighbouring bands, and the views of one band, vary together. A few broad ones hardly do.
+_COLUMNS_PER_FREEDOM, _FEW_COLUMNS = 4, 5
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Sound windows of one recording: their positions in it, features, levels and head's scores."""
+
+    positions: np.ndarray
+    features: np.ndarray
+    levels: np.ndarray
+    scores: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, chosen: np.ndarray) -> "Windows":
+        return Windows(*(values[chosen] for values in vars(self).values()))
+
+
+def split_changes(model: Model, windows: Windows, target: int) -> tuple[Windows, list[Windows]]:
+    """The main part of a recording of class `target`, and its misfit stretches in time order."""
+    found: list[Windows] = []
+    offsets = model.novelty.offsets(windows.features, target)
+    while len(found) < MOST_STRETCHES:
+        misfits = [
+            *_shape_misfits(model, offsets, windows.scores, target),
+            *_level_misfits(model, windows.levels, target),
+        ]
+        if not misfits:
+            break
+        _, values, start, length = max(misfits, key=lambda misfit: misfit[0])
+        inside = np.zeros(len(windows), bool)
+        inside[slice(*fit_edges(values, start, start + length))] = True
+        found.append(windows[inside])
+        windows, offsets = windows[~inside], offsets[~inside]
+    return windows, sorted(found, key=lambda stretch: stretch.positions[0])
+
+
+# How far past its limit a stretch is, the values that show it, its first window and its length.
+_Misfit = tuple[float, np.ndarray, int, int]
+
+
+def _shape_misfits(
+    model: Model, offsets: np.ndarray, scores: np.ndarray, target: int
+) -> Iterator[_Misfit]:
+    """Stretches that differ from the rest, and are outside the class or nearer to another."""
+    novelty = model.novelty
+    freedom = max(min(offsets.shape[1], _FEW_COLUMNS), offsets.shape[1] / _COLUMNS_PER_FREEDOM)
+    tail = chdtri(freedom, FALSE_ALARM / len(offsets)) / freedom
+    scatter, radius = novelty.scatter[target], novelty.radii[target]
+    gaps = novelty.space.distances(novelty.space.means[[target]])[0]
+    for one, votes in zip(comparisons(offsets), comparisons(scores), strict=True):
+        nearest = votes.means.argmax(axis=1)
+        is_outside = np.mean(one.means**2, axis=1) > radius**2 + scatter / one.length
+        room = np.where(nearest == target, np.inf, gaps[nearest])
+        room = np.where(is_outside, np.minimum(room, radius), room)
+        limit = np.maximum(
+            tail * scatter * one.variance + (LEAST_CHANGE * room) ** 2,
+            (HEADROOM * novelty.swings[target, one.scale]) ** 2,
+        )
+        excess = np.sqrt(np.mean(one.changes**2, axis=1) / np.maximum(limit, 1e-12))
+        if excess.max() > 1:
+            yield excess.max(), offsets, one.starts[excess.argmax()], one.length
+
+
+def _level_misfits(model: Model, levels: np.ndarray, target: int) -> Iterator[_Misfit]:
+    """Stretches that are louder or quieter than the rest, and than any recording of the class."""
+    for one in comparisons(levels):
+        # At a low speed, a window may fall between two impacts, so a lull must be deeper.
+        least = np.where(one.changes > 0, LEAST_MARGIN, 2 * MARGIN)
+        limit = least + HEADROOM * model.levels.swings[target, :, one.scale]
+        is_outside = model.levels.beyond(one.means, target) > 0
+        excess = np.where(is_outside, np.abs(one.changes) / limit, 0).max(axis=1)
+        if excess.max() > 1:
+            yield excess.max(), levels, one.starts[excess.argmax()], one.length
