@@ -12,7 +12,7 @@ from torchentropy.data.splits.folds import Fold, make_split
 from torchentropy.diagnosis.discriminant import Discriminant
 from torchentropy.diagnosis.examples import Examples
 from torchentropy.diagnosis.heads import MAX_CLASS_WINDOWS, evenly_by_class
-from torchentropy.diagnosis.novelty import Novelty, without_gain
+from torchentropy.diagnosis.novelty import Novelty, is_stopped, without_gain
 from torchentropy.diagnosis.stretches import largest_changes, usual_changes
 from torchentropy.features.companions import Spectral, Spectrum
 
@@ -52,7 +52,8 @@ def calibrate(examples: Examples, features: np.ndarray, kept: np.ndarray) -> Nov
 
     space = _fit_space(features[kept], targets[kept])
     room = ROOM * np.median(np.sort(space.distances(space.means), axis=1)[:, 1])
-    counts = np.array([len(np.unique(examples.owners[kept & (targets == n)])) for n in numbers])
+    families = examples.families[examples.owners]
+    counts = np.array([len(np.unique(families[kept & (targets == n)])) for n in numbers])
     reaches = [np.zeros((2, len(classes))), *(_reaches(trial, counts) for trial in trials)]
     reach, pooled = np.max(reaches, axis=0)
     widened = np.minimum(room, HEADROOM * np.maximum(reach, pooled))
@@ -79,9 +80,10 @@ def shape_columns(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     table = examples.table
     blocks = [b for b in table.settings.module.blocks for _ in b.columns(table.channels)]
     fine = np.array([isinstance(b, Spectral) and b.segment > FINEST_SEGMENT for b in blocks])
-    columns = np.flatnonzero(~fine | fine.all())
+    described, band = table.columns, table.settings.band
+    stopped = np.array([is_stopped(column, band) for column in described])
+    columns = np.flatnonzero((~fine | fine.all()) & ~stopped)
     # A gain adds the same to each logarithm of a power, and half as much to that of the RMS.
-    described = table.columns
     slopes = [
         2 * isinstance(blocks[n], Spectrum) + (described[n].label == "log-rms") for n in columns
     ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri
 
+from torchentropy.data.marks import runs
 from torchentropy.diagnosis.levels import LEAST_MARGIN, MARGIN
 from torchentropy.diagnosis.model import Model
 from torchentropy.diagnosis.stretches import comparisons, fit_edges
@@ -33,27 +34,25 @@ class Windows:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def __getitem__(self, chosen: np.ndarray) -> "Windows":
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Windows":
         return Windows(*(values[chosen] for values in vars(self).values()))
 
 
 def split_changes(model: Model, windows: Windows, target: int) -> tuple[Windows, list[Windows]]:
     """The main part of a recording of class `target`, and its misfit stretches in time order."""
-    found: list[Windows] = []
+    is_main = np.ones(len(windows), bool)
     offsets = model.novelty.offsets(windows.features, target)
-    while len(found) < MOST_STRETCHES:
+    for _ in range(MOST_STRETCHES):
+        rest = np.flatnonzero(is_main)
         misfits = [
-            *_shape_misfits(model, offsets, windows.scores, target),
-            *_level_misfits(model, windows.levels, target),
+            *_shape_misfits(model, offsets[rest], windows.scores[rest], target),
+            *_level_misfits(model, windows.levels[rest], target),
         ]
         if not misfits:
             break
         _, values, start, length = max(misfits, key=lambda misfit: misfit[0])
-        inside = np.zeros(len(windows), bool)
-        inside[slice(*fit_edges(values, start, start + length))] = True
-        found.append(windows[inside])
-        windows, offsets = windows[~inside], offsets[~inside]
-    return windows, sorted(found, key=lambda stretch: stretch.positions[0])
+        is_main[rest[slice(*fit_edges(values, start, start + length))]] = False
+    return windows[is_main], [windows[slice(*run)] for run in runs(is_main) if not is_main[run[0]]]
 
 
 # How far past its limit a stretch is, the values that show it, its first window and its length.

@@ -41,8 +41,10 @@ class Discriminant:
         weights = 1 / np.sqrt(np.maximum(sizes - 1, 1) * len(sizes))
         residuals = (features - means[targets]) * weights[targets, None]
         variance = (residuals**2).sum(axis=0) + DRIFT_SHARE * means.var(axis=0)
+        # As classes weigh the same, the small ones bound how much the windows can show.
+        spare = sizes[sizes > 1] - 1
+        freedom = round(len(spare) ** 2 / np.sum(1 / spare)) if len(spare) else 0
         # Among a handful of windows, some feature agrees by chance and would outweigh the rest.
-        freedom = len(features) - len(sizes)
         spread = np.sqrt(variance + np.median(variance) / (1 + freedom) ** 2)
         spread[spread < _SMALLEST_SCALE] = 1
 

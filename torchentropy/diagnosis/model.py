@@ -167,8 +167,6 @@ def train(inputs: Inputs | FeatureTable, *, head: str = DEFAULT_HEAD, **options:
     classifier = Classifier.fit(head, values[kept], labels[kept])
     levels = table.marks["level"][examples.rows]
     by_class = [examples.by_recording(np.flatnonzero(kept & (labels == one))) for one in classes]
-    notes = [*examples.notes, *(note for note in table.notes if note not in examples.notes)]
-    notes += [f"Left out {examples.records[n].name}: {cause}" for n, cause in causes.items()]
     alone = [label for label, own in zip(classes, by_class, strict=True) if len(own) == 1]
     file_rates = {record.file_rate for record in examples.records} - {None}
     spellings = {tuple(map(str.casefold, record.channels)) for record in examples.records}
@@ -180,7 +178,7 @@ def train(inputs: Inputs | FeatureTable, *, head: str = DEFAULT_HEAD, **options:
         named_channels=len(spellings) == 1,
         head=head,
         windows=dict(zip(classes.tolist(), sizes.tolist(), strict=True)),
-        notes=notes + _limits(alone, table.rate),
+        notes=[*examples.notes, *causes.values(), *_limits(alone, table.rate)],
         classifier=classifier,
         novelty=calibrate(examples, classifier.filler(values), kept),
         levels=Levels.fit([[levels[rows] for rows in own] for own in by_class]),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from torchentropy.diagnosis.discriminant import Discriminant
+from torchentropy.features import Column
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,11 @@ class Novelty:
         offsets = without_gain((centre - self.means[target])[self.columns], self.gains)
         result[self.columns] = np.abs(offsets) / self.space.scale
         return result
+
+
+def is_stopped(column: Column, band: float | None) -> bool:
+    """Whether a spectral column lies above the pass `band`, where only the filter shows."""
+    return bool(band and column.kind == "bin" and column.band and column.band[0] > band)
 
 
 def without_gain(features: np.ndarray, gains: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from torchentropy.diagnosis.model import Model
+from torchentropy.diagnosis.novelty import is_stopped
 from torchentropy.features import Column
 from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.companions import Burstiness, SpectralShape, Spectrum
@@ -68,9 +69,8 @@ def _layout(model: Model) -> tuple[list[Column], list[Block], list[_Spectrum]]:
     blocks = [block for block in model.extractor.blocks for _ in block.columns(model.channels)]
 
     def positions(block: Block, channel: str) -> np.ndarray:
-        return np.array(
-            [n for n, one in enumerate(columns) if blocks[n] is block and one.channel == channel]
-        )
+        own = [n for n, one in enumerate(columns) if blocks[n] is block and one.channel == channel]
+        return np.array([n for n in own if not is_stopped(columns[n], model.settings.band)])
 
     spectra = []
     for block in [one for one in blocks if isinstance(one, Spectrum | SpectralShape)][:1]:

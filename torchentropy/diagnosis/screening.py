@@ -37,7 +37,7 @@ def fit_screened(examples: Examples, head: str, windows: np.ndarray) -> Classifi
 
 
 def suspects(examples: Examples, windows: np.ndarray) -> dict[int, str]:
-    """Judging by these windows, the positions in `records` to leave out, each with its cause."""
+    """Judging by these windows, the positions in `records` to leave out, each with a note."""
     causes = dict(_by_shape(examples, windows))
     # Level names the cause better. But first, shape says which of two recordings is the odd one.
     causes |= {owner: why for owner, why in _by_level(examples, windows) if owner in causes}
@@ -47,7 +47,7 @@ def suspects(examples: Examples, windows: np.ndarray) -> dict[int, str]:
         return causes
     others = [examples.records[n] for n in np.unique(examples.owners[windows]) if n not in causes]
     return {
-        owner: causes[owner]
+        owner: f"Left out of the fit: {examples.records[owner].name}: {causes[owner]}"
         for owner in sorted(causes)
         if not _is_at_another_duty(examples.records[owner], others)
     }

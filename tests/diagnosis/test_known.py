@@ -1,0 +1,178 @@
+"""No failing machine is called healthy: level, every stretch and the sensors are judged apart."""
+
+import re
+
+import numpy as np
+import pytest
+
+import torchentropy as te
+from tests.diagnosis.rig import RATE, TRAINED, labelled_folders, samples, save
+
+WINDOW = 2048
+HISS = 1e-4 * np.random.default_rng(0).standard_normal(8 * WINDOW)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """The healthy class has a name that nothing can guess."""
+    folder = labelled_folders(tmp_path_factory.mktemp("data"), recordings=4)
+    (folder / "normal").rename(folder / "as new")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(data):
+    return te.train(data)
+
+
+@pytest.fixture(scope="module", params=["diagnosis", "mhde", "spectrum"])
+def any_model(data, tmp_path_factory, request):
+    store = tmp_path_factory.mktemp("stores") / request.param
+    te.extract(data, store, preset=request.param)
+    return te.train(store)
+
+
+@pytest.fixture
+def judge(tmp_path):
+    return lambda model, x: te.diagnose(model, save(tmp_path / "new.wav", x))[0]
+
+
+def spliced(outside, inside, first, stop):
+    return np.concatenate([outside[:first], inside[first:stop], outside[stop:]])
+
+
+@pytest.mark.parametrize(("gain", "decibels"), [(10, 20), (30, 29.5), (0.1, -20)])
+def test_another_level_is_unknown_and_is_given_in_decibels(model, judge, gain, decibels):
+    verdict = judge(model, gain * samples("normal", 900))
+    assert (verdict.label, verdict.known) == ("as new", False)
+    assert verdict.level["ch0"] == pytest.approx(decibels, abs=0.3)
+    side = "above" if gain > 1 else "below"
+    assert re.fullmatch(rf"the level is (20|29|30) dB {side} as new", *verdict.reasons)
+    assert verdict.reasons[0] in str(verdict)
+
+
+def test_level_is_judged_whatever_the_preset(any_model, judge):
+    healthy = samples("normal", 900, 30)
+    for gain in (1 / 1.2, 1, 1.2):
+        verdict = judge(any_model, gain * healthy)
+        assert (verdict.label, verdict.known) == ("as new", True)
+    for x in (10 * healthy, 30 * healthy, HISS):
+        verdict = judge(any_model, x)
+        assert not verdict.known
+        assert verdict.reasons[0].startswith("the level is")
+
+
+def test_a_tenfold_level_is_unknown_though_training_spans_many_levels(tmp_path, judge):
+    for seed, (state, gain) in enumerate((s, g) for s in TRAINED for g in (1, 2.2, 5)):
+        save(tmp_path / "data" / state / f"{seed}.wav", gain * samples(state, seed))
+    model, x = te.train(tmp_path / "data"), samples("normal", 900)
+    assert [judge(model, gain * x).known for gain in (1, 3, 6, 10)] == [True, True, True, False]
+
+
+def test_the_loud_channel_is_named(tmp_path, judge):
+    for seed, state in enumerate(["normal", "outer"] * 3):
+        x = np.stack([samples(state, seed), samples("normal", 50 + seed)])
+        save(tmp_path / "data" / state / f"{seed}.wav", x)
+    x = np.stack([samples("normal", 900), 10 * samples("normal", 901)])
+    verdict = judge(te.train(tmp_path / "data"), x)
+    assert verdict.reasons == ["on ch1, the level is 20 dB above normal"]
+
+
+@pytest.mark.parametrize("windows", [10, 25, 300])
+@pytest.mark.parametrize("fault", ["outer", "ball"])
+def test_a_fault_in_the_last_tenth_is_found_and_timed(any_model, judge, windows, fault):
+    healthy, length = samples("normal", 900, windows), windows * WINDOW
+    x = spliced(healthy, samples(fault, 901, windows), length * 9 // 10, length)
+    verdict = judge(any_model, x)
+    assert (verdict.known, verdict.confidence) == (False, 0)
+    [stretch] = verdict.stretches
+    assert stretch.start == pytest.approx(0.9 * length / RATE, abs=WINDOW / RATE)
+    assert stretch.stop == pytest.approx(length / RATE, abs=1e-3)
+    assert f"from {stretch.start:.2f} s" in str(verdict).splitlines()[0]
+    if fault == "outer":
+        assert (verdict.label, stretch.label, stretch.known) == ("outer", "outer", True)
+
+
+def test_a_fault_is_found_by_its_shape_alone_and_in_several_places(model, judge):
+    x, fault = samples("normal", 900, 100), samples("inner", 901, 100)
+    for first, stop in [(7, 8), (60, 71)]:
+        x = spliced(x, fault * x.std() / fault.std(), first * WINDOW, stop * WINDOW)
+    found = [(one.label, one.samples) for one in judge(model, x).stretches]
+    assert found == [("inner", [7 * WINDOW, 8 * WINDOW]), ("inner", [60 * WINDOW, 71 * WINDOW])]
+
+
+@pytest.mark.parametrize("healthy_windows", [2, 10, 13])
+def test_a_recording_that_is_partly_healthy_has_the_name_of_its_fault(
+    model, judge, healthy_windows
+):
+    x = spliced(samples("outer", 900, 20), samples("normal", 901, 20), 0, healthy_windows * WINDOW)
+    verdict = judge(model, x)
+    assert (verdict.label, verdict.known) == ("outer", False)
+
+
+@pytest.mark.parametrize("gain", [10, 1e-3])
+def test_a_stretch_at_another_level_is_found(any_model, judge, gain):
+    x = samples("normal", 900, 40)
+    verdict = judge(any_model, spliced(x, gain * x, 20 * WINDOW, 22 * WINDOW))
+    [stretch] = verdict.stretches
+    assert (verdict.known, stretch.known) == (False, False)
+    assert stretch.samples == [20 * WINDOW, 22 * WINDOW]
+    assert re.match(r"the level is (20 dB above|60 dB below) as new", stretch.reasons[0])
+
+
+@pytest.mark.parametrize("state", TRAINED)
+def test_a_recording_far_longer_than_the_training_ones_raises_no_alarm(any_model, judge, state):
+    verdict = judge(any_model, samples(state, 900, 1500))
+    assert (verdict.known, verdict.stretches) == (True, [])
+
+
+def test_without_a_rate_a_stretch_is_given_in_samples(tmp_path):
+    for seed, state in enumerate(["normal", "outer"] * 3):
+        save(tmp_path / "data" / state / f"{seed}.npy", samples(state, seed))
+    x = np.append(samples("normal", 900, 9), samples("outer", 901, 1))
+    [verdict] = te.diagnose(te.train(tmp_path / "data"), save(tmp_path / "new.npy", x))
+    assert "outer from sample 18,432 to 20,480" in str(verdict)
+    assert "of the sampling rate is" in str(verdict)
+
+
+@pytest.mark.parametrize("preset", ["diagnosis", "spectrum"])
+def test_a_reason_gives_the_band_and_its_rise(data, judge, preset):
+    x = samples("normal", 900, 30)
+    spectrum, hertz = np.fft.rfft(x), np.fft.rfftfreq(len(x), 1 / RATE)
+    spectrum[(hertz > 1900) & (hertz < 2300)] *= 10 ** (11 / 20)
+    verdict = judge(te.train(data, preset=preset), np.fft.irfft(spectrum))
+    assert not verdict.known
+    found = re.fullmatch(r"(\S+) to (\S+) kHz is (\d+) dB above as new", verdict.reasons[0])
+    assert [float(one) for one in found.groups()[:2]] == pytest.approx([1.9, 2.3], abs=0.08)
+    assert int(found[3]) == pytest.approx(11, abs=1)
+
+
+SENSOR_FAULTS = {
+    "clipping": lambda x: np.clip(x, *np.quantile(x, [0.06, 0.94])),
+    "flickers": lambda x: (x > 0) / 32768,
+    "filled-in": lambda x: np.where(np.arange(len(x)) % 500 < 220, 0, x),
+    "-9999": lambda x: np.where(np.arange(len(x)) % 500 == 7, -9999, x),
+}
+
+
+@pytest.mark.parametrize("cause", SENSOR_FAULTS)
+def test_a_sensor_fault_is_named_with_its_sensor(tmp_path, cause):
+    for seed, state in enumerate(["normal", "outer"] * 2):
+        channels = {"DE": samples(state, seed), "FE": samples("normal", 50 + seed)}
+        save(tmp_path / "data" / state / f"{seed}.csv", channels)
+    model = te.train(tmp_path / "data", preset="mhde", rate=RATE)
+    de, fe = samples("normal", 900, 10), samples("normal", 901, 10)
+    broken = SENSOR_FAULTS[cause](fe)
+    save(tmp_path / "new" / "all.csv", {"DE": de, "FE": broken})
+    save(tmp_path / "new" / "end.csv", {"DE": de, "FE": spliced(broken, fe, 0, 8 * WINDOW)})
+    whole, end = te.diagnose(model, tmp_path / "new")
+    assert (whole.label, whole.known, end.known) == (None, False, False)
+    assert re.search(f"{cause}.* on FE,", whole.error)
+    assert re.search(f"{cause}.* on FE, from 1.37 s to 1.71 s, which may hide", end.reasons[-1])
+
+
+def test_one_clipped_window_is_never_passed_over(model, judge):
+    x = samples("normal", 900, 100)
+    verdict = judge(model, spliced(x, np.clip(20 * x, -8, 8), 99 * WINDOW, len(x)))
+    assert not verdict.known
+    assert "1 of 100 windows have clipping" in str(verdict)
