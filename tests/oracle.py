@@ -90,7 +90,7 @@ def log_ratio(short, long):
 
 def sample_entropy(parts, measure, reference):
     count = fuzzy_matches if isinstance(measure, te.Fuzzy) else matches
-    radius = measure.tolerance * reference[0].std()
+    radius = measure.radius or measure.tolerance * reference[0].std()
     short = long = 0
     for (x,) in parts:
         templates = vectors(x, measure.dimension + 1, measure.delay)
@@ -100,7 +100,7 @@ def sample_entropy(parts, measure, reference):
 
 
 def approximate_entropy(parts, measure, reference):
-    radius = measure.tolerance * reference[0].std()
+    radius = measure.radius or measure.tolerance * reference[0].std()
 
     def phi(dimension):
         templates = np.array(vectors(parts[0][0], dimension, measure.delay))
@@ -114,7 +114,7 @@ def multivariate_sample_entropy(parts, measure, reference):
     m = measure.dimension
     short = long = short_pairs = long_pairs = 0
     for part in parts:
-        scaled = part / reference.std(axis=1, keepdims=True)
+        scaled = part if measure.radius else part / reference.std(axis=1, keepdims=True)
         starts = list(zip(*(vectors(x, m + 1, measure.delay) for x in scaled), strict=True))
         joined = [np.concatenate([v[:m] for v in start]) for start in starts]
         union = [
@@ -122,8 +122,8 @@ def multivariate_sample_entropy(parts, measure, reference):
             for extended in range(len(part))
             for start in starts
         ]
-        short += matches(joined, measure.tolerance)
-        long += matches(union, measure.tolerance)
+        short += matches(joined, measure.radius or measure.tolerance)
+        long += matches(union, measure.radius or measure.tolerance)
         short_pairs += math.comb(len(joined), 2)
         long_pairs += math.comb(len(union), 2)
     return log_ratio(short / short_pairs, long / long_pairs)

@@ -149,6 +149,27 @@ class EntropyValues(Harness):
     def test_unusual_settings_match_the_oracle(self, measure):
         self.assert_matches_oracle(noise(1, 3, 150), measure, VIEWS, True, 1e-9)
 
+    @pytest.mark.parametrize("kind", [te.Sample, te.Approximate, te.Fuzzy, te.MultivariateSample])
+    @each_precision
+    def test_an_absolute_radius_matches_the_oracle(self, kind, dtype):
+        windows = noise(1, 2, 120, dtype=dtype) * 300
+        tolerance = 1e-9 if dtype is np.float64 else 1e-3
+        self.assert_matches_oracle(windows, kind(radius=410), VIEWS, True, tolerance)
+
+    @pytest.mark.parametrize("function", [F.sample_entropy, F.approximate_entropy])
+    @each_precision
+    def test_a_distance_of_exactly_the_radius_matches(self, function, dtype):
+        for x in np.round(noise(24, 1, 90)[:, 0] * 3).astype(dtype):
+            expected = self.call(function, x, radius=2.5)
+            assert self.call(function, x, radius=2) == expected
+            assert self.call(function, x, tolerance=2 / x.std()) == expected
+
+    @each_precision
+    def test_block_means_at_exactly_the_radius_match(self, dtype):
+        x, view = np.round(noise(3, 300) * 3).astype(dtype), te.Composite((3, 5, 7))
+        expected = self.call(F.entropies, x, view, te.Sample(radius=2.01))
+        assert_array_equal(self.call(F.entropies, x, view, te.Sample(radius=2)), expected)
+
     @pytest.mark.parametrize(
         "view", [te.Hierarchical(6), te.Hierarchical(5, True), te.Composite(40)]
     )

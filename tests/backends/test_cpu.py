@@ -37,7 +37,7 @@ class TestNumba(BackendContract):
         expected = te.preset(name, backend="torch")(windows)
         assert_allclose(self.preset(name, windows), expected, rtol=1e-5, atol=1e-3)
 
-    @pytest.mark.parametrize("bins", [2, 33, 256, 257])
+    @pytest.mark.parametrize("bins", [2, 33, 128, 257])
     def test_float32_diversity_at_any_length_and_bin_count(self, bins):
         for length in [*range(5, 45), 516, 517, 1030, 1611]:
             x = noise(3, length, seed=length, dtype=np.float32)

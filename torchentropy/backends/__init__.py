@@ -1,6 +1,7 @@
 """One dispatch over the back ends. Each is a module with `NAME`, `refusal` and `run`."""
 
 import warnings
+from collections.abc import Hashable
 from functools import cache
 from importlib import import_module
 from typing import Protocol, cast
@@ -22,7 +23,7 @@ class Fault(str):
     """A reason for refusal that means something is broken or missing, so "auto" warns of it."""
 
 
-class Backend(Protocol):
+class Backend(Hashable, Protocol):
     """What a back end's module provides."""
 
     NAME: str

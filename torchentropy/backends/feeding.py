@@ -11,6 +11,7 @@ from torch import Tensor
 from torchentropy.backends.cuda import driver
 from torchentropy.backends.cuda.lanes import Lanes, Upload
 from torchentropy.backends.devices import DeviceError, first_line
+from torchentropy.methods.stopping import stopped_by
 
 # The most that is copied at once to line up unevenly spaced windows.
 GATHER_BYTES = 2**24
@@ -24,12 +25,20 @@ class Feeder:
 
     def __init__(self, function: Callable[[Tensor], Tensor], devices: Sequence[str]) -> None:
         self._function = function
+        self._stop = threading.Event()
         named = [torch.device(name) for name in devices]
         gpus = [device for device in named if device.type == "cuda"]
-        self._lanes = Lanes(function, gpus) if gpus else None
+        self._lanes = Lanes(self._compute, gpus) if gpus else None
         self._device = self._lanes.devices[0] if self._lanes else named[0]
         # One call already spreads over all of torch's threads.
         self._turn = threading.Lock()
+
+    def stop(self) -> None:
+        """From any thread: make the calls under way, and all later ones, raise `CancelledError`.
+
+        On a CPU they end within a moment. A kernel that a GPU has begun runs to its end.
+        """
+        self._stop.set()
 
     def pinned(self, memory: np.ndarray) -> AbstractContextManager[None]:
         """Let the GPUs copy straight from contiguous `memory`, where the driver allows that."""
@@ -57,9 +66,13 @@ class Feeder:
         else:
             with self._turn:
                 batches = cut(slice(None), lambda host: host)
-                parts = [self._function(self._move(windows)).cpu() for windows in batches]
+                parts = [self._compute(self._move(windows)).cpu() for windows in batches]
         features = np.empty((len(starts), parts[0].shape[1]), np.float32)
         return np.concatenate([part.numpy() for part in parts], out=features)
+
+    def _compute(self, windows: Tensor) -> Tensor:
+        with stopped_by(self._stop):
+            return self._function(windows)
 
     def _move(self, x: Tensor) -> Tensor:
         # Apple's GPUs have no float64, and rounding the samples would change the features.

@@ -5,15 +5,24 @@ NaN or infinity gives NaN; so does a multivariate measure of a window that holds
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from torchentropy.methods import UPEMD, Measure, View
+from torchentropy.methods.registry import is_built_in
+
+
+class _Operation:
+    @cached_property
+    def is_built_in(self) -> bool:
+        """Whether all of its settings are of this package's own classes."""
+        return all(is_built_in(type(part)) for part in vars(self).values())
 
 
 @dataclass(frozen=True)
-class Entropies:
+class Entropies(_Operation):
     """A measure of each of a view's series, after removing each channel's mean if `center`."""
 
     view: View
@@ -24,12 +33,17 @@ class Entropies:
         """The shape of one window's result."""
         return 1 if self.measure.multivariate else channels, len(self.view.labels)
 
+    @property
+    def ignores_units(self) -> bool:
+        """Whether the samples may be scaled by a power of two, which keeps squares in range."""
+        return self.is_built_in and self.measure.ignores_units
+
     def __str__(self) -> str:
         return f"{self.view.name} {self.measure.name} entropy"
 
 
 @dataclass(frozen=True)
-class Decomposition:
+class Decomposition(_Operation):
     """UPEMD's modes and residue for each channel."""
 
     upemd: UPEMD
@@ -43,7 +57,7 @@ class Decomposition:
 
 
 @dataclass(frozen=True)
-class Reconstruction:
+class Reconstruction(_Operation):
     """The sum of each channel's best-correlated UPEMD modes."""
 
     upemd: UPEMD

@@ -14,6 +14,7 @@ from torchentropy.backends.operations import (
     joined_channels,
 )
 from torchentropy.methods.numerics import centred, unit_gain
+from torchentropy.methods.stopping import check_stop
 
 NAME = "torch"
 
@@ -44,6 +45,7 @@ def run(operation: Operation, windows: Tensor) -> Tensor:
     step = max(1, rows // groups)
     for chunk, out in zip(windows.split(step), result.split(step), strict=True):
         for part, target in zip(chunk.split(rows * joined, 1), out.split(rows, 1), strict=True):
+            check_stop()
             x = part.to(device).to(torch.float64).reshape(-1, joined, length)
             target.copy_(_compute(operation, x).view_as(target))
     return result
@@ -56,7 +58,8 @@ def _compute(operation: Operation, x: Tensor) -> Tensor:
     if isinstance(operation, Entropies):
         if operation.measure.weighted:
             peaks = peaks.amax(1, keepdim=True)
-        x = x * unit_gain(peaks)
+        if operation.ignores_units:
+            x = x * unit_gain(peaks)
         values = operation.view.entropies(centred(x) if operation.center else x, operation.measure)
         return values.where(finite[:, 0], torch.nan)
 

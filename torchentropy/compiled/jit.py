@@ -35,6 +35,18 @@ def keep_small(typing: Any) -> Any:
     return types.none(), lambda context, builder, *_: builder.function.attributes.add("optsize")
 
 
+@intrinsic
+def is_set(typing: Any, flag: Any) -> Any:
+    """Whether the first byte of an array is set, read anew each time for another thread's sake."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(flag)(context, builder, values[0]).data
+        byte = builder.load_atomic(data, "monotonic", 1)
+        return builder.icmp_unsigned("!=", byte, byte.type(0))
+
+    return types.boolean(flag), lower
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile an entry point that releases the GIL and is cached between runs."""
     compiled = njit(nogil=True, **_OPTIONS)(function)

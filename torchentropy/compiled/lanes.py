@@ -6,6 +6,9 @@ any processor. Operators act lane by lane, and a scalar operand takes the vector
 
 `load` and `store` take a contiguous one-dimensional array and check no bounds: arrays are
 allocated with `padded`, so that the last vector may run past the samples.
+
+Vectors have `WIDTH` lanes on every processor. A loop that gains from more takes `widest()` as an
+argument, and hands it to `load_wide` and `spread_wide`. 16-bit values get twice the lanes.
 """
 
 import math
@@ -14,7 +17,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
@@ -27,6 +30,18 @@ _LINE = 64
 
 #: A `LanesType` value inside a kernel.
 Vector = Any
+#: An entry for each lane. Only its length is used, which is known when compiling.
+Lanes = tuple[bool, ...]
+
+#: Lanes in the processor's widest vectors of float32.
+WIDE = 16 if binding.get_host_cpu_features().get("avx512bw") else WIDTH
+#: The lanes of the vectors that are the same on every processor.
+NARROW: Lanes = (True,) * WIDTH
+
+
+def widest() -> Lanes:
+    """The lanes of this processor's widest vectors."""
+    return (True,) * WIDE
 
 
 def padded(length: int) -> int:
@@ -57,6 +72,14 @@ class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: LanesType) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
         super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
+
+
+def _like(like: Any) -> LanesType:
+    return like if isinstance(like, LanesType) else LanesType(like.dtype)
+
+
+def _wide(dtype: Any, lanes: Any) -> LanesType:
+    return LanesType(dtype, len(lanes) * (2 if dtype.bitwidth == 16 else 1))
 
 
 def _is_float(lanes: LanesType) -> bool:
@@ -146,6 +169,8 @@ _define_arithmetic("sub", "fsub", "sub")
 _define_arithmetic("mul", "fmul", "mul")
 _define_arithmetic("truediv", "fdiv", "sdiv")
 _define_arithmetic("and", "and_", "and_")
+_define_arithmetic("or", "or_", "or_")
+_define_arithmetic("xor", "xor", "xor")
 _define_arithmetic("lshift", "shl", "shl")
 _define_arithmetic("rshift", "ashr", "ashr")
 _define_comparison(operator.lt, "<")
@@ -153,47 +178,65 @@ _define_comparison(operator.le, "<=")
 _define_comparison(operator.gt, ">")
 _define_comparison(operator.ge, ">=")
 _define_comparison(operator.eq, "==")
+_define_comparison(operator.ne, "!=")
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Any) -> Any:
     array, index = signature.args[:2]
     data = context.make_array(array)(context, builder, values[0]).data
     element = builder.gep(data, [context.cast(builder, values[1], index, types.intp)])
-    return builder.bitcast(element, context.get_value_type(LanesType(array.dtype)).as_pointer())
+    return builder.bitcast(element, context.get_value_type(vector).as_pointer())
+
+
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    address = _address(context, builder, signature, values, signature.return_type)
+    return builder.load(address, align=1)
+
+
+def _spread(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return _as_lanes(context, builder, values[0], signature.args[0], signature.return_type)
 
 
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
     """The vector that starts at `array[index]`."""
+    return LanesType(array.dtype)(array, index), _load
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values), align=1)
 
-    return LanesType(array.dtype)(array, index), lower
+@intrinsic
+def load_wide(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """The same, with these `Lanes`."""
+    return _wide(array.dtype, lanes)(array, index, lanes), _load
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Write a vector of the array's dtype, or a number into every lane, from `array[index]` on."""
+    lanes = LanesType(array.dtype, getattr(value, "width", None))
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = _as_lanes(context, builder, values[2], value, LanesType(array.dtype))
-        builder.store(vector, _address(context, builder, signature, values), align=1)
+        vector = _as_lanes(context, builder, values[2], value, lanes)
+        builder.store(vector, _address(context, builder, signature, values, lanes), align=1)
 
     return types.none(array, index, value), lower
 
 
 @intrinsic
 def spread(typing: Any, value: Any, like: Any) -> Any:
-    """A number in every lane, with the dtype of `like`: an array, a vector or a NumPy type."""
-    lanes = LanesType(like.dtype)
-    return lanes(value, like), lambda c, b, _, values: _as_lanes(c, b, values[0], value, lanes)
+    """A number in every lane, typed `like` a vector, an array or a NumPy type."""
+    return _like(like)(value, like), _spread
+
+
+@intrinsic
+def spread_wide(typing: Any, value: Any, like: Any, lanes: Any) -> Any:
+    """The same, with these `Lanes`."""
+    return _wide(like.dtype, lanes)(value, like, lanes), _spread
 
 
 @intrinsic
 def lane_numbers(typing: Any, like: Any) -> Any:
-    """0, 1, 2 and so on, with the dtype of `like`."""
-    lanes = LanesType(like.dtype)
+    """0, 1, 2 and so on, typed `like` a vector, an array or a NumPy type."""
+    lanes = _like(like)
     return lanes(like), lambda c, *_: ir.Constant(c.get_value_type(lanes), list(range(lanes.width)))
 
 
@@ -203,7 +246,7 @@ def convert(typing: Any, vector: Any, like: Any) -> Any:
     source, target = vector, LanesType(like.dtype, vector.width)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if source == target:
+        if context.get_value_type(source) == context.get_value_type(target):
             return values[0]
         widens = source.dtype == types.boolean or target.dtype.bitwidth > source.dtype.bitwidth
         if _is_float(source) and _is_float(target):
@@ -221,7 +264,7 @@ def convert(typing: Any, vector: Any, like: Any) -> Any:
 def reinterpret(typing: Any, vector: Any) -> Any:
     """The bits of floats as integers of the same size, or the reverse."""
     kind = "int" if _is_float(vector) else "float"
-    target = LanesType(getattr(types, f"{kind}{vector.dtype.bitwidth}"))
+    target = LanesType(getattr(types, f"{kind}{vector.dtype.bitwidth}"), vector.width)
     return target(vector), lambda c, b, _, values: b.bitcast(values[0], c.get_value_type(target))
 
 
@@ -285,10 +328,7 @@ def lane(typing: Any, vector: Any, index: Any) -> Any:
     return vector.dtype(vector, index), lambda c, b, _, values: b.extract_element(*values)
 
 
-@intrinsic
-def lane_sum(typing: Any, vector: Any) -> Any:
-    """The sum of the lanes by halving, in their own dtype."""
-
+def _fold(vector: Any, join: Callable[..., Any]) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         (rest,) = values
         while rest.type.count > 1:
@@ -298,10 +338,22 @@ def lane_sum(typing: Any, vector: Any) -> Any:
                 builder.shuffle_vector(rest, rest, indices(list(range(first, first + half))))
                 for first in (0, half)
             )
-            rest = (builder.fadd if _is_float(vector) else builder.add)(low, high)
+            rest = join(builder, low, high)
         return builder.extract_element(rest, ir.IntType(32)(0))
 
     return vector.dtype(vector), lower
+
+
+@intrinsic
+def lane_sum(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes by halving, in their own dtype."""
+    return _fold(vector, lambda b, x, y: (b.fadd if _is_float(vector) else b.add)(x, y))
+
+
+@intrinsic
+def lane_max(typing: Any, vector: Any) -> Any:
+    """The largest lane."""
+    return _fold(vector, lambda b, x, y: b.select(_compare(b, vector, ">", x, y), x, y))
 
 
 @intrinsic

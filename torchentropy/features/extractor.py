@@ -1,7 +1,9 @@
 """The module that turns windows into named features."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Self
 
 import torch
@@ -64,6 +66,9 @@ class Extractor(nn.Module):
 
     def forward(self, windows: Samples) -> Tensor:
         """Return the features, on the windows' device."""
+        if torch.jit.is_tracing() and isinstance(windows, Tensor):
+            config = json.dumps(self.to_config())
+            return torch.ops.torchentropy.features(windows.detach(), config, self.backend)
         windows = self._validated(windows)
         count, channels, length = windows.shape
         if count == 0:
@@ -179,6 +184,20 @@ class Extractor(nn.Module):
             if isinstance(block, Entropy) and isinstance(block.measure, HistogramMeasure):
                 return part.sum(1).isnan()
         return ~(windows.amax((1, 2)).isfinite() & windows.amin((1, 2)).isfinite())
+
+
+def _traced_features(windows: Tensor, config: str, backend: str) -> Tensor:
+    return _rebuilt(config, backend)(windows)
+
+
+@lru_cache(maxsize=32)
+def _rebuilt(config: str, backend: str) -> Extractor:
+    return Extractor.from_config(json.loads(config), backend)
+
+
+# A trace cannot see into a kernel, so it records a whole extractor as this one operator.
+torch.library.define("torchentropy::features", "(Tensor x, str config, str backend) -> Tensor")
+torch.library.impl("torchentropy::features", "default", _traced_features)
 
 
 def _as_block(block: Block | tuple[View, Measure]) -> Block:

@@ -1,5 +1,8 @@
 """Entropies of (..., time) samples, as given: no mean is removed."""
 
+from functools import lru_cache
+from typing import Any
+
 from torch import Tensor
 
 from torchentropy.backends.operations import Entropies
@@ -33,8 +36,17 @@ def entropies(x: Samples, view: View, measure: Measure, *, backend: str = "auto"
     return run(Entropies(view, measure), x, backend)
 
 
-def _of_whole(x: Samples, measure: Measure, backend: str) -> Tensor:
-    return entropies(x, Whole(), measure, backend=backend).squeeze(-1)
+def _of_whole(x: Samples, backend: str, kind: type[Measure], **settings: Any) -> Tensor:
+    try:
+        operation = _whole(kind, **settings)
+    except TypeError:  # A setting cannot be hashed, and the measure will say what it should be.
+        operation = _whole.__wrapped__(kind, **settings)
+    return run(operation, x, backend, squeeze=True)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _whole(kind: type[Measure], **settings: Any) -> Entropies:
+    return Entropies(Whole(), kind(**settings))
 
 
 def diversity_entropy(
@@ -48,7 +60,7 @@ def diversity_entropy(
     >>> diversity_entropy([1] * 9 + [-1, 1, -1, 1], dimension=3, bins=4)
     tensor(0.7855, dtype=torch.float64)
     """
-    return _of_whole(x, Diversity(dimension=dimension, bins=bins, delay=delay), backend)
+    return _of_whole(x, backend, Diversity, dimension=dimension, bins=bins, delay=delay)
 
 
 def permutation_entropy(
@@ -66,7 +78,7 @@ def permutation_entropy(
     >>> permutation_entropy([0, 0, 0, 2, 2, 1, 0, 0], dimension=4)
     tensor(1.3322, dtype=torch.float64)
     """
-    return _of_whole(x, Permutation(dimension=dimension, delay=delay, normalize=normalize), backend)
+    return _of_whole(x, backend, Permutation, dimension=dimension, delay=delay, normalize=normalize)
 
 
 def weighted_permutation_entropy(
@@ -82,8 +94,9 @@ def weighted_permutation_entropy(
     >>> weighted_permutation_entropy([4, 7, 9, 10, 6, 11, 3])
     tensor(0.9801, dtype=torch.float64)
     """
-    measure = WeightedPermutation(dimension=dimension, delay=delay, normalize=normalize)
-    return _of_whole(x, measure, backend)
+    return _of_whole(
+        x, backend, WeightedPermutation, dimension=dimension, delay=delay, normalize=normalize
+    )
 
 
 def amplitude_aware_entropy(
@@ -102,10 +115,15 @@ def amplitude_aware_entropy(
     >>> amplitude_aware_entropy([4, 7, 9, 10, 6, 11, 3], dimension=3)
     tensor(1.0723, dtype=torch.float64)
     """
-    measure = AmplitudeAware(
-        dimension=dimension, delay=delay, normalize=normalize, amplitude_weight=amplitude_weight
+    return _of_whole(
+        x,
+        backend,
+        AmplitudeAware,
+        dimension=dimension,
+        delay=delay,
+        normalize=normalize,
+        amplitude_weight=amplitude_weight,
     )
-    return _of_whole(x, measure, backend)
 
 
 def dispersion_entropy(
@@ -124,25 +142,47 @@ def dispersion_entropy(
     >>> dispersion_entropy([9, 8, 1, 12, 5, -3, 1.5, 8.01, 2.99, 4, -1, 10], 2, classes=3)
     tensor(1.8462, dtype=torch.float64)
     """
-    measure = Dispersion(dimension=dimension, classes=classes, delay=delay, normalize=normalize)
-    return _of_whole(x, measure, backend)
+    return _of_whole(
+        x,
+        backend,
+        Dispersion,
+        dimension=dimension,
+        classes=classes,
+        delay=delay,
+        normalize=normalize,
+    )
 
 
 def sample_entropy(
-    x: Samples, dimension: int = 2, tolerance: float = 0.2, *, delay: int = 1, backend: str = "auto"
+    x: Samples,
+    dimension: int = 2,
+    tolerance: float = 0.2,
+    *,
+    radius: float | None = None,
+    delay: int = 1,
+    backend: str = "auto",
 ) -> Tensor:
     """ln(B/A), for B and A pairs of templates within tolerance·σ at lengths m and m + 1.
 
+    `radius` is in the units of `x`, and takes the place of tolerance·σ in every pairwise measure.
     It is +inf when A = 0 and NaN when B = 0. After Richman and Moorman (2000).
 
     >>> sample_entropy([0, 1] * 6)
     tensor(0., dtype=torch.float64)
     """
-    return _of_whole(x, Sample(dimension=dimension, tolerance=tolerance, delay=delay), backend)
+    return _of_whole(
+        x, backend, Sample, dimension=dimension, tolerance=tolerance, radius=radius, delay=delay
+    )
 
 
 def approximate_entropy(
-    x: Samples, dimension: int = 2, tolerance: float = 0.2, *, delay: int = 1, backend: str = "auto"
+    x: Samples,
+    dimension: int = 2,
+    tolerance: float = 0.2,
+    *,
+    radius: float | None = None,
+    delay: int = 1,
+    backend: str = "auto",
 ) -> Tensor:
     """Φ(m) - Φ(m + 1), where Φ is the mean log share of templates within tolerance·σ of each.
 
@@ -151,11 +191,25 @@ def approximate_entropy(
     >>> approximate_entropy([0, 1, 0, 1, 1, 0, 1, 0, 0, 1])
     tensor(0.5180, dtype=torch.float64)
     """
-    return _of_whole(x, Approximate(dimension=dimension, tolerance=tolerance, delay=delay), backend)
+    return _of_whole(
+        x,
+        backend,
+        Approximate,
+        dimension=dimension,
+        tolerance=tolerance,
+        radius=radius,
+        delay=delay,
+    )
 
 
 def fuzzy_entropy(
-    x: Samples, dimension: int = 2, tolerance: float = 0.2, *, delay: int = 1, backend: str = "auto"
+    x: Samples,
+    dimension: int = 2,
+    tolerance: float = 0.2,
+    *,
+    radius: float | None = None,
+    delay: int = 1,
+    backend: str = "auto",
 ) -> Tensor:
     """Sample entropy of templates less their means, with matches of exp(-(d / (tolerance·σ))²).
 
@@ -164,18 +218,33 @@ def fuzzy_entropy(
     >>> fuzzy_entropy([0, 1, 0, 1, 1, 0, 1, 0, 0, 1])
     tensor(1.2528, dtype=torch.float64)
     """
-    return _of_whole(x, Fuzzy(dimension=dimension, tolerance=tolerance, delay=delay), backend)
+    return _of_whole(
+        x, backend, Fuzzy, dimension=dimension, tolerance=tolerance, radius=radius, delay=delay
+    )
 
 
 def multivariate_sample_entropy(
-    x: Samples, dimension: int = 2, tolerance: float = 0.2, *, delay: int = 1, backend: str = "auto"
+    x: Samples,
+    dimension: int = 2,
+    tolerance: float = 0.2,
+    *,
+    radius: float | None = None,
+    delay: int = 1,
+    backend: str = "auto",
 ) -> Tensor:
     """Sample entropy of the joined templates of (..., channels, time), each at unit variance.
 
-    After Ahmed and Mandic (2011).
+    With an absolute `radius`, the channels are not scaled. After Ahmed and Mandic (2011).
 
     >>> multivariate_sample_entropy([[0, 1] * 6, [1, 0] * 6])
     tensor(0.7472, dtype=torch.float64)
     """
-    measure = MultivariateSample(dimension=dimension, tolerance=tolerance, delay=delay)
-    return _of_whole(x, measure, backend)
+    return _of_whole(
+        x,
+        backend,
+        MultivariateSample,
+        dimension=dimension,
+        tolerance=tolerance,
+        radius=radius,
+        delay=delay,
+    )

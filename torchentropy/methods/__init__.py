@@ -4,6 +4,7 @@ from torchentropy.methods.histogram import Dispersion, Diversity, HistogramMeasu
 from torchentropy.methods.measure import Measure
 from torchentropy.methods.ordinal import AmplitudeAware, Permutation, WeightedPermutation
 from torchentropy.methods.pairwise import Approximate, Fuzzy, MultivariateSample, Sample
+from torchentropy.methods.registry import MissingClassError
 from torchentropy.methods.settings import Configurable
 from torchentropy.methods.upemd import UPEMD
 from torchentropy.methods.views import (
@@ -27,6 +28,7 @@ __all__ = [
     "Hierarchical",
     "HistogramMeasure",
     "Measure",
+    "MissingClassError",
     "Multiscale",
     "MultivariateSample",
     "Permutation",

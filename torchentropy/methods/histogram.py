@@ -12,6 +12,7 @@ from torch import Tensor
 
 from torchentropy.methods.measure import Measure
 from torchentropy.methods.numerics import deviation, mean, total
+from torchentropy.methods.stopping import check_stop
 
 # Symbols are int64.
 MOST_SYMBOLS = 2**62
@@ -53,6 +54,7 @@ class HistogramMeasure(Measure):
         """Return each vector's int64 symbol, and its weight, or None if all weigh the same."""
 
     def entropy(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
+        check_stop()
         encoded = [self.encode(part, reference) for part in parts]
         symbols = torch.cat([symbol.flatten(1) for symbol, _ in encoded], dim=1)
         weights = [weight.flatten(1) for _, weight in encoded if weight is not None]

@@ -36,6 +36,11 @@ class Measure(Configurable, ABC):
         return False
 
     @property
+    def ignores_units(self) -> bool:
+        """Whether a back end may rescale the samples. It never does for a user's class."""
+        return True
+
+    @property
     def shortest_series(self) -> int:
         """The fewest samples on which the measure is defined."""
         return (self.dimension - 1) * self.delay + 1

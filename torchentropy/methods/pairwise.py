@@ -1,18 +1,24 @@
 """Measures that compare every pair of templates, a strip of the pair matrix at a time."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchentropy.methods.measure import Measure
 from torchentropy.methods.numerics import deviation, mean, total
+from torchentropy.methods.stopping import check_stop
 
 # Distances held at once for one row. Strips depend on the length alone, never on the batch, so
 # that fuzzy sums keep their order.
 STRIP = 2**16
+# A distance that equals the radius is a match, also when rounding has left the radius short by
+# this share: in float64, or in a tolerance that was worked out in float32.
+_SLACK, _FLOAT32_SLACK = 2.0**-36, 2.0**-21
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,16 +28,41 @@ class PairwiseMeasure(Measure):
     Args:
         dimension: Samples in the shorter template.
         tolerance: The matching radius, in standard deviations of the series.
+        radius: The matching radius in the units of the samples, in place of `tolerance`.
     """
 
     dimension: int = 2
     tolerance: float = 0.2
+    radius: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_number("tolerance", 0)
-        if self.tolerance == 0:
-            raise ValueError("tolerance must be a number above 0, got 0")
+        for name in ("tolerance",) if self.radius is None else ("tolerance", "radius"):
+            self._check_number(name, 0)
+            if getattr(self, name) == 0:
+                raise ValueError(f"{name} must be a number above 0, got 0")
+        if self.radius is not None and self.tolerance != type(self).tolerance:
+            raise ValueError("give either tolerance or radius, not both")
+
+    def to_config(self) -> dict[str, Any]:
+        config = super().to_config()
+        if self.radius is None:
+            del config["radius"]
+        return config
+
+    @property
+    def ignores_units(self) -> bool:
+        return self.radius is None
+
+    @property
+    def reach(self) -> float:
+        """The largest distance that matches: `radius` or else `tolerance`, with its slack."""
+        if self.radius is not None:
+            return self.radius * (1 + _SLACK)
+        # A round number, such as 0.25, is a float32 too, but was not rounded to one.
+        digits = math.frexp(self.tolerance)[0]
+        is_rounded = float(np.float32(digits)) == digits != float(np.float16(digits))
+        return self.tolerance * (1 + (_FLOAT32_SLACK if is_rounded else _SLACK))
 
     @property
     def shortest_series(self) -> int:
@@ -46,14 +77,18 @@ class PairwiseMeasure(Measure):
         """The templates of (rows, channels, time), as (rows, channels, starts, dimension)."""
         return torch.stack(self.coordinates(x, dimension), dim=-1)
 
-    def radius(self, reference: Tensor) -> Tensor:
+    def radii(self, reference: Tensor) -> Tensor:
         """The matching radius, of shape (rows, 1, 1)."""
-        return self.tolerance * deviation(reference)
+        if self.radius is None:
+            return self.reach * deviation(reference)
+        return reference.new_full((len(reference), 1, 1), self.reach)
 
 
 def _strips(count: int) -> Iterator[slice]:
     height = max(1, STRIP // count)
-    return (slice(first, first + height) for first in range(0, count, height))
+    for first in range(0, count, height):
+        check_stop()
+        yield slice(first, first + height)
 
 
 def _chebyshev(left: Tensor, right: Tensor) -> Tensor:
@@ -72,7 +107,7 @@ class Sample(PairwiseMeasure):
     """
 
     def entropy(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
-        radius = self.radius(reference)
+        radius = self.radii(reference)
         short = long = reference.new_zeros(len(reference))
         for part in parts:
             templates = self.templates(part, self.dimension + 1)[:, 0]
@@ -102,6 +137,10 @@ def _log_ratio(short: Tensor, long: Tensor) -> Tensor:
 class Fuzzy(Sample):
     """Sample entropy of templates less their means, with matches of exp(-(distance / r)²)."""
 
+    @property
+    def reach(self) -> float:
+        return self.radius or self.tolerance  # Nothing jumps at the radius.
+
     def matches(self, templates: Tensor, radius: Tensor) -> Tensor:
         shapes = templates - templates[..., :1]
         return super().matches(shapes - mean(shapes), radius)
@@ -114,16 +153,19 @@ class Fuzzy(Sample):
 
 @dataclass(frozen=True, kw_only=True)
 class MultivariateSample(Sample):
-    """Sample entropy of all channels' templates joined, each channel scaled to unit variance."""
+    """Sample entropy of all channels' templates joined, each channel scaled to unit variance.
+
+    With an absolute `radius`, the channels are not scaled.
+    """
 
     @property
     def multivariate(self) -> bool:
         return True
 
     def entropy(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
-        spread = deviation(reference)
+        spread = deviation(reference) if self.radius is None else reference.new_ones(())
         spread = spread.where(spread > 0, torch.inf)
-        radius = reference.new_full((1, 1, 1), self.tolerance)
+        radius = reference.new_full((1, 1, 1), self.reach)
         short = long = reference.new_zeros(len(reference))
         short_pairs = long_pairs = 0
         for part in parts:
@@ -152,7 +194,7 @@ class Approximate(PairwiseMeasure):
 
     def entropy(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
         (x,) = parts
-        radius = self.radius(reference)
+        radius = self.radii(reference)
         short = _mean_log_share(self.templates(x, self.dimension)[:, 0], radius)
         return short - _mean_log_share(self.templates(x, self.dimension + 1)[:, 0], radius)
 

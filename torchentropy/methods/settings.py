@@ -5,19 +5,19 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
+
+from torchentropy.methods import registry
 
 
 @dataclass(frozen=True)
 class Configurable:
-    """Base of every frozen setting. A subclass is known to `from_config` by its class name."""
-
-    _types: ClassVar[dict[str, type["Configurable"]]] = {}
+    """Base of every frozen setting. Defining a subclass makes it known to `from_config`."""
 
     def __init_subclass__(cls) -> None:
-        Configurable._types[cls.__name__] = cls
+        registry.register(cls)
 
     @property
     def name(self) -> str:
@@ -27,7 +27,9 @@ class Configurable:
     def to_config(self) -> dict[str, Any]:
         """Return the settings as plain JSON values."""
         values = {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
-        return {"type": type(self).__name__, **values}
+        kind = type(self)
+        marks = {} if registry.is_built_in(kind) else {"type_definition": registry.definition(kind)}
+        return {"type": kind.__name__, **marks, **values}
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
@@ -36,10 +38,10 @@ class Configurable:
             key: Configurable.from_config(value) if isinstance(value, Mapping) else value
             for key, value in config.items()
         }
-        type_name = values.pop("type", None)
-        kind = cls._types.get(str(type_name))
-        if kind is None or not issubclass(kind, cls):
-            raise ValueError(f"the config names {type_name!r}, which is no known {cls.__name__}")
+        if (type_name := values.pop("type", None)) is None:
+            raise ValueError(f"the config of a {cls.__name__} must name its type")
+        definition: Any = values.pop("type_definition", None)
+        kind = registry.find(str(type_name), definition, cls)
         try:
             return kind(**values)
         except TypeError as error:

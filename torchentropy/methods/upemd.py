@@ -10,6 +10,7 @@ from torch import Tensor
 from torchentropy.methods.numerics import deviation, mean, total
 from torchentropy.methods.settings import Configurable
 from torchentropy.methods.spline import upper_envelope
+from torchentropy.methods.stopping import check_stop
 
 # Samples sifted at once for one series. A longer series takes its phases one by one.
 _SAMPLES_AT_ONCE = 2**17
@@ -74,6 +75,7 @@ class UPEMD(Configurable):
     def _sift(self, masked: Tensor) -> Tensor:
         h = masked.flatten(0, 1)
         for _ in range(self.sifts):
+            check_stop()
             upper, lower = upper_envelope(torch.cat([h, -h])).chunk(2)
             h = h - (upper - lower) / 2
         return h.view_as(masked)

@@ -12,6 +12,7 @@ from torch.nn.functional import conv1d
 from torchentropy.methods.measure import Measure
 from torchentropy.methods.numerics import total
 from torchentropy.methods.settings import Configurable, integer
+from torchentropy.methods.stopping import check_stop
 
 MOST_LEVELS = 16
 LARGEST_SCALE = 2**20
@@ -179,6 +180,7 @@ class Multiscale(View):
         for scale in self.scales:
             # Adding left to right gives equal blocks equal sums, which a cumulative sum would not.
             for added in range(width, scale):
+                check_stop()
                 sums = sums[..., :-1] + x[..., added:]
             width = scale
             yield [sums[..., offset::scale] / scale for offset in range(self.offsets(scale))]

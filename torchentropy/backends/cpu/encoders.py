@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 
 from torchentropy.compiled.jit import inline, method
 from torchentropy.compiled.lanes import (
-    WIDTH,
+    Lanes,
     Vector,
+    bit_count,
     convert,
     larger,
-    load,
+    load_wide,
     magnitude,
+    mask_bits,
     multiply_add,
     padded,
     root,
@@ -25,7 +27,9 @@ from torchentropy.compiled.lanes import (
     select,
     smaller,
     spread,
+    spread_wide,
     store,
+    widest,
 )
 from torchentropy.methods import (
     AmplitudeAware,
@@ -37,6 +41,11 @@ from torchentropy.methods import (
 
 Encoded = tuple[Vector, Vector | None]
 
+#: Stands for a vector that is left out.
+NO_SYMBOL = -1
+# Below this product of squared lengths, float32 may underflow.
+_TINY = 2.0**-100
+
 
 @method()
 def prepare(self: Any, x: NDArray, length: int, stride: int, statistics: NDArray) -> None:
@@ -44,59 +53,103 @@ def prepare(self: Any, x: NDArray, length: int, stride: int, statistics: NDArray
 
 
 @method(inlined=True)
-def encode(self: Any, x: NDArray, t: int, stride: int, like: NDArray) -> Any:
+def encode(self: Any, x: NDArray, t: int, stride: int, like: Vector) -> Any:
     """For the vectors from t on: their symbols, typed `like`, and their weights or None."""
 
 
-@inline
-def _sum_of_products(x: NDArray, t: int, lags: tuple[int, ...], stride: int, gap: int) -> Vector:
-    products = load(x, t) * load(x, t + gap)
-    for j in range(1, len(lags)):
-        at = t + lags[j] * stride
-        products += load(x, at) * load(x, at + gap)
-    return products
-
-
 class Cosines(NamedTuple):
-    """Diversity's bins, by the operations of its definition in their order."""
+    """Diversity's bins, exactly as defined in float64, for series without a stride.
 
+    They are found in float32. A vector of cosines of which one is too near an edge for that, or too
+    small, is then redone by the operations of the definition in their order.
+    """
+
+    lanes: Lanes
     lags: tuple[int, ...]
     bins: int
-    dots: NDArray
-    squares: NDArray
+    #: The series in float32. The symbols take its place as they are found.
+    rounded: NDArray
+    symbols: NDArray
 
     def prepare(self, x: NDArray, length: int, stride: int, statistics: NDArray) -> None:
-        count = length - self.lags[-1] * stride
-        for t in range(0, count, WIDTH):
-            store(self.squares, t, _sum_of_products(x, t, self.lags, stride, 0))
-            store(self.dots, t, _sum_of_products(x, t, self.lags, stride, stride))
+        lanes, delay = self.lanes, self.lags[1]
+        for t in range(0, length, len(lanes)):
+            store(self.rounded, t, convert(load_wide(x, t, lanes), self.rounded))
+        count = length - self.lags[-1] - 1
+        for start in range(0, count, 64 * len(lanes)):
+            stop = min(count, start + 64 * len(lanes))
+            # Known to be 1, the delay lets the two vectors of a pair share their loads.
+            if delay == 1:
+                doubts = _bin_roughly(self, start, stop, 1)
+            else:
+                doubts = _bin_roughly(self, start, stop, delay)
+            while doubts:
+                _bin_exactly(self, x, start + len(lanes) * bit_count(~doubts & (doubts - 1)))
+                doubts &= doubts - 1
 
-    def encode(self, x: NDArray, t: int, stride: int, like: NDArray) -> Encoded:
-        lengths = root(load(self.squares, t) * load(self.squares, t + stride))
-        position = (load(self.dots, t) / lengths + 1) * (self.bins / 2)
-        bins = convert(smaller(larger(position, 0), self.bins - 1), like)
-        return bins, select(lengths > 0, spread(1, x), 0)
+    def encode(self, x: NDArray, t: int, stride: int, like: Vector) -> Encoded:
+        lanes = self.lanes
+        return convert(load_wide(self.symbols, t, lanes), like), None
+
+
+@inline
+def _bin_roughly(self: Cosines, start: int, stop: int, delay: int) -> int:
+    """Bin up to 64 vectors of cosines, and return a bit for each that is set if it is in doubt."""
+    lanes, x, half = self.lanes, self.rounded, self.bins / 2
+    # More than all rounding in float32 can move a cosine, in bins.
+    margin = self.bins * (len(self.lags) + 8) * 2.0**-24
+    doubts, bit = 0, 1
+    for t in range(start, stop, len(lanes)):
+        u, v = load_wide(x, t, lanes), load_wide(x, t + 1, lanes)
+        dots, first, second = u * v, u * u, v * v
+        for j in range(1, len(self.lags)):
+            u, v = load_wide(x, t + j * delay, lanes), load_wide(x, t + j * delay + 1, lanes)
+            dots = multiply_add(u, v, dots)
+            first, second = multiply_add(u, u, first), multiply_add(v, v, second)
+        squares = first * second
+        cosines = smaller(dots / root(larger(squares, _TINY)), 1 - 1 / self.bins)
+        low = convert(multiply_add(cosines, half, half - margin), np.int32)
+        high = convert(multiply_add(cosines, half, half + margin), np.int32)
+        store(self.symbols, t, low)
+        doubts |= bit * (mask_bits((low != high) | (squares < _TINY)) != 0)
+        bit <<= 1
+    return doubts
+
+
+@inline
+def _bin_exactly(self: Cosines, x: NDArray, t: int) -> None:
+    lanes = self.lanes
+    dots = first = second = spread_wide(0, x, lanes)
+    for j in range(len(self.lags)):
+        u, v = load_wide(x, t + self.lags[j], lanes), load_wide(x, t + self.lags[j] + 1, lanes)
+        dots, first, second = dots + u * v, first + u * u, second + v * v
+    lengths = root(first * second)
+    position = (dots / lengths + 1) * (self.bins / 2)
+    bins = convert(smaller(larger(position, 0), self.bins - 1), np.int32)
+    store(self.symbols, t, select(lengths > 0, bins, NO_SYMBOL))
 
 
 class Patterns(NamedTuple):
     """Ordinal patterns as Lehmer codes, whose digit i counts later samples below sample i."""
 
+    lanes: Lanes
     lags: tuple[int, ...]
     #: [k, t]: how many of the next k + 1 samples of a vector that starts at t are below its first.
     below: NDArray
 
     def prepare(self, x: NDArray, length: int, stride: int, statistics: NDArray) -> None:
-        for t in range(0, length - self.lags[1] * stride, WIDTH):
-            first, count = load(x, t), spread(0, self.below)
+        lanes = self.lanes
+        for t in range(0, length - self.lags[1] * stride, len(lanes)):
+            first, count = load_wide(x, t, lanes), spread_wide(0, self.below, lanes)
             for k in range(1, len(self.lags)):
-                count += convert(load(x, t + self.lags[k] * stride) < first, count)
+                count += convert(load_wide(x, t + self.lags[k] * stride, lanes) < first, count)
                 store(self.below[k - 1], t, count)
 
-    def encode(self, x: NDArray, t: int, stride: int, like: NDArray) -> Encoded:
-        dimension = len(self.lags)
+    def encode(self, x: NDArray, t: int, stride: int, like: Vector) -> Encoded:
+        dimension, lanes = len(self.lags), self.lanes
         codes = spread(0, like)
         for i in range(dimension - 1):
-            digit = load(self.below[dimension - 2 - i], t + self.lags[i] * stride)
+            digit = load_wide(self.below[dimension - 2 - i], t + self.lags[i] * stride, lanes)
             codes = codes * (dimension - i) + convert(digit, like)
         return codes, None
 
@@ -109,11 +162,12 @@ class VariancePatterns(NamedTuple):
     def prepare(self, x: NDArray, length: int, stride: int, statistics: NDArray) -> None:
         self.patterns.prepare(x, length, stride, statistics)
 
-    def encode(self, x: NDArray, t: int, stride: int, like: NDArray) -> Encoded:
-        lags, first = self.patterns.lags, load(x, t)
-        sums = squares = spread(0, x)
+    def encode(self, x: NDArray, t: int, stride: int, like: Vector) -> Encoded:
+        lags, lanes = self.patterns.lags, self.patterns.lanes
+        first = load_wide(x, t, lanes)
+        sums = squares = spread(0, first)
         for j in range(1, len(lags)):
-            step = load(x, t + lags[j] * stride) - first
+            step = load_wide(x, t + lags[j] * stride, lanes) - first
             sums, squares = sums + step, multiply_add(step, step, squares)
         codes, _ = self.patterns.encode(x, t, stride, like)
         return codes, squares * len(lags) - sums * sums
@@ -131,19 +185,19 @@ class AmplitudePatterns(NamedTuple):
 
     def prepare(self, x: NDArray, length: int, stride: int, statistics: NDArray) -> None:
         self.patterns.prepare(x, length, stride, statistics)
-        gap = self.patterns.lags[1] * stride
-        for t in range(0, length, WIDTH):
-            here = load(x, t)
+        gap, lanes = self.patterns.lags[1] * stride, self.patterns.lanes
+        for t in range(0, length, len(lanes)):
+            here = load_wide(x, t, lanes)
             sizes = magnitude(convert(here, self.sizes)) * self.size_factor
-            steps = magnitude(convert(load(x, t + gap) - here, self.sizes))
+            steps = magnitude(convert(load_wide(x, t + gap, lanes) - here, self.sizes))
             store(self.sizes, t, sizes)
             store(self.links, t, multiply_add(steps, self.step_factor, sizes))
 
-    def encode(self, x: NDArray, t: int, stride: int, like: NDArray) -> Encoded:
-        lags = self.patterns.lags
-        weights = load(self.sizes, t + lags[-1] * stride)
+    def encode(self, x: NDArray, t: int, stride: int, like: Vector) -> Encoded:
+        lags, lanes = self.patterns.lags, self.patterns.lanes
+        weights = load_wide(self.sizes, t + lags[-1] * stride, lanes)
         for j in range(len(lags) - 1):
-            weights += load(self.links, t + lags[j] * stride)
+            weights += load_wide(self.links, t + lags[j] * stride, lanes)
         codes, _ = self.patterns.encode(x, t, stride, like)
         return codes, weights
 
@@ -151,25 +205,26 @@ class AmplitudePatterns(NamedTuple):
 class Words(NamedTuple):
     """Dispersion's words."""
 
+    lanes: Lanes
     lags: tuple[int, ...]
     edges: NDArray
     #: The class of each sample.
     letters: NDArray
 
     def prepare(self, x: NDArray, length: int, stride: int, statistics: NDArray) -> None:
-        mean, deviation = statistics[0], statistics[1]
+        mean, deviation, lanes = statistics[0], statistics[1], self.lanes
         # With no deviation every sample is at or above every edge, which is one class.
-        for t in range(0, length, WIDTH):
-            offsets = load(x, t) - mean
-            letters = spread(0, x)
+        for t in range(0, length, len(lanes)):
+            offsets = load_wide(x, t, lanes) - mean
+            letters = spread_wide(0, self.letters, lanes)
             for edge in self.edges:
-                letters += select(offsets >= edge * deviation, spread(1, x), 0)
-            store(self.letters, t, convert(letters, self.letters))
+                letters += convert(offsets >= edge * deviation, letters)
+            store(self.letters, t, letters)
 
-    def encode(self, x: NDArray, t: int, stride: int, like: NDArray) -> Encoded:
-        words = spread(0, like)
+    def encode(self, x: NDArray, t: int, stride: int, like: Vector) -> Encoded:
+        words, lanes = spread(0, like), self.lanes
         for j in range(len(self.lags)):
-            letters = load(self.letters, t + self.lags[j] * stride)
+            letters = load_wide(self.letters, t + self.lags[j] * stride, lanes)
             words = words * (len(self.edges) + 1) + convert(letters, like)
         return words, None
 
@@ -178,10 +233,11 @@ def encoder_for(measure: HistogramMeasure, length: int, weights: type) -> Any:
     """A fresh encoder for series of at most `length` samples, with weights of this dtype."""
     lags, size = tuple(j * measure.delay for j in range(measure.dimension)), padded(length)
     if isinstance(measure, Diversity):
-        return Cosines(lags, measure.bins, *scratch((2, size), np.float64))
+        rounded = scratch(size, np.float32)
+        return Cosines(widest(), lags, measure.bins, rounded, rounded.view(np.int32))
     if isinstance(measure, Dispersion):
-        return Words(lags, np.array(measure.edges), scratch(size, np.int32))
-    patterns = Patterns(lags, scratch((measure.dimension - 1, size), np.int32))
+        return Words(widest(), lags, np.array(measure.edges), scratch(size, np.int32))
+    patterns = Patterns(widest(), lags, scratch((measure.dimension - 1, size), np.int32))
     if isinstance(measure, AmplitudeAware):
         return AmplitudePatterns(patterns, *measure.factors, *scratch((2, size), weights))
     return VariancePatterns(patterns) if isinstance(measure, WeightedPermutation) else patterns

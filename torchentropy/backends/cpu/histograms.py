@@ -1,4 +1,4 @@
-"""The tally of the histogram measures: encode a vector at a time, count, and take the entropy."""
+"""The tally of any histogram measure: encode a vector at a time, count, and take the entropy."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -11,15 +11,16 @@ from torchentropy.backends.cpu.elementary import log
 from torchentropy.backends.cpu.series import LONGEST_ROUGH_SUM
 from torchentropy.compiled.jit import inline, routine
 from torchentropy.compiled.lanes import (
-    WIDTH,
+    Lanes,
     Vector,
     convert,
     lane_sum,
-    load,
+    load_wide,
     multiply_add,
     scratch,
-    spread,
+    spread_wide,
     store,
+    widest,
 )
 from torchentropy.methods import (
     AmplitudeAware,
@@ -34,7 +35,7 @@ MEASURES = (Diversity, Permutation, WeightedPermutation, AmplitudeAware, Dispers
 
 # Symbols are counted a few vectors after they are encoded, through a ring. The scalar additions
 # then never wait for the vector arithmetic, and the processor overlaps the two.
-_RING, _LAG = 64, 32
+_RING, _LAG = 128, 64
 # Interleaved series each have a row of counts. A single one spreads over a few rows, so that a
 # run of equal symbols is not one chain of dependent additions.
 _SPREAD_ROWS, _MOST_ROWS = 4, 64
@@ -54,8 +55,9 @@ class Numbering(NamedTuple):
 class Histogram(NamedTuple):
     """A tally of symbols; see `views` for the methods."""
 
+    lanes: Lanes
     encoder: Any
-    #: How many strides an embedded vector, or diversity's pair of them, spans.
+    #: How many strides an embedded vector spans.
     span: int
     divisor: float
     widest_stride: int
@@ -82,33 +84,35 @@ class Histogram(NamedTuple):
 
     def finish(self, apart: int) -> float:
         size = _release(self.numbering, self.state, self.counts.shape[1])
-        first = self.counts[0]
+        first, lanes = self.counts[0], self.lanes
         for row in range(1, self.state[_ROWS_USED] if apart == 1 else 0):
             other = self.counts[row]
-            for k in range(0, size, WIDTH):
-                store(first, k, load(first, k) + load(other, k))
-                store(other, k, 0)
+            for k in range(0, size, len(lanes)):
+                store(first, k, load_wide(first, k, lanes) + load_wide(other, k, lanes))
+                store(other, k, spread_wide(0, other, lanes))
         entropy = 0.0
         for row in range(apart):
-            entropy += take_entropy(self.counts[row], size, self.precision)
+            entropy += take_entropy(self.counts[row], size, self.precision, lanes)
         self.state[_ROWS_USED] = 0
         return entropy / apart / self.divisor
 
 
 @inline
 def _count_series(tally: Histogram, x: NDArray, count: int, stride: int, rows: int) -> None:
-    row_starts, turn, turn_step = tally.row_starts[rows], 0, WIDTH % rows
+    lanes = tally.lanes
+    like = spread_wide(0, tally.ring, lanes)
+    row_starts, turn, turn_step = tally.row_starts[rows], 0, len(lanes) % rows
     t = 0
     while t < count:
-        symbols, weights = tally.encoder.encode(x, t, stride, tally.ring)
-        store(tally.ring, t % _RING, symbols + convert(load(row_starts, turn), symbols))
+        symbols, weights = tally.encoder.encode(x, t, stride, like)
+        store(tally.ring, t % _RING, symbols + convert(load_wide(row_starts, turn, lanes), symbols))
         _keep_weights(tally.weights, t % _RING, weights)
         turn += turn_step
         turn -= rows if turn >= rows else 0
         if t >= _LAG:
-            for k in range(WIDTH):
+            for k in range(len(lanes)):
                 _count_one(tally, np.uint64((t - _LAG) % _RING + k))
-        t += WIDTH
+        t += len(lanes)
     for late in range(max(0, t - _LAG), count):
         _count_one(tally, np.uint64(late % _RING))
 
@@ -161,19 +165,19 @@ def _release(table: Numbering | None, state: NDArray, row_size: int) -> int:
 
 
 @routine
-def take_entropy(counts: NDArray, size: int, precision: Any) -> float:
+def take_entropy(counts: NDArray, size: int, precision: NDArray, lanes: Lanes) -> float:
     """Shannon's entropy of counts, which are left empty, in the dtype of `precision`."""
-    sums = spread(0, counts)
-    for k in range(0, size, WIDTH):
-        sums += load(counts, k)
+    sums = spread_wide(0, counts, lanes)
+    for k in range(0, size, len(lanes)):
+        sums += load_wide(counts, k, lanes)
     whole = lane_sum(sums)
     if whole == 0:
         return 0.0
-    terms = spread(0, precision)
-    for k in range(0, size, WIDTH):
-        shares = convert(load(counts, k), precision) / whole
+    terms = spread_wide(0, precision, lanes)
+    for k in range(0, size, len(lanes)):
+        shares = convert(load_wide(counts, k, lanes), precision) / whole
         terms = multiply_add(shares, log(shares), terms)
-        store(counts, k, 0)
+        store(counts, k, spread_wide(0, counts, lanes))
     return abs(lane_sum(terms))
 
 
@@ -184,20 +188,21 @@ def tally_for(
     vectors = channels * length
     weight_dtype = result_dtype if vectors <= LONGEST_ROUGH_SUM else np.float64
     encoder = encoders.encoder_for(measure, length, weight_dtype)
-    has_weights = measure.weighted or isinstance(encoder, encoders.Cosines)
+    has_weights, lanes = measure.weighted, widest()
     numbering, size = None, measure.symbols
     if measure.symbols > max(_FEW_SYMBOLS, vectors):
         slots = 2 << vectors.bit_length()
         numbering, size = Numbering(np.full(slots, -1), *np.zeros((2, slots), np.uint32)), vectors
-    size = -(-size // WIDTH) * WIDTH
+    size = -(-size // len(lanes)) * len(lanes)
     rows = _MOST_ROWS if measure.symbols <= _FEW_SYMBOLS else 1
     return Histogram(
+        lanes,
         encoder,
         measure.shortest_series - 1,
         measure.divisor,
         rows,
         scratch((rows, size), weight_dtype if has_weights else np.int32),
-        _row_starts(rows, size),
+        _row_starts(rows, size, lanes),
         scratch(_RING, np.int32 if numbering is None else np.int64),
         scratch(_RING, weight_dtype) if has_weights else None,
         numbering,
@@ -207,6 +212,6 @@ def tally_for(
 
 
 @lru_cache(maxsize=64)
-def _row_starts(most_rows: int, size: int) -> NDArray:
+def _row_starts(most_rows: int, size: int, lanes: Lanes) -> NDArray:
     rows = np.arange(most_rows + 1).clip(min=1)[:, None]
-    return (np.arange(most_rows + WIDTH) % rows * size).astype(np.int32)
+    return (np.arange(most_rows + len(lanes)) % rows * size).astype(np.int32)

@@ -2,29 +2,51 @@
 
 Sorting the values turns "within r of this value" into "rank within this run", decided once in
 float64. Templates are then sorted by their first value, so only a run of them can match, and the
-inner loop compares 16-bit ranks, sixteen at a time.
+inner loop compares 16-bit ranks, a vector at a time.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from torchentropy.backends.cpu.ledger import (
+    LONG,
+    LONG_PAIRS,
+    SHORT,
+    SHORT_PAIRS,
+    STRANDS,
+    Ledger,
+    enter,
+    enter_once,
+    log_ratio,
+    settle,
+)
 from torchentropy.backends.cpu.ranking import Ranking, rank_values, ranking_for
-from torchentropy.compiled.jit import inline, routine
-from torchentropy.compiled.lanes import convert, lane_sum, load, padded, spread, store
+from torchentropy.compiled.jit import inline, is_set, routine
+from torchentropy.compiled.lanes import (
+    Lanes,
+    Vector,
+    convert,
+    lane_sum,
+    load_wide,
+    padded,
+    scratch,
+    spread_wide,
+    store,
+    widest,
+)
 from torchentropy.methods import Approximate, MultivariateSample, Sample
 from torchentropy.methods.pairwise import PairwiseMeasure
 
 MEASURES = (Sample, Approximate, MultivariateSample)
 
-_SHORT, _LONG, _SHORT_PAIRS, _LONG_PAIRS = range(4)
-
 
 class Templates(NamedTuple):
     """Templates as ranks, in the order of their first value."""
 
+    lanes: Lanes
     #: One entry a coordinate. Only its length is used, which is known when compiling.
     coordinates: tuple[int, ...]
     #: (coordinate, template). A missing coordinate holds the largest integer, which matches none.
@@ -52,7 +74,7 @@ def _list_templates(templates: Templates, values: int, starts: int, kinds: int) 
             count += 1
     templates.before[values] = count
     for j in range(len(templates.coordinates)):
-        store(ranks[j], count, missing)
+        store(ranks[j], count, spread_wide(missing, ranks, templates.lanes))
     return count
 
 
@@ -63,35 +85,47 @@ def _matches(templates: Templates, own: int, first: int) -> tuple[np.int64, np.i
     last = len(templates.coordinates) - 1
     # A missing last value is looked up as some valid rank; the caller ignores that count.
     own_last = min(ranks[last, own], np.uint32(len(lowest) - 1))
-    short = long = spread(0, ranks)
+    lanes = templates.lanes
+    short = long = spread_wide(0, ranks, lanes)
     end = np.int64(templates.before[beyond[ranks[0, own]]])
-    step = 16 if ranks.itemsize == 2 else 8
     while first < end:
-        rank = ranks[0, own]
-        near = load(ranks[0], first) - lowest[rank] < beyond[rank] - lowest[rank]
+        near = _is_near(templates, 0, first, ranks[0, own])
         for j in range(1, last):
-            rank = ranks[j, own]
-            near &= load(ranks[j], first) - lowest[rank] < beyond[rank] - lowest[rank]
+            near &= _is_near(templates, j, first, ranks[j, own])
         short += convert(near, ranks)
-        near &= load(ranks[last], first) - lowest[own_last] < beyond[own_last] - lowest[own_last]
-        long += convert(near, ranks)
-        first += step
+        long += convert(near & _is_near(templates, last, first, own_last), ranks)
+        first += len(lanes) * 4 // ranks.itemsize
     return np.int64(lane_sum(short)), np.int64(lane_sum(long))
 
 
+@inline
+def _is_near(templates: Templates, coordinate: int, first: int, rank: int) -> Vector:
+    lowest, beyond = templates.ranking.lowest[rank], templates.ranking.beyond[rank]
+    return load_wide(templates.ranks[coordinate], first, templates.lanes) - lowest < beyond - lowest
+
+
 @routine
-def _matching_pairs(templates: Templates, count: int) -> tuple[int, int]:
-    short = long = 0
-    for own in range(count):
-        more_short, more_long = _matches(templates, np.uint64(own), own + 1)
-        short, long = short + more_short, long + more_long
-    return short, long
+def _enter_pairs(
+    templates: Templates, count: int, ledger: Ledger, with_short: bool, with_long: bool
+) -> None:
+    """Enter how many pairs match at each length."""
+    for strand in range(ledger.first, STRANDS, ledger.step):
+        short = long = 0
+        for own in range(strand, count, STRANDS):
+            if is_set(ledger.halt):
+                return
+            more_short, more_long = _matches(templates, np.uint64(own), own + 1)
+            short, long = short + more_short, long + more_long
+        enter(ledger, strand, SHORT, short * with_short)
+        enter(ledger, strand, LONG, long * with_long)
 
 
 @inline
-def log_ratio(short: float, long: float) -> float:
-    """ln(short / long): +inf if nothing goes on matching, NaN if nothing matches."""
-    return math.log(short) - math.log(long) if short > 0 else math.nan
+def _rank(tally: Any, values: NDArray, count: int, unit: float) -> bool:
+    """Rank the values, unless this thread has nothing more to do."""
+    ledger, ranking = tally.ledger, tally.templates.ranking
+    is_idle = ledger.first == STRANDS
+    return not is_idle and rank_values(values, count, tally.reach * unit, ranking, ledger.halt)
 
 
 class SampleMatches(NamedTuple):
@@ -99,20 +133,17 @@ class SampleMatches(NamedTuple):
 
     templates: Templates
     span: int
-    tolerance: float
-    sums: NDArray
+    reach: float
+    ledger: Ledger
     widest_stride: int = 1
 
     def add(self, series: NDArray, length: int, stride: int, statistics: NDArray) -> None:
-        rank_values(series[0], length, self.tolerance * statistics[0, 1], self.templates.ranking)
-        count = _list_templates(self.templates, length, length - self.span, np.int64(1))
-        short, long = _matching_pairs(self.templates, count)
-        self.sums[_SHORT] += short
-        self.sums[_LONG] += long
+        if _rank(self, series[0], length, statistics[0, 1]):
+            count = _list_templates(self.templates, length, length - self.span, np.int64(1))
+            _enter_pairs(self.templates, count, self.ledger, True, True)
 
     def finish(self, apart: int) -> float:
-        short, long = self.sums[_SHORT], self.sums[_LONG]
-        self.sums[_SHORT] = self.sums[_LONG] = 0
+        short, long, _, _ = settle(self.ledger)
         return log_ratio(short, long)
 
 
@@ -121,27 +152,35 @@ class ApproximateMatches(NamedTuple):
 
     templates: Templates
     span: int
-    tolerance: float
-    sums: NDArray
+    reach: float
+    ledger: Ledger
     delay: int
     widest_stride: int = 1
 
     def add(self, series: NDArray, length: int, stride: int, statistics: NDArray) -> None:
-        templates, ranks = self.templates, self.templates.ranks
-        rank_values(series[0], length, self.tolerance * statistics[0, 1], templates.ranking)
+        if not _rank(self, series[0], length, statistics[0, 1]):
+            return
+        templates, ranks, ledger = self.templates, self.templates.ranks, self.ledger
         long_count = length - self.span
         count = _list_templates(templates, length, long_count + self.delay, np.int64(1))
-        short_logs = long_logs = 0.0
-        for own in range(count):
-            first = np.int64(templates.before[templates.ranking.lowest[ranks[0, own]]])
-            short, long = _matches(templates, np.uint64(own), first)
-            short_logs += math.log(short / count)
-            if ranks[-1, own] < length:
-                long_logs += math.log(long / long_count)
-        self.sums[_SHORT] = short_logs / count - long_logs / long_count
+        for strand in range(ledger.first, STRANDS, ledger.step):
+            short_logs = long_logs = 0.0
+            own = strand
+            while own < count and not is_set(ledger.halt):
+                # A product of this many shares cannot underflow, and takes one logarithm.
+                short_shares = long_shares = 1.0
+                for _ in range(min(16, -((own - count) // STRANDS))):
+                    first = np.int64(templates.before[templates.ranking.lowest[ranks[0, own]]])
+                    short, long = _matches(templates, np.uint64(own), first)
+                    short_shares *= short / count
+                    long_shares *= long / long_count if ranks[-1, own] < length else 1.0
+                    own += STRANDS
+                short_logs += math.log(short_shares)
+                long_logs += math.log(long_shares)
+            enter(ledger, strand, SHORT, short_logs / count - long_logs / long_count)
 
     def finish(self, apart: int) -> float:
-        return self.sums[_SHORT]
+        return settle(self.ledger)[SHORT]
 
 
 class JointMatches(NamedTuple):
@@ -149,20 +188,22 @@ class JointMatches(NamedTuple):
 
     templates: Templates
     span: int
-    tolerance: float
-    sums: NDArray
+    reach: float
+    ledger: Ledger
     delay: int
+    absolute: bool
     values: NDArray
     widest_stride: int = 1
 
     def add(self, series: NDArray, length: int, stride: int, statistics: NDArray) -> None:
         channels, dimension = len(series), self.span // self.delay
         for channel in range(channels):
-            deviation = statistics[channel, 1] if statistics[channel, 1] > 0 else np.inf
+            deviation = 1.0 if self.absolute else statistics[channel, 1] or np.inf
             for t in range(length):
                 self.values[channel * length + t] = series[channel, t] / deviation
         values, starts = channels * length, length - self.span
-        rank_values(self.values, values, self.tolerance, self.templates.ranking)
+        if not _rank(self, self.values, values, statistics[0, 1] if self.absolute else 1.0):
+            return
 
         # Kind c extends channel c. The last kind without its last value is the joined template.
         for kind in range(channels):
@@ -171,33 +212,33 @@ class JointMatches(NamedTuple):
                 for lag in range(dimension + (channel == kind)):
                     offsets[j] = channel * length + lag * self.delay
                     j += 1
-        for kinds, matched, pairs in ((1, _SHORT, _SHORT_PAIRS), (channels, _LONG, _LONG_PAIRS)):
+        for kinds, pairs in ((1, SHORT_PAIRS), (channels, LONG_PAIRS)):
             count = _list_templates(self.templates, values, starts, kinds)
-            self.sums[matched] += _matching_pairs(self.templates, count)[matched]
-            self.sums[pairs] += count * (count - 1) // 2
+            is_long = pairs == LONG_PAIRS
+            _enter_pairs(self.templates, count, self.ledger, not is_long, is_long)
+            enter_once(self.ledger, pairs, count * (count - 1) // 2)
 
     def finish(self, apart: int) -> float:
-        sums = self.sums
-        entropy = log_ratio(sums[_SHORT] / sums[_SHORT_PAIRS], sums[_LONG] / sums[_LONG_PAIRS])
-        sums[_SHORT] = sums[_LONG] = sums[_SHORT_PAIRS] = sums[_LONG_PAIRS] = 0
-        return entropy
+        short, long, short_pairs, long_pairs = settle(self.ledger)
+        return log_ratio(short / short_pairs, long / long_pairs)
 
 
 def tally_for(
-    measure: PairwiseMeasure, channels: int, length: int
+    measure: PairwiseMeasure, channels: int, length: int, ledger: Ledger
 ) -> SampleMatches | ApproximateMatches | JointMatches:
     """A fresh tally for groups of `channels` series of at most `length` samples."""
     values, coordinates = channels * length, channels * measure.dimension + 1
     templates = Templates(
+        widest(),
         tuple(range(coordinates)),
-        np.zeros((coordinates, padded(values)), np.uint16 if values < 2**16 - 1 else np.uint32),
+        scratch((coordinates, padded(values)), np.uint16 if values < 2**16 - 1 else np.uint32),
         np.zeros(values + 1, np.uint32),
         np.tile(np.arange(coordinates) * measure.delay, (channels, 1)),
         ranking_for(values),
     )
-    shared = templates, measure.dimension * measure.delay, measure.tolerance, np.zeros(4)
+    shared = templates, measure.dimension * measure.delay, measure.reach, ledger
     if isinstance(measure, Approximate):
         return ApproximateMatches(*shared, measure.delay)
     if isinstance(measure, MultivariateSample):
-        return JointMatches(*shared, measure.delay, np.zeros(values))
+        return JointMatches(*shared, measure.delay, measure.radius is not None, np.zeros(values))
     return SampleMatches(*shared)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from torchentropy.compiled.jit import inline, routine
+from torchentropy.compiled.jit import inline, is_set, routine
 from torchentropy.compiled.lanes import WIDTH, bit_count, load, mask_bits, padded, store
 
 _MOST_DIGIT_BITS = 15
@@ -31,11 +31,16 @@ def ranking_for(count: int) -> Ranking:
 
 
 @routine
-def rank_values(values: NDArray, count: int, radius: float, ranking: Ranking) -> None:
-    """Fill `ranking` for the first `count` float64 values."""
+def rank_values(
+    values: NDArray, count: int, radius: float, ranking: Ranking, halt: NDArray
+) -> bool:
+    """Fill `ranking` for the first `count` float64 values. False if `halt` cut that short."""
+    radius = min(radius, 1e300)  # Infinity ends the sorted values, and must match nothing.
     _sort_roughly(values, count, ranking)
     order, ascending = ranking.order, ranking.ascending
     for k in range(count):
+        if is_set(halt):
+            return False
         index, place = order[k], k
         while place > 0 and ascending[place - 1] > values[index]:
             ascending[place], order[place] = ascending[place - 1], order[place - 1]
@@ -55,6 +60,7 @@ def rank_values(values: NDArray, count: int, radius: float, ranking: Ranking) ->
             if (left | right) < WIDTH:
                 break
         ranking.lowest[k], ranking.beyond[k] = lowest, beyond
+    return True
 
 
 @inline

@@ -8,17 +8,22 @@ from numpy.typing import NDArray
 from torchentropy.compiled.jit import inline, keep_small, routine
 from torchentropy.compiled.lanes import (
     WIDTH,
+    Lanes,
     Vector,
     convert,
-    lane,
+    lane_max,
     lane_numbers,
     lane_sum,
     larger,
     load,
+    load_wide,
+    magnitude,
     multiply_add,
+    reinterpret,
     select,
     smaller,
     spread,
+    spread_wide,
     store,
 )
 from torchentropy.methods.numerics import MEAN_BITS
@@ -36,21 +41,19 @@ def only_first(count: int, vector: Vector) -> Vector:
 
 
 @routine
-def copy_in(samples: NDArray, series: NDArray) -> float:
+def copy_in(samples: NDArray, series: NDArray, lanes: Lanes) -> float:
     """Copy samples into a padded series and return their peak size, or NaN if any is not finite."""
     keep_small()
     length = len(samples)
-    whole = length - length % WIDTH
-    peaks = poison = spread(0, samples)
-    for t in range(0, whole, WIDTH):
-        x = load(samples, t)
-        peaks = larger(larger(x, 0 - x), peaks)
-        poison += x - x
+    whole = length - length % len(lanes)
+    # As integers, sizes keep their order, and infinity and NaN are the largest.
+    peaks = reinterpret(spread_wide(0, samples, lanes))
+    for t in range(0, whole, len(lanes)):
+        x = load_wide(samples, t, lanes)
+        peaks = larger(reinterpret(magnitude(x)), peaks)
         store(series, t, convert(x, series))
-    peak = np.float64(0)
-    for k in range(WIDTH):
-        peak = max(peak, lane(peaks, k))
-    spoilt = np.float64(lane_sum(poison))
+    sizes = reinterpret(peaks)
+    peak, spoilt = np.float64(lane_max(sizes)), np.float64(lane_sum(sizes * 0))
     for t in range(whole, length):
         series[t] = samples[t]
         peak = max(peak, abs(samples[t]))
@@ -58,29 +61,39 @@ def copy_in(samples: NDArray, series: NDArray) -> float:
     return peak + spoilt
 
 
+@routine
+def extent(series: NDArray, length: int, lanes: Lanes) -> tuple[float, float]:
+    """The least and the greatest value of a padded series."""
+    keep_small()
+    lows = highs = spread_wide(series[0], series, lanes)
+    store(series, length, lows)
+    for t in range(0, length, len(lanes)):
+        x = load_wide(series, t, lanes)
+        lows, highs = smaller(x, lows), larger(x, highs)
+    return -lane_max(0 - lows), lane_max(highs)
+
+
 @inline
-def unit_gain(magnitude: float, like: NDArray) -> float:
-    """The power of two that brings `magnitude` into [0.5, 1), within the range of `like`."""
+def unit_gain(size: float, like: NDArray) -> float:
+    """The power of two that brings `size` into [0.5, 1), within the range of `like`."""
     least = np.finfo(like.dtype).tiny * _MEAN_STEPS
-    return math.ldexp(1.0, -math.frexp(max(magnitude, least))[1])
+    return math.ldexp(1.0, -math.frexp(max(size, least))[1])
 
 
 @routine
-def normalise(series: NDArray, length: int, gain: float, center: bool) -> None:
+def normalise(series: NDArray, length: int, gain: float, center: bool, lanes: Lanes) -> None:
     """Scale by `gain` and, if `center`, remove the mean as `methods.numerics.centred` does."""
     keep_small()
     coarse = fine = 0.0
     if center:
-        store(series, length, series[0])
+        store(series, length, spread_wide(series[0], series, lanes))
         first = np.float64(series[0]) * gain
-        lows = highs = spread(first, series)
-        sums = spread(0, series)
-        for t in range(0, length, WIDTH):
-            x = load(series, t) * gain
+        lows = highs = spread_wide(first, series, lanes)
+        sums = spread(0, lows)
+        for t in range(0, length, len(lanes)):
+            x = load_wide(series, t, lanes) * gain
             lows, highs, sums = smaller(x, lows), larger(x, highs), sums + (x - first)
-        low = high = first
-        for k in range(WIDTH):
-            low, high = min(low, lane(lows, k)), max(high, lane(highs, k))
+        low, high = np.float64(-lane_max(0 - lows)), np.float64(lane_max(highs))
         steps = unit_gain(high - low, series) * _MEAN_STEPS
         coarse, fine = low, np.rint((lane_sum(sums) / length + (first - low)) * steps) / steps
         if series.itemsize == 4:
@@ -88,8 +101,8 @@ def normalise(series: NDArray, length: int, gain: float, center: bool) -> None:
             mean = coarse + fine
             coarse = np.float64(np.float32(mean))
             fine = mean - coarse
-    for t in range(0, length, WIDTH):
-        store(series, t, (load(series, t) * gain - coarse) - fine)
+    for t in range(0, length, len(lanes)):
+        store(series, t, (load_wide(series, t, lanes) * gain - coarse) - fine)
 
 
 @routine

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from torchentropy.compiled.jit import inline, routine
+from torchentropy.compiled.jit import inline, is_set, routine
 from torchentropy.compiled.lanes import (
     WIDTH,
     bit_count,
@@ -47,9 +47,10 @@ class Sifter(NamedTuple):
     knots: NDArray
     #: (copy, term, _MARGIN + equation): lower, upper and right sides over a unit diagonal.
     equations: NDArray
+    halt: NDArray
 
 
-def sifter_for(length: int, dtype: type) -> Sifter:
+def sifter_for(length: int, dtype: type, halt: NDArray) -> Sifter:
     """Scratch for series of `length` samples. Only the part that knots fill is ever touched."""
     size = padded(length)
     return Sifter(
@@ -57,6 +58,7 @@ def sifter_for(length: int, dtype: type) -> Sifter:
         scratch(size, dtype),
         scratch((5, size + 16), dtype),
         scratch((2, 3, size + 2 * _MARGIN + 16), dtype),
+        halt,
     )
 
 
@@ -66,6 +68,8 @@ def sift(h: NDArray, length: int, passes: int, period: int, sifter: Sifter) -> N
     maxima, minima = sifter.times[0], sifter.times[1]
     highs = lows = length // period
     for _ in range(passes):
+        if is_set(sifter.halt):
+            return
         store(h, length, np.nan)
         if highs * _SPARSE_GAP < length:
             highs, lows = _list_sparse_extrema(h, length, maxima, minima)

@@ -1,7 +1,7 @@
 """The UPEMD kernel: one series at a time, from samples to modes or to their reconstruction."""
 
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from torchentropy.backends.cpu.series import copy_in, moments, normalise, unit_gain
 from torchentropy.backends.cpu.spline import Sifter, sift, sifter_for
-from torchentropy.compiled.jit import inline, kernel, routine
+from torchentropy.backends.cpu.threads import supervise
+from torchentropy.compiled.jit import inline, is_set, keep_small, kernel, routine
 from torchentropy.compiled.lanes import (
+    NARROW,
     WIDTH,
     convert,
     lane_sum,
@@ -26,6 +28,9 @@ from torchentropy.methods import UPEMD
 # Under a mask much slower than the paper's slowest, a peak is flat to within float32's rounding
 # and would count as several maxima.
 MOST_FLOAT32_ROWS = 11
+
+_CENTRED, _REMAINDER, _SIFTED, _MODE, _MASK = range(5)
+_BEGIN, _SIFT, _END_MODE = range(3)
 
 
 class UpemdPlan(NamedTuple):
@@ -45,7 +50,7 @@ class UpemdPlan(NamedTuple):
     sifter: Sifter
 
 
-def plan_for(upemd: UPEMD, keep: int, length: int, dtype: type) -> UpemdPlan:
+def plan_for(upemd: UPEMD, keep: int, length: int, dtype: type, halt: NDArray) -> UpemdPlan:
     """Settings and fresh scratch for series of `length` samples."""
     modes = upemd.row_count(length) - 1
     return UpemdPlan(
@@ -57,7 +62,7 @@ def plan_for(upemd: UPEMD, keep: int, length: int, dtype: type) -> UpemdPlan:
         scratch((keep, padded(length)), dtype),
         np.zeros(keep),
         _circle(2**modes),
-        sifter_for(length, dtype),
+        sifter_for(length, dtype, halt),
     )
 
 
@@ -68,77 +73,142 @@ def _circle(period: int) -> NDArray:
 
 
 @kernel
-def decompose(series: NDArray, plan: UpemdPlan, out: NDArray) -> None:
+def decompose(plan: UpemdPlan, series: NDArray, out: NDArray) -> None:
     """Fill (series, rows × time) with the rows, or (series, time) with the reconstruction."""
     length = series.shape[2]
-    centred, remainder, mode = plan.series[0], plan.series[1], plan.series[3]
+    remainder, h, mode = plan.series[_REMAINDER], plan.series[_SIFTED], plan.series[_MODE]
     for index in range(len(series)):
         x, result = series[index, 0], out[index]
-        peak = copy_in(x, centred)
-        if np.isnan(peak):
-            for t in range(len(result)):
-                result[t] = np.nan
-            continue
-        gain = unit_gain(peak, centred)
-        normalise(centred, length, gain, True)
-        store(centred, length, 0)
-        _copy(centred, remainder, length)
-        for slot in range(len(plan.scores)):
-            plan.scores[slot] = -np.inf
+        gain = _begin(plan, x, result)
+        for k in range(1, plan.modes + 1 if gain else 0):
+            amplitude = _amplitude(plan, remainder, length)
+            for phase in range(min(plan.phases, 1 << k)):
+                if is_set(plan.sifter.halt):
+                    return
+                _sift_phase(plan, remainder, length, 1 << k, phase, amplitude)
+                for t in range(0, length, WIDTH):
+                    store(mode, t, load(mode, t) + load(h, t))
+            _end_mode(plan, x, result, k, gain)
 
-        for k in range(1, plan.modes + 1):
-            _next_mode(plan, length, 1 << k)
-            if len(plan.kept):
-                _keep_if_better(plan, length)
-            else:
-                row, residue = result[(k - 1) * length :], result[plan.modes * length :]
-                for t in range(length):
-                    row[t] = mode[t] * (1 / gain)
-                    residue[t] = (residue[t] if k > 1 else x[t]) - row[t]
 
-        if len(plan.kept):
-            for t in range(length):
-                total = 0.0
-                for slot in range(len(plan.kept)):
-                    total += plan.kept[slot, t]
-                result[t] = total * (1 / gain)
+def decompose_together(x: NDArray, plans: list[UpemdPlan], result: NDArray) -> None:
+    """The same for one series, with a plan for each of the threads that share out its masks."""
+    lead, length = plans[0], len(x)
+    remainder, mode = lead.series[_REMAINDER], lead.series[_MODE]
+
+    def step(plan: UpemdPlan, kind: int, k: int = 0, phase: int = 0, gain: float = 0.0) -> float:
+        return _step(plan, remainder, x, result, kind, k, phase, gain)
+
+    gain = step(lead, _BEGIN)
+    for k in range(1, lead.modes + 1 if gain else 0):
+        phases = range(min(lead.phases, 2**k))
+        for first in phases[:: len(plans)]:
+            turns = list(zip(plans, phases[first:], strict=False))
+            supervise([partial(step, plan, _SIFT, k, p) for plan, p in turns], lead.sifter.halt)
+            for plan, _ in turns:
+                mode[:length] += plan.series[_SIFTED, :length]
+        step(lead, _END_MODE, k, gain=gain)
+
+
+@kernel
+def _step(
+    plan: UpemdPlan,
+    remainder: NDArray,
+    x: NDArray,
+    result: NDArray,
+    kind: int,
+    k: int,
+    phase: int,
+    gain: float,
+) -> float:
+    if kind == _BEGIN:
+        return _begin(plan, x, result)
+    if kind == _SIFT:
+        _sift_phase(plan, remainder, len(x), 1 << k, phase, _amplitude(plan, remainder, len(x)))
+    else:
+        _end_mode(plan, x, result, k, gain)
+    return gain
+
+
+@routine
+def _begin(plan: UpemdPlan, x: NDArray, result: NDArray) -> float:
+    """Load a series and return its gain; or, if it is not finite, give NaN and return 0."""
+    keep_small()
+    centred, length = plan.series[_CENTRED], len(x)
+    peak = copy_in(x, centred, NARROW)
+    if np.isnan(peak):
+        for t in range(len(result)):
+            result[t] = np.nan
+        return 0.0
+    gain = unit_gain(peak, centred)
+    normalise(centred, length, gain, True, NARROW)
+    store(centred, length, 0)
+    _copy(centred, plan.series[_REMAINDER], length)
+    for slot in range(len(plan.scores)):
+        plan.scores[slot] = -np.inf
+    return gain
 
 
 @routine
 def _copy(source: NDArray, target: NDArray, length: int) -> None:
+    keep_small()
     for t in range(0, length, WIDTH):
         store(target, t, load(source, t))
 
 
+@inline
+def _amplitude(plan: UpemdPlan, remainder: NDArray, length: int) -> float:
+    return plan.amplitude * moments(remainder, length)[1] * math.sqrt(length / (length - 1))
+
+
 @routine
-def _next_mode(plan: UpemdPlan, length: int, period: int) -> None:
-    """Sift the remainder under each mask, and take the mean result from it."""
-    remainder, h, mode, mask = plan.series[1], plan.series[2], plan.series[3], plan.series[4]
-    amplitude = plan.amplitude * moments(remainder, length)[1] * math.sqrt(length / (length - 1))
-    phases, step = min(plan.phases, period), plan.circle.shape[1] // period
-    repeat = max(period, WIDTH)
+def _sift_phase(
+    plan: UpemdPlan, remainder: NDArray, length: int, period: int, phase: int, amplitude: float
+) -> None:
+    """Sift the remainder under one mask, and take the mask away again."""
+    keep_small()
+    h, mask = plan.series[_SIFTED], plan.series[_MASK]
+    repeat, step = max(period, WIDTH), plan.circle.shape[1] // period
+    shift = 2 * math.pi * phase / min(plan.phases, period)
+    along, across = amplitude * math.cos(shift), amplitude * math.sin(shift)
+    for t in range(repeat):
+        at = np.uint64((t & (period - 1)) * step)
+        mask[t] = along * plan.circle[0, at] - across * plan.circle[1, at]
     for t in range(0, length, WIDTH):
-        store(mode, t, 0)
-    for phase in range(phases):
-        shift = 2 * math.pi * phase / phases
-        along, across = amplitude * math.cos(shift), amplitude * math.sin(shift)
-        for t in range(repeat):
-            at = np.uint64((t & (period - 1)) * step)
-            mask[t] = along * plan.circle[0, at] - across * plan.circle[1, at]
-        for t in range(0, length, WIDTH):
-            store(h, t, load(remainder, t) + load(mask, t & (repeat - 1)))
-        sift(h, length, plan.sifts, period, plan.sifter)
-        for t in range(0, length, WIDTH):
-            store(mode, t, load(mode, t) + (load(h, t) - load(mask, t & (repeat - 1))))
+        store(h, t, load(remainder, t) + load(mask, t & (repeat - 1)))
+    sift(h, length, plan.sifts, period, plan.sifter)
+    for t in range(0, length, WIDTH):
+        store(h, t, load(h, t) - load(mask, t & (repeat - 1)))
+
+
+@routine
+def _end_mode(plan: UpemdPlan, x: NDArray, result: NDArray, k: int, gain: float) -> None:
+    """Turn the sum over the masks into mode k, take it from the remainder, and leave it empty."""
+    keep_small()
+    length, remainder, mode = len(x), plan.series[_REMAINDER], plan.series[_MODE]
     store(mode, length, 0)
     for t in range(0, length, WIDTH):
-        store(mode, t, load(mode, t) / phases)
+        store(mode, t, load(mode, t) / min(plan.phases, 1 << k))
         store(remainder, t, load(remainder, t) - load(mode, t))
+    if len(plan.kept):
+        _keep_if_better(plan, length)
+        for t in range(length if k == plan.modes else 0):
+            total = 0.0
+            for slot in range(len(plan.kept)):
+                total += plan.kept[slot, t]
+            result[t] = total * (1 / gain)
+    else:
+        row, residue = result[(k - 1) * length :], result[plan.modes * length :]
+        for t in range(length):
+            row[t] = mode[t] * (1 / gain)
+            residue[t] = (residue[t] if k > 1 else x[t]) - row[t]
+    for t in range(0, length, WIDTH):
+        store(mode, t, 0)
 
 
 @inline
 def _keep_if_better(plan: UpemdPlan, length: int) -> None:
-    centred, mode = plan.series[0], plan.series[3]
+    centred, mode = plan.series[_CENTRED], plan.series[_MODE]
     products = spread(0, np.float64)
     for t in range(0, length, WIDTH):
         pair = convert(load(mode, t), products), convert(load(centred, t), products)

@@ -11,8 +11,17 @@ from numpy.typing import NDArray
 
 from torchentropy.backends.cpu.series import copy_in, moments, normalise, unit_gain
 from torchentropy.backends.operations import Entropies
-from torchentropy.compiled.jit import inline, keep_small, kernel, method, routine
-from torchentropy.compiled.lanes import WIDTH, load, multiply_add, padded, scratch, store, unzip
+from torchentropy.compiled.jit import inline, is_set, keep_small, kernel, method, routine
+from torchentropy.compiled.lanes import (
+    Lanes,
+    load_wide,
+    multiply_add,
+    padded,
+    scratch,
+    store,
+    unzip,
+    widest,
+)
 from torchentropy.methods import (
     Composite,
     Diversity,
@@ -38,17 +47,20 @@ def add(self: Any, series: NDArray, length: int, stride: int, statistics: NDArra
 def finish(self: Any, apart: int) -> Any:
     """Return the mean entropy of `apart` interleaved series, or of all as one, and start afresh.
 
-    A float32 tally returns `DOUBTFUL` when rounding may have changed its counts, and the window is
-    then done again in float64.
+    A tally that took a short cut returns `DOUBTFUL` if that may show, and the window is then done
+    again thoroughly.
     """
 
 
 class ViewPlan(NamedTuple):
     """A view's settings and scratch. With no scales it is a hierarchy; `Whole` has no levels."""
 
+    lanes: Lanes
     center: bool
     common_gain: bool
     needs_statistics: bool
+    #: Whether the radius is in the samples' units. The gain then stands for the deviation.
+    absolute: bool
     levels: int
     decimate: bool
     scales: NDArray
@@ -60,10 +72,13 @@ class ViewPlan(NamedTuple):
     stages: NDArray
     #: (channel, 2): the reference's mean and deviation.
     statistics: NDArray
+    halt: NDArray
+    #: The first of the view's outputs to compute.
+    first_output: int = 0
 
 
 def plan_for(
-    operation: Entropies, channels: int, length: int, dtype: type, exact_sums: bool
+    operation: Entropies, channels: int, length: int, dtype: type, exact_sums: bool, halt: NDArray
 ) -> ViewPlan:
     """Settings and fresh scratch for groups of `channels` series."""
     view = operation.view
@@ -71,10 +86,13 @@ def plan_for(
     scales = view.scales if isinstance(view, Multiscale) else ()
     # An encoder's first pass may read a whole embedded vector past the last sample.
     reach = operation.measure.shortest_series * max(scales, default=1)
+    absolute = not operation.ignores_units
     return ViewPlan(
+        widest(),
         operation.center,
-        operation.measure.weighted,
-        not isinstance(operation.measure, Permutation | Diversity),
+        operation.measure.weighted or absolute,
+        not (absolute or isinstance(operation.measure, Permutation | Diversity)),
+        absolute,
         levels,
         decimate,
         np.array(scales, np.int64),
@@ -83,26 +101,30 @@ def plan_for(
         not (exact_sums and isinstance(operation.measure, Permutation)),
         scratch((3 if scales else 1 + levels, channels, padded(length + reach)), dtype),
         np.zeros((channels, 2)),
+        halt,
     )
 
 
 @kernel
-def entropies(groups: NDArray, plan: ViewPlan, tally: Any, out: NDArray) -> None:
+def entropies(plan: ViewPlan, tally: Any, groups: NDArray, out: NDArray) -> None:
     """Fill (groups, outputs) from (groups, channels, time)."""
     length = groups.shape[2]
     for group in range(len(groups)):
         is_finite = _load_window(groups[group], plan)
-        for output in range(out.shape[1]):
+        for column in range(out.shape[1]):
+            output = plan.first_output + column
             offsets = plan.scales[output] if plan.all_offsets else 1
             stride = offsets if offsets <= tally.widest_stride else 1
             parts = offsets // stride
             entropy = 0.0 if is_finite else np.nan
             for part in range(parts if is_finite else 0):
                 stage, size = _derive(plan, length, output, part, stride)
+                if is_set(plan.halt):
+                    return
                 tally.add(plan.stages[stage], size, stride, plan.statistics)
                 if plan.average_offsets or part == parts - 1:
                     entropy += tally.finish(stride if plan.average_offsets else 1)
-            out[group, output] = entropy / parts if plan.average_offsets else entropy
+            out[group, column] = entropy / parts if plan.average_offsets else entropy
 
 
 @routine
@@ -112,13 +134,16 @@ def _load_window(window: NDArray, plan: ViewPlan) -> bool:
     series, peaks = plan.stages[0], plan.statistics[:, 0]
     highest = 0.0
     for channel in range(len(window)):
-        peaks[channel] = copy_in(window[channel], series[channel])
+        peaks[channel] = copy_in(window[channel], series[channel], plan.lanes)
         if np.isnan(peaks[channel]):
             return False
         highest = max(highest, peaks[channel])
     for channel in range(len(window)):
         gain = unit_gain(highest if plan.common_gain else peaks[channel], series)
-        normalise(series[channel], window.shape[1], gain / (1 << plan.levels), plan.center)
+        if plan.absolute:
+            plan.statistics[channel, 1] = gain
+        gain /= 1 << plan.levels
+        normalise(series[channel], window.shape[1], gain, plan.center, plan.lanes)
     return True
 
 
@@ -128,11 +153,11 @@ def _derive(plan: ViewPlan, length: int, output: int, offset: int, stride: int) 
     keep_small()
     is_tree = len(plan.scales) == 0
     if is_tree:
-        stage, size = plan.levels, _descend(plan, length, output)
+        stage, size = _descend(plan, length, output)
     else:
         stage, size = _coarse_grain(plan, length, output, offset, stride)
-    if plan.needs_statistics and (is_tree or output == offset == 0):
-        reference, count = plan.stages[plan.levels], size if is_tree else length
+    if plan.needs_statistics and (is_tree or (output == plan.first_output and offset == 0)):
+        reference, count = plan.stages[stage if is_tree else _WINDOW], size if is_tree else length
         for channel in range(len(reference)):
             statistics = plan.statistics[channel]
             statistics[0], statistics[1] = moments(reference[channel], count)
@@ -140,28 +165,34 @@ def _derive(plan: ViewPlan, length: int, output: int, offset: int, stride: int) 
 
 
 @inline
-def _descend(plan: ViewPlan, size: int, node: int) -> int:
+def _descend(plan: ViewPlan, size: int, node: int) -> tuple[int, int]:
     """Keep the path to a node, redoing the levels at which it leaves the previous node's.
 
     The definition's halving is exact, so it was done for all levels when the window was loaded.
+    A difference takes its parent's place, which is needed no longer and is already in cache.
     """
     keep_small()
+    lanes, stage = plan.lanes, 0
     for level in range(plan.levels):
         below, gap = plan.levels - 1 - level, 1 << level
         size = size // 2 if plan.decimate else size - gap
-        if node & ((1 << below) - 1):
+        is_difference = node >> below & 1
+        above, stage = stage, stage + 1 - is_difference
+        if node & ((1 << below) - 1) and node > plan.first_output:
             continue
-        sign = -1.0 if node >> below & 1 else 1.0
+        sign = -1.0 if is_difference else 1.0
         for channel in range(plan.stages.shape[1]):
-            parent, child = plan.stages[level, channel], plan.stages[level + 1, channel]
+            parent, child = plan.stages[above, channel], plan.stages[stage, channel]
             if plan.decimate:
-                for t in range(0, size, WIDTH):
-                    even, odd = unzip(load(parent, 2 * t), load(parent, 2 * t + WIDTH))
+                for t in range(0, size, len(lanes)):
+                    left = load_wide(parent, 2 * t, lanes)
+                    even, odd = unzip(left, load_wide(parent, 2 * t + len(lanes), lanes))
                     store(child, t, multiply_add(odd, sign, even))
             else:
-                for t in range(0, size, WIDTH):
-                    store(child, t, multiply_add(load(parent, t + gap), sign, load(parent, t)))
-    return size
+                for t in range(0, size, len(lanes)):
+                    later = load_wide(parent, t + gap, lanes)
+                    store(child, t, multiply_add(later, sign, load_wide(parent, t, lanes)))
+    return stage, size
 
 
 @inline
@@ -170,10 +201,10 @@ def _coarse_grain(
 ) -> tuple[int, int]:
     """Block means from one offset or, with a stride, from all offsets interleaved."""
     keep_small()
-    scale = plan.scales[output]
+    scale, lanes = plan.scales[output], plan.lanes
     if scale == 1:
         return _WINDOW, length
-    summed = plan.scales[output - 1] if output else 1
+    summed = plan.scales[output - 1] if output > plan.first_output else 1
     moving = length - scale + 1
     size = moving if stride > 1 else (length - offset) // scale
     for channel in range(plan.stages.shape[1]):
@@ -181,14 +212,16 @@ def _coarse_grain(
         means = plan.stages[_MEANS, channel]
         # Adding left to right, as the definition does, gives equal blocks equal sums.
         for added in range(summed, scale if offset == 0 else 0):
+            if is_set(plan.halt):
+                break
             shorter = x if added == 1 else sums
-            for t in range(0, moving, WIDTH):
-                store(sums, t, load(shorter, t) + load(x, t + added))
+            for t in range(0, moving, len(lanes)):
+                store(sums, t, load_wide(shorter, t, lanes) + load_wide(x, t + added, lanes))
         if stride == 1:
             for block in range(size):
                 means[block] = sums[np.uint64(offset + block * scale)]
         if plan.divide:
             blocks = means if stride == 1 else sums
-            for t in range(0, size, WIDTH):
-                store(means, t, load(blocks, t) / scale)
+            for t in range(0, size, len(lanes)):
+                store(means, t, load_wide(blocks, t, lanes) / scale)
     return _MEANS if plan.divide or stride == 1 else _SUMS, size

@@ -168,7 +168,7 @@ def _pairs(plan: Plan, measure: PairwiseMeasure) -> None:
         FUZZY=int(isinstance(measure, methods.Fuzzy)),
         APPROXIMATE=int(isinstance(measure, methods.Approximate)),
     )
-    plan.settings.update(tolerance=measure.tolerance)
+    plan.settings.update(reach=measure.reach, absolute=int(measure.radius is not None))
     plan.reserve("origins", torch.float64, plan.joined)
     plan.reserve("staged", plan.dtype, plan.joined * plan.length)
 

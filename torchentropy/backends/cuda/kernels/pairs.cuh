@@ -18,12 +18,16 @@ template <class T> DEVICE Matches<T> from_partner(Matches<T> value, int distance
 // Copy a part to `job.staged`, in units that bring the radius near 1, and return that radius. Each
 // channel is measured from its own origin, so that an offset costs no precision.
 DEVICE Real stage(const Job& job, const Series& series, int part, int length) {
-  double radius = job.tolerance;
+  double radius = job.reach;
   for (int channel = 0; channel < CHANNELS; ++channel) {
     const Cursor v(job, series, channel, part);
     const double spread = job.spreads[channel] * series.unit(), first = v(0);
     double factor = spread > 0 ? 1 / spread : 0;
-    if (CHANNELS == 1 && spread > 0) {
+    if (job.absolute) {
+      // Undo the gain, and the divisions that the view left out.
+      factor = unit_gain(job.reach) / (job.gains[channel] * series.unit() * (1 << job.levels));
+      radius = job.reach * unit_gain(job.reach);
+    } else if (CHANNELS == 1 && spread > 0) {
       // An exact factor keeps a distance that equals the radius equal to it.
       factor = unit_gain(radius * spread);
       radius *= spread * factor;

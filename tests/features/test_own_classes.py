@@ -1,0 +1,133 @@
+"""A user's classes: how configs tell them apart, and what samples they get."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import torch
+
+import torchentropy as te
+import torchentropy.functional as F
+from tests.backends.contract import noise
+from torchentropy.archive.settings import Settings
+from torchentropy.methods import HistogramMeasure, MissingClassError, registry
+
+WINDOWS = noise(2, 1, 256)
+
+CELL = """
+from dataclasses import dataclass
+import torchentropy as te
+LEVEL = 0.5
+def helper(x):
+    return x > LEVEL
+@dataclass(frozen=True, kw_only=True)
+class Diversity(te.Diversity):
+    shift = 1
+    def encode(self, x, reference):
+        return helper(x + self.shift).long(), None
+extractor = te.Extractor([(te.Whole(), Diversity())])
+"""
+
+
+@pytest.fixture(autouse=True)
+def _forget_classes(monkeypatch):
+    monkeypatch.setattr(registry, "_bodies", registry._bodies.copy())
+
+
+def define(cell=CELL, module="notebook"):
+    names = {"__name__": __name__}
+    exec(compile(cell, module, "exec"), names)
+    return names["extractor"]
+
+
+def rebuilt(extractor):
+    return te.Extractor.from_config(json.loads(json.dumps(extractor.to_config())))
+
+
+def test_a_namesake_does_not_replace_a_built_in():
+    own, mhde = define(), te.preset("mhde")
+    assert rebuilt(mhde).blocks == mhde.blocks
+    assert rebuilt(own).blocks == own.blocks
+    assert Settings(own).differences(Settings(te.Extractor([(te.Whole(), te.Diversity())])))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [("0.5", "0.6"), ("x >", "x <"), ("shift = 1", "shift = 2"), ("x + self", "x - self")],
+    ids=["global", "helper", "attribute", "method"],
+)
+def test_a_redefined_class_is_another_class(edit):
+    first, second = define(), define(CELL.replace(*edit))
+    assert rebuilt(first).blocks == first.blocks
+    assert rebuilt(second).blocks == second.blocks
+    assert Settings(first.to_config()).differences(Settings(second)) == ["extractor"]
+
+
+def test_comments_and_the_place_of_a_class_do_not_count():
+    noted = CELL.replace("reference):\n", 'reference):\n        """Signs."""\n\n        # Why.\n')
+    assert define().to_config() == define(noted, "script.py").to_config()
+
+
+def test_another_process_finds_the_class_or_says_that_it_is_missing():
+    load = f"te.Extractor.from_config({define().to_config()!r})"
+    code = f"import torchentropy as te\ntry: {load}\nexcept ValueError as error: print(error)"
+    code += f"{CELL}assert {load}.blocks == extractor.blocks"
+    said = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "'Diversity', a class that is missing here" in said
+
+
+def test_an_edited_class_opens_old_configs_only_if_it_says_so():
+    config = define().to_config()
+    registry._bodies.popitem()
+    edited = CELL.replace("x + self.shift", "self.shift + x")
+    define(edited)
+    with pytest.raises(MissingClassError, match="whose code differs") as refusal:
+        te.Extractor.from_config(config)
+    pinned = define(edited.replace("shift = 1", f"shift = 1; {str(refusal.value).split('`')[1]}"))
+    assert te.Extractor.from_config(config).blocks == pinned.blocks
+    assert pinned.to_config() == config
+
+
+@pytest.mark.parametrize("mark", [{}, {"type_definition": "cpython-39:0"}], ids=str)
+def test_a_config_that_cannot_be_compared_takes_the_only_class_of_its_name(mark):
+    cell = CELL.replace("class Diversity", "class Above").replace(" Diversity()", " Above()")
+    own = define(cell)
+    config = own.to_config()
+    del config["blocks"][0]["measure"]["type_definition"]
+    config["blocks"][0]["measure"] |= mark
+    assert not Settings(config).differences(Settings(own))
+    define(cell.replace("0.5", "0.6"))
+    with pytest.raises(MissingClassError, match="2 different classes"):
+        te.Extractor.from_config(config)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AboveTen(HistogramMeasure):
+    dimension: int = 1
+    symbols = 2
+
+    def encode(self, x, reference):
+        return (x > 10).long(), None
+
+
+@pytest.mark.parametrize("view", [te.Whole(), te.Composite((1, 2))], ids=repr)
+def test_a_users_measure_gets_the_samples_in_their_units(view):
+    x = np.repeat([-40.0, 40.0], 50)
+    assert F.entropies(x, view, AboveTen())[0] == pytest.approx(np.log(2))
+    extractor = te.Extractor([(view, AboveTen())])
+    assert extractor(x[None, None] + 1000)[0, 0] == pytest.approx(np.log(2))
+    assert not extractor(x[None, None] / 8).any()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("name", ["mhde", "diagnosis"])
+def test_a_trace_gives_the_eager_values(name, tmp_path):
+    model = torch.nn.Sequential(te.preset(name), torch.nn.Tanh())
+    torch.jit.trace(model, torch.tensor(WINDOWS)).save(tmp_path / "traced.pt")
+    others = torch.tensor(noise(5, 2, 300, seed=2))
+    assert torch.equal(torch.jit.load(tmp_path / "traced.pt")(others), model(others))
+    with pytest.raises(RuntimeError, match="trace an Extractor instead"):
+        torch.jit.trace(lambda x: F.sample_entropy(x), others)

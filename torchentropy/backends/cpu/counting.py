@@ -1,0 +1,151 @@
+"""The tally of measures with few symbols that all weigh the same.
+
+Adding 1 to a count in memory takes a cycle or two for each symbol. Here a symbol becomes one bit of
+a word, and whole vectors of words are added with logic operations, a bit position for each symbol.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from torchentropy.backends.cpu import encoders
+from torchentropy.backends.cpu.histograms import take_entropy
+from torchentropy.compiled.jit import inline, keep_small, routine
+from torchentropy.compiled.lanes import (
+    Lanes,
+    Vector,
+    lane_sum,
+    load_wide,
+    padded,
+    scratch,
+    select,
+    spread_wide,
+    store,
+    widest,
+)
+from torchentropy.methods import HistogramMeasure
+
+MOST_SYMBOLS = 128
+
+# Vectors at a time: few enough to stay in the first-level cache, and for a byte to count them.
+_BLOCK = 128
+# Below this many symbols for each word of 32 counts, they are counted one by one.
+_FEWEST_FOR_BITS = 128
+_BYTE_ONES, _EVEN_BYTES = 0x01010101, 0x00FF00FF
+
+
+class Counts(NamedTuple):
+    """A tally; see `views` for the methods."""
+
+    lanes: Lanes
+    encoder: Any
+    #: How far an embedded vector, or diversity's pair of them, reaches past its first sample.
+    span: int
+    possible: int
+    divisor: float
+    symbols: NDArray
+    #: Whole words of counts, and one more for the vectors that have no symbol.
+    counts: NDArray
+    bytewise: NDArray
+    #: Its dtype is the one that the logarithms are taken in.
+    precision: NDArray
+    widest_stride: int = 1
+
+    def add(self, series: NDArray, length: int, stride: int, statistics: NDArray) -> None:
+        lanes, one = self.lanes, np.int64(1)
+        like = spread_wide(0, self.symbols, lanes)
+        for channel in range(len(series)):
+            for start in range(0, length - self.span, _BLOCK * len(lanes)):
+                x, size = series[channel, start:], length - self.span - start
+                size = min(size, _BLOCK * len(lanes))
+                self.encoder.prepare(x, size + self.span, one, statistics[channel])
+                for t in range(0, size, len(lanes)):
+                    store(self.symbols, t, self.encoder.encode(x, t, one, like)[0])
+                _count(self.symbols, size, self.possible, self.counts, self.bytewise, lanes)
+
+    def finish(self, apart: int) -> float:
+        self.counts[-1] = 0
+        counts = self.counts
+        return take_entropy(counts, len(counts) - 1, self.precision, self.lanes) / self.divisor
+
+
+@routine
+def _count(
+    symbols: NDArray, size: int, possible: int, counts: NDArray, bytewise: NDArray, lanes: Lanes
+) -> None:
+    keep_small()
+    width = len(lanes)
+    if possible > MOST_SYMBOLS or 32 * size < _FEWEST_FOR_BITS * len(counts):
+        for t in range(size):
+            counts[min(symbols[t], np.uint32(len(counts) - 1))] += 1
+        return
+    for k in range(8):
+        store(symbols, size + k * width, spread_wide(encoders.NO_SYMBOL, symbols, lanes))
+    for first in range(0, possible, 32):
+        ones = twos = fours = spread_wide(0, symbols, lanes)
+        for t in range(0, size, 8 * width):
+            fours_a, twos, ones = _add_four(symbols, t, first, twos, ones, lanes)
+            fours_b, twos, ones = _add_four(symbols, t + 4 * width, first, twos, ones, lanes)
+            eights, fours = _add_bits(fours, fours_a, fours_b)
+            _add_to_bytes(bytewise, eights, lanes)
+        for bit in range(8):
+            sums = load_wide(bytewise, bit * width, lanes) * 8 + (ones >> bit & _BYTE_ONES)
+            sums += (twos >> bit & _BYTE_ONES) * 2 + (fours >> bit & _BYTE_ONES) * 4
+            store(bytewise, bit * width, spread_wide(0, bytewise, lanes))
+            even, odd = lane_sum(sums & _EVEN_BYTES), lane_sum(sums >> 8 & _EVEN_BYTES)
+            at = np.uint32(first + bit)
+            counts[at] += even & 0xFFFF
+            counts[at + np.uint32(8)] += odd & 0xFFFF
+            counts[at + np.uint32(16)] += even >> 16
+            counts[at + np.uint32(24)] += odd >> 16
+
+
+@inline
+def _add_to_bytes(bytewise: NDArray, bits: Vector, lanes: Lanes) -> None:
+    """Byte b of vector k counts the words that have bit 8b + k."""
+    for bit in range(8):
+        at = bit * len(lanes)
+        store(bytewise, at, load_wide(bytewise, at, lanes) + (bits >> bit & _BYTE_ONES))
+
+
+@inline
+def _add_four(
+    symbols: NDArray, t: int, first: int, twos: Vector, ones: Vector, lanes: Lanes
+) -> tuple[Vector, Vector, Vector]:
+    width = len(lanes)
+    a, b = _bit(symbols, t, first, lanes), _bit(symbols, t + width, first, lanes)
+    twos_a, ones = _add_bits(ones, a, b)
+    a, b = _bit(symbols, t + 2 * width, first, lanes), _bit(symbols, t + 3 * width, first, lanes)
+    twos_b, ones = _add_bits(ones, a, b)
+    fours, twos = _add_bits(twos, twos_a, twos_b)
+    return fours, twos, ones
+
+
+@inline
+def _bit(symbols: NDArray, t: int, first: int, lanes: Lanes) -> Vector:
+    place = load_wide(symbols, t, lanes) - first
+    return select(place < 32, 1 << place, 0)
+
+
+@inline
+def _add_bits(a: Vector, b: Vector, c: Vector) -> tuple[Vector, Vector]:
+    """The carry and the sum at each bit position."""
+    return a & b | c & (a ^ b), a ^ b ^ c
+
+
+def tally_for(measure: HistogramMeasure, result_dtype: type) -> Counts:
+    """A fresh tally, for series of any length."""
+    lanes, span = widest(), measure.shortest_series - 1
+    block = _BLOCK * len(lanes)
+    return Counts(
+        lanes,
+        encoders.encoder_for(measure, block + span, result_dtype),
+        span,
+        measure.symbols,
+        measure.divisor,
+        scratch(padded(block + 8 * len(lanes)), np.uint32),
+        scratch(-(-measure.symbols // 32) * 32 + 1, np.int32),
+        scratch(8 * len(lanes), np.uint32),
+        np.zeros(1, result_dtype),
+    )
