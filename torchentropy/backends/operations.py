@@ -5,7 +5,9 @@ NaN or infinity gives NaN; so does a multivariate measure of a window that holds
 """
 
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -71,6 +73,27 @@ class Reconstruction(_Operation):
 
 
 Operation = Entropies | Decomposition | Reconstruction
+
+
+class SummaryKind(IntEnum):
+    """The companion blocks that a back end may have a kernel for."""
+
+    TIME, SPECTRUM, SHAPE, BURSTINESS = range(4)
+
+
+class Summary(NamedTuple):
+    """What a kernel needs to know of such a block. `columns` counts those of one channel."""
+
+    kind: SummaryKind
+    columns: int
+    segment: int = 0
+    hop: int = 0
+
+
+# Powers stop this far below the window's variance, so that silence has a logarithm.
+POWER_FLOOR = 1e-12
+# What stands for the logarithm of a constant window's RMS.
+SILENT_LEVEL = -100.0
 
 
 def joined_channels(operation: Operation, channels: int) -> int:

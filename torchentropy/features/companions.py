@@ -9,19 +9,23 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from torchentropy.backends.operations import result_dtype
+from torchentropy.backends.operations import (
+    POWER_FLOOR,
+    SILENT_LEVEL,
+    Summary,
+    SummaryKind,
+    result_dtype,
+)
 from torchentropy.features.blocks import Block
 from torchentropy.features.columns import Column, channel_columns
 from torchentropy.methods.numerics import mean, total, unit_gain
+from torchentropy.methods.stopping import check_stop
 from torchentropy.methods.views import Position
 
 _SHORTEST_WINDOW = 16
 _CPU_CHUNK = 2**17
 _DEVICE_CHUNK = 2**23
-# Powers stop this far below the window's variance, so that silence has a logarithm.
-_POWER_FLOOR = 1e-12
-# What stands for the logarithm of a constant window's RMS.
-_SILENT_LEVEL = -100.0
+_ON_THE_CPU = ("auto", "numba")
 
 
 @dataclass(frozen=True)
@@ -51,12 +55,18 @@ class Companion(Block):
                 f"{self.name} needs windows of at least {_SHORTEST_WINDOW} samples, got {length}"
             )
 
+    def backend_name(self, windows: Tensor, center: bool, backend: str) -> str:
+        return "numba" if _summaries((self,), windows, backend) else "torch"
+
     def compute(self, windows: Tensor, center: bool, backend: str) -> Tensor:
+        if fused := fused_columns((self,), windows, backend):
+            return fused[0]
         count, channels, length = windows.shape
         result = windows.new_empty(count, channels * len(self.labels), dtype=result_dtype(windows))
         samples = _CPU_CHUNK if windows.device.type == "cpu" else _DEVICE_CHUNK
         step = max(1, samples // (channels * length))
         for chunk, out in zip(windows.detach().split(step), result.split(step), strict=True):
+            check_stop()
             out.copy_(self._columns_of(chunk.to(torch.float64).reshape(-1, length)).view_as(out))
         return result
 
@@ -66,7 +76,7 @@ class Companion(Block):
         x = x * gain
         x = x - mean(x)
         rms = _average(x.square()).sqrt().unsqueeze(-1)
-        level = (rms / gain).log().where(rms > 0, _SILENT_LEVEL)
+        level = (rms / gain).log().where(rms > 0, SILENT_LEVEL)
         columns = self.describe(x / rms.where(rms > 0, 1.0), level)
         return columns.where(peak.isfinite(), torch.nan)
 
@@ -107,7 +117,12 @@ class Spectral(Companion):
 
     @property
     def labels(self) -> list[str]:
-        return [f"bin{k}" for k in range(math.floor(self.band * self.segment / 2) + 1)]
+        return [f"bin{k}" for k in range(self.bins)]
+
+    @property
+    def bins(self) -> int:
+        """How many bands are kept."""
+        return math.floor(self.band * self.segment / 2) + 1
 
     @property
     def positions(self) -> list[Position]:
@@ -121,8 +136,8 @@ class Spectral(Companion):
             length * 3 / 8
         )
         segments = x.unfold(-1, length, round(length * (1 - overlap))) * taper
-        spectra = torch.fft.rfft(segments, self.segment)[..., : len(self.labels)]
-        return (spectra.real.square() + spectra.imag.square() + _POWER_FLOOR).transpose(1, 2)
+        spectra = torch.fft.rfft(segments, self.segment)[..., : self.bins]
+        return (spectra.real.square() + spectra.imag.square() + POWER_FLOOR).transpose(1, 2)
 
 
 @dataclass(frozen=True)
@@ -182,6 +197,37 @@ class Burstiness(Spectral):
         powers = self._powers(x, overlap=0.75)
         powers = powers / powers[..., :1]  # So that a constant gives exactly 0.
         return _average(powers).log() - _average(powers.log())
+
+
+# Only these very classes are fused, since a subclass may compute anything. With each spectral one
+# goes how many hops make a segment.
+_FUSED_SPECTRA: dict[type, tuple[SummaryKind, int]] = {
+    Spectrum: (SummaryKind.SPECTRUM, 2),
+    SpectralShape: (SummaryKind.SHAPE, 4),
+    Burstiness: (SummaryKind.BURSTINESS, 4),
+}
+
+
+def fused_columns(blocks: Sequence[Block], windows: Tensor, backend: str) -> dict[int, Tensor]:
+    """The columns of those blocks that the CPU's kernel computes together, by their places."""
+    if not (summaries := _summaries(blocks, windows, backend)):
+        return {}
+    from torchentropy.backends import cpu
+
+    parts = cpu.summarise(tuple(summaries.values()), windows.detach())
+    return dict(zip(summaries, parts, strict=True))
+
+
+def _summaries(blocks: Sequence[Block], windows: Tensor, backend: str) -> dict[int, Summary]:
+    summaries = {}
+    for place, block in enumerate(blocks if windows.is_cpu and backend in _ON_THE_CPU else ()):
+        if type(block) is TimeStatistics:
+            summaries[place] = Summary(SummaryKind.TIME, len(block.labels))
+        elif type(block) in _FUSED_SPECTRA and isinstance(block, Spectral):
+            kind, hops = _FUSED_SPECTRA[type(block)]
+            if block.segment.bit_count() == 1 and block.segment <= windows.shape[-1]:
+                summaries[place] = Summary(kind, block.bins, block.segment, block.segment // hops)
+    return summaries
 
 
 def _average(x: Tensor) -> Tensor:

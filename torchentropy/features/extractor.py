@@ -13,6 +13,7 @@ from torchentropy import backends
 from torchentropy.backends.operations import Reconstruction, result_dtype
 from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.columns import Column
+from torchentropy.features.companions import fused_columns
 from torchentropy.functional.inputs import Samples, as_tensor, check, check_reconstruction
 from torchentropy.methods import UPEMD, HistogramMeasure, Measure, View
 
@@ -172,7 +173,11 @@ class Extractor(nn.Module):
         center = self.center and not self.denoise
         if self.denoise:
             windows = backends.run(self.backend, Reconstruction(self.denoise), windows)
-        parts = [block.compute(windows, center, self.backend) for block in self.blocks]
+        fused = fused_columns(self.blocks, windows, self.backend)
+        parts = [
+            fused[place] if place in fused else block.compute(windows, center, self.backend)
+            for place, block in enumerate(self.blocks)
+        ]
         features = parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
         if windows.shape[1] > 1 and windows.is_floating_point():
             features.masked_fill_(self._is_broken(windows, parts).unsqueeze(1), torch.nan)

@@ -1,12 +1,23 @@
 """The numba back end: fused kernels that keep a window in cache from samples to result."""
 
+from functools import lru_cache
+from itertools import accumulate, pairwise
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchentropy.backends.cpu import histograms, matches, views
-from torchentropy.backends.cpu.jobs import job_for
-from torchentropy.backends.operations import Entropies, Operation, joined_channels, result_dtype
+from torchentropy.backends.cpu import companions, histograms, matches, views
+from torchentropy.backends.cpu.entropies import EntropyJob
+from torchentropy.backends.cpu.jobs import Job
+from torchentropy.backends.cpu.upemd import UpemdJob
+from torchentropy.backends.operations import (
+    Entropies,
+    Operation,
+    Summary,
+    joined_channels,
+    result_dtype,
+)
 from torchentropy.methods import Fuzzy
 from torchentropy.methods.pairwise import PairwiseMeasure
 
@@ -40,11 +51,33 @@ def refusal(operation: Operation, windows: Tensor) -> str | None:
 def run(operation: Operation, windows: Tensor) -> Tensor:
     """Run the operation on as many threads as `torch.get_num_threads()`."""
     count, channels, length = windows.shape
-    dtype = np.float32 if result_dtype(windows) == torch.float32 else np.float64
-    job = job_for(operation, channels, length, dtype)
+    out = _apply(job_for(operation, channels, length, _dtype(windows)), windows)
+    return torch.from_numpy(out.reshape(count, *operation.shape(channels, length)))
+
+
+def summarise(summaries: tuple[Summary, ...], windows: Tensor) -> list[Tensor]:
+    """Each summary as (windows, channels × columns), from one pass over the windows."""
+    count, channels, length = windows.shape
+    out = _apply(companions.job_for(summaries, channels, length, _dtype(windows)), windows)
+    edges = accumulate((summary.columns for summary in summaries), initial=0)
+    return [torch.from_numpy(out[:, a:b].reshape(count, -1)) for a, b in pairwise(edges)]
+
+
+@lru_cache(maxsize=256)
+def job_for(operation: Operation, channels: int, length: int, dtype: type) -> Job:
+    """The job that runs the operation on such windows, for results in `dtype`."""
+    if isinstance(operation, Entropies):
+        return EntropyJob(operation, channels, length, dtype)
+    return UpemdJob(operation, channels, length, dtype)
+
+
+def _dtype(windows: Tensor) -> type:
+    return np.float32 if result_dtype(windows) == torch.float32 else np.float64
+
+
+def _apply(job: Job, windows: Tensor) -> np.ndarray:
     if not windows.is_floating_point() or windows.dtype.itemsize >= 4:
-        out = job(windows.numpy())
-    else:  # NumPy lacks most narrow floats.
-        step = max(1, _WIDENED_SAMPLES // (channels * length))
-        out = np.concatenate([job(some.float().numpy()) for some in windows.split(step)])
-    return torch.from_numpy(out.reshape(count, *job.shape))
+        return job(windows.numpy())
+    # NumPy lacks most narrow floats.
+    step = max(1, _WIDENED_SAMPLES // windows[0].numel())
+    return np.concatenate([job(some.float().numpy()) for some in windows.split(step)])

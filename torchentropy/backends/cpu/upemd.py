@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from torchentropy.backends.cpu.jobs import Filler, Job, bind
 from torchentropy.backends.cpu.series import copy_in, moments, normalise, unit_gain
 from torchentropy.backends.cpu.spline import Sifter, sift, sifter_for
 from torchentropy.backends.cpu.threads import supervise
+from torchentropy.backends.operations import Decomposition, Reconstruction
 from torchentropy.compiled.jit import inline, is_set, keep_small, kernel, routine
 from torchentropy.compiled.lanes import (
     NARROW,
@@ -23,11 +25,10 @@ from torchentropy.compiled.lanes import (
     spread,
     store,
 )
-from torchentropy.methods import UPEMD
 
 # Under a mask much slower than the paper's slowest, a peak is flat to within float32's rounding
 # and would count as several maxima.
-MOST_FLOAT32_ROWS = 11
+_MOST_FLOAT32_ROWS = 11
 
 _CENTRED, _REMAINDER, _SIFTED, _MODE, _MASK = range(5)
 _BEGIN, _SIFT, _END_MODE = range(3)
@@ -50,20 +51,39 @@ class UpemdPlan(NamedTuple):
     sifter: Sifter
 
 
-def plan_for(upemd: UPEMD, keep: int, length: int, dtype: type, halt: NDArray) -> UpemdPlan:
-    """Settings and fresh scratch for series of `length` samples."""
-    modes = upemd.row_count(length) - 1
-    return UpemdPlan(
-        modes,
-        upemd.sifts,
-        upemd.phases,
-        upemd.amplitude,
-        scratch((5, padded(length)), dtype),
-        scratch((keep, padded(length)), dtype),
-        np.zeros(keep),
-        _circle(2**modes),
-        sifter_for(length, dtype, halt),
-    )
+class UpemdJob(Job):
+    """Gives each series' rows one after another, or its reconstruction."""
+
+    def __init__(
+        self, operation: Decomposition | Reconstruction, channels: int, length: int, dtype: type
+    ) -> None:
+        self.upemd = upemd = operation.upemd
+        rows, width = upemd.row_count(length), math.prod(operation.shape(1, length))
+        work = length * rows * upemd.phases * upemd.sifts // 2
+        super().__init__((operation, rows), channels, 1, length, dtype, width, work)
+        self.most_ways = upemd.phases
+        self._keep = upemd.keep if isinstance(operation, Reconstruction) else 0
+        self._modes, self._precision = rows - 1, np.float64 if rows > _MOST_FLOAT32_ROWS else dtype
+
+    def filler(self, halt: NDArray) -> Filler:
+        return bind(decompose, self.dtype, self._plan(self._keep, halt))
+
+    def share_one(self, samples: NDArray, out: NDArray, ways: int, halt: NDArray) -> None:
+        plans = [self._plan(0 if way else self._keep, halt) for way in range(ways)]
+        _decompose_together(samples[0, 0], plans, out[0])
+
+    def _plan(self, keep: int, halt: NDArray) -> UpemdPlan:
+        return UpemdPlan(
+            self._modes,
+            self.upemd.sifts,
+            self.upemd.phases,
+            self.upemd.amplitude,
+            scratch((5, padded(self.room)), self._precision),
+            scratch((keep, padded(self.room)), self._precision),
+            np.zeros(keep),
+            _circle(2**self._modes),
+            sifter_for(self.room, self._precision, halt),
+        )
 
 
 @lru_cache(maxsize=8)
@@ -91,7 +111,7 @@ def decompose(plan: UpemdPlan, series: NDArray, out: NDArray) -> None:
             _end_mode(plan, x, result, k, gain)
 
 
-def decompose_together(x: NDArray, plans: list[UpemdPlan], result: NDArray) -> None:
+def _decompose_together(x: NDArray, plans: list[UpemdPlan], result: NDArray) -> None:
     """The same for one series, with a plan for each of the threads that share out its masks."""
     lead, length = plans[0], len(x)
     remainder, mode = lead.series[_REMAINDER], lead.series[_MODE]

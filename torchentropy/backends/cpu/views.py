@@ -15,7 +15,6 @@ from torchentropy.compiled.jit import inline, is_set, keep_small, kernel, method
 from torchentropy.compiled.lanes import (
     Lanes,
     load_wide,
-    multiply_add,
     padded,
     scratch,
     store,
@@ -169,29 +168,26 @@ def _descend(plan: ViewPlan, size: int, node: int) -> tuple[int, int]:
     """Keep the path to a node, redoing the levels at which it leaves the previous node's.
 
     The definition's halving is exact, so it was done for all levels when the window was loaded.
-    A difference takes its parent's place, which is needed no longer and is already in cache.
+    A sum goes to the next stage. The difference is made with it, and takes their parent's place.
     """
     keep_small()
     lanes, stage = plan.lanes, 0
     for level in range(plan.levels):
         below, gap = plan.levels - 1 - level, 1 << level
         size = size // 2 if plan.decimate else size - gap
-        is_difference = node >> below & 1
-        above, stage = stage, stage + 1 - is_difference
-        if node & ((1 << below) - 1) and node > plan.first_output:
-            continue
-        sign = -1.0 if is_difference else 1.0
-        for channel in range(plan.stages.shape[1]):
-            parent, child = plan.stages[above, channel], plan.stages[stage, channel]
-            if plan.decimate:
-                for t in range(0, size, len(lanes)):
-                    left = load_wide(parent, 2 * t, lanes)
-                    even, odd = unzip(left, load_wide(parent, 2 * t + len(lanes), lanes))
-                    store(child, t, multiply_add(odd, sign, even))
-            else:
-                for t in range(0, size, len(lanes)):
-                    later = load_wide(parent, t + gap, lanes)
-                    store(child, t, multiply_add(later, sign, load_wide(parent, t, lanes)))
+        is_new = node == plan.first_output or node & ((2 << below) - 1) == 0
+        for channel in range(plan.stages.shape[1] if is_new else 0):
+            x, sums = plan.stages[stage, channel], plan.stages[stage + 1, channel]
+            for t in range(0, size, len(lanes)):
+                if plan.decimate:
+                    a, b = unzip(
+                        load_wide(x, 2 * t, lanes), load_wide(x, 2 * t + len(lanes), lanes)
+                    )
+                else:
+                    a, b = load_wide(x, t, lanes), load_wide(x, t + gap, lanes)
+                store(sums, t, a + b)
+                store(x, t, a - b)
+        stage += 1 - (node >> below & 1)
     return stage, size
 
 
