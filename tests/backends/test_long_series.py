@@ -31,6 +31,16 @@ ENDLESS = {
 }
 
 
+def compile_for(name):
+    """So that the interrupt lands in the kernel, and not in the compiler."""
+    if name == "scales":
+        F.diversity_entropy(SERIES[:99])
+    elif name == "upemd":
+        F.upemd(SERIES[:20_000])
+    else:
+        ENDLESS[name](SERIES[: 99 if name == "fuzzy" else 70_000], tolerance=1e-3)
+
+
 @pytest.fixture
 def set_threads():
     before = torch.get_num_threads()
@@ -42,12 +52,8 @@ def set_threads():
 @pytest.mark.parametrize("name", ENDLESS)
 def test_ctrl_c_ends_a_long_call(name, backend, threads, set_threads):
     set_threads(threads)
-    if name == "scales":
-        F.diversity_entropy(SERIES[:99])
-    else:
-        ENDLESS[name](SERIES[:8])
-    if (name, threads) == ("upemd", 2):
-        F.upemd(SERIES[:20_000])
+    if backend == "numba":
+        compile_for(name)
     threading.Timer(0.3, _thread.interrupt_main).start()
     start = time.monotonic()
     with pytest.raises(KeyboardInterrupt):

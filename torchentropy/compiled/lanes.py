@@ -17,9 +17,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
@@ -30,18 +30,22 @@ _LINE = 64
 
 #: A `LanesType` value inside a kernel.
 Vector = Any
-#: An entry for each lane. Only its length is used, which is known when compiling.
-Lanes = tuple[bool, ...]
+#: An empty entry for each lane, so that their number is known when compiling and takes no room.
+Lanes = tuple[tuple[()], ...]
 
+# numba compiles for this processor, unless its settings name other features.
+_FEATURES = getattr(config, "CPU_FEATURES", None)
+_HAS_AVX512 = "+avx512bw" in (codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES)
+INVERSE_ROOT_ERROR = 2.0**-14 if _HAS_AVX512 else 2.0**-22
 #: Lanes in the processor's widest vectors of float32.
-WIDE = 16 if binding.get_host_cpu_features().get("avx512bw") else WIDTH
+WIDE = 16 if _HAS_AVX512 else WIDTH
 #: The lanes of the vectors that are the same on every processor.
-NARROW: Lanes = (True,) * WIDTH
+NARROW: Lanes = ((),) * WIDTH
 
 
 def widest() -> Lanes:
     """The lanes of this processor's widest vectors."""
-    return (True,) * WIDE
+    return ((),) * WIDE
 
 
 def padded(length: int) -> int:
@@ -314,6 +318,37 @@ def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
 def root(typing: Any, vector: Any) -> Any:
     """Square roots."""
     return _math("sqrt", vector)
+
+
+@intrinsic
+def rough_inverse_root(typing: Any, vector: Any) -> Any:
+    """1/√x of float32, to within `INVERSE_ROOT_ERROR` of it."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (x,) = values
+        if not (_HAS_AVX512 and vector.width == 16):
+            return builder.fdiv(x.type([1.0] * vector.width), _call(builder, "sqrt", x.type, x))
+        every_lane = ir.IntType(16)(-1)
+        prototype = ir.FunctionType(x.type, [x.type, x.type, every_lane.type])
+        name = "llvm.x86.avx512.rsqrt14.ps.512"
+        function = cgutils.get_or_insert_function(builder.module, prototype, name)
+        return builder.call(function, [x, x, every_lane])
+
+    return vector(vector), lower
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to bring an array's element into the second-level cache. It may be past the end."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, signature, values, types.uint8)
+        hints = [ir.IntType(32)(hint) for hint in (0, 2, 1)]  # To read, fairly soon, as data.
+        prototype = ir.FunctionType(ir.VoidType(), [address.type, *(hint.type for hint in hints)])
+        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        builder.call(function, [address, *hints])
+
+    return types.none(array, index), lower
 
 
 @intrinsic

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -180,15 +181,21 @@ class Extractor(nn.Module):
         ]
         features = parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
         if windows.shape[1] > 1 and windows.is_floating_point():
-            features.masked_fill_(self._is_broken(windows, parts).unsqueeze(1), torch.nan)
+            self._spoil_broken_rows(features, windows, parts)
         return features
 
-    def _is_broken(self, windows: Tensor, parts: list[Tensor]) -> Tensor:
+    def _spoil_broken_rows(self, features: Tensor, windows: Tensor, parts: list[Tensor]) -> None:
         for block, part in zip(self.blocks, parts, strict=True):
             # A histogram's entropy is NaN only if its samples are, which saves reading them again.
             if isinstance(block, Entropy) and isinstance(block.measure, HistogramMeasure):
-                return part.sum(1).isnan()
-        return ~(windows.amax((1, 2)).isfinite() & windows.amin((1, 2)).isfinite())
+                # NumPy says that all is well sooner than torch starts its operations.
+                if part.is_cpu and not np.isnan(part.numpy()).any():
+                    return
+                broken = part.sum(1).isnan()
+                break
+        else:
+            broken = ~(windows.amax((1, 2)).isfinite() & windows.amin((1, 2)).isfinite())
+        features.masked_fill_(broken.unsqueeze(1), torch.nan)
 
 
 def _traced_features(windows: Tensor, config: str, backend: str) -> Tensor:

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torchentropy.backends.cpu import encoders
+from torchentropy.backends.cpu.cosines import NO_SYMBOL, Cosines
 from torchentropy.backends.cpu.histograms import take_entropy
-from torchentropy.compiled.jit import inline, keep_small, routine
+from torchentropy.compiled.jit import inline, keep_small, method, routine
 from torchentropy.compiled.lanes import (
     Lanes,
     Vector,
@@ -24,7 +25,7 @@ from torchentropy.compiled.lanes import (
     store,
     widest,
 )
-from torchentropy.methods import HistogramMeasure
+from torchentropy.methods import Diversity, HistogramMeasure
 
 MOST_SYMBOLS = 128
 
@@ -35,11 +36,29 @@ _FEWEST_FOR_BITS = 128
 _BYTE_ONES, _EVEN_BYTES = 0x01010101, 0x00FF00FF
 
 
+@method()
+def encode_all(self: Any, x: NDArray, count: int, statistics: NDArray, symbols: NDArray) -> None:
+    """What a source of symbols does: give those of the first `count` vectors of x."""
+
+
+class Encoding(NamedTuple):
+    """An encoder as a source of symbols."""
+
+    encoder: Any
+
+    def encode_all(self, x: NDArray, count: int, statistics: NDArray, symbols: NDArray) -> None:
+        encoder, stride = self.encoder, np.int64(1)
+        encoder.prepare(x, count + encoder.lags[-1], stride, statistics)
+        like = spread_wide(0, symbols, encoder.lanes)
+        for t in range(0, count, len(encoder.lanes)):
+            store(symbols, t, encoder.encode(x, t, stride, like)[0])
+
+
 class Counts(NamedTuple):
     """A tally; see `views` for the methods."""
 
     lanes: Lanes
-    encoder: Any
+    source: Any
     #: How far an embedded vector, or diversity's pair of them, reaches past its first sample.
     span: int
     possible: int
@@ -53,15 +72,12 @@ class Counts(NamedTuple):
     widest_stride: int = 1
 
     def add(self, series: NDArray, length: int, stride: int, statistics: NDArray) -> None:
-        lanes, one = self.lanes, np.int64(1)
-        like = spread_wide(0, self.symbols, lanes)
+        lanes = self.lanes
         for channel in range(len(series)):
             for start in range(0, length - self.span, _BLOCK * len(lanes)):
                 x, size = series[channel, start:], length - self.span - start
                 size = min(size, _BLOCK * len(lanes))
-                self.encoder.prepare(x, size + self.span, one, statistics[channel])
-                for t in range(0, size, len(lanes)):
-                    store(self.symbols, t, self.encoder.encode(x, t, one, like)[0])
+                self.source.encode_all(x, size, statistics[channel], self.symbols)
                 _count(self.symbols, size, self.possible, self.counts, self.bytewise, lanes)
 
     def finish(self, apart: int) -> float:
@@ -81,7 +97,7 @@ def _count(
             counts[min(symbols[t], np.uint32(len(counts) - 1))] += 1
         return
     for k in range(8):
-        store(symbols, size + k * width, spread_wide(encoders.NO_SYMBOL, symbols, lanes))
+        store(symbols, size + k * width, spread_wide(NO_SYMBOL, symbols, lanes))
     for first in range(0, possible, 32):
         ones = twos = fours = spread_wide(0, symbols, lanes)
         for t in range(0, size, 8 * width):
@@ -138,13 +154,19 @@ def tally_for(measure: HistogramMeasure, result_dtype: type) -> Counts:
     """A fresh tally, for series of any length."""
     lanes, span = widest(), measure.shortest_series - 1
     block = _BLOCK * len(lanes)
+    symbols = scratch(padded(block + span + 8 * len(lanes)), np.uint32)
+    if isinstance(measure, Diversity):
+        lags = tuple(range(0, span, measure.delay))
+        source: Any = Cosines(lanes, lags, measure.bins, symbols.view(np.float32))
+    else:
+        source = Encoding(encoders.encoder_for(measure, block + span, result_dtype))
     return Counts(
         lanes,
-        encoders.encoder_for(measure, block + span, result_dtype),
+        source,
         span,
         measure.symbols,
         measure.divisor,
-        scratch(padded(block + 8 * len(lanes)), np.uint32),
+        symbols,
         scratch(-(-measure.symbols // 32) * 32 + 1, np.int32),
         scratch(8 * len(lanes), np.uint32),
         np.zeros(1, result_dtype),

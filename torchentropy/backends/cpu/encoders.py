@@ -12,20 +12,15 @@ from numpy.typing import NDArray
 
 from torchentropy.compiled.jit import inline, method
 from torchentropy.compiled.lanes import (
+    WIDTH,
     Lanes,
     Vector,
-    bit_count,
     convert,
-    larger,
     load_wide,
     magnitude,
-    mask_bits,
     multiply_add,
     padded,
-    root,
     scratch,
-    select,
-    smaller,
     spread,
     spread_wide,
     store,
@@ -34,17 +29,11 @@ from torchentropy.compiled.lanes import (
 from torchentropy.methods import (
     AmplitudeAware,
     Dispersion,
-    Diversity,
     HistogramMeasure,
     WeightedPermutation,
 )
 
 Encoded = tuple[Vector, Vector | None]
-
-#: Stands for a vector that is left out.
-NO_SYMBOL = -1
-# Below this product of squared lengths, float32 may underflow.
-_TINY = 2.0**-100
 
 
 @method()
@@ -57,78 +46,6 @@ def encode(self: Any, x: NDArray, t: int, stride: int, like: Vector) -> Any:
     """For the vectors from t on: their symbols, typed `like`, and their weights or None."""
 
 
-class Cosines(NamedTuple):
-    """Diversity's bins, exactly as defined in float64, for series without a stride.
-
-    They are found in float32. A vector of cosines of which one is too near an edge for that, or too
-    small, is then redone by the operations of the definition in their order.
-    """
-
-    lanes: Lanes
-    lags: tuple[int, ...]
-    bins: int
-    #: The series in float32. The symbols take its place as they are found.
-    rounded: NDArray
-    symbols: NDArray
-
-    def prepare(self, x: NDArray, length: int, stride: int, statistics: NDArray) -> None:
-        lanes, delay = self.lanes, self.lags[1]
-        for t in range(0, length, len(lanes)):
-            store(self.rounded, t, convert(load_wide(x, t, lanes), self.rounded))
-        count = length - self.lags[-1] - 1
-        for start in range(0, count, 64 * len(lanes)):
-            stop = min(count, start + 64 * len(lanes))
-            # Known to be 1, the delay lets the two vectors of a pair share their loads.
-            if delay == 1:
-                doubts = _bin_roughly(self, start, stop, 1)
-            else:
-                doubts = _bin_roughly(self, start, stop, delay)
-            while doubts:
-                _bin_exactly(self, x, start + len(lanes) * bit_count(~doubts & (doubts - 1)))
-                doubts &= doubts - 1
-
-    def encode(self, x: NDArray, t: int, stride: int, like: Vector) -> Encoded:
-        lanes = self.lanes
-        return convert(load_wide(self.symbols, t, lanes), like), None
-
-
-@inline
-def _bin_roughly(self: Cosines, start: int, stop: int, delay: int) -> int:
-    """Bin up to 64 vectors of cosines, and return a bit for each that is set if it is in doubt."""
-    lanes, x, half = self.lanes, self.rounded, self.bins / 2
-    # More than all rounding in float32 can move a cosine, in bins.
-    margin = self.bins * (len(self.lags) + 8) * 2.0**-24
-    doubts, bit = 0, 1
-    for t in range(start, stop, len(lanes)):
-        u, v = load_wide(x, t, lanes), load_wide(x, t + 1, lanes)
-        dots, first, second = u * v, u * u, v * v
-        for j in range(1, len(self.lags)):
-            u, v = load_wide(x, t + j * delay, lanes), load_wide(x, t + j * delay + 1, lanes)
-            dots = multiply_add(u, v, dots)
-            first, second = multiply_add(u, u, first), multiply_add(v, v, second)
-        squares = first * second
-        cosines = smaller(dots / root(larger(squares, _TINY)), 1 - 1 / self.bins)
-        low = convert(multiply_add(cosines, half, half - margin), np.int32)
-        high = convert(multiply_add(cosines, half, half + margin), np.int32)
-        store(self.symbols, t, low)
-        doubts |= bit * (mask_bits((low != high) | (squares < _TINY)) != 0)
-        bit <<= 1
-    return doubts
-
-
-@inline
-def _bin_exactly(self: Cosines, x: NDArray, t: int) -> None:
-    lanes = self.lanes
-    dots = first = second = spread_wide(0, x, lanes)
-    for j in range(len(self.lags)):
-        u, v = load_wide(x, t + self.lags[j], lanes), load_wide(x, t + self.lags[j] + 1, lanes)
-        dots, first, second = dots + u * v, first + u * u, second + v * v
-    lengths = root(first * second)
-    position = (dots / lengths + 1) * (self.bins / 2)
-    bins = convert(smaller(larger(position, 0), self.bins - 1), np.int32)
-    store(self.symbols, t, select(lengths > 0, bins, NO_SYMBOL))
-
-
 class Patterns(NamedTuple):
     """Ordinal patterns as Lehmer codes, whose digit i counts later samples below sample i."""
 
@@ -138,12 +55,8 @@ class Patterns(NamedTuple):
     below: NDArray
 
     def prepare(self, x: NDArray, length: int, stride: int, statistics: NDArray) -> None:
-        lanes = self.lanes
-        for t in range(0, length - self.lags[1] * stride, len(lanes)):
-            first, count = load_wide(x, t, lanes), spread_wide(0, self.below, lanes)
-            for k in range(1, len(self.lags)):
-                count += convert(load_wide(x, t + self.lags[k] * stride, lanes) < first, count)
-                store(self.below[k - 1], t, count)
+        for t in range(0, length - self.lags[1] * stride, len(self.lanes)):
+            _count_below(self, x, t, stride)
 
     def encode(self, x: NDArray, t: int, stride: int, like: Vector) -> Encoded:
         dimension, lanes = len(self.lags), self.lanes
@@ -152,6 +65,15 @@ class Patterns(NamedTuple):
             digit = load_wide(self.below[dimension - 2 - i], t + self.lags[i] * stride, lanes)
             codes = codes * (dimension - i) + convert(digit, like)
         return codes, None
+
+
+@inline
+def _count_below(patterns: Patterns, x: NDArray, t: int, stride: int) -> None:
+    lanes, lags, below = patterns.lanes, patterns.lags, patterns.below
+    first, count = load_wide(x, t, lanes), spread_wide(0, below, lanes)
+    for k in range(1, len(lags)):
+        count += convert(load_wide(x, t + lags[k] * stride, lanes) < first, count)
+        store(below[k - 1], t, count)
 
 
 class VariancePatterns(NamedTuple):
@@ -184,12 +106,12 @@ class AmplitudePatterns(NamedTuple):
     links: NDArray
 
     def prepare(self, x: NDArray, length: int, stride: int, statistics: NDArray) -> None:
-        self.patterns.prepare(x, length, stride, statistics)
         gap, lanes = self.patterns.lags[1] * stride, self.patterns.lanes
         for t in range(0, length, len(lanes)):
             here = load_wide(x, t, lanes)
             sizes = magnitude(convert(here, self.sizes)) * self.size_factor
             steps = magnitude(convert(load_wide(x, t + gap, lanes) - here, self.sizes))
+            _count_below(self.patterns, x, t, stride)
             store(self.sizes, t, sizes)
             store(self.links, t, multiply_add(steps, self.step_factor, sizes))
 
@@ -232,12 +154,11 @@ class Words(NamedTuple):
 def encoder_for(measure: HistogramMeasure, length: int, weights: type) -> Any:
     """A fresh encoder for series of at most `length` samples, with weights of this dtype."""
     lags, size = tuple(j * measure.delay for j in range(measure.dimension)), padded(length)
-    if isinstance(measure, Diversity):
-        rounded = scratch(size, np.float32)
-        return Cosines(widest(), lags, measure.bins, rounded, rounded.view(np.int32))
     if isinstance(measure, Dispersion):
         return Words(widest(), lags, np.array(measure.edges), scratch(size, np.int32))
-    patterns = Patterns(widest(), lags, scratch((measure.dimension - 1, size), np.int32))
+    # Bytes stay in cache, but only processors with the widest vectors count in them cheaply.
+    digits = np.uint8 if len(widest()) > WIDTH else np.int32
+    patterns = Patterns(widest(), lags, scratch((measure.dimension - 1, size), digits))
     if isinstance(measure, AmplitudeAware):
         return AmplitudePatterns(patterns, *measure.factors, *scratch((2, size), weights))
     return VariancePatterns(patterns) if isinstance(measure, WeightedPermutation) else patterns

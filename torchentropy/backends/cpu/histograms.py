@@ -110,11 +110,12 @@ def _count_series(tally: Histogram, x: NDArray, count: int, stride: int, rows: i
         turn += turn_step
         turn -= rows if turn >= rows else 0
         if t >= _LAG:
+            late = np.uint64((t - _LAG) % _RING)
             for k in range(len(lanes)):
-                _count_one(tally, np.uint64((t - _LAG) % _RING + k))
+                _count_one(tally, late + np.uint64(k))
         t += len(lanes)
-    for late in range(max(0, t - _LAG), count):
-        _count_one(tally, np.uint64(late % _RING))
+    for last in range(max(0, t - _LAG), count):
+        _count_one(tally, np.uint64(last % _RING))
 
 
 @inline

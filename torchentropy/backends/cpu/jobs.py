@@ -63,22 +63,36 @@ class Job(ABC):
     def __call__(self, windows: NDArray) -> NDArray:
         out: NDArray = np.empty((len(windows) * self.groups, self.width), self.dtype)
         if len(out) * self.cost <= _LEAST_CHUNK_WORK:
-            fill, spares = self._borrow()
+            spares = _spares(*self._key) if self._is_kept else []
+            fill = self._borrow(spares)
             fill(self._samples(windows), out)
             spares.append(fill)
-        elif self.cost >= _LEAST_SHARED_WORK and len(out) < (
-            ways := min(self.most_ways, torch.get_num_threads())
-        ):
+            return out
+        ways = min(self.most_ways, torch.get_num_threads())
+        if self.cost >= _LEAST_SHARED_WORK and len(out) < ways:
             for group in range(len(out)):
                 rows = slice(group, group + 1)
                 self.share_one(self._chunk(windows, rows), out[rows], ways, new_halt())
         else:
-            halt = new_halt() if self.cost > _MOST_CHUNK_WORK else None
-            size = self.joined * self.length
-            most = min(_MOST_CHUNK_WORK // self.cost, MOST_CHUNK_SAMPLES // size)
-            work = partial(self._fill_chunks, windows, out, halt)
-            share(work, len(out), _LEAST_CHUNK_WORK // self.cost, most, halt)
+            self._share_groups(windows, out)
         return out
+
+    def _share_groups(self, windows: NDArray, out: NDArray) -> None:
+        halt = new_halt() if self.cost > _MOST_CHUNK_WORK else None
+        spares = _spares(*self._key) if self._is_kept and halt is None else []
+        # Any compiling is done here, where Ctrl-C can reach it.
+        spares.append(self._borrow(spares, halt))
+
+        def work(chunks: Iterator[slice]) -> None:
+            fill = self._borrow(spares, halt)
+            for rows in chunks:
+                fill(self._chunk(windows, rows), out[rows])
+            spares.append(fill)
+
+        most = _MOST_CHUNK_WORK // self.cost
+        if windows.dtype != self.dtype or not windows.flags.c_contiguous:
+            most = min(most, MOST_CHUNK_SAMPLES // (self.joined * self.length))
+        share(work, len(out), min(most, _LEAST_CHUNK_WORK // self.cost), most, halt)
 
     def _samples(self, windows: NDArray) -> NDArray:
         return np.ascontiguousarray(windows, self.dtype).reshape(-1, self.joined, self.length)
@@ -91,21 +105,11 @@ class Job(ABC):
             return self._samples(windows[first, channels])
         return self._samples(windows[first:stop])[rows.start - skipped : rows.stop - skipped]
 
-    def _borrow(self) -> tuple[Filler, list[Filler]]:
-        """A filler for this thread alone, and where to put it afterwards."""
-        spares = _spares(*self._key) if self._is_kept else []
+    def _borrow(self, spares: list[Filler], halt: NDArray | None = None) -> Filler:
         try:
-            return spares.pop(), spares
+            return spares.pop()
         except IndexError:
-            return self.filler(new_halt()), spares
-
-    def _fill_chunks(
-        self, windows: NDArray, out: NDArray, halt: NDArray | None, chunks: Iterator[slice]
-    ) -> None:
-        fill, spares = self._borrow() if halt is None else (self.filler(halt), [])
-        for rows in chunks:
-            fill(self._chunk(windows, rows), out[rows])
-        spares.append(fill)
+            return self.filler(new_halt() if halt is None else halt)
 
 
 @lru_cache(maxsize=32)

@@ -16,6 +16,7 @@ from torchentropy.compiled.lanes import (
     Lanes,
     load_wide,
     padded,
+    prefetch,
     scratch,
     store,
     unzip,
@@ -34,6 +35,7 @@ from torchentropy.methods import (
 VIEWS = (Whole, Hierarchical, Multiscale, Composite, RefinedComposite)
 DOUBTFUL = -np.inf
 
+_MOST_PREFETCHED = 2**13
 _WINDOW, _SUMS, _MEANS = range(3)
 
 
@@ -108,10 +110,15 @@ def plan_for(
 def entropies(plan: ViewPlan, tally: Any, groups: NDArray, out: NDArray) -> None:
     """Fill (groups, outputs) from (groups, channels, time)."""
     length = groups.shape[2]
+    size_of_group = groups.shape[1] * length
+    ahead = min(size_of_group, _MOST_PREFETCHED) // out.shape[1]
     for group in range(len(groups)):
         is_finite = _load_window(groups[group], plan)
         for column in range(out.shape[1]):
             output = plan.first_output + column
+            # The next window comes from memory a piece at a time, while this one is worked on.
+            for t in range(0, ahead, 64 // groups.itemsize):
+                prefetch(groups, (group + 1) * size_of_group + column * ahead + t)
             offsets = plan.scales[output] if plan.all_offsets else 1
             stride = offsets if offsets <= tally.widest_stride else 1
             parts = offsets // stride

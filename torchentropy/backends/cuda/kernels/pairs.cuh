@@ -24,9 +24,9 @@ DEVICE Real stage(const Job& job, const Series& series, int part, int length) {
     const double spread = job.spreads[channel] * series.unit(), first = v(0);
     double factor = spread > 0 ? 1 / spread : 0;
     if (job.absolute) {
-      // Undo the gain, and the divisions that the view left out.
-      factor = unit_gain(job.reach) / (job.gains[channel] * series.unit() * (1 << job.levels));
-      radius = job.reach * unit_gain(job.reach);
+      // Undo the channel's gain, exactly. The view left out its divisions, so the radius grows.
+      factor = unit_gain(job.reach) / job.gains[channel];
+      radius = job.reach * unit_gain(job.reach) * series.unit() * (1 << job.levels);
     } else if (CHANNELS == 1 && spread > 0) {
       // An exact factor keeps a distance that equals the radius equal to it.
       factor = unit_gain(radius * spread);

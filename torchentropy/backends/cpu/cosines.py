@@ -1,0 +1,101 @@
+"""Diversity's bins, exactly as defined in float64, at about the cost of float32.
+
+They are found in float32. A vector of cosines of which one is too near an edge for that, or too
+small, is then redone by the operations of the definition in their order.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from torchentropy.compiled.jit import inline
+from torchentropy.compiled.lanes import (
+    INVERSE_ROOT_ERROR,
+    Lanes,
+    bit_count,
+    convert,
+    larger,
+    load_wide,
+    mask_bits,
+    multiply_add,
+    root,
+    rough_inverse_root,
+    select,
+    smaller,
+    spread_wide,
+    store,
+)
+
+#: Stands for a vector that is left out.
+NO_SYMBOL = -1
+# Below this product of squared lengths, float32 may underflow.
+_TINY = 2.0**-100
+
+
+class Cosines(NamedTuple):
+    """A source of symbols; see `counting`."""
+
+    lanes: Lanes
+    lags: tuple[int, ...]
+    bins: int
+    #: The memory of the symbols, which holds the series in float32 until they take its place.
+    rounded: NDArray
+
+    def encode_all(self, x: NDArray, count: int, statistics: NDArray, symbols: NDArray) -> None:
+        lanes, delay = self.lanes, self.lags[1]
+        for t in range(0, count + self.lags[-1] + 1, len(lanes)):
+            store(self.rounded, t, convert(load_wide(x, t, lanes), self.rounded))
+        for start in range(0, count, 64 * len(lanes)):
+            stop = min(count, start + 64 * len(lanes))
+            if delay == 1:
+                doubts = _bin_roughly(self, start, stop, True, symbols)
+            else:
+                doubts = _bin_roughly(self, start, stop, False, symbols)
+            while doubts:
+                _bin_exactly(
+                    self, x, start + len(lanes) * bit_count(~doubts & (doubts - 1)), symbols
+                )
+                doubts &= doubts - 1
+
+
+@inline
+def _bin_roughly(self: Cosines, start: int, stop: int, overlap: bool, symbols: NDArray) -> int:
+    """Bin up to 64 vectors of cosines, and return a bit for each that is set if it is in doubt.
+
+    With a delay of 1, the two vectors of a pair `overlap` in all but one sample.
+    """
+    lanes, x, half = self.lanes, self.rounded, self.bins / 2
+    delay = 1 if overlap else self.lags[1]
+    # More than all rounding in float32 can move a cosine, in bins.
+    margin = self.bins * (len(self.lags) + 8) * 2.0**-24 + half * INVERSE_ROOT_ERROR
+    doubts, bit = 0, 1
+    for t in range(start, stop, len(lanes)):
+        head, v = load_wide(x, t, lanes), load_wide(x, t + 1, lanes)
+        dots, first, second = head * v, head * head, v * v
+        for j in range(1, len(self.lags)):
+            u, v = load_wide(x, t + j * delay, lanes), load_wide(x, t + j * delay + 1, lanes)
+            first = multiply_add(head, head, second) if overlap else multiply_add(u, u, first)
+            dots, second = multiply_add(u, v, dots), multiply_add(v, v, second)
+        squares = first * second
+        cosines = dots * rough_inverse_root(larger(squares, _TINY))
+        cosines = smaller(cosines, 1 - 1 / self.bins)
+        low = convert(multiply_add(cosines, half, half - margin), np.int32)
+        high = convert(multiply_add(cosines, half, half + margin), np.int32)
+        store(symbols, t, convert(low, symbols))
+        doubts |= bit * (mask_bits((low != high) | (squares < _TINY)) != 0)
+        bit <<= 1
+    return doubts
+
+
+@inline
+def _bin_exactly(self: Cosines, x: NDArray, t: int, symbols: NDArray) -> None:
+    lanes = self.lanes
+    dots = first = second = spread_wide(0, x, lanes)
+    for j in range(len(self.lags)):
+        u, v = load_wide(x, t + self.lags[j], lanes), load_wide(x, t + self.lags[j] + 1, lanes)
+        dots, first, second = dots + u * v, first + u * u, second + v * v
+    lengths = root(first * second)
+    position = (dots / lengths + 1) * (self.bins / 2)
+    bins = convert(smaller(larger(position, 0), self.bins - 1), symbols)
+    store(symbols, t, select(lengths > 0, bins, NO_SYMBOL))
