@@ -101,6 +101,12 @@ def test_an_excerpt_and_a_negative_are_copies_but_a_common_opening_is_not():
     assert overlaps([x, spliced]) == {Overlap(0, 1, 0, False)}
 
 
+def test_one_window_with_other_noise_is_no_copy_even_if_it_looks_alike():
+    x = noise(0, WINDOW)
+    assert overlaps([x, np.round(x, 3)]) == {Overlap(0, 1, 0, True)}
+    assert overlaps([x, x + 0.05 * noise(1, WINDOW)]) == {Overlap(0, 1, 0, False)}
+
+
 def test_a_tachometer_neither_connects_recordings_nor_hides_an_overlap():
     length = 12 * WINDOW
     tachometer = tones(30, faint=0)(0, length)

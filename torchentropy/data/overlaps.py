@@ -25,8 +25,8 @@ _REMAINING = 2 / 3
 _FOLLOWERS = 3
 # A channel with this share of recurring shapes has too little noise to be told by them.
 _RECURRING, _RECURRING_BITS = 0.5, 4
-# In dB: how much a copy's gain may seem to vary from window to window.
-_GAIN_SPREAD = 0.1
+# In dB: how much a copy's gain may seem to vary from window to window, and what rounding does.
+_GAIN_SPREAD, _ROUNDING_GAIN = 0.1, 0.001
 # Without shapes, a copy's levels must follow the original's this closely, for how much they vary.
 # Two runs of a signal generator have one gain, so without another the test is stricter.
 _RESCALED_LEVELS, _EQUAL_LEVELS, _FEWEST_LEVELS = 0.01, 0.001, 4
@@ -197,6 +197,8 @@ class _Atlas:
         agrees = self._compare(own[self.has_digest[own]], shift)[1]
         gains = self._gains(owner, shift)[1]
         changes = (np.abs(np.diff(gains, axis=0)) > _GAIN_SPREAD).any(axis=1)
+        if len(gains) == 1 and _ROUNDING_GAIN < np.abs(gains).max() < _GAIN_SPREAD:
+            return False  # Neither equal nor rescaled, as two runs of a signal generator are.
         findable = len(agrees) * (1 if len(gains) else _REMAINING)
         return agrees.sum() > findable / 2 and changes.sum() <= changes.size / 4
 
