@@ -109,21 +109,26 @@ def test_units_are_held_out_by_default(fleet, tmp_path, title):
     assert_apart(parts_of(path))
 
 
-@pytest.mark.parametrize("how", [("recording",), ("load",), ("load", True), ("bearing",)])
-def test_units_stay_together_whatever_is_held_out(fleet, tmp_path, how):
-    columns = {"machine": by_unit, "load": by_run, "bearing": lambda *both: "%d-%d" % both}  # noqa: UP031
+def test_every_unit_column_binds_whichever_is_held_out(fleet, tmp_path):
+    columns = {"machine": by_unit, "bearing": lambda *both: "%d-%d" % both}  # noqa: UP031
     path = manifest(fleet, tmp_path / "list.csv", **columns)
-    folds, parts = folds_of(path, *how), parts_of(path, split_by=how[0])
+    folds, parts = folds_of(path, "bearing"), parts_of(path, split_by="bearing")
     assert len({window for _, test in folds for window in test}) == UNITS * 3 * 6
     for sides in [*folds, parts]:
         assert_apart(sides)
-        if how[0] == "load":
-            assert_apart(sides, lambda name, _: [Path(name).name[0]])
+
+
+@pytest.mark.parametrize("hold_out", ["recording", "load"])
+def test_another_choice_is_followed_and_says_that_no_unit_is_new(fleet, tmp_path, hold_out):
+    path = manifest(fleet, tmp_path / "list.csv", machine=by_unit, load=by_run)
+    result = evaluate(path, hold_out=hold_out)
+    assert (result.split, result.window_accuracy > 0.9) == (f"held out by {hold_out}", True)
+    assert "set --hold-out to machine" in str(result)
 
 
 def test_a_column_that_every_machine_has_alike_does_not_undo_the_machines(fleet, tmp_path):
     path = manifest(fleet, tmp_path / "list.csv", bearing=by_run, machine=by_unit)
-    for sides in [*folds_of(path), *folds_of(path, "recording"), parts_of(path)]:
+    for sides in [*folds_of(path), parts_of(path)]:
         assert_apart(sides)
 
 

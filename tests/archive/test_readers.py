@@ -138,6 +138,26 @@ def test_a_stopped_run_leaves_no_process_or_shared_memory(tmp_path, traps, stop)
     assert not {path for path in Path("/dev/shm").glob("*") if "sem." not in path.name} - shared
 
 
+@posix_only
+def test_ctrl_c_ends_a_run_inside_a_kernel_of_many_minutes(tmp_path, traps):
+    save(tmp_path / "in" / "0.npy", noise(0, 2_000_000))
+    code = "import torchentropy as te; extractor = te.Extractor([(te.Whole(), te.Sample())]); "
+    code += "extractor(te.read('in/0.npy').samples[None, :, :999]); print(flush=True); "
+    code += "te.extract('in', 'out', extractor, window=2_000_000, readers=1)"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, **pipes) as process:
+        try:
+            process.stdout.readline()
+            spent = psutil.Process(process.pid).cpu_times
+            enough = spent().user + 1.5
+            while spent().user < enough:
+                time.sleep(0.05)
+            process.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in process.communicate(timeout=30)[1]
+        finally:
+            process.kill()
+
+
 SCRIPT = """
 from dataclasses import dataclass
 import torchentropy as te

@@ -80,7 +80,10 @@ def open_intake(
 
     with ExitStack() as stack:
         intake = Intake(sources, settings.cutting, start, standard, stored_labels)
-        yield stack.enter_context(intake), compute
+        stack.enter_context(intake)
+        if not resources.scheduler:
+            stack.callback(feeder.stop)  # After Ctrl-C, the readers' threads may be in a kernel.
+        yield intake, compute
 
 
 def _add(

@@ -26,7 +26,7 @@ class Units(NamedTuple):
         name: A condition such as "load", "recording", or one of the caller's other ways.
         groups: If it is a condition, each recording's value, spelt alike for those of one unit.
         bundles: A number for each recording. Those that share samples have the same, and so have
-            those of one unit, unless their class has no other.
+            those of one unit, unless their class has no other or something else is held out.
         notes: Which units are on both sides, and which column was not meant.
     """
 
@@ -52,9 +52,16 @@ def find_units(
         )
         return Units(name, None, curated.families, [note] * (name in conditions))
     bundles, divided = _bundles(curated, columns)
-    if name in ways:
-        return Units(name, None, bundles, _divided_notes(divided))
+    is_recording = name in ways
     name = name if name in conditions else name.removeprefix(CONDITION_PREFIX)
+    if wanted and (is_recording or name not in columns):  # The user has another question.
+        bundles, notes = curated.families, _optimistic_notes(columns, option)
+    else:
+        notes = _divided_notes(
+            {key: value for key, value in divided.items() if is_recording or key != name}
+        )
+    if is_recording:
+        return Units(name, None, bundles, notes)
     if name not in conditions:
         titles = (CONDITION_PREFIX * (title in ways) + title for title in conditions)
         raise ValueError(
@@ -65,9 +72,8 @@ def find_units(
         raise ValueError(
             f"no {name} is given for {some(lacking)}; fill it in, or set {option} to recording"
         )
-    divided.pop(name, None)
     groups = [plain_spelling(record.groups[name]) for record in records]
-    return Units(name, groups, bundles, _divided_notes(divided))
+    return Units(name, groups, bundles, notes)
 
 
 def _unit_columns(conditions: list[str]) -> list[str]:
@@ -131,6 +137,14 @@ def divisible(labels: Iterable[str], units: Iterable[Hashable]) -> set[str]:
 
 def _only(units: dict[str, str], names: list[str]) -> dict[str, str]:
     return {name: units[name] for name in names if name in units}
+
+
+def _optimistic_notes(columns: list[str], option: str) -> list[str]:
+    return [
+        f"No unit was sure to be new: one {name} may be both trained on and tested. Expect less on "
+        f"a new {name}, and set {option} to {name} to measure that."
+        for name in columns[:1]
+    ]
 
 
 def _divided_notes(divided: dict[str, list[str]]) -> list[str]:
