@@ -102,6 +102,22 @@ def test_a_file_that_turns_unreadable_keeps_its_rows_and_is_reported(archive, st
     assert not te.read_store(store).failures
 
 
+def test_a_file_that_may_not_be_opened_fails_alone(archive, store, monkeypatch):
+    np.savetxt(locked := archive / "good" / "9.csv", noise(9, WINDOW))
+    run(archive, store)
+    before, open_file = pd.read_parquet(store), Path.open
+
+    def refuse(path, *rest, **options):
+        if path == locked:
+            raise PermissionError(13, "Permission denied", str(path))
+        return open_file(path, *rest, **options)
+
+    locked.chmod(0)
+    monkeypatch.setattr(Path, "open", refuse)  # Root may open anything.
+    assert list(run(archive, store).failures) == [str(locked)]
+    assert_frame_equal(pd.read_parquet(store), before)
+
+
 def test_what_an_input_does_not_state_stays(archive, tmp_path):
     store = tmp_path / "store"
     run(write_manifest(archive, lambda path: f"class {int(path.stem) % 2}"), store)

@@ -11,7 +11,7 @@ import numpy as np
 
 from torchentropy.data import conformity
 from torchentropy.data.batches import Batch, Ending, read_batches
-from torchentropy.data.conformity import Expectation, Sighting, Standard
+from torchentropy.data.conformity import Expectation, Form, Sighting, Standard
 from torchentropy.data.cutting import Cutting
 from torchentropy.data.marks import examine, with_flags
 from torchentropy.data.readers import Job, Readers, Run, file_sizes, job_lengths
@@ -53,6 +53,8 @@ class Intake:
         self._opened = open_readers(self.sizes)
         self.standard, self._is_given, self._labels = standard, bool(standard), stored_labels
         self._sightings: list[Sighting] = []
+        # The latest form that fitted. It stands for the recordings that repeat it.
+        self._usual = Sighting("", None, Form((), None))
         self._odd = 0
 
     def __enter__(self) -> "Intake":
@@ -105,16 +107,16 @@ class Intake:
         if isinstance(self.standard, Expectation):
             return outcome
         record = outcome.record
-        sighting = Sighting(record.name, record.label, record.form, record.file_rate)
-        # The readers' standard may lack a rate or names that earlier recordings have since given.
-        standard = self.standard or Standard.of([sighting.form], bool(self.cutting.channels))
-        assert standard
-        if not self._sightings or sighting.form != self._sightings[-1].form or self._odd:
+        if (record.channels, record.rate, record.units) != self._usual.form:
+            sighting = Sighting(record.name, record.label, record.form, record.file_rate)
+            # The readers' standard may lack a rate or names that earlier recordings have given.
+            standard = self.standard or Standard.of([sighting.form], bool(self.cutting.channels))
+            assert standard
             order = standard.order(record.channels, record.units)
             if not standard.has_rate(record.rate) or order != tuple(range(len(record.channels))):
                 return self._reject(sighting)
-            self.standard = standard.completed_by(sighting.form)
-        self._sightings.append(sighting)
+            self.standard, self._usual = standard.completed_by(sighting.form), sighting
+        self._sightings.append(self._usual)
         return outcome
 
     def _reject(self, sighting: Sighting) -> Failure:

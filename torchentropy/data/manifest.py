@@ -20,10 +20,13 @@ _PROBE = 4096
 
 def is_manifest(path: Path) -> bool:
     """Whether a file is a table of paths, rather than a recording whose header mentions one."""
-    if path.suffix.lower() not in _SUFFIXES or not path.is_file():
+    try:
+        if path.suffix.lower() not in _SUFFIXES or not path.is_file():
+            return False
+        with path.open("rb", buffering=0) as file:
+            start = file.read(_PROBE)
+    except OSError:  # It fails alone, when it is read as a recording.
         return False
-    with path.open("rb") as file:
-        start = file.read(_PROBE)
     if not _MENTIONS_PATH.search(start):
         return False
     text = start.decode("utf-8-sig", errors="replace")
