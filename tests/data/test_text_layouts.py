@@ -53,6 +53,23 @@ LAYOUTS = {
     "stamp and colon": (body("{at}: {x};{y}", comma=True), UNNAMED, 1000),
     "stamp and mark": (body("{at}> {x} {y}"), UNNAMED, 1000),
     "stamp, decimal commas": (body("{at} {x} {y}", comma=True), UNNAMED, 1000),
+    "terminal log": (body("[Fri Mar 01 {at} 2024] {x},{y}"), UNNAMED, 1000),
+    "system log": (body("Mar  1 {at} {x},{y}"), UNNAMED, 1000),
+    "dashes": (body("{at} - INFO - {x},{y}"), UNNAMED, 1000),
+    "long arrow": (body("{at} --> {x},{y}"), UNNAMED, 1000),
+    "checksum": (body("$ACC,{t},{x},{y}*5A"), UNNAMED, 1000),
+    "two separators": (body("{t}\t{x},{y};"), UNNAMED, 1000),
+    "bracketed label": ("id,X,Y\n" + body("WT901(c8:aa),{x},{y}"), NAMED, None),
+    "remark": ("X,Y\n" + body("{x},{y}").replace("\n", "\n;battery low\n", 99), NAMED, None),
+    "odd units": ("Time,X,Y\nMilliseconds,Gs,µε\n" + body("{n},{x},{y}"), NAMED, 1000),
+    "unit in a setting": ("Time unit: ms\ntime,X,Y\n" + body("{n},{x},{y}"), NAMED, 1000),
+    "power of ten": ("Time (10^-3 s),X,Y\n" + body("{n},{x},{y}"), NAMED, 1000),
+    "long, any name": ("t,what,g\n" + body("{t},X,{x}\n{t},Y,{y}"), NAMED, 1000),
+    "long, two keys": (
+        "t,sensor,axis,unit,g\n" + body("{t},DE,x,g,{x}\n{t},FE,x,V,{y}"),
+        ("DE", "FE"),
+        1000,
+    ),
     "log level": (body("2024-03-01 {at} INFO [imu] x={x} y={y}"), ("x", "y"), 1000),
     "kernel log": (body("[{t}] accel: {x},{y}"), UNNAMED, 1000),
     "tag": (body("ACC {x},{y}"), UNNAMED, None),
@@ -208,6 +225,20 @@ def test_long_tables_with_several_values(tmp_path, suffix):
     )
     assert (recording.channels, recording.rate) == (("DE x", "DE y", "FE x", "FE y"), 1000)
     assert np.array_equal(recording.samples, [*SIGNALS[:, ::2], *SIGNALS[:, 1::2]])
+
+
+def test_a_long_table_with_two_keys(open_text):
+    rows = body("{t},DE,x,{x}\n{t},DE,y,{y}\n{t},FE,x,{y}\n{t},FE,y,{x}")
+    recording = open_text("t,sensor,axis,g\n" + rows)
+    assert recording.channels == ("DE x", "DE y", "FE x", "FE y")
+    assert np.array_equal(recording.samples, SIGNALS[[0, 1, 1, 0]])
+
+
+def test_a_rare_sensor_among_the_rows_is_not_mixed_in(open_text):
+    rows = body("{t},acc,{x}")
+    for time in ("0.100", "0.200"):
+        rows = rows.replace(f"\n{time},", f"\n{time},temp,21.5\n{time},")
+    assert np.array_equal(open_text("t,what,value\n" + rows).samples, SIGNALS[:1])
 
 
 def test_a_list_in_each_row_is_no_recording(tmp_path):

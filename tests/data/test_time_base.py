@@ -91,6 +91,7 @@ def test_rates_as_they_are_stated(tmp_path, top):
         ("Sample rate: 25.600 Hz", None, "ambiguous"),
         ("Sample rate: 25,600 Hz", None, "ambiguous"),
         ("", {"time": STEPS * 2, "x": X}, "no unit"),
+        ("", {"time": 45_352 + STEPS / 86_400_000, "x": X}, "may count days"),
         ("", {"Time (ticks)": STEPS / 1000, "x": X}, "not in a unit of time"),
         ("", {"Distance (mm)": STEPS / 1000, "x": X}, "not in a unit of time"),
         ("", {"Time (s)": np.cumsum(np.abs(Y)), "x": X}, "not evenly spaced"),

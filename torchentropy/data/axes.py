@@ -47,9 +47,12 @@ def find_axes(names: Sequence[str], heads: Sequence[np.ndarray]) -> dict[int, st
         if name and _is_named_axis(name, head):
             axes[position] = _named_role(name)
         elif len(heads) > 1 and _is_ramp(head, named=bool(name), leading=leading):
-            if leading and is_other_axis(name) and TIME not in axes.values():
-                raise ValueError(f"holds a spectrum over {name}, not a time signal")
             axes[position] = RAMP
+    for position, name in enumerate(names if TIME not in axes.values() else ()):
+        if position not in axes:
+            break
+        if axes[position] == RAMP and is_other_axis(name):
+            raise ValueError(f"holds a spectrum or other function of {name}, not a time signal")
     if len(axes) == len(heads):
         return {position: role for position, role in axes.items() if role != RAMP}
     return axes

@@ -18,13 +18,16 @@ _RATE_NAME = re.compile(
     r"|采样率|采样频率|サンプリング周波数)(in)?(?P<unit>[km]?(hz|sa?s|sps)|[км]?гц)?|ratehz"
 )
 _STEP_NAME = re.compile(
-    r"(dt|delta(t|time|x)|xdelta|time(step|increment|interval)|(wf|x)increment|xincr?|tinterval"
+    r"(dt|delta(t|time|x)|xdelta|time(step|increment|interval)|(wf|x)increment|[xt]incr?|tinterval"
+    r"|hresolution"
     r"|sampl(e|ing)(interval|period)|horiz(ontal)?interval|abtastintervall|采样间隔|サンプリング周期"
     r"|(?P<vague>increment|interval|ts|sampl(e|ing)time))(in)?([mnuµμ]?s(ec(onds?)?)?|min|h)?"
 )
-_AXIS_UNIT_NAME = re.compile(r"(wfx|x|xaxis|t|dt|time|horizontal)units?(string|label)?|xdimension")
+_AXIS_UNIT_NAME = re.compile(
+    r"(wfx|x|xaxis|t|dt|time|h|horizontal)units?(string|label)?|xdimension"
+)
 _UNIT = re.compile(
-    r"(?:[\[(](?P<times>\d+(?:\.\d+)?(?:e-?\d+)?) ?|(?<![a-zа-я]))"
+    r"(?:[\[(](?P<times>\d+(?:\.\d+)?) ?|(?<![a-zа-я]))"
     r"(?:(?P<ms>ms(e[ck]s?)?|mill?i\w*|мс|毫秒|ミリ秒)|(?P<us>[uµμ]s(e[ck]s?)?|mi[ck]ro\w*|мкс|微秒)"
     r"|(?P<ns>ns(e[ck]s?)?|nano\w*|нс|纳秒)|(?P<ps>ps)|(?P<min>min(ut[eo])?[sn]?|мин|分钟)"
     r"|(?P<h>h|hrs?|hours?|std|stunden?|heures?|horas?|ч|小时)|(?P<d>days?|tage?|(?<=[\[(])d)"
@@ -40,6 +43,8 @@ _OTHER_AXIS = re.compile(
 _QUANTITY = re.compile(r"\s*([\d.,]+(?:[eE][-+]?\d+)?)\s*(.*)")
 # With no unit, longer steps are more likely milliseconds or counts than seconds.
 _LONGEST_BARE_STEP = 0.0201
+# Dates as spreadsheets and MATLAB number them.
+_DAY_COUNTS = ((30_000, 60_000), (720_000, 760_000))
 _USUAL_RATES = np.array(
     sorted(
         {base * 2.0**power for base in (1, 10, 100, 125, 375, 625, 11025) for power in range(18)}
@@ -87,7 +92,8 @@ def seconds_in(label: str) -> float | None:
     # In "day time (s)", the brackets hold the unit.
     unit = next((one for one in units if re.search(r"[\[(]", text[: one.end()])), units[0])
     name = next(name for name in _SECONDS if unit[name])
-    return _SECONDS[name] * (float(unit["times"] or 1) or 1)
+    power = re.search(r"(?<![\d.])(?:10\^|1e)\(?(-\d\d?)", text)
+    return _SECONDS[name] * (10.0 ** int(power[1]) if power else float(unit["times"] or 1) or 1)
 
 
 def is_other_axis(label: str) -> bool:
@@ -217,6 +223,8 @@ def rate_from_times(times: np.ndarray, unit: float | None, origin: str) -> Rate:
     step, error = spacing
     if unit is None and step > _LONGEST_BARE_STEP:
         return no_rate(f"{origin} has no unit, such as (ms)")
+    if unit is None and step < 2e-6 and any(low < times[0] < high for low, high in _DAY_COUNTS):
+        return no_rate(f"{origin} may count days, and has no unit such as (days)")
     if not 1e-15 < step < 1e15:
         return no_rate(f"{origin} has steps of {step:g}")
     rate = 1 / (step * (unit or 1))

@@ -27,10 +27,11 @@ _COUNTER = re.compile(
 _FLAG = re.compile(
     _words(
         r"(in)?valid|ok|good|mask|flags?|status|state|quality|err(or)?|overload|overflow|clipped"
-        r"|marker|event|alarm|mode|id|crc|checksum|label|class|g[uü]e?ltig"
+        r"|marker|event|alarm|mode|id|crc|checksum|version|label|class|g[uü]e?ltig|digital|dio?|d(?=\d)"
     )
     + "|状态"
 )
+_CODE = re.compile("crc|checksum|^id$")
 _TEMPERATURE = re.compile(
     _words(r"te?mp|temp[eé]rat\w+|deg_?[cf]|температура") + "|°[cf]|℃|[温溫]度"
 )
@@ -81,6 +82,11 @@ def names_time(name: str) -> bool:
     return bool(TIME_NAME.search(name) or _TIME.search(name) or seconds_in(name))
 
 
+def names_count(name: str) -> bool:
+    """Whether a column that counts up, and has this name, is a counter."""
+    return bool(_COUNTER.search(name) or INDEX_NAME.search(name))
+
+
 def _is_lively(start: list[float]) -> bool:
     falls = sum([later < earlier for earlier, later in pairwise(start)])
     return 9 <= falls <= len(start) - 6 and len(set(start)) > 4
@@ -108,7 +114,7 @@ def _named_role(name: str, head: np.ndarray) -> str | None:
     low, high = known.min(), known.max()
     if is_setting and low > 0:
         return SETTING
-    if is_flag and _is_whole(known) and (high - low < 16 or not _VIBRATION.search(name)):
+    if is_flag and _is_whole(known) and (len(np.unique(known)) <= 16 or _CODE.search(name)):
         return FLAG
     if (is_condition or is_operation) and (low >= 0 or high <= 0):
         return SLOW
@@ -123,7 +129,7 @@ def _counting_role(name: str, head: np.ndarray, may_be_time: bool) -> str | None
     if len(steps) < 8 or _ANGLE.search(name):
         return None
     rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    is_time, is_counter = names_time(name), _COUNTER.search(name) or INDEX_NAME.search(name)
+    is_time, is_counter = names_time(name), names_count(name)
     if falls > rises and (is_time or is_counter or (may_be_time and not rises)):
         steps, rises, falls = -steps, falls, rises
     if not rises:
@@ -137,11 +143,13 @@ def _counting_role(name: str, head: np.ndarray, may_be_time: bool) -> str | None
     is_even = step > 0 and (np.abs(steps - step) <= 0.3 * step).mean() > 0.85
     # A shaft's angle is the one signal that counts up and starts again.
     is_angle = falls and np.isclose(np.ptp(known) + step, [360, 2 * np.pi], atol=step).any()
-    if not is_even or is_angle:
+    if not is_even or is_angle or (_VIBRATION.search(name) and not may_be_time):
         return None
     if step == 1 and _is_whole(known):
         return COUNTER
-    return TIME if may_be_time and (known.min() >= 0 or not falls) else None
+    if may_be_time and (known.min() >= 0 or not falls):
+        return TIME
+    return None if falls else SLOW
 
 
 def _resting_role(head: np.ndarray) -> str | None:

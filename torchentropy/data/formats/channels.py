@@ -9,7 +9,7 @@ from torchentropy.data.axes import RAMP, TIME, find_axes, plain_name
 from torchentropy.data.formats.column import NUMBER, STAMP, FileColumn
 from torchentropy.data.formats.stream import channel_names
 from torchentropy.data.formats.timing import DATES, TIMING_ROLES, Timing, find_timing
-from torchentropy.data.rates import Rate
+from torchentropy.data.rates import Rate, seconds_in
 from torchentropy.data.side_channels import find_side_channels
 
 # What a struct calls its samples, when the struct bears the name.
@@ -86,6 +86,12 @@ def _table(
     # A file's only column is its signal, whatever it is called.
     sides = find_side_channels(rest, heads, is_timed) if len(columns) > 1 else {}
     roles = others | sides
+    for at, role in roles.items():
+        unit = columns[at].time_unit
+        is_time = role == TIME or (role == RAMP and heads[at][1] - heads[at][0] != 1)
+        # Seconds are assumed anyway, and may stand over a column that only counts.
+        if unit and is_time and not seconds_in(names[at]) and seconds_in(unit) not in (None, 1):
+            names[at] = f"{names[at]} ({unit})".strip()
     # Each signal goes by the nearest time to its left, or else by the first.
     runs = groupby(table, roles.__contains__)
     neighbours = [

@@ -30,6 +30,7 @@ class FileColumn(NamedTuple):
         row: Its row, if it is one of the matrix at `path`.
         length: Its samples, where columns may differ in that.
         breaks: The first sample of each segment that does not follow on from the last.
+        time_unit: The unit that the file states for time, apart from any column.
         other_axis: What it is a function of, if that is not time.
         fault: Why it cannot be read.
         is_renamed: Its name was found far from it, so `ch0` and the like choose it too.
@@ -45,6 +46,7 @@ class FileColumn(NamedTuple):
     row: int | None = None
     length: int | None = None
     breaks: Sequence[int] = ()
+    time_unit: str = ""
     other_axis: str = ""
     fault: str = ""
     is_renamed: bool = False

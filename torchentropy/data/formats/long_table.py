@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from torchentropy.data.axes import CLOCK, HEAD, TIME, plain_name
+from torchentropy.data.axes import HEAD, TIME, plain_name
 from torchentropy.data.breaks import JumpFinder
 from torchentropy.data.formats.channels import find_channels
 from torchentropy.data.formats.column import (
@@ -20,16 +20,19 @@ from torchentropy.data.formats.column import (
 )
 from torchentropy.data.formats.joining import stream_columns
 from torchentropy.data.formats.stream import MOST_CHANNELS, Stream, Wanted
+from torchentropy.data.side_channels import names_count
 
 #: Gives the text for each of these codes in the TEXT column at a position.
 Spell = Callable[[int, list[float]], list[str]]
 
 _KEY_NAME = re.compile(
-    r"(sensor|chan(nel)?|ch|axis|node|device|tag|variable|signal|point|location|position|kanal"
-    r"|achse|capteur|canal|通道|测点|传感器)[\W_]*(id|name|no|nr|num(ber)?)?|name|id"
+    r"(sensor|chan(nel)?|ch|axis|node|device|tag|variable|signal|series|metric|quantity|parameter"
+    r"|location|kanal|achse|capteur|canal|通道|测点|传感器)[\W_]*(id|name|no|nr|num(ber)?)?"
 )
 _REFUSAL = "has one row for each sensor and time, {}: save one sensor a column"
 _QUICK_LOOK = 256
+# Numbers that take turns among more than so many count the samples of a packet.
+_FEW = 8
 
 
 @np.errstate(invalid="ignore", over="ignore")
@@ -42,9 +45,8 @@ def stream_table(
 ) -> Stream:
     """As `stream_columns`, for columns that share their rows."""
     keys = [at for at, column in enumerate(columns) if _may_be_key(column)]
-    for key in keys:
-        if len(columns) > 1 and _tells_sensors(columns, key):
-            return _pivot(columns, key, read, wanted, spell)
+    if len(columns) > 1 and (telling := [key for key in keys if _tells_sensors(columns, key)]):
+        return _pivot(columns, telling, read, wanted, spell)
     # Sensors that follow one another may change only after the first values.
     lone = [at for at in keys if _is_key_name(columns[at]) and _is_constant_text(columns[at])]
     watched = partial(_one_sensor, read, columns[lone[0]], lone[0]) if lone else read
@@ -66,7 +68,10 @@ def _may_be_key(column: FileColumn) -> bool:
     if column.kind == TEXT:
         return not math.isnan(first)
     is_whole = first % 1 == 0 == second % 1
-    return is_whole and (_is_key_name(column) if column.name else first != second)
+    if not is_whole or _is_key_name(column):
+        return is_whole
+    start = column.head[: 4 * _FEW].tolist()
+    return first != second and any(start[step:] == start[:-step] for step in range(2, _FEW + 1))
 
 
 def _tells_sensors(columns: Sequence[FileColumn], key: int) -> bool:
@@ -81,22 +86,29 @@ def _tells_sensors(columns: Sequence[FileColumn], key: int) -> bool:
     is_named, is_text = _is_key_name(column), column.kind == TEXT
     if (is_named and (is_text or takes_turns or changes == count - 1)) or (is_text and takes_turns):
         return True
-    if not (takes_turns and not column.name) and not (is_text and changes > len(codes) / 3):
+    if changes <= count or not (is_text or takes_turns) or not _shares_times(columns, key):
         return False
-    # Otherwise it is a counter or a state, unless each time stands once for each of its values.
+    if not is_text:
+        raise ValueError(
+            f"may have one row for each sensor and time, with the sensor in column {key + 1}: "
+            "have a header call that column 'sensor', or else 'sample'"
+        )
+    return True
+
+
+def _shares_times(columns: Sequence[FileColumn], key: int) -> bool:
+    """Whether time rises for each value of a column, but not where that changes: so no state."""
     channels, others = find_channels(columns)
     clocks = (channel.timing.clock for channel in channels)
     clock = next((one for one in clocks if one and key not in one.weights), None)
-    if not clock or others.get(key) == CLOCK:
+    name = plain_name(columns[key].name or "")
+    if not clock or others.get(key) not in (None, "text") or names_count(name):
         return False
+    codes = np.asarray(columns[key].head)
     times = clock.times([np.asarray(columns[at].head) for at in clock.weights])
-    repeats = bool(0.9 < len(np.unique(times)) * count / len(times) < 1.1)
-    if repeats and not is_text:
-        raise ValueError(
-            f"may have one row for each sensor and time, with the sensor in column {key + 1}: "
-            "add a header row that calls that column 'sensor', or else 'sample'"
-        )
-    return repeats
+    stands = np.diff(times)[codes[1:] != codes[:-1]] <= 0
+    rises = np.diff(times[np.argsort(codes, kind="stable")]) > 0
+    return bool(stands.mean() > 0.45 and rises.mean() > 0.9)
 
 
 def _one_sensor(
@@ -110,18 +122,27 @@ def _one_sensor(
 
 
 def _pivot(
-    columns: Sequence[FileColumn], key: int, read: ReadColumns, wanted: Wanted, spell: Spell | None
+    columns: Sequence[FileColumn],
+    keys: list[int],
+    read: ReadColumns,
+    wanted: Wanted,
+    spell: Spell | None,
 ) -> Stream:
-    kept = [at for at, column in enumerate(columns) if column.kind != TEXT and at != key]
-    *values, codes = read_whole(read([*kept, key]), _REFUSAL.format("and is too large to sort"))
-    distinct, firsts, counts = np.unique(codes, return_index=True, return_counts=True)
-    if len(distinct) > MOST_CHANNELS or np.isnan(distinct).any():
-        raise ValueError(_REFUSAL.format("but its sensors cannot be told apart"))
-    sensors = distinct[np.argsort(firsts)].tolist()
-    if columns[key].kind == NUMBER or spell is None:
-        names = [f"{columns[key].name or 'sensor'} {code:g}" for code in sensors]
-    else:
-        names = spell(key, sensors)
+    kept = [at for at, column in enumerate(columns) if column.kind != TEXT and at not in keys]
+    values = read_whole(read([*kept, *keys]), _REFUSAL.format("and is too large to sort"))
+    # Each row's sensor, by all the keys that tell more of them apart.
+    codes, used = np.zeros(len(values[0]), int), {}
+    for key, own in zip(keys, values[len(kept) :], strict=True):
+        distinct, inverse = np.unique(own, return_inverse=True)
+        finer = np.unique(codes * len(distinct) + inverse, return_inverse=True)[1]
+        if finer.max() >= MOST_CHANNELS or np.isnan(distinct).any():
+            raise ValueError(_REFUSAL.format("but its sensors cannot be told apart"))
+        if finer.max() > codes.max():
+            codes, used[key] = finer, own
+    _, firsts, counts = np.unique(codes, return_index=True, return_counts=True)
+    firsts.sort()
+    parts = [_names(columns[key], key, own[firsts].tolist(), spell) for key, own in used.items()]
+    sensors, names = codes[firsts], map(" ".join, zip(*parts, strict=True))
     # The file may end in the middle of a turn.
     length = counts.min() if np.ptp(counts) == 1 else None
     table = [columns[at]._replace(path="", row=None) for at in kept]
@@ -129,10 +150,16 @@ def _pivot(
         signal
         for code, name in zip(sensors, names, strict=True)
         for rows in [np.flatnonzero(codes == code)[:length]]
-        for signal in _signals(name.strip(" :="), table, [column[rows] for column in values])
+        for signal in _signals(name, table, [column[rows] for column in values[: len(kept)]])
     ]
     wide, arrays = [column for column, _ in signals], [array for _, array in signals]
     return stream_columns(wide, lambda at: iter([[arrays[one] for one in at]]), wanted)
+
+
+def _names(column: FileColumn, key: int, codes: list[float], spell: Spell | None) -> list[str]:
+    if column.kind == NUMBER or spell is None:
+        return [f"{column.name or 'sensor'} {code:g}" for code in codes]
+    return [text.strip(" :=") for text in spell(key, codes)]
 
 
 def _signals(

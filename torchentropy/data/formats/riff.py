@@ -1,6 +1,7 @@
 """WAV files whose recorder stopped before it had put their length in the header."""
 
 import mmap
+import os
 import re
 import struct
 from pathlib import Path
@@ -9,12 +10,19 @@ _CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
 _LONGEST = 0xFFFFFFFF
 
 
+class _PrivateMap(mmap.mmap):
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> None:
+        # libsndfile may seek past the end, which a file allows and a map does not.
+        origin = (0, self.tell(), len(self))[whence]
+        super().seek(min(max(origin + offset, 0), len(self)))
+
+
 def finished(path: Path) -> mmap.mmap | None:
     """A private map of the file with its true length, if samples follow those that it states."""
     with path.open("rb") as file:
         if file.read(4) not in (b"RIFF", b"RIFX"):
             return None
-        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        content = _PrivateMap(file.fileno(), 0, access=mmap.ACCESS_COPY)
     size_of, at = struct.Struct("<I" if content[:4] == b"RIFF" else ">I"), 12
     while at + 8 <= len(content):
         (size,) = size_of.unpack_from(content, at + 4)

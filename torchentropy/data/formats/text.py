@@ -87,6 +87,7 @@ def _columns(layout: TextLayout, head: np.ndarray, filled: list[int]) -> list[Fi
             header.units[at],
             rates[at],
             starts.get(at),
+            time_unit=layout.time_unit,
             is_renamed=header.is_distant,
         )
         for at in filled

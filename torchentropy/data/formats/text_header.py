@@ -8,7 +8,7 @@ from torchentropy.data.axes import plain_name
 from torchentropy.data.formats.column import NUMBER, TEXT
 from torchentropy.data.formats.text_cells import Dialect, kind_of
 from torchentropy.data.formats.text_template import LEADING_STAMP, UNIT, Template
-from torchentropy.data.rates import letters
+from torchentropy.data.rates import letters, seconds_in
 from torchentropy.data.side_channels import names_time
 
 _UNIT = re.compile(rf"[\[(].*[\])]|{UNIT}|sequence|units?:?|m(/s.{{0,2}})?|-|", re.I)
@@ -16,7 +16,7 @@ _TITLES_KEY = re.compile(
     r"headers?|col(umn)?s|fields|legend|(channel|column|signal)?(name|title)s?"
 )
 _UNITS_KEY = re.compile(r"(y|vertical|channel)?units?(label)?")
-_MARK = re.compile(r"^(#|%|//|!|;)+ ?(?![,;\t])")
+_MARK = re.compile(r"^(#|%|//|!|;|\*(?= ))+ ?(?![,;\t])")
 _KEY = re.compile(r"^\s*(header|col(umn)?|field|legend|format)s?\s*[:=]\s*(?![,;\t])", re.I)
 # Ways to divide "Time (s)  Drive end", where blanks also separate the samples.
 _GAPS = (r"\s+(?![\[(])", r"\s{2,}|\t", r",\s*", r";\s*", r"\n")
@@ -51,14 +51,15 @@ def read_header(preamble: list[str], dialect: Dialect, kinds: str) -> Header:
     """The names and the units in the one or two lines just above the samples."""
     units: list[str] = []
     needed = kinds.rfind(NUMBER) + 1
-    for line in _last_lines(preamble):
+    lines = _last_lines(preamble)
+    for line in lines:
         cells = _title_cells(line, dialect, len(kinds))
         # An oscilloscope writes settings to the right of its units.
         if not units and all(map(_UNIT.fullmatch, cells[:needed])):
             cells = cells[: len(kinds)] if kind_of("".join(cells[-1:])) == NUMBER else cells
         if len(cells) < needed or _is_setting(line, cells, kinds):
             break
-        if units or not all(map(_UNIT.fullmatch, cells)):
+        if units or not (all(map(_UNIT.fullmatch, cells)) or _is_under_time(cells, lines, dialect)):
             return Header([cell or None for cell in cells], units)
         units = cells
     return Header([unit or None for unit in units], [])
@@ -81,6 +82,15 @@ def template_header(preamble: list[str], template: Template) -> Header:
                 return Header([titles.get(at) or None for at in range(len(kinds))], template.units)
         break
     return Header(template.names, template.units, is_distant=True)
+
+
+def _is_under_time(cells: list[str], lines: list[str], dialect: Dialect) -> bool:
+    """Whether a row has "ms" or the like under "Time", and so holds units that are not known."""
+    if len(lines) < 2 or len(cells) < 2 or not (cells[0].isalpha() and seconds_in(cells[0])):
+        return False
+    above = dialect.cells(lines[1])
+    is_header = len(above) == len(cells) and set(map(kind_of, above)) == {TEXT}
+    return is_header and names_time(plain_name(above[0]))
 
 
 def _last_lines(preamble: list[str]) -> list[str]:

@@ -44,6 +44,7 @@ class TextLayout(NamedTuple):
         keyed: The cells of each line such as "Unit,g,g", by the `letters` of its key.
         template: What surrounds the numbers in each row, if anything does.
         notes: What was passed over.
+        time_unit: What its settings say of the x axis.
     """
 
     dialect: Dialect
@@ -55,6 +56,7 @@ class TextLayout(NamedTuple):
     keyed: dict[str, list[str]]
     template: Template | None = None
     notes: tuple[str, ...] = ()
+    time_unit: str = ""
 
     @property
     def is_labview(self) -> bool:
@@ -104,10 +106,12 @@ def _with_settings(
     if not preamble and not beside:
         return TextLayout(dialect, preamble, kinds, header, None, 0, {})
     settings, keyed = read_settings(preamble + beside, dialect), keyed_rows(preamble, dialect)
-    if is_other_axis(axis_unit(settings)):
+    if is_other_axis(axis := axis_unit(settings)):
         raise ValueError("holds a spectrum, not a time signal: export the waveform")
     header, rate = header.completed_by(keyed, kinds), named_rate(settings)
-    return TextLayout(dialect, preamble, kinds, header, rate, stated_rows(settings), keyed)
+    return TextLayout(
+        dialect, preamble, kinds, header, rate, stated_rows(settings), keyed, time_unit=axis
+    )
 
 
 def _table(sample: list[str]) -> tuple[Dialect, list[list[str]], str]:
@@ -155,7 +159,10 @@ def _first_row(lines: list[str], dialect: Dialect, kinds: str) -> int:
 
 def _below_other_tables(lines: list[str], first: int, dialect: Dialect, kinds: str) -> int:
     """The first row after the last header that follows only a few rows and precedes many."""
-    rows = lines[first : first + min(_MOST_SIDE_ROWS, (len(lines) - first) // 2)]
+    is_alike = kinds_of(dialect.cells(lines[first])).count(TEXT) <= kinds.count(TEXT)
+    rows = lines[
+        first : first + min(_MOST_SIDE_ROWS * (1 if is_alike else 32), (len(lines) - first) // 2)
+    ]
     if not "".join(rows).encode().translate(None, _NOT_IN_WORDS):
         return first
     above = {line.strip() for line in lines[:first]}

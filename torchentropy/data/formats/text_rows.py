@@ -97,9 +97,12 @@ class RowParser:
         self._rows_before += row
         return out[:, :row]
 
+    def _is_comment(self, text: str) -> bool:
+        return bool(COMMENT.match(text)) or text[:1] == ";" != self._dialect.separator
+
     def _is_remark(self, text: str, number: int) -> bool:
         """Whether a line is a comment or repeats the header. A change of rate is refused."""
-        if not COMMENT.match(text):
+        if not self._is_comment(text):
             return text in self._headers
         rate, stated = named_rate(read_settings([text], self._dialect)), self._layout.rate
         if rate and stated and abs(rate.hz / stated.hz - 1) > 0.005:
@@ -119,7 +122,7 @@ class RowParser:
             self._empty_rows = 0
             return None
         is_known_row = text in self._headers and kind_of(cells[-1]) == NUMBER
-        if (COMMENT.match(text) or not is_known_row) and self._is_remark(text, number):
+        if (self._is_comment(text) or not is_known_row) and self._is_remark(text, number):
             return None
         cut_off = not line.endswith("\n")
         try:

@@ -88,7 +88,10 @@ def _stacked(lines: list[str], dialect: Dialect) -> Iterator[str]:
     """As lines of their own, the settings whose values stand below their keys."""
     for above, below in pairwise(lines):
         if dialect.separator in above and not _SETTING.search(above):
-            for key, value in zip(dialect.cells(above), dialect.cells(below), strict=False):
+            keys = dialect.cells(above)
+            for key, value in zip(keys, dialect.cells(below), strict=False):
+                # Beside a "Start", an oscilloscope's "Increment" is plainly that of its x axis.
+                key = "X Increment" if key == "Increment" and "Start" in keys else key
                 if names_rate(key) or names_step(key):
                     yield f"{key}\t{value}"
 

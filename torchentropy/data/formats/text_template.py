@@ -18,9 +18,13 @@ UNIT = (
     rf"(?:[mµμu]?m|in|deg|rad|°)/s(?:\^?2|²|/s)?|{_TIME_UNIT}|m?[gv]|volts?|[mµμu]m|k?pa|k?n|nm"
     r"|m?bar|rpm|hz|dps|[µμu]t|(?:°|deg) ?[cf]|%|counts|lsb"
 )
+_DATE = (
+    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|(?:[A-Z][a-z]{2},? )?"
+    r"(?:[A-Z][a-z]{2} +\d\d?(?:,? \d{4})?|\d\d?[- ][A-Z][a-z]{2}[- ]\d{2,4})"
+)
 _STAMP = (
-    r"(?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ]+)?\d\d?:\d\d(?::\d\d)?+(?:[.:]\d++|,\d{3}(?=[\s\]]))?+"
-    r"(?: ?[AP]M|Z|[-+]\d\d:?\d\d)?"
+    rf"(?:(?:{_DATE})[T ]+)?\d\d?:\d\d(?::\d\d)?+(?:[.:]\d++|,\d{{3}}(?=[\s\]]))?+"
+    r"(?: ?[AP]M|Z|[-+]\d\d:?\d\d| \d{4}(?=\]))?"
 )
 LEADING_STAMP = re.compile(rf"^\W*{_STAMP}\]?\s*(->|[>:|,;])?\s*")
 _NAME = r"[^\W\d][\w.]*+(?: \w++)?+(?: ?\([^()]{1,8}\)| ?\[[^\[\]]{1,8}\])?+"
@@ -28,12 +32,14 @@ _ASSIGN = r'"?\s*+[:=]\s*+"?'
 _END = r'(?=[\s,;|\])}>"*:]|->|$)'
 _WORD = r'[^\s,;|\[\](){}<>"]++'
 _PLAIN = re.compile(r'[-+\d.,;|eE\s"]*')
+# A comma that can be neither a decimal mark nor one between thousands.
+_COMMA_BETWEEN = re.compile(r"\.\d+, ?[-+]?\d+\.")
 _LONGEST_ROW = 4000
 
 
 def _number(decimal: str) -> str:
     digits = rf"[-+−]?(?:\d++[{decimal}]?\d*+|[{decimal}]\d++)(?:[eE][-+]?\d++)?+"
-    return rf"(?:{digits}|(?i:[-+]?(?:inf|nan)|{MISSING_MARK}))"
+    return rf"(?:{digits}|(?!-+[\s>])(?i:[-+]?(?:inf|nan)|{MISSING_MARK}))"
 
 
 def _tokens(decimal: str) -> str:
@@ -99,11 +105,12 @@ class Template(NamedTuple):
 def find_template(sample: list[str]) -> Template | None:
     """The form that most of these lines share, if a plain table would lose or misname a number."""
     text = "\n".join(sample)
-    if _PLAIN.fullmatch(text) or max(map(len, sample)) > _LONGEST_ROW:
+    is_mixed = ("\t" in text or ";" in text) and "," in text and _COMMA_BETWEEN.search(text)
+    if (_PLAIN.fullmatch(text) and not is_mixed) or max(map(len, sample)) > _LONGEST_ROW:
         return None
     bare = re.sub(_STAMP, "0", text)
-    # A stamp or a label in a cell of its own, the usual case, needs no closer look.
-    if _PLAIN.fullmatch(bare) and not re.search(r"(?m)^0[ \t]+[-+\d.]+[,;]", bare):
+    # A stamp in a cell of its own, the usual case, needs no closer look.
+    if _PLAIN.fullmatch(bare) and not is_mixed and not re.search(r"(?m)^0[ \t]+[-+\d.]+[,;]", bare):
         return None
     decimal = "," if _has_decimal_commas(bare) else "."
     rows = [_fields(line, decimal) for line in sample]
@@ -144,13 +151,25 @@ def _is_dressed(row: list[_Token], at: int) -> bool:
     field = row[at]
     if field.kind != NUMBER:
         return False
-    if field.name or field.unit or re.search(r"[\[\](){}<>:]", field.gap + row[at + 1].gap):
+    if field.name or field.unit or "->" in field.gap:
         return True
-    # In "10:15:00 0.1,0.2" and "ACC 0.1,0.2", the first cell hides a number.
-    is_first = at > 0 and all(
-        earlier.kind != NUMBER and "," not in earlier.gap for earlier in row[:at]
-    )
-    return is_first and field.gap.isspace() and row[at + 1].gap.strip() in (",", ";")
+    mark = _separator(row)
+    before, after = (gap.replace('"', "") for gap in (field.gap, row[at + 1].gap))
+    if mark != " ":
+        before, after = (gap.replace(" ", "").replace("\r", "") for gap in (before, after))
+    is_last = not row[at + 1].kind and not after.strip()
+    opens = before[-1:].replace("\t", " ") == mark.replace("\t", " ") or not (at or before.strip())
+    closes = after[:1].replace("\t", " ") == mark.replace("\t", " ") or is_last
+    # A whole number after a word, as in "run 17", is part of a label unless it opens the row.
+    is_first = all(earlier.kind != NUMBER and mark not in earlier.gap for earlier in row[:at])
+    is_label = at > 0 and row[at - 1].kind == TEXT and field.value.isdecimal() and not is_first
+    return not (opens and closes) and not (is_label and not opens)
+
+
+def _separator(row: list[_Token]) -> str:
+    """The last one between two cells, since a prefix may have another."""
+    marks = [mark for field in row[1:-1] for mark in field.gap if mark in "\t;|,"]
+    return marks[-1] if marks else " "
 
 
 def _template(row: list[_Token], varies: list[bool], is_key: list[bool], decimal: str) -> Template:
@@ -181,8 +200,7 @@ def _template(row: list[_Token], varies: list[bool], is_key: list[bool], decimal
         kinds += TEXT if is_label else field.kind
         # In "accel: 1,2,3", the name is not the first number's alone.
         is_shared = at + 1 in numbers and not row[at + 1].name and not re.match("(?i)t", field.name)
+        is_shared = is_shared and not (at - 1 in numbers and row[at - 1].name)
         names.append(None if is_key[at] or is_shared else field.name or None)
         units.append(field.unit)
-    gaps = "".join(field.gap for field in row)
-    separator = next((mark for mark in "\t;|," if mark in gaps), " ")
-    return Template(re.compile(pattern), kinds, names, units, timed, separator, decimal)
+    return Template(re.compile(pattern), kinds, names, units, timed, _separator(row), decimal)

@@ -157,6 +157,7 @@ def _split(
         start=start,
         path=path,
         length=length,
+        time_unit=axis,
         other_axis=axis if is_other_axis(axis) else "",
         fault=getattr(array, "fault", ""),
     )
