@@ -1,5 +1,6 @@
 """Jumps in time, segments, and channels that are not one recording."""
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -182,6 +183,9 @@ def test_channels_that_start_apart_are_refused(tmp_path):
     write_labview(tmp_path / "a.lvm", labview_segment(SIGNALS, "10:00:00.5 10:00:01.0"))
     write_uff_function(tmp_path / "a.uff", X, "a")
     write_uff_function(tmp_path / "a.uff", Y, "b", start=0.5)
+    with h5py.File(write_table(tmp_path / "a.h5", {"a": X, "b": Y}, 1000), "r+") as file:
+        file["a"].attrs["start_time"] = "2024-03-01T10:00:00"
+        file["b"].attrs["start_time"] = "2024-03-01T10:00:00.5"
     write_table(tmp_path / "a.csv", {"t": STEPS / 1000, "a": X, "time": 0.5 + STEPS / 1000, "b": Y})
     for path in tmp_path.iterdir():
         with pytest.raises(ValueError, match=r"start 0\.5 s apart.*--channels"):

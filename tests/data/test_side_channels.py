@@ -71,6 +71,7 @@ def test_kinds_of_side_channel(tmp_path, name, values):
         ("stuck", np.where(STEPS < 40, OTHER, 0.5)),
         ("lost", np.where(STEPS < 40, OTHER, np.nan)),
         ("quiet", (OTHER / 5 + 512).round()),
+        ("sway", (3 * np.sin(STEPS / 100)).round()),
         ("tacho", 5.0 * (STEPS % 100 < 10)),
         ("state", OTHER),
     ],

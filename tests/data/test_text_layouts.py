@@ -1,5 +1,6 @@
 """Finding the table, its header and its columns, in the layouts that instruments write."""
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -241,10 +242,23 @@ def test_a_rare_sensor_among_the_rows_is_not_mixed_in(open_text):
     assert np.array_equal(open_text("t,what,value\n" + rows).samples, SIGNALS[:1])
 
 
+@pytest.mark.parametrize("cell", ["", "n/a"])
+def test_a_missing_first_value_keeps_its_row(open_text, cell):
+    rows = body("{at},X,{x}\n{at},Y,{y}").replace(str(ROWS[0]["x"]), cell, 1)
+    expected = SIGNALS.copy()
+    expected[0, 0] = np.nan
+    np.testing.assert_array_equal(open_text("when,sensor,g\n" + rows).samples, expected)
+
+
 def test_a_list_in_each_row_is_no_recording(tmp_path):
-    pd.DataFrame({"rpm": SIGNALS[0], "wave": SIGNALS.T.tolist()}).to_parquet(tmp_path / "a.parquet")
-    with pytest.raises(ValueError, match="list in each row of 'wave'"):
-        opened(tmp_path / "a.parquet")
+    for form in (list, np.ndarray.tobytes, lambda row: str(row.tolist())):
+        table = pd.DataFrame({"rms": [0.9, 1.1], "wave": list(map(form, SIGNALS))})
+        table.to_parquet(tmp_path / f"{form.__name__.strip('<>')}.parquet")
+    with h5py.File(write_table(tmp_path / "a.h5", {"rms": [0.9, 1.1]}), "r+") as file:
+        file.create_dataset("wave", (2,), h5py.vlen_dtype("f8"))[0] = SIGNALS[0]
+    for path in tmp_path.iterdir():
+        with pytest.raises(ValueError, match="list in each row of 'wave'"):
+            opened(path)
 
 
 def test_units_stand_apart_from_names(open_text):

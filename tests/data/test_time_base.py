@@ -92,6 +92,7 @@ def test_rates_as_they_are_stated(tmp_path, top):
         ("Sample rate: 25,600 Hz", None, "ambiguous"),
         ("", {"time": STEPS * 2, "x": X}, "no unit"),
         ("", {"time": 45_352 + STEPS / 86_400_000, "x": X}, "may count days"),
+        ("", {"time": 45_352 + STEPS / 86_400, "x": X}, "may count days"),
         ("", {"Time (ticks)": STEPS / 1000, "x": X}, "not in a unit of time"),
         ("", {"Distance (mm)": STEPS / 1000, "x": X}, "not in a unit of time"),
         ("", {"Time (s)": np.cumsum(np.abs(Y)), "x": X}, "not evenly spaced"),
@@ -140,6 +141,21 @@ def test_tdms_goes_by_the_increment_and_not_the_setting(tmp_path):
     assert read(path).rate == 25_600
     assert read(write_waveform(path, wf_increment=1.0, fs=20_000.0)).rate == 20_000
     assert read(write_waveform(path, wf_increment=1.0, wf_xunit_string="ms")).rate == 1000
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        {"ch0": X, "ch1": Y, "ch0_fs": 1000, "dt_ch1": 0.0005},
+        {"data": SIGNALS.T, "fs": [1000, 2000]},
+        {"ch0": {"x": X, "fs": 1, "fs_unit": "kHz"}, "ch1": {"x": Y, "dt": 0.5, "dtUnits": "ms"}},
+    ],
+)
+def test_rates_that_belong_to_one_variable(tmp_path, contents):
+    savemat(tmp_path / "a.mat", contents)
+    assert [read(tmp_path / "a.mat", name).rate for name in ("ch0", "ch1")] == [1000, 2000]
+    with pytest.raises(ValueError, match="different rates"):
+        read(tmp_path / "a.mat")
 
 
 def test_structs_that_describe_their_axis(tmp_path):

@@ -127,14 +127,19 @@ def parse_rate(text: str) -> float:
 def named_rate(values: Mapping[str, object]) -> Rate | None:
     """The rate among a file's named values, such as `fs`, `sample_rate`, or `dt` and its unit."""
     unit = axis_unit(values)
+    # The unit of `fs` may stand in `fs_unit`.
+    texts = {letters(name): value for name, value in values.items() if isinstance(value, str)}
+    beside = {re.sub("units?$", "", key): text for key, text in texts.items() if "unit" in key}
     rates: list[Rate] = []
     steps: list[Rate] = []
     vague: list[Rate] = []
     for name, value in values.items():
         if match := _RATE_NAME.fullmatch(letters(name)):
-            rates += _stated_rates(name, value, _multiple(match["unit"] or ""))
+            own_unit = match["unit"] or beside.get(letters(name), "")
+            rates += _stated_rates(name, value, _multiple(own_unit.lower()))
         elif match := _STEP_NAME.fullmatch(letters(name)):
             number, own_unit = _quantity(value)
+            own_unit = own_unit or beside.get(letters(name), "")
             label = next((text for text in (own_unit, name, unit) if seconds_in(text)), "")
             if not 0 < number < math.inf or (not label and is_other_axis(own_unit + " " + unit)):
                 continue
@@ -223,12 +228,19 @@ def rate_from_times(times: np.ndarray, unit: float | None, origin: str) -> Rate:
     step, error = spacing
     if unit is None and step > _LONGEST_BARE_STEP:
         return no_rate(f"{origin} has no unit, such as (ms)")
-    if unit is None and step < 2e-6 and any(low < times[0] < high for low, high in _DAY_COUNTS):
+    if unit is None and _may_count_days(times[0], step):
         return no_rate(f"{origin} may count days, and has no unit such as (days)")
     if not 1e-15 < step < 1e15:
         return no_rate(f"{origin} has steps of {step:g}")
     rate = 1 / (step * (unit or 1))
     return Rate(_usual(rate, error) or _roundest(rate, error / 4), origin, assumed=unit is None)
+
+
+def _may_count_days(start: float, step: float) -> bool:
+    """Seconds of the day are as large, but step neither so finely nor by a share of 86,400."""
+    hz = 1 / (step * 86_400)
+    is_odd = step < 2e-6 or (hz > 0.9 and math.isclose(hz, round(hz), rel_tol=1e-3))
+    return is_odd and any(low < start < high for low, high in _DAY_COUNTS)
 
 
 def even_spacing(values: np.ndarray) -> tuple[float, float] | None:

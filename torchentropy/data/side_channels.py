@@ -140,16 +140,17 @@ def _counting_role(name: str, head: np.ndarray, may_be_time: bool) -> str | None
     if is_counter and wraps and _is_whole(known) and (steps[steps > 0] == 1).mean() > 0.5:
         return COUNTER
     step = np.median(steps)
-    is_even = step > 0 and (np.abs(steps - step) <= 0.3 * step).mean() > 0.85
+    # Rounding gives a clock's steps two sizes, where a slow wave's have many.
+    near = steps[np.abs(steps - step) <= 0.3 * step]
+    is_even = step > 0 and len(near) > max(0.85 * len(steps), _QUICK_LOOK)
+    is_even = is_even and len(np.unique(np.rint(near / step * 200))) <= 3
     # A shaft's angle is the one signal that counts up and starts again.
     is_angle = falls and np.isclose(np.ptp(known) + step, [360, 2 * np.pi], atol=step).any()
     if not is_even or is_angle or (_VIBRATION.search(name) and not may_be_time):
         return None
     if step == 1 and _is_whole(known):
         return COUNTER
-    if may_be_time and (known.min() >= 0 or not falls):
-        return TIME
-    return None if falls else SLOW
+    return TIME if may_be_time and known.min() >= 0 else None
 
 
 def _resting_role(head: np.ndarray) -> str | None:
@@ -161,7 +162,9 @@ def _resting_role(head: np.ndarray) -> str | None:
     if not (is_known[1:] & is_known[:-1]).any():
         return SLOW
     changes = np.flatnonzero(known[1:] != known[:-1])
-    if len(changes) and ((known == 0) | (known == 1)).all():
+    # MATLAB's logical arrays come as bytes.
+    if (len(changes) or head.dtype == np.uint8) and ((known == 0) | (known == 1)).all():
         return FLAG
     is_held = len(changes) > 1 and np.diff(changes).min() >= _SHORTEST_HOLD
-    return SLOW if is_held and len(np.unique(known[[*changes, -1]])) > 2 else None
+    is_one_sided = known.min() > 0 or known.max() < 0
+    return SLOW if is_held and is_one_sided and len(np.unique(known[[*changes, -1]])) > 2 else None

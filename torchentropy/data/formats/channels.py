@@ -9,7 +9,7 @@ from torchentropy.data.axes import RAMP, TIME, find_axes, plain_name
 from torchentropy.data.formats.column import NUMBER, STAMP, FileColumn
 from torchentropy.data.formats.stream import channel_names
 from torchentropy.data.formats.timing import DATES, TIMING_ROLES, Timing, find_timing
-from torchentropy.data.rates import Rate, seconds_in
+from torchentropy.data.rates import Rate, no_rate, seconds_in
 from torchentropy.data.side_channels import find_side_channels
 
 # What a struct calls its samples, when the struct bears the name.
@@ -50,8 +50,10 @@ def find_channels(columns: Sequence[FileColumn]) -> tuple[list[Channel], dict[in
             lone.setdefault(length, []).extend(timing for timing in timings if timing.clock)
     for at, channel in enumerate(channels if lone else ()):
         timings = lone.get(channel.column.length, [])
-        if not channel.timing.clock and len({t.rate and t.rate.hz for t in timings}) == 1:
-            channels[at] = channel._replace(timing=timings[0])
+        if timings and not channel.timing.clock:
+            agree = len({timing.rate.hz if timing.rate else 0 for timing in timings}) == 1
+            doubtful = Timing(no_rate("several time vectors have its length"))
+            channels[at] = channel._replace(timing=timings[0] if agree else doubtful)
     return channels, others
 
 

@@ -12,6 +12,11 @@ NUMBER, STAMP, TEXT = "nst"
 #: Yields, a block at a time, the values of the columns at these positions.
 ReadColumns = Callable[[list[int]], Iterator[np.ndarray | list[np.ndarray]]]
 
+LISTS = (
+    "has a list in each row of {!r}, which may be a waveform of its own: "
+    "save one sample a row, or choose other columns with --channels"
+)
+
 # Values that are held at once, where a table cannot be read in order.
 _MOST_HELD = 1 << 26
 

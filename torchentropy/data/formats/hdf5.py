@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from torchentropy.data.formats.column import LISTS
 from torchentropy.data.formats.mat import stream_workspace
 from torchentropy.data.formats.npy import fields
 from torchentropy.data.formats.stream import BLOCK, MOST_CHANNELS, Stream, Wanted, optional
@@ -31,7 +32,11 @@ def open_hdf5(path: Path, wanted: Wanted) -> Iterator[Stream]:
         file = _open_unclosed(path)
         notes = ["It is still being written, or was never closed, so more samples may be missing"]
     with file:
-        stream = stream_workspace(path, dict(_flatten("", file, 0)), wanted)
+        variables = dict(_flatten("", file, 0))
+        for name, value in variables.items() if wanted is None else ():
+            if value is LISTS:
+                raise ValueError(LISTS.format(name))
+        stream = stream_workspace(path, variables, wanted)
         yield stream._replace(notes=[*notes, *stream.notes])
 
 
@@ -118,6 +123,8 @@ def _flatten(path: str, node: Any, depth: int) -> Iterator[tuple[str, Any]]:
                 yield from _flatten(f"{path}[{position}]", cell, depth + 1)
     elif _matlab_class(node) == "char":
         yield path, _matlab_text(node)
+    elif isinstance(h5py.check_vlen_dtype(node.dtype), np.dtype):
+        yield path, LISTS
     elif node.dtype.names == ("real", "imag"):
         yield f"{path} (complex)", None
     elif node.size <= MOST_CHANNELS and not _missing_filter(path, node):

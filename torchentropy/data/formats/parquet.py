@@ -11,11 +11,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from torchentropy.data.axes import HEAD
-from torchentropy.data.formats.column import NUMBER, STAMP, TEXT, FileColumn
+from torchentropy.data.formats.column import LISTS, NUMBER, STAMP, TEXT, FileColumn
 from torchentropy.data.formats.long_table import stream_table
 from torchentropy.data.formats.stream import BLOCK, MOST_CHANNELS, Stream, Wanted
 from torchentropy.data.rates import Rate, named_rate
 
+# A waveform may be packed into bytes, or spelt out in a text.
+_PACKED = (pa.binary(), pa.large_binary(), pa.string(), pa.large_string())
+_SHORTEST_PACKED = 256
 _TICKS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 
@@ -41,7 +44,12 @@ def open_parquet(path: Path, wanted: Wanted) -> Iterator[Stream]:
             for batch in file.iter_batches(BLOCK // len(names), columns=names, use_threads=False):
                 yield [fields[at].values(batch[fields[at].name]) for at in positions]
 
-        yield stream_table(columns, read, wanted, lambda at, codes: fields[at].spell(codes))
+        stream = stream_table(columns, read, wanted, lambda at, codes: fields[at].spell(codes))
+        used = {field.name for field in fields}
+        unused = [
+            (field.name, f"of type {field.type}") for field in schema if field.name not in used
+        ]
+        yield stream._replace(left_out=[*stream.left_out, *unused])
 
 
 class _ArrowField:
@@ -57,7 +65,7 @@ class _ArrowField:
         is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
         for spelt in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")) if is_text else ():
             with suppress(pa.ArrowException):
-                self._time = head[:1].cast(spelt).type
+                self._time = head.cast(spelt).type if head[:1].cast(spelt) else None
         if self._time is not None:
             self.kind, self._first = STAMP, pc.min(self._ticks(head)).as_py() or 0
         elif _is_numeric(field.type):
@@ -98,14 +106,19 @@ class _ArrowField:
 def _refuse_lists(head: pa.RecordBatch, wanted: Wanted) -> None:
     """The numbers beside a list of samples, such as each row's speed, are no recording."""
     for name, column in zip(head.schema.names, head.columns, strict=True):
-        holds_numbers = pa.types.is_nested(column.type) and hasattr(column.type, "value_type")
-        if holds_numbers and (wanted is None or name in wanted):
-            longest = pc.max(pc.list_value_length(column)).as_py() or 0
-            if longest > 1 and not pa.types.is_string(column.type.value_type):
-                raise ValueError(
-                    f"has a list in each row of {name!r}, which may be a waveform of its own: "
-                    "save one sample a row, or choose other columns with --channels"
-                )
+        if (wanted is None or name in wanted) and _holds_lists(column):
+            raise ValueError(LISTS.format(name))
+
+
+def _holds_lists(column: pa.Array) -> bool:
+    kind = column.type
+    if pa.types.is_nested(kind) and hasattr(kind, "value_type"):
+        longest = pc.max(pc.list_value_length(column)).as_py() or 0
+        return longest > 1 and not pa.types.is_string(kind.value_type)
+    first = column[0].as_py() if kind in _PACKED else None
+    if not first or len(first) < _SHORTEST_PACKED:
+        return False
+    return isinstance(first, bytes) or not first.strip("[]0123456789.,;eE+- ")
 
 
 def _is_numeric(kind: pa.DataType) -> bool:

@@ -69,10 +69,11 @@ def open_tdms(path: Path, wanted: Wanted) -> Iterator[Stream]:
 def _traces(path: Path, file: Any, group: Any, segments: Sequence[Segment]) -> Iterator[Trace]:
     channels = [one for one in group.channels() if len(one) > 1 and one.dtype.kind in "fiuM"]
     shared = named_rate(group.properties) or named_rate(file.properties)
+    is_cut = file.file_status.incomplete_final_segment
     rates = [_rate(channel.properties) or shared for channel in channels]
     for channel, rate in zip(channels, rates, strict=True):
         length = len(channel)
-        if file.file_status.incomplete_final_segment:
+        if is_cut:
             # Writing stopped midway, so some channels got further than others.
             length = min(len(c) for c, r in zip(channels, rates, strict=True) if r == rate)
         place = f"{group.name}/{channel.name.replace('/', '_')}"
@@ -84,7 +85,7 @@ def _traces(path: Path, file: Any, group: Any, segments: Sequence[Segment]) -> I
         is_scaled = any(
             name.startswith(("NI_Scale[", "NI_Number_Of_Scales")) for name in properties
         )
-        extents = [] if is_scaled else _extents(segments, channel)
+        extents = [] if is_scaled else _extents(segments, channel, is_cut)
         axis = _axis(channel.properties)
         column = FileColumn(
             channel.name,
@@ -139,7 +140,7 @@ def _timed(column: FileColumn, segments: Sequence[Segment], path: str, unit: flo
     return column._replace(breaks=breaks)
 
 
-def _extents(segments: Sequence[Segment], channel: Any) -> list[_Extent]:
+def _extents(segments: Sequence[Segment], channel: Any, is_cut: bool) -> list[_Extent]:
     """A channel's chunks, if some are large and all are plain: npTDMS only reads whole chunks."""
     own = [segment for segment in segments if segment.size and channel.path in segment.shares]
     if all(segment.size < _LARGE_CHUNK or segment.chunk_size < _LARGE_CHUNK for segment in own):
@@ -150,7 +151,7 @@ def _extents(segments: Sequence[Segment], channel: Any) -> list[_Extent]:
         if (
             not size
             or shares[channel.path].is_daqmx
-            or (segment.size % size and segment != own[-1])
+            or (segment.size % size and not (is_cut and segment is segments[-1]))
         ):
             return []
         dtype = channel.dtype.newbyteorder(segment.byte_order)

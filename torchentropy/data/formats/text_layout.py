@@ -198,6 +198,14 @@ def _is_samples(cells: list[str], kinds: str) -> bool:
     """Whether a line is a row of the table. One with a bad value is, so that it is reported."""
     found = kinds_of(cells)
     numeric = [(c, k) for c, k, w in zip(cells, found, kinds, strict=False) if w == NUMBER]
+    # A stamp, and any labels, show that it is a row even if its values are missing.
+    if STAMP in kinds and 1 < len(cells) <= len(kinds):
+        pairs = zip(found.ljust(len(kinds), EMPTY), kinds, strict=True)
+        if all(
+            kind in (wanted, EMPTY, MISSING) if wanted == NUMBER else kind == wanted
+            for kind, wanted in pairs
+        ):
+            return True
     if all(kind in (TEXT, STAMP, EMPTY) or not cell.strip("-") for cell, kind in numeric):
         return False
     # A lone whole number above a wider table is a count or a rate.

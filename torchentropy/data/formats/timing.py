@@ -79,7 +79,7 @@ def find_timing(
     settings = {names[at]: _constant(heads[at]) for at, role in roles.items() if role == SETTING}
     rate = settle([named_rate(settings) if settings else None, *found[TIME]])
     if not rate or (rate.assumed and not rate.doubt):
-        rate = settle([rate, *found[RAMP][:1]])
+        rate = settle([rate, *found[RAMP]])
     if best is None:
         return Timing(rate)
     clock = clocks[best]

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,7 +22,15 @@ from torchentropy.data.formats.stream import (
     choose,
     listing,
 )
-from torchentropy.data.rates import Rate, axis_unit, is_other_axis, letters, named_rate
+from torchentropy.data.rates import (
+    Rate,
+    axis_unit,
+    is_other_axis,
+    letters,
+    named_rate,
+    names_rate,
+    names_step,
+)
 
 _NAME_LISTS = {"channels", "channelnames", "chnames", "names", "columns"}
 _UNIT_KEYS = {"unit", "units", "unitstring", "yunit", "yunits", "channelunits"}
@@ -78,10 +87,11 @@ def stream_variables(variables: Mapping[str, Any], wanted: Wanted) -> Stream:
     # Short vectors beside long ones are settings, such as sensitivities.
     shortest = min(MOST_CHANNELS, max(max(array.shape) for array in arrays.values()) // 16)
     metadata = {path: value for path, value in variables.items() if path not in arrays}
+    settings = {path: one for path, one in arrays.items() if _size(one) <= shortest}
     scopes, traces = single_values(metadata), []
     for path, array in arrays.items():
         if max(array.shape) > shortest:
-            traces += _split(path, array, metadata, scopes)
+            traces += _split(path, array, metadata | settings, scopes)
     texts, lengths = {}, {(trace.column.group, (trace.column.length,)) for trace in traces}
     for path, value in metadata.items():
         group, _, name = path.rpartition("/")
@@ -147,14 +157,15 @@ def _split(
     parts, length = path.split("/"), max(array.shape)
     near = [scopes.get("/".join(parts[:depth]), {}) for depth in range(len(parts), -1, -1)]
     axis = next(filter(None, map(axis_unit, near)), "")
+    if len(near) > 1:
+        near[0] = {**_named_after(parts[-1], near[1]), **near[0]}
     # The values beside a struct's "Data" are its own.
     own = {**near[1], **near[0]} if parts[-1].lower() in ("data", "values") else near[0]
-    start = _first(own, _START_KEYS, int | float)
     column = FileColumn(
         parts[-1] or None,
         unit=_first(own, _UNIT_KEYS, str) or "",
         rate=_rate(near, scopes),
-        start=start,
+        start=_seconds(_first(own, _START_KEYS, int | float | str)),
         path=path,
         length=length,
         time_unit=axis,
@@ -165,10 +176,38 @@ def _split(
     if width == 1:
         return [Trace(column, array)]
     names, units = (_listed(metadata, keys, width) for keys in (_NAME_LISTS, _UNIT_KEYS))
+    rates = _listed_rates(metadata, column.group, width) or [column.rate] * width
     return [
-        Trace(column._replace(name=name or None, unit=unit or column.unit, row=row), array)
-        for row, (name, unit) in enumerate(zip(names, units, strict=True))
+        Trace(
+            column._replace(name=name or None, unit=unit or column.unit, row=row, rate=rate), array
+        )
+        for row, (name, unit, rate) in enumerate(zip(names, units, rates, strict=True))
     ]
+
+
+def _named_after(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Values such as `acc_fs` or `dt_acc`, by the rest of their names."""
+    rests = {key.removeprefix(f"{name}_").removesuffix(f"_{name}"): key for key in values}
+    return {rest: values[key] for rest, key in rests.items() if rest != key}
+
+
+def _seconds(start: float | str | None) -> float | None:
+    if not isinstance(start, str):
+        return start
+    try:
+        time = datetime.fromisoformat(start)
+    except ValueError:
+        return None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+
+
+def _listed_rates(metadata: Mapping[str, Any], group: str, width: int) -> list[Rate | None]:
+    """A rate for each row of a matrix, from a vector such as `fs` beside it."""
+    for key, value in metadata.items():
+        scope, _, name = key.rpartition("/")
+        if scope == group and (names_rate(name) or names_step(name)) and _size(value) == width:
+            return [named_rate({name: one}) for one in np.ravel(value).tolist()]
+    return []
 
 
 def _first(values: Mapping[str, Any], keys: set[str], kind: Any) -> Any:
@@ -179,7 +218,11 @@ def _first(values: Mapping[str, Any], keys: set[str], kind: Any) -> Any:
 def _listed(metadata: Mapping[str, Any], keys: set[str], width: int) -> list[str]:
     texts = [""] * width
     for key, value in metadata.items():
-        if letters(key.rpartition("/")[2]) in keys and _size(value) == width:
+        if (
+            letters(key.rpartition("/")[2]) in keys
+            and _size(value) == width
+            and not _is_series(value)
+        ):
             texts = [text.strip() for text in np.ravel(value).astype(str).tolist()]
     return texts
 
