@@ -25,12 +25,15 @@ from .methods import (
     WeightedPermutation,
     Whole,
 )
+from .monitoring.bearing.analysis import analyse_bearing
+from .monitoring.bearing.verdict import BearingVerdict
 
 __all__ = [
     "TSNE",
     "UPEMD",
     "AmplitudeAware",
     "Approximate",
+    "BearingVerdict",
     "Column",
     "Composite",
     "Dispersion",
@@ -51,6 +54,7 @@ __all__ = [
     "Verdict",
     "WeightedPermutation",
     "Whole",
+    "analyse_bearing",
     "archive",
     "compute_features",
     "data",

@@ -8,6 +8,8 @@ from torchentropy.data.recording import Source
 
 RATE = 200_000 / 3
 FILE_NAME = re.compile(r"(spur|helical)[ _]?(\d)_(\d\d)hz_(high|low)_(\d)(\.|$)", re.I)
+#: The bearings' balls, and their own and their pitch diameter in inches.
+GEOMETRY = (8, 0.3125, 1.319)
 # The input and output accelerometers. The third column is the tachometer.
 _ACCELEROMETERS = ("ch0", "ch1")
 
@@ -19,6 +21,12 @@ def sources(folder: Path) -> list[Source]:
         "'spur 1_30hz_High_1.txt', from the PHM Society at phmsociety.org"
     )
     return collect(folder, _identify, "PHM 2009", advice)
+
+
+def shaft_hz(path: Path) -> float | None:
+    """The speed of the input shaft, if the file has a run's name."""
+    match = FILE_NAME.match(path.name)
+    return float(match[3]) if match else None
 
 
 def _identify(path: Path) -> tuple[tuple[str, ...], Source] | None:

@@ -30,6 +30,12 @@ def sources(folder: Path) -> list[Source]:
     return collect(folder, _identify, "QPZZ-II", advice)
 
 
+def states_speed(source: Source) -> bool:
+    """Whether its `speed` is the one in a run's name, which is in rpm."""
+    match = _FILE_NAME.fullmatch(source.path.name.lower())
+    return match is not None and match[2] == source.groups.get("speed")
+
+
 def _identify(path: Path) -> tuple[tuple[str, int, str], Source] | None:
     match = _FILE_NAME.fullmatch(path.name.lower())
     if match is None:

@@ -1,0 +1,75 @@
+"""Name a bearing's fault from its geometry and the shaft's speed, with no training."""
+
+import argparse
+import json
+import sys
+
+from torchentropy.cli.options import channel_list
+from torchentropy.cli.train import SOME_FAILED
+
+
+def number_list(text: str) -> tuple[float, ...]:
+    """Split `9,7.94,39.04` into numbers."""
+    try:
+        return tuple(map(float, text.split(",")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"give numbers with commas between, not {text!r}"
+        ) from None
+
+
+def add_bearing_options(parser: argparse.ArgumentParser) -> None:
+    """Add `--rpm`, `--geometry` and `--orders`, each None where it is not given."""
+    parser.add_argument(
+        "--rpm",
+        type=float,
+        metavar="R",
+        help="the shaft's speed, to within 4%% (default: what the input states)",
+    )
+    bearing = parser.add_mutually_exclusive_group()
+    bearing.add_argument(
+        "--geometry",
+        type=number_list,
+        metavar="BALLS,BALL_DIAMETER,PITCH_DIAMETER[,ANGLE]",
+        help="diameters in one unit, and the contact angle in degrees, such as 9,7.94,39.04 "
+        "(default: what the input states)",
+    )
+    bearing.add_argument(
+        "--orders",
+        type=number_list,
+        metavar="OUTER,INNER,BALL",
+        help="impacts in a turn of the shaft, such as 3.585,5.415,4.714; BALL is twice the spin",
+    )
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="a recording, a folder, a manifest, cwru:DIR or phm2009:DIR",
+    )
+    add_bearing_options(parser)
+    add("--channels", type=channel_list, metavar="A,B", help="names, or positions from 0")
+    add("--rate", type=float, metavar="HZ", help="the sampling rate of files that state none")
+    add("--device", metavar="D", help="cpu or a GPU (default: cuda if there is a GPU, else cpu)")
+    add("--json", action="store_true", help="print one JSON object a line for each recording")
+    parser.epilog = (
+        "The verdict `none` means no evidence, and never that the bearing is healthy. "
+        "The exit code is 1 if a recording could not be analysed."
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from torchentropy.monitoring.bearing.analysis import each_bearing_verdict
+
+    code = 0
+    given = args.rpm, args.geometry, args.orders, args.channels, args.rate, args.device
+    for verdict in each_bearing_verdict(args.inputs, *given):
+        if verdict.error:
+            print(verdict, file=sys.stderr)
+            code = SOME_FAILED
+        if args.json or not verdict.error:
+            print(json.dumps(verdict.to_dict()) if args.json else verdict, flush=True)
+    return code

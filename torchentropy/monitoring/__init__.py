@@ -1,0 +1,1 @@
+"""Diagnosis without labelled faults: health trends and bearing analysis."""

@@ -1,0 +1,173 @@
+"""From the user's inputs to a verdict for each recording."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from torchentropy.archive.calls import list_sources
+from torchentropy.backends.devices import Device, resolve_devices
+from torchentropy.data.cutting import Cutting
+from torchentropy.data.discovery import Inputs
+from torchentropy.data.recording import Source
+from torchentropy.data.records import Failure
+from torchentropy.monitoring.bearing.judging import judge
+from torchentropy.monitoring.bearing.orders import FaultOrders, fault_orders
+from torchentropy.monitoring.bearing.passages import Passage, read_passages
+from torchentropy.monitoring.bearing.stated import (
+    at_the_bearing,
+    check_rpm,
+    stated_orders,
+    stated_rpm,
+)
+from torchentropy.monitoring.bearing.verdict import BearingVerdict
+
+# Samples that are analysed together. A CPU is fastest with what stays in its cache.
+_CPU_BATCH, _GPU_BATCH = 1 << 18, 1 << 23
+
+
+class _Closing(NamedTuple):
+    """Follows a recording's passages."""
+
+    notes: list[str]
+    failure: Failure | None = None
+
+
+def analyse_bearing(
+    inputs: Inputs,
+    *,
+    rpm: float | None = None,
+    geometry: Sequence[float] | None = None,
+    orders: Sequence[float] | None = None,
+    channels: Sequence[str | int] | None = None,
+    rate: float | None = None,
+    device: Device = None,
+) -> list[BearingVerdict]:
+    """Give each recording a `BearingVerdict`, by envelope analysis. It needs no training.
+
+    A recording that cannot be analysed gets an `error`, and the others go on.
+
+    Args:
+        inputs: Files, folders, manifests or data sets. They may differ in rate and channels.
+        rpm: The shaft's speed, to within 4%. By default, what the input states.
+        geometry: The number of balls, their diameter, the pitch diameter in the same unit, and the
+            contact angle in degrees if it is not 0. By default, what the input states.
+        orders: In place of `geometry`, the impacts in a turn of the shaft for the outer race, the
+            inner race and a ball (twice its spin).
+        channels: Names, or positions from 0. By default, all are searched.
+        rate: The sampling rate in Hz of files that state none.
+        device: "cpu" or a GPU. By default, the first GPU if there is one.
+    """
+    return list(each_bearing_verdict(inputs, rpm, geometry, orders, channels, rate, device))
+
+
+def each_bearing_verdict(
+    inputs: Inputs,
+    rpm: float | None,
+    geometry: Sequence[float] | None,
+    orders: Sequence[float] | None,
+    channels: Sequence[str | int] | None,
+    rate: float | None,
+    device: Device,
+) -> Iterator[BearingVerdict]:
+    """The verdicts of `analyse_bearing`, each as soon as it is known."""
+    rpm, given = None if rpm is None else check_rpm(rpm), fault_orders(geometry, orders)
+    cutting = Cutting(channels=channels, rate=rate)  # type: ignore[arg-type]
+    where, sources = resolve_devices(device)[0], list_sources(inputs)
+    bearings = [_bearing(source, rpm, given) for source in sources]
+    unstated = [one for one in bearings if isinstance(one, Failure)]
+    if unstated and len(unstated) == len(sources):
+        raise ValueError(f"{unstated[0].name}: {unstated[0].cause}")
+    items = (item for pair in zip(sources, bearings, strict=True) for item in _read(*pair, cutting))
+    tally = _Tally()
+    for item in _judged(items, where):
+        if isinstance(item, BearingVerdict):
+            tally.add(item)
+            continue
+        failure = item.failure
+        yield (
+            BearingVerdict(failure.name, error=failure.cause)
+            if failure
+            else tally.total(item.notes)
+        )
+        tally = _Tally()
+
+
+def _bearing(
+    source: Source, rpm: float | None, orders: FaultOrders | None
+) -> tuple[float, FaultOrders] | Failure:
+    try:
+        if not (orders := orders or stated_orders(source)):
+            raise ValueError("its bearing is not stated; give --geometry or --orders")
+        if not (rpm := rpm or stated_rpm(source)):
+            raise ValueError("its shaft speed is not stated; give --rpm")
+    except ValueError as error:
+        return Failure.of(source, error)
+    return rpm, orders
+
+
+def _read(
+    source: Source, bearing: tuple[float, FaultOrders] | Failure, cutting: Cutting
+) -> Iterator[Passage | _Closing]:
+    if isinstance(bearing, Failure):
+        yield _Closing([], bearing)
+        return
+    notes: list[str] = []
+    try:
+        yield from read_passages(at_the_bearing(source), cutting, *bearing, notes)
+    except Exception as error:  # Parsers raise all kinds on a damaged file; the rest go on.
+        yield _Closing([], Failure.of(source, error))
+    else:
+        yield _Closing(notes)
+
+
+def _judged(
+    items: Iterator[Passage | _Closing], device: str
+) -> Iterator[BearingVerdict | _Closing]:
+    """The items in order, with a verdict for each passage. Neighbours with one plan are a batch."""
+    room = _CPU_BATCH if device == "cpu" else _GPU_BATCH
+    waiting: list[Passage | _Closing] = []
+    batch: list[Passage] = []
+
+    def finish() -> Iterator[BearingVerdict | _Closing]:
+        verdicts = iter(judge(batch, device) if batch else ())
+        yield from (next(verdicts) if isinstance(one, Passage) else one for one in waiting)
+        waiting.clear()
+        batch.clear()
+
+    for item in items:
+        if isinstance(item, Passage):
+            if batch and item.plan != batch[0].plan:
+                yield from finish()
+            batch.append(item)
+        waiting.append(item)
+        if not batch or sum(one.samples.size for one in batch) >= room:
+            yield from finish()
+    yield from finish()
+
+
+class _Tally:
+    """Keeps the clearest of a recording's passages, so that a fault in a part of it is not lost."""
+
+    def __init__(self) -> None:
+        self._clearest: BearingVerdict | None = None
+        self._counts: dict[str | None, int] = {}
+
+    def add(self, verdict: BearingVerdict) -> None:
+        self._counts[verdict.verdict] = self._counts.get(verdict.verdict, 0) + 1
+        self._clearest = max(
+            filter(None, (self._clearest, verdict)),
+            key=lambda one: (one.is_named, one.verdict != "none", max(one.scores.values())),
+        )
+
+    def total(self, notes: list[str]) -> BearingVerdict:
+        assert self._clearest
+        assert self._clearest.seconds
+        if (count := sum(self._counts.values())) > 1:
+            start, end = self._clearest.seconds
+            tally = ", ".join(f"{verdict} {n}" for verdict, n in self._counts.items())
+            notes = [
+                f"Analysed in {count} passages ({tally}); this is the clearest, from {start:g} to "
+                f"{end:g} s.",
+                *notes,
+            ]
+        return replace(self._clearest, notes=tuple(notes))

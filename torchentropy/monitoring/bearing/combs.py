@@ -1,0 +1,163 @@
+"""Find the shaft's speed and each fault's lines in the envelope spectra of one recording.
+
+Positions are in bins. A line's height is ln(1 + Z), where Z is its power over the noise floor.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+
+from torchentropy.monitoring.bearing.envelope import HARMONICS, SHAFT_HARMONICS
+from torchentropy.monitoring.bearing.orders import FAULTS, FaultOrders
+
+#: How wrong the given speed may be.
+SPEED_ERROR = 0.04
+#: How far balls may slip from their order. They lag more than they lead on the outer race.
+SLIP, OUTER_LAG = 0.015, 0.045
+#: A comb nearer than this share to a shaft harmonic cannot be told from that harmonic's skirt.
+SKIRT = 0.004
+_LOCK = 2.2
+# The bins on each side of a line that hold nearly all of its power.
+_LOBE = 3
+_CAGE_HARMONICS = 4
+# A hump's width in orders, the fewest bins that tell one from noise, and its height in noise.
+_HUMP, _HUMP_BINS, _HUMP_IN_NOISE = 0.1, 31, 0.9
+_MOST_DIVISIONS = 40
+
+
+@dataclass(frozen=True)
+class Comb:
+    """Evenly spaced lines in the spectrum of one channel and band.
+
+    Attributes:
+        spacing: The bins between them.
+        family: The score of other lines that would make them a part of a gear's comb.
+    """
+
+    score: float
+    spacing: float
+    channel: int
+    band: int
+    heights: list[float]
+    family: float = 0.0
+
+
+def find_shaft(envelopes: torch.Tensor, signals: torch.Tensor, given: float) -> float | None:
+    """The spacing of the shaft's harmonics, near the `given` one. None if they do not show."""
+    spacings, lines = _grid(given, -SPEED_ERROR, SPEED_ERROR, SHAFT_HARMONICS, envelopes)
+    weights = torch.arange(1, SHAFT_HARMONICS + 1, device=lines.device)[:, None] ** -0.5
+    terms = _at(torch.cat([signals[:, None], envelopes], 1), lines).log1p_()
+    terms *= weights / weights.sum()
+    sums = terms.sum(-2)
+
+    def best(combs: torch.Tensor) -> torch.Tensor:
+        return (combs[:, 0] + combs[:, 1:].amax(1)).amax(0)
+
+    # A fault's line, or two, must not pass for the shaft.
+    first = terms.amax(-2, keepdim=True)
+    second = terms.masked_fill_(terms == first, 0).amax(-2)
+    if best(sums - first[..., 0, :] - second).max() < _LOCK:
+        return None
+    return float(spacings[best(sums).argmax()])
+
+
+def line_heights(envelopes: torch.Tensor, shaft: float | None) -> torch.Tensor:
+    """The spectra as heights, with the shaft's harmonics cut down to the floor."""
+    heights = (envelopes + 1).log_()
+    if shaft:
+        bins = torch.arange(heights.shape[-1], device=heights.device)
+        is_shaft = (bins - (bins / shaft).round() * shaft).abs() <= (bins / 1000).clamp(min=_LOBE)
+        ceiling = torch.where(is_shaft, math.log(2), torch.inf).to(heights.dtype)
+        heights.clamp_(max=ceiling)
+    return heights
+
+
+def fault_combs(
+    heights: torch.Tensor, orders: FaultOrders, shaft: float, is_locked: bool
+) -> dict[str, Comb]:
+    """The best comb of each fault, over the channels, the bands and the slip."""
+    combs = {}
+    for fault in FAULTS:
+        order = getattr(orders, fault)
+        above = SLIP if is_locked else SPEED_ERROR
+        below = above if fault != "outer" else OUTER_LAG + SLIP * (not is_locked)
+        spacings, lines = _grid(order * shaft, -below, above, HARMONICS, heights)
+        scores = _score(_at(heights, lines))
+        if is_locked:
+            scores *= ((spacings / shaft).round() * shaft / spacings - 1).abs() > SKIRT
+        comb = _best(scores, spacings, heights, HARMONICS)
+        turn = shaft if is_locked else comb.spacing / order
+        own = (orders.cage * turn, comb.spacing / 2) if fault == "ball" else (turn,)
+        combs[fault] = replace(comb, family=_finer_comb(heights, comb, own))
+    return combs
+
+
+def rolling_combs(heights: torch.Tensor, orders: FaultOrders, shaft: float) -> tuple[Comb, Comb]:
+    """What a damaged ball leaves when it strikes only now and then: cage lines, and humps.
+
+    It goes through the load once for each turn of the cage, and it spins freely, which widens its
+    first two lines. The humps' score is their height above that of noise.
+    """
+    spacings, lines = _grid(orders.cage * shaft, -SLIP, SLIP, _CAGE_HARMONICS, heights)
+    cage = _best(_score(_at(heights, lines)), spacings, heights, _CAGE_HARMONICS)
+    # A cage's lines die away. Those of a damaged tooth that turns as fast go on.
+    later = torch.arange(6, 11, device=heights.device) * cage.spacing
+    lasting = float(_at(heights[cage.channel, cage.band], later.round().long()).median())
+    cage = replace(cage, family=max(lasting, _finer_comb(heights, cage, ())))
+
+    half = max(_HUMP_BINS, round(_HUMP * shaft)) // 2
+    spacings = orders.ball * shaft * (1 + torch.linspace(-SLIP, SLIP, 7, device=heights.device))
+    centres = torch.stack([spacings, 2 * spacings]).round().long()
+    around = centres[..., None] + torch.arange(-half, half + 1, 2, device=heights.device)
+    humps = _at(heights, around).median(-1).values  # A sharp line does not move the median.
+    return cage, _best(humps.mean(-2) - _HUMP_IN_NOISE, spacings, heights, 2)
+
+
+def _grid(
+    spacing: float, low: float, high: float, count: int, like: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Spacings that move the last of `count` lines a bin at a time, and (count, spacings) bins."""
+    first, last = (round(count * spacing * (1 + share)) for share in (low, high))
+    lasts = torch.arange(first, last + 1, device=like.device)
+    harmonics = torch.arange(1, count + 1, device=like.device)[:, None]
+    return lasts / count, (2 * harmonics * lasts + count) // (2 * count)
+
+
+def _at(spectra: torch.Tensor, bins: torch.Tensor) -> torch.Tensor:
+    """The spectra at `bins`, and 0 beyond their ends."""
+    inside = bins.clamp(0, spectra.shape[-1] - 1)
+    values = spectra.gather(-1, inside.flatten().expand(*spectra.shape[:-1], -1))
+    return values.unflatten(-1, bins.shape).mul_(inside == bins)
+
+
+def _score(lines: torch.Tensor) -> torch.Tensor:
+    """The mean height without the highest, since one line may be anything."""
+    return (lines.sum(-2) - lines.amax(-2)) / (lines.shape[-2] - 1)
+
+
+def _best(scores: torch.Tensor, spacings: torch.Tensor, heights: torch.Tensor, count: int) -> Comb:
+    peaks = scores.amax(-1)
+    channel, band = divmod(int(peaks.argmax()), peaks.shape[1])
+    spacing = spacings[scores[channel, band].argmax()]
+    lines = (torch.arange(1, count + 1, device=heights.device) * spacing).round().long()
+    found = _at(heights[channel, band], lines).tolist()
+    return Comb(float(peaks[channel, band]), float(spacing), channel, band, found)
+
+
+def _finer_comb(heights: torch.Tensor, comb: Comb, side_bands: tuple[float, ...]) -> float:
+    """The best score about midway between its lines, apart from the fault's own side bands.
+
+    A gear on a slower shaft has a fine comb, of which every nth line may fall on a fault's.
+    """
+    offsets = [
+        offset
+        for parts in (2, *range(3, _MOST_DIVISIONS, 2))
+        for offset in [parts // 2 / parts * comb.spacing]
+        if all(abs(math.remainder(offset, side)) > _LOBE for side in side_bands)
+    ]
+    if not offsets:
+        return 0.0
+    lines = torch.arange(1, len(comb.heights) + 1, device=heights.device)[:, None] * comb.spacing
+    midway = (lines - torch.tensor(offsets, device=heights.device)).round().long()
+    return float(_score(_at(heights[comb.channel, comb.band], midway)).max())
