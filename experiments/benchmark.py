@@ -91,14 +91,37 @@ def against_peers(turns, share):
         yield work, microseconds(our_time), peer_name, microseconds(peer_time), ratio
 
 
+def single_series(turns, share):
+    import antropy
+
+    pairs = [
+        ("Permutation", F.permutation_entropy, antropy.perm_entropy),
+        ("Sample", F.sample_entropy, antropy.sample_entropy),
+    ]
+    for work, *functions in pairs:
+        for length in (300, 3000):
+            count = max(1, (10 if (work, length) == ("Sample", 3000) else 300) // share)
+            inputs = list(noise(count, 1, length)[:, 0].astype(np.float64))
+            calls = [lambda f=f, xs=inputs: [f(x) for x in xs] for f in functions]
+            ours, theirs = best_times(calls, turns) / count
+            yield (
+                work,
+                f"{length:,}",
+                microseconds(ours),
+                microseconds(theirs),
+                f"{theirs / ours:.1f}×",
+            )
+
+
 def every_preset(turns, share):
     for name in PRESET_NAMES:
         row = [f"`{name}`"]
         for backend, dtype in (("auto", np.float32), ("auto", np.float64), ("torch", np.float32)):
             extractor = te.preset(name, backend=backend)
             (single,) = best_times([partial(extractor, noise(1, 2).astype(dtype))], 1)
-            windows = noise(max(1, int(0.3 / share / single)), 2).astype(dtype)
-            (seconds,) = best_times([partial(extractor, windows)], turns if single < 0.1 else 1)
+            count = min(max(int(0.1 / single), 32 if single < 0.03 else 1), 1000)
+            windows = noise(max(1, count // share), 2).astype(dtype)
+            (seconds,) = best_times([partial(extractor, windows)], turns if single < 0.001 else 1)
             row.append(microseconds(seconds / len(windows)))
         yield row
 
@@ -123,6 +146,22 @@ def scaling(turns, share):
         yield f"`{name}`", *(f"{ratio:.2f}×" for ratio in ratios)
 
 
+def one_long_series(turns, share):
+    for work, length in (
+        ("mhde", 1_000_000),
+        ("sample_entropy", 100_000),
+        ("fuzzy_entropy", 50_000),
+        ("upemd_denoise", 200_000),
+    ):
+        call = partial(named(work), noise(1, 1, length // share))
+        alone, shared = best_times([call, partial(on_threads, 2, call)], turns)
+        yield f"`{work}`", f"{length:,}", f"{alone * 1e3:,.0f} ms", f"{alone / shared:.2f}×"
+
+
+def named(work):
+    return te.preset(work) if work in PRESET_NAMES else getattr(F, work)
+
+
 def resident_bytes(field):
     """The present (VmRSS) or the peak (VmHWM) resident memory, on Linux."""
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
@@ -130,7 +169,7 @@ def resident_bytes(field):
 
 def extra_megabytes(work, windows, channels, length):
     """Peak resident memory beyond the input, the output and the libraries, in this process."""
-    run = te.preset(work) if work in PRESET_NAMES else getattr(F, work)
+    run = named(work)
     run(noise(1, channels))
     samples = noise(windows, channels, length)
     before = resident_bytes("VmRSS")
@@ -138,11 +177,11 @@ def extra_megabytes(work, windows, channels, length):
     return (resident_bytes("VmHWM") - before - result.nbytes) / 1e6
 
 
-def memory(share):
+def memory(turns, share):
     cases = [
-        ("mhde", 200_000 // share, 1, LENGTH),
-        ("imvmaape", 200_000 // share, 2, LENGTH),
-        ("upemd-imvmaape", 5_000 // share, 2, LENGTH),
+        ("mhde", 100_000 // share, 1, LENGTH),
+        ("imvmaape", 50_000 // share, 2, LENGTH),
+        ("upemd-imvmaape", 2_500 // share, 2, LENGTH),
         ("sample_entropy", 1, 1, 50_000 // share),
         ("fuzzy_entropy", 1, 1, 50_000 // share),
         ("upemd_denoise", 1, 1, 4_000_000 // share),
@@ -153,22 +192,26 @@ def memory(share):
         yield f"`{work}`", " × ".join(f"{size:,}" for size in shape), f"{megabytes:.0f} MB"
 
 
+TABLES = {
+    "peers": (["Work", "Ours", "Peer", "Peer's time", "Ratio"], against_peers),
+    "single": (["Entropy", "Samples", "Ours", "antropy", "Ratio"], single_series),
+    "presets": (["Preset", "float32", "float64", "torch back end"], every_preset),
+    "scaling": (["Preset", "Two threads", "10× windows", "10× length"], scaling),
+    "long": (["Work", "Samples", "One thread", "Two threads"], one_long_series),
+    "memory": (["Work", "Windows × channels × samples", "Extra memory"], memory),
+}
+
+
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="tiny batches, to check that it runs")
-    parser.add_argument("--only", choices=["peers", "presets", "scaling", "memory"])
+    parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES)
     args = parser.parse_args(argv)
     turns, share = (1, 100) if args.quick else (7, 1)
     torch.set_num_threads(1)
-    tables = {
-        "peers": (["Work", "Ours", "Peer", "Peer's time", "Ratio"], against_peers(turns, share)),
-        "presets": (["Preset", "float32", "float64", "torch back end"], every_preset(turns, share)),
-        "scaling": (["Preset", "Two threads", "10× windows", "10× length"], scaling(turns, share)),
-        "memory": (["Work", "Windows × channels × samples", "Extra memory"], memory(share)),
-    }
-    for name, (header, rows) in tables.items():
-        if args.only in (None, name):
-            print_table(header, rows)
+    for name in args.only:
+        header, rows = TABLES[name]
+        print_table(header, rows(turns, share))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from torchentropy.methods.stopping import check_stop
 NAME = "torch"
 
 # Bytes of intermediates for one chunk. A CPU is fastest when they stay near its cache.
-CPU_BUDGET = 2**26
+CPU_BUDGET = 2**24
 DEVICE_BUDGET = 2**30
 
 

@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from statistics import NormalDist
 from typing import ClassVar
 
@@ -56,12 +57,18 @@ class HistogramMeasure(Measure):
     def entropy(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
         check_stop()
         encoded = [self.encode(part, reference) for part in parts]
-        symbols = torch.cat([symbol.flatten(1) for symbol, _ in encoded], dim=1)
-        weights = [weight.flatten(1) for _, weight in encoded if weight is not None]
-        amounts = _fixed_point(torch.cat(weights, dim=1)) if weights else torch.ones_like(symbols)
+        symbols = _joined([symbol for symbol, _ in encoded])
+        weights = [weight for _, weight in encoded if weight is not None]
+        ones = symbols.new_ones(()).expand_as(symbols)
+        amounts = _fixed_point(_joined(weights)) if weights else ones
         counts = _count(symbols, amounts, self.symbols)
         shares = counts.to(reference.dtype) / counts.sum(1, keepdim=True).clamp(min=1)
         return total(shares * shares.where(shares > 0, 1.0).log()).abs() / self.divisor
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    rows = [part.flatten(1) for part in parts]
+    return rows[0] if len(rows) == 1 else torch.cat(rows, dim=1)
 
 
 def _fixed_point(weights: Tensor) -> Tensor:
@@ -115,16 +122,15 @@ class Diversity(HistogramMeasure):
         # Coarsely quantised samples put many cosines on the bins' edges, where rounding decides. So
         # a fused float64 kernel repeats these operations in this order: no fused multiply-add, and
         # nothing added to move a cosine off an edge.
-        squares = torch.zeros_like(self.coordinates(x)[0])
-        dots = torch.zeros_like(squares[..., 1:])
-        for coordinate in self.coordinates(x):
-            squares += coordinate.square()
-            dots += coordinate[..., :-1] * coordinate[..., 1:]
-        lengths = (squares[..., :-1] * squares[..., 1:]).sqrt()
-        defined = lengths > 0
-        cosines = dots / lengths.where(defined, 1.0)
-        bins = ((cosines + 1) * (self.bins / 2)).long()
-        return bins.clamp(0, self.bins - 1), defined
+        squares = _add_up(self.coordinates(x.square()))
+        lengths = (squares[..., :-1] * squares[..., 1:]).sqrt_()
+        del squares  # Fewer arrays at once stay in cache.
+        cosines = _add_up(self.coordinates(x[..., :-1] * x[..., 1:])).div_(lengths).nan_to_num_()
+        return cosines.add_(1).mul_(self.bins / 2).clamp_(0, self.bins - 1).long(), lengths > 0
+
+
+def _add_up(terms: list[Tensor]) -> Tensor:
+    return reduce(Tensor.add_, terms[2:], terms[0] + terms[1])
 
 
 @dataclass(frozen=True, kw_only=True)

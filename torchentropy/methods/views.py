@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import conv1d
 
 from torchentropy.methods.measure import Measure
 from torchentropy.methods.numerics import total
@@ -16,6 +16,7 @@ from torchentropy.methods.stopping import check_stop
 
 MOST_LEVELS = 16
 LARGEST_SCALE = 2**20
+_FEW_NUMBERS = 2**22
 
 
 class Position(NamedTuple):
@@ -115,13 +116,17 @@ class Hierarchical(View):
 
     def split(self, x: Tensor, levels: range) -> Tensor:
         """Apply some of the levels, counted from 0: (..., time) to (..., nodes, time)."""
-        taps = x.new_tensor([[[0.5, 0.5]], [[0.5, -0.5]]])
-        nodes = x
+        nodes = x.unsqueeze(-2)
         for level in levels:
-            stride, dilation = (2, 1) if self.decimate else (1, 2**level)
-            parents = nodes.reshape(-1, 1, nodes.shape[-1])
-            nodes = conv1d(parents, taps, stride=stride, dilation=dilation)
-        return nodes.reshape(*x.shape[:-1], 2 ** len(levels), nodes.shape[-1])
+            # A two-tap convolution, which torch's own does several times slower in float64.
+            halves, gap = nodes / 2, 1 if self.decimate else 2**level
+            step = 2 if self.decimate else 1
+            left, right = halves[..., :-gap:step], halves[..., gap::step]
+            nodes = left.new_empty(*left.shape[:-1], 2, left.shape[-1])
+            torch.add(left, right, out=nodes[..., 0, :])
+            torch.sub(left, right, out=nodes[..., 1, :])
+            nodes = nodes.flatten(-3, -2)
+        return nodes
 
     def entropies(self, x: Tensor, measure: Measure) -> Tensor:
         return self._descend(x, measure, 0)
@@ -201,8 +206,16 @@ class Composite(Multiscale):
         return scale
 
     def combine(self, parts: Sequence[Tensor], window: Tensor, measure: Measure) -> Tensor:
-        values = torch.stack([measure.entropy([part], window) for part in parts], dim=1)
-        return total(values) / len(parts)
+        if len(window) * len(parts) * measure.workspace(*window.shape[1:]) > _FEW_NUMBERS:
+            values = [measure.entropy([part], window).unsqueeze(0) for part in parts]
+        else:  # The calls would cost more than the work, so offsets of one length share a call.
+            values = []
+            for _, run in groupby(parts, lambda part: part.shape):
+                series = torch.stack(list(run))
+                references = window.expand(len(series), *window.shape).flatten(0, 1)
+                found = measure.entropy([series.flatten(0, 1)], references)
+                values.append(found.view(len(series), -1))
+        return total(torch.cat(values).T) / len(parts)
 
 
 @dataclass(frozen=True, init=False)

@@ -40,6 +40,8 @@ _RING, _LAG = 128, 64
 # run of equal symbols is not one chain of dependent additions.
 _SPREAD_ROWS, _MOST_ROWS = 4, 64
 _FEW_SYMBOLS = 1024
+# Vectors at a time, so that what the encoder prepares stays in the first-level cache.
+_BLOCK = 1024
 
 _ROWS_USED, _DISTINCT = range(2)
 
@@ -78,9 +80,12 @@ class Histogram(NamedTuple):
         if stride == 1 and count >= 8 * self.counts.shape[1]:
             rows = min(_SPREAD_ROWS, self.widest_stride)
         self.state[_ROWS_USED] = max(self.state[_ROWS_USED], rows)
+        block = max(_BLOCK, 4 * self.span * stride)
         for channel in range(len(series)):
-            self.encoder.prepare(series[channel], length, stride, statistics[channel])
-            _count_series(self, series[channel], count, stride, rows)
+            for start in range(0, count, block):
+                x, size = series[channel, start:], min(block, count - start)
+                self.encoder.prepare(x, size + self.span * stride, stride, statistics[channel])
+                _count_series(self, x, size, stride, rows, start % rows)
 
     def finish(self, apart: int) -> float:
         size = _release(self.numbering, self.state, self.counts.shape[1])
@@ -98,10 +103,12 @@ class Histogram(NamedTuple):
 
 
 @inline
-def _count_series(tally: Histogram, x: NDArray, count: int, stride: int, rows: int) -> None:
+def _count_series(
+    tally: Histogram, x: NDArray, count: int, stride: int, rows: int, turn: int
+) -> None:
     lanes = tally.lanes
     like = spread_wide(0, tally.ring, lanes)
-    row_starts, turn, turn_step = tally.row_starts[rows], 0, len(lanes) % rows
+    row_starts, turn_step = tally.row_starts[rows], len(lanes) % rows
     t = 0
     while t < count:
         symbols, weights = tally.encoder.encode(x, t, stride, like)
