@@ -98,3 +98,19 @@ def test_masked_samples_are_gaps():
 def test_bad_input_says_what_is_needed(call, message):
     with pytest.raises(ValueError, match=message):
         call(X[0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"radius": 0}, "radius must be a number above 0"),
+        ({"radius": np.inf}, "radius must be a number"),
+        ({"radius": 1, "tolerance": 0.3}, "either tolerance or radius"),
+        ({"dimension": [2]}, "dimension must be an integer"),
+        ({"dimension": 2.0}, "dimension must be an integer"),
+    ],
+)
+def test_bad_settings_are_named_after_good_ones_were_used(settings, message):
+    F.sample_entropy(np.arange(9.0), dimension=2)
+    with pytest.raises(ValueError, match=message):
+        F.sample_entropy(np.arange(9.0), **settings)

@@ -1,10 +1,11 @@
-"""Logarithms and exponentials of vectors, to about the precision of their dtype."""
+"""Logarithms and exponentials of vectors, as precise as the results of their dtype must be."""
 
 import math
 from typing import Any
 
 import numpy as np
 from numba.extending import overload
+from numpy.polynomial import Chebyshev, Polynomial
 
 from torchentropy.compiled.jit import inline
 from torchentropy.compiled.lanes import (
@@ -60,8 +61,11 @@ def _half_to_the(x: Any) -> Any:
     fraction_bits, limit = kind.nmant, -kind.minexp - 1
     # Adding this rounds to an integer, which then stands in the lowest bits.
     rounder = 1.5 * 2.0**fraction_bits
-    terms = 6 if kind.bits == 32 else 12
-    series = tuple((-math.log(2)) ** k / math.factorial(k) for k in reversed(range(terms)))
+    # 1 + x·p(x) on [-1/2, 1/2], to within 1e-5 and 3e-12.
+    slope = Chebyshev.interpolate(
+        lambda x: np.expm1(-math.log(2) * x) / x, 3 if kind.bits == 32 else 7, (-0.5, 0.5)
+    )
+    series = (*map(float, slope.convert(kind=Polynomial).coef[::-1]), 1.0)
 
     def implementation(x: Any) -> Any:
         rounded = x + rounder

@@ -14,6 +14,7 @@ from torchentropy.backends.cpu.elementary import half_to_the
 from torchentropy.backends.cpu.ledger import (
     LONG,
     LONG_PAIRS,
+    RUN,
     SHORT,
     STRANDS,
     Ledger,
@@ -52,9 +53,9 @@ _NEGLECTED: dict[type, float] = {np.float32: 1e-4, np.float64: 1e-10}
 # 2**-x² is 0 from here on, in float64.
 _FARTHEST = 33.0
 # Terms that are added in the templates' own dtype before the sum goes on in float64.
-_RUN = 2**14
+_TERMS = 2**14
 
-# The grid's step and half-width leave errors below 1e-13.
+# The grid's step and half-width leave errors below those of `half_to_the`.
 _GRID_STEP, _GRID_REACH, _GRID_POINTS = 0.3, 16, 4096
 _GRID_FACTOR = _GRID_STEP / math.sqrt(math.pi / (4 * math.log(2)))
 _FEWEST_ON_GRID = 128
@@ -122,13 +123,13 @@ def _add_similarity(
         store(scaled[j], count, spread_wide(np.inf, scaled, tally.lanes))
     for strand in range(ledger.first, STRANDS, ledger.step):
         total = 0.0
-        for own in range(strand, count, STRANDS):
+        for run in range(strand * RUN, count, STRANDS * RUN):
             if is_set(ledger.halt):
                 return
-            start, end = own + 1, np.int64(tally.ranking.beyond[own])
-            while start < end:
-                total += _row(scaled, compared, own, start, min(end, start + _RUN), tally.lanes)
-                start += _RUN
+            for own in range(run, min(run + RUN, count)):
+                total += _row(
+                    scaled, compared, own, np.int64(tally.ranking.beyond[own]), tally.lanes
+                )
         enter(ledger, strand, which, total)
 
 
@@ -140,16 +141,20 @@ def _put_in_order(values: NDArray, order: NDArray, count: int, gain: float, out:
 
 
 @inline
-def _row(scaled: NDArray, compared: int, own: int, t: int, end: int, lanes: Lanes) -> float:
-    row = spread_wide(0, scaled, lanes)
+def _row(scaled: NDArray, compared: int, own: int, end: int, lanes: Lanes) -> float:
+    """The summed similarity of a template with the later ones, up to `end` at least."""
+    total, t = 0.0, own + 1
     while t < end:
-        distance = load_wide(scaled[0], t, lanes) - scaled[0, np.uint64(own)]
-        for j in range(1, compared):
-            gap = load_wide(scaled[j], t, lanes) - scaled[j, np.uint64(own)]
-            distance = larger(magnitude(gap), distance)
-        row += half_to_the(distance * distance)
-        t += len(lanes)
-    return lane_sum(row)
+        row, stop = spread_wide(0, scaled, lanes), min(end, t + _TERMS)
+        while t < stop:
+            distance = load_wide(scaled[0], t, lanes) - scaled[0, np.uint64(own)]
+            for j in range(1, compared):
+                gap = load_wide(scaled[j], t, lanes) - scaled[j, np.uint64(own)]
+                distance = larger(magnitude(gap), distance)
+            row += half_to_the(distance * distance)
+            t += len(lanes)
+        total += lane_sum(row)
+    return total
 
 
 @routine
@@ -180,7 +185,7 @@ def _similarity_on_a_line(
         store(grid, k, 0)
     total = (lane_sum(squares) * _GRID_FACTOR - count) / 2
     # Each value's match with itself was taken away, which costs digits if little else is left.
-    return total if total > count / 64 else 0.0
+    return total if total > count / 8 else 0.0
 
 
 def tally_for(

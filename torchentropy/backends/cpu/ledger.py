@@ -1,7 +1,7 @@
 """Sums over pairs of templates, which threads can share without changing a bit of the result.
 
-Template i belongs to strand i mod `STRANDS`. Each strand is summed alone, by whichever thread has
-it, and the strands are added in order.
+Runs of `RUN` templates are dealt to the strands in turn. Each strand is summed alone, by
+whichever thread has it, and the strands are added in order.
 """
 
 import math
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from torchentropy.compiled.jit import inline, keep_small, routine
 
-STRANDS = 16
+STRANDS, RUN = 16, 32
 #: The sums at both template lengths, and how many pairs each is over.
 SHORT, LONG, SHORT_PAIRS, LONG_PAIRS = range(4)
 

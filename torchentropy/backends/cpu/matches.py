@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from torchentropy.backends.cpu.ledger import (
     LONG,
     LONG_PAIRS,
+    RUN,
     SHORT,
     SHORT_PAIRS,
     STRANDS,
@@ -28,9 +29,9 @@ from torchentropy.compiled.jit import inline, is_set, routine
 from torchentropy.compiled.lanes import (
     Lanes,
     Vector,
-    convert,
-    lane_sum,
+    bit_count,
     load_wide,
+    mask_bits,
     padded,
     scratch,
     spread_wide,
@@ -66,11 +67,11 @@ def _list_templates(templates: Templates, values: int, starts: int, kinds: int) 
     count = 0
     for rank in range(values):
         templates.before[rank] = count
-        start = ranking.order[rank]
+        start = np.int64(ranking.order[rank])
         for kind in range(kinds if start < starts else 0):
             for j in range(len(templates.coordinates)):
                 at = np.uint64(start + templates.offsets[kind, j])
-                ranks[j, np.uint64(count)] = ranking.rank[at] if at < values else missing
+                ranks[j, np.uint64(count)] = ranking.rank[at] if at < np.uint64(values) else missing
             count += 1
     templates.before[values] = count
     for j in range(len(templates.coordinates)):
@@ -79,23 +80,23 @@ def _list_templates(templates: Templates, values: int, starts: int, kinds: int) 
 
 
 @inline
-def _matches(templates: Templates, own: int, first: int) -> tuple[np.int64, np.int64]:
+def _matches(templates: Templates, own: int, first: int) -> tuple[int, int]:
     """How many templates from `first` on match this one without its last value, and with it."""
     ranks, lowest, beyond = templates.ranks, templates.ranking.lowest, templates.ranking.beyond
     last = len(templates.coordinates) - 1
     # A missing last value is looked up as some valid rank; the caller ignores that count.
     own_last = min(ranks[last, own], np.uint32(len(lowest) - 1))
     lanes = templates.lanes
-    short = long = spread_wide(0, ranks, lanes)
+    short = long = 0
     end = np.int64(templates.before[beyond[ranks[0, own]]])
     while first < end:
         near = _is_near(templates, 0, first, ranks[0, own])
         for j in range(1, last):
             near &= _is_near(templates, j, first, ranks[j, own])
-        short += convert(near, ranks)
-        long += convert(near & _is_near(templates, last, first, own_last), ranks)
+        short += bit_count(mask_bits(near))
+        long += bit_count(mask_bits(near & _is_near(templates, last, first, own_last)))
         first += len(lanes) * 4 // ranks.itemsize
-    return np.int64(lane_sum(short)), np.int64(lane_sum(long))
+    return short, long
 
 
 @inline
@@ -111,11 +112,12 @@ def _enter_pairs(
     """Enter how many pairs match at each length."""
     for strand in range(ledger.first, STRANDS, ledger.step):
         short = long = 0
-        for own in range(strand, count, STRANDS):
+        for run in range(strand * RUN, count, STRANDS * RUN):
             if is_set(ledger.halt):
                 return
-            more_short, more_long = _matches(templates, np.uint64(own), own + 1)
-            short, long = short + more_short, long + more_long
+            for own in range(run, min(run + RUN, count)):
+                more_short, more_long = _matches(templates, np.uint64(own), own + 1)
+                short, long = short + more_short, long + more_long
         enter(ledger, strand, SHORT, short * with_short)
         enter(ledger, strand, LONG, long * with_long)
 
@@ -165,16 +167,16 @@ class ApproximateMatches(NamedTuple):
         count = _list_templates(templates, length, long_count + self.delay, np.int64(1))
         for strand in range(ledger.first, STRANDS, ledger.step):
             short_logs = long_logs = 0.0
-            own = strand
-            while own < count and not is_set(ledger.halt):
-                # A product of this many shares cannot underflow, and takes one logarithm.
+            for run in range(strand * RUN, count, STRANDS * RUN):
+                if is_set(ledger.halt):
+                    return
+                # The product of a run's shares cannot underflow, and takes one logarithm.
                 short_shares = long_shares = 1.0
-                for _ in range(min(16, -((own - count) // STRANDS))):
+                for own in range(run, min(run + RUN, count)):
                     first = np.int64(templates.before[templates.ranking.lowest[ranks[0, own]]])
                     short, long = _matches(templates, np.uint64(own), first)
                     short_shares *= short / count
                     long_shares *= long / long_count if ranks[-1, own] < length else 1.0
-                    own += STRANDS
                 short_logs += math.log(short_shares)
                 long_logs += math.log(long_shares)
             enter(ledger, strand, SHORT, short_logs / count - long_logs / long_count)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from torchentropy.backends.cpu.series import extent
 from torchentropy.compiled.jit import inline, is_set, routine
-from torchentropy.compiled.lanes import WIDTH, bit_count, load, mask_bits, padded, store
+from torchentropy.compiled.lanes import NARROW, WIDTH, convert, load, padded, spread, store
 
 _MOST_DIGIT_BITS = 15
 
@@ -48,19 +49,36 @@ def rank_values(
         ascending[place], order[place] = values[index], index
     store(ascending, count, np.inf)
 
-    lowest = beyond = 0
-    for k in range(count):
-        ranking.rank[order[k]] = k
-        value = ascending[k]
-        # The subtractions are the definition's own, so a distance of exactly r is a match.
-        while True:
-            left = bit_count(mask_bits(value - load(ascending, lowest) > radius))
-            right = bit_count(mask_bits(load(ascending, beyond) - value <= radius))
-            lowest, beyond = lowest + left, beyond + right
-            if (left | right) < WIDTH:
-                break
-        ranking.lowest[k], ranking.beyond[k] = lowest, beyond
+    _find_runs(count, radius, ranking)
     return True
+
+
+@inline
+def _find_runs(count: int, radius: float, ranking: Ranking) -> None:
+    ascending, lowest, beyond = ranking.ascending, ranking.lowest, ranking.beyond
+    start = 0
+    for k in range(0, count, WIDTH):
+        values, ends = load(ascending, k), spread(start, np.int64)
+        last = np.uint64(min(k + WIDTH, count) - 1)
+        while True:
+            for j in range(WIDTH):
+                # The subtraction is the definition's own, so a distance of exactly r is a match.
+                ends += convert(ascending[np.uint64(start + j)] - values <= radius, ends)
+            start += WIDTH
+            if ascending[np.uint64(start - 1)] - ascending[last] > radius:
+                break
+        store(beyond, k, convert(ends, beyond))
+        store(lowest, k, 0)
+        start = np.int64(beyond[last])
+    lowest[count] = 0
+    # A value's run starts after all the values whose runs end before it.
+    for k in range(count):
+        lowest[beyond[k]] += 1
+    ended = 0
+    for k in range(count):
+        ranking.rank[ranking.order[k]] = k
+        ended += np.int64(lowest[k])
+        lowest[k] = ended
 
 
 @inline
@@ -70,9 +88,7 @@ def _sort_roughly(values: NDArray, count: int, ranking: Ranking) -> None:
     while bits < _MOST_DIGIT_BITS and 4 << bits < count:
         bits += 1
     digits = 1 << bits
-    low = high = values[0]
-    for i in range(count):
-        low, high = min(low, values[i]), max(high, values[i])
+    low, high = extent(values, count, NARROW)
     levels = (digits * digits - 1) / max(high - low, 1e-290)
 
     keys, fine, coarse = ranking.keys, ranking.buckets[0], ranking.buckets[1]

@@ -63,14 +63,17 @@ def copy_in(samples: NDArray, series: NDArray, lanes: Lanes) -> float:
 
 @routine
 def extent(series: NDArray, length: int, lanes: Lanes) -> tuple[float, float]:
-    """The least and the greatest value of a padded series."""
+    """The least and the greatest value."""
     keep_small()
     lows = highs = spread_wide(series[0], series, lanes)
-    store(series, length, lows)
-    for t in range(0, length, len(lanes)):
+    whole = length - length % len(lanes)
+    for t in range(0, whole, len(lanes)):
         x = load_wide(series, t, lanes)
         lows, highs = smaller(x, lows), larger(x, highs)
-    return -lane_max(0 - lows), lane_max(highs)
+    low, high = -lane_max(0 - lows), lane_max(highs)
+    for t in range(whole, length):
+        low, high = min(low, series[t]), max(high, series[t])
+    return low, high
 
 
 @inline

@@ -7,19 +7,24 @@ from numpy.typing import NDArray
 
 from torchentropy.compiled.jit import inline, is_set, routine
 from torchentropy.compiled.lanes import (
+    NARROW,
     WIDTH,
+    Lanes,
     bit_count,
     convert,
     lane_numbers,
     larger,
     load,
+    load_wide,
     mask_bits,
     multiply_add,
     padded,
     scratch,
     smaller,
     spread,
+    spread_wide,
     store,
+    widest,
 )
 from torchentropy.methods.spline import REDUCTION_STEPS
 
@@ -39,6 +44,7 @@ _SET_BITS = np.array(
 class Sifter(NamedTuple):
     """Scratch for sifting one series."""
 
+    lanes: Lanes
     #: The knots of the upper and of the lower envelope.
     times: NDArray
     #: The series less half its upper envelope.
@@ -54,6 +60,7 @@ def sifter_for(length: int, dtype: type, halt: NDArray) -> Sifter:
     """Scratch for series of `length` samples. Only the part that knots fill is ever touched."""
     size = padded(length)
     return Sifter(
+        widest() if dtype is np.float32 else NARROW,
         scratch((2, size), np.int32),
         scratch(size, dtype),
         scratch((5, size + 16), dtype),
@@ -72,14 +79,17 @@ def sift(h: NDArray, length: int, passes: int, period: int, sifter: Sifter) -> N
             return
         store(h, length, np.nan)
         if highs * _SPARSE_GAP < length:
-            highs, lows = _list_sparse_extrema(h, length, maxima, minima)
+            highs, lows = _list_sparse_extrema(h, length, maxima, minima, sifter.lanes)
         else:
             highs, lows = _list_dense_extrema(h, length, maxima, minima)
         for side, last in enumerate((highs, lows)):
             _fit(h, length, sifter.times[side], last, 1.0 - 2 * side, sifter)
             # Pieces overlap where they are written, so the result cannot replace its source.
             source, target = (sifter.halfway, h) if side else (h, sifter.halfway)
-            _subtract_half(source, target, sifter.times[side], last, sifter.knots)
+            if last * WIDTH < length:
+                _subtract_half(source, target, sifter.times[side], last, sifter.knots, sifter.lanes)
+            else:
+                _subtract_half(source, target, sifter.times[side], last, sifter.knots, NARROW)
 
 
 # Both listers fill the lists from entry 1 on, and return where they end. NaN follows the series, so
@@ -105,15 +115,15 @@ def _list_dense_extrema(
 
 @routine
 def _list_sparse_extrema(
-    h: NDArray, length: int, maxima: NDArray, minima: NDArray
+    h: NDArray, length: int, maxima: NDArray, minima: NDArray, lanes: Lanes
 ) -> tuple[int, int]:
     """From words of bits that say where the series does not rise, and where it does not fall."""
     highs = lows = 1
     rose = fell = 0
     for t in range(0, length, _WORD):
         rises = falls = 0
-        for k in range(0, _WORD, WIDTH):
-            here, after = load(h, t + k), load(h, t + k + 1)
+        for k in range(0, _WORD, len(lanes)):
+            here, after = load_wide(h, t + k, lanes), load_wide(h, t + k + 1, lanes)
             rises |= mask_bits(after >= here) << k
             falls |= mask_bits(after <= here) << k
         inside = (1 << min(_WORD, length - t)) - 1
@@ -162,7 +172,7 @@ def _fit(h: NDArray, length: int, times: NDArray, last: int, sign: float, sifter
         store(slopes, k, (load(values, k + 1) - load(values, k)) / width)
 
     # Half the second derivative at each knot, which is also its piece's second coefficient.
-    copy = _solve(widths, slopes, last, sifter.equations) if last >= 3 else 0
+    copy = _solve(widths, slopes, last, sifter.equations, sifter.lanes) if last >= 3 else 0
     bends = sifter.equations[copy, 2, _MARGIN - 1 :]
     if last >= 3:
         bends[0], bends[last] = (
@@ -182,7 +192,7 @@ def _fit(h: NDArray, length: int, times: NDArray, last: int, sign: float, sifter
 
 
 @inline
-def _solve(widths: NDArray, slopes: NDArray, last: int, equations: NDArray) -> int:
+def _solve(widths: NDArray, slopes: NDArray, last: int, equations: NDArray, lanes: Lanes) -> int:
     """Solve for the inner knots by cyclic reduction, and return which copy holds the solution."""
     count = last - 1
     lower, upper, right = equations[0, 0], equations[0, 1], equations[0, 2]
@@ -204,43 +214,51 @@ def _solve(widths: NDArray, slopes: NDArray, last: int, equations: NDArray) -> i
     farthest = _MARGIN if equations.itemsize == 8 else _MARGIN // 4
     for copy in range(2):
         for term in range(3):
-            for k in range(0, farthest + WIDTH, WIDTH):
+            for k in range(0, farthest + len(lanes), WIDTH):
                 store(equations[copy, term], _MARGIN + count + k, 0)
     reach, copy = 1, 0
     while reach < count and reach <= farthest:
-        _reduce(equations[copy], equations[1 - copy], count, reach)
+        _reduce(equations[copy], equations[1 - copy], count, reach, lanes)
         reach, copy = 2 * reach, 1 - copy
     return copy
 
 
 @inline
-def _reduce(source: NDArray, target: NDArray, count: int, reach: int) -> None:
+def _reduce(source: NDArray, target: NDArray, count: int, reach: int, lanes: Lanes) -> None:
     """Eliminate from each equation the unknowns `reach` away."""
     lower, upper, right = source[0], source[1], source[2]
-    for k in range(_MARGIN, _MARGIN + count, WIDTH):
+    for k in range(_MARGIN, _MARGIN + count, len(lanes)):
         above, below = k - reach, k + reach
-        a, c = load(lower, k), load(upper, k)
-        scale = 1 / multiply_add(a, load(upper, above), multiply_add(c, load(lower, below), -1))
-        coupled = multiply_add(a, load(right, above), c * load(right, below))
-        store(target[0], k, a * load(lower, above) * scale)
-        store(target[1], k, c * load(upper, below) * scale)
-        store(target[2], k, (coupled - load(right, k)) * scale)
+        a, c = load_wide(lower, k, lanes), load_wide(upper, k, lanes)
+        scale = 1 / multiply_add(
+            a, load_wide(upper, above, lanes), multiply_add(c, load_wide(lower, below, lanes), -1)
+        )
+        coupled = multiply_add(
+            a, load_wide(right, above, lanes), c * load_wide(right, below, lanes)
+        )
+        store(target[0], k, a * load_wide(lower, above, lanes) * scale)
+        store(target[1], k, c * load_wide(upper, below, lanes) * scale)
+        store(target[2], k, (coupled - load_wide(right, k, lanes)) * scale)
 
 
 @routine
 def _subtract_half(
-    source: NDArray, target: NDArray, times: NDArray, last: int, knots: NDArray
+    source: NDArray, target: NDArray, times: NDArray, last: int, knots: NDArray, lanes: Lanes
 ) -> None:
     """Subtract half the spline. Each piece overwrites what the one before wrote past its end."""
     values, linear, square, cubic = knots[0], knots[2], knots[3], knots[4]
     for k in range(last):
         t, end = np.int64(times[k]), np.int64(times[k + 1])
-        elapsed = lane_numbers(source)
+        elapsed = lane_numbers(spread_wide(0, source, lanes))
         a, b, c, d = values[k], linear[k], square[k], cubic[k]
         while True:
             inner = multiply_add(multiply_add(elapsed, d, c), elapsed, b)
-            store(target, t, multiply_add(multiply_add(inner, elapsed, a), -0.5, load(source, t)))
-            t, elapsed = t + WIDTH, elapsed + WIDTH
+            store(
+                target,
+                t,
+                multiply_add(multiply_add(inner, elapsed, a), -0.5, load_wide(source, t, lanes)),
+            )
+            t, elapsed = t + len(lanes), elapsed + len(lanes)
             if t >= end:
                 break
     store(target, times[last], source[times[last]] - values[last] / 2)
