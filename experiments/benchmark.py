@@ -148,7 +148,7 @@ def scaling(turns, share):
 
 def one_long_series(turns, share):
     for work, length in (
-        ("mhde", 1_000_000),
+        ("imvmaape", 2_000_000),
         ("sample_entropy", 100_000),
         ("fuzzy_entropy", 50_000),
         ("upemd_denoise", 200_000),

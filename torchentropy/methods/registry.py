@@ -105,7 +105,9 @@ def _describe(value: Any, seen: set[int]) -> Iterator[str]:
             yield from _describe(item, seen)
     elif isinstance(value, CodeType):
         for step in dis.get_instructions(value):
-            if step.opname not in _IGNORED:
+            if "FAST" in step.opname:  # Python 3.13 joins two such steps if they share a line.
+                yield from step.argval if isinstance(step.argval, tuple) else [step.argval]
+            elif step.opname not in _IGNORED:
                 yield step.opname.replace("METHOD", "ATTR")
                 yield from _describe(_operand(step, value), seen)
     elif isinstance(value, property | cached_property):

@@ -1,6 +1,7 @@
 """A kernel made ready for windows of one shape, and how its work is shared among threads."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache, partial
 from typing import Any
@@ -17,9 +18,11 @@ from torchentropy.backends.cpu.threads import new_halt, share
 _LEAST_CHUNK_WORK, _MOST_CHUNK_WORK = 2**20, 2**25
 MOST_CHUNK_SAMPLES = 2**18
 # From here on, one series is worth several threads, although each of them has to load it.
-_LEAST_SHARED_WORK = 2**22
-# Scratch is kept between calls for series up to this long.
+_LEAST_SHARED_WORK = 2**24
+# Scratch is kept between calls for groups up to this long. A little is also kept for longer ones,
+# if their work for each sample is so light that getting fresh memory would take longer.
 _MOST_KEPT_SAMPLES = 2**16
+_MOST_LIGHT_SAMPLES, _MOST_LIGHT_WORK = 2**20, 32
 
 #: Fills (groups, outputs) from contiguous (groups, channels, time).
 Filler = Callable[[NDArray, NDArray], None]
@@ -47,10 +50,16 @@ class Job(ABC):
     ) -> None:
         self.joined, self.groups, self.length = joined, channels // joined, length
         self.dtype, self.width, self.cost = dtype, width, work
-        self._is_kept = joined * length <= _MOST_KEPT_SAMPLES
+        samples, kept = joined * length, None
+        if samples <= _MOST_KEPT_SAMPLES:
+            kept = _spares
+        elif samples <= _MOST_LIGHT_SAMPLES and work <= _MOST_LIGHT_WORK * samples:
+            kept = _large_spares
         #: The length that scratch is made for, so that series of many lengths can share it.
-        self.room = 1 << (length - 1).bit_length() if self._is_kept else length
-        self._key = settings, joined, self.room, dtype
+        self.room = 1 << (length - 1).bit_length() if kept else length
+        self._spares: Callable[[], deque[Filler]] = (
+            partial(kept, settings, joined, self.room, dtype) if kept else deque
+        )
 
     @abstractmethod
     def filler(self, halt: NDArray) -> Filler:
@@ -63,7 +72,7 @@ class Job(ABC):
     def __call__(self, windows: NDArray) -> NDArray:
         out: NDArray = np.empty((len(windows) * self.groups, self.width), self.dtype)
         if len(out) * self.cost <= _LEAST_CHUNK_WORK:
-            spares = _spares(*self._key) if self._is_kept else []
+            spares = self._spares()
             fill = self._borrow(spares)
             fill(self._samples(windows), out)
             spares.append(fill)
@@ -79,7 +88,7 @@ class Job(ABC):
 
     def _share_groups(self, windows: NDArray, out: NDArray) -> None:
         halt = new_halt() if self.cost > _MOST_CHUNK_WORK else None
-        spares = _spares(*self._key) if self._is_kept and halt is None else []
+        spares = self._spares() if halt is None else deque()
         # Any compiling is done here, where Ctrl-C can reach it.
         spares.append(self._borrow(spares, halt))
 
@@ -105,7 +114,7 @@ class Job(ABC):
             return self._samples(windows[first, channels])
         return self._samples(windows[first:stop])[rows.start - skipped : rows.stop - skipped]
 
-    def _borrow(self, spares: list[Filler], halt: NDArray | None = None) -> Filler:
+    def _borrow(self, spares: deque[Filler], halt: NDArray | None = None) -> Filler:
         try:
             return spares.pop()
         except IndexError:
@@ -113,8 +122,13 @@ class Job(ABC):
 
 
 @lru_cache(maxsize=32)
-def _spares(*key: Any) -> list[Filler]:
-    return []
+def _spares(*key: Any) -> deque[Filler]:
+    return deque()
+
+
+@lru_cache(maxsize=2)
+def _large_spares(*key: Any) -> deque[Filler]:
+    return deque(maxlen=2)
 
 
 def bind(kernel: Any, dtype: type, *settings: Any) -> Filler:

@@ -56,7 +56,7 @@ def rank_values(
 @inline
 def _find_runs(count: int, radius: float, ranking: Ranking) -> None:
     ascending, lowest, beyond = ranking.ascending, ranking.lowest, ranking.beyond
-    start = 0
+    start = np.int64(0)
     for k in range(0, count, WIDTH):
         values, ends = load(ascending, k), spread(start, np.int64)
         last = np.uint64(min(k + WIDTH, count) - 1)
@@ -74,7 +74,7 @@ def _find_runs(count: int, radius: float, ranking: Ranking) -> None:
     # A value's run starts after all the values whose runs end before it.
     for k in range(count):
         lowest[beyond[k]] += 1
-    ended = 0
+    ended = np.int64(0)
     for k in range(count):
         ranking.rank[ranking.order[k]] = k
         ended += np.int64(lowest[k])
