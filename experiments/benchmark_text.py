@@ -7,6 +7,7 @@ file's separator, decimal mark and header; `te.read` has to work them out. Both 
 """
 
 import argparse
+import logging
 import os
 import tempfile
 import time
@@ -63,6 +64,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", nargs="?", type=Path, default=os.environ.get("TORCHENTROPY_DATA"))
     data = parser.parse_args().data
+    logging.disable()  # Each reading would repeat the file's notes.
     print("| File | MB | `te.read`, ms | `pandas.read_csv`, ms | Speed |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for case in generated(Path(folder)):

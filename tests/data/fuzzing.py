@@ -4,6 +4,7 @@ With NUMBA_BOUNDSCHECK=1 and an empty NUMBA_CACHE_DIR, a read out of bounds rais
 """
 
 import faulthandler
+import logging
 import random
 import sys
 import tempfile
@@ -94,6 +95,7 @@ def crashes(seed, folder, rounds):
 
 def main(seed, seconds):
     found, slowest, count, last = set(), 0, 0, time.process_time()
+    logging.disable()
     end = time.monotonic() + seconds
     with tempfile.TemporaryDirectory() as folder:
         for count, crash in enumerate(crashes(seed, Path(folder), sys.maxsize), 1):

@@ -14,7 +14,7 @@ from scipy.io import savemat
 
 from tests.data.files import noise
 from torchentropy.data import open_recording, read
-from torchentropy.data.formats import audio, npy, parquet, stream, tdms, variables
+from torchentropy.data.formats import audio, matrix, npy, parquet, stream, tdms, variables
 
 SIGNALS = (noise(2, 3000) / 8).astype(np.float32)
 TIME = np.arange(3000) / 5000
@@ -88,7 +88,7 @@ WRITERS = {
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    for module in (variables, parquet):
+    for module in (matrix, variables, parquet):
         monkeypatch.setattr(module, "BLOCK", 1400)
     for module in (audio, stream):
         monkeypatch.setattr(module, "PIECE", 1400)

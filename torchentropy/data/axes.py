@@ -68,7 +68,7 @@ def all_oscillate(samples: np.ndarray) -> bool:
     """Whether every row rises and falls at its start: a quick sign that none is an axis or mask."""
     for start in samples[:, :OSCILLATION_HEAD].tolist():
         rising = sorted(start)
-        if start in (rising, rising[::-1]) or (rising[0] == 0 and rising[-1] == 1):
+        if start == rising or start[::-1] == rising or (rising[0] == 0 and rising[-1] == 1):
             return False
     return True
 

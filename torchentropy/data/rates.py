@@ -9,24 +9,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-# These match a name's letters, without its blanks and punctuation.
-_RATE_NAME = re.compile(
+# The patterns are compiled on first use, since most reader processes need none.
+# These three match a name's letters, without its blanks and punctuation.
+_RATE_NAME = (
     r"(fs|sr|srate|sfreq|fsamp(le|ling)?|(actual)?sampl(e|ing)(rate|freq(uency)?)"
     r"|samplespersec(ond)?|(scan|acquisition|outputdata)rate|odr|abtast(rate|frequenz)"
     r"|fr[eé]quenced[eé]chantillonnage|frecuenciademuestreo|frequenzadicampionamento"
     r"|taxadeamostragem|cz[eę]stotliwo[sś][cć]pr[oó]bkowania|частотадискретизации"
     r"|采样率|采样频率|サンプリング周波数)(in)?(?P<unit>[km]?(hz|sa?s|sps)|[км]?гц)?|ratehz"
 )
-_STEP_NAME = re.compile(
+_STEP_NAME = (
     r"(dt|delta(t|time|x)|xdelta|time(step|increment|interval)|(wf|x)increment|[xt]incr?|tinterval"
     r"|hresolution"
     r"|sampl(e|ing)(interval|period)|horiz(ontal)?interval|abtastintervall|采样间隔|サンプリング周期"
     r"|(?P<vague>increment|interval|ts|sampl(e|ing)time))(in)?([mnuµμ]?s(ec(onds?)?)?|min|h)?"
 )
-_AXIS_UNIT_NAME = re.compile(
-    r"(wfx|x|xaxis|t|dt|time|h|horizontal)units?(string|label)?|xdimension"
-)
-_UNIT = re.compile(
+_AXIS_UNIT_NAME = r"(wfx|x|xaxis|t|dt|time|h|horizontal)units?(string|label)?|xdimension"
+_UNIT = (
     r"(?:[\[(](?P<times>\d+(?:\.\d+)?) ?|(?<![a-zа-я]))"
     r"(?:(?P<ms>ms(e[ck]s?)?|mill?i\w*|мс|毫秒|ミリ秒)|(?P<us>[uµμ]s(e[ck]s?)?|mi[ck]ro\w*|мкс|微秒)"
     r"|(?P<ns>ns(e[ck]s?)?|nano\w*|нс|纳秒)|(?P<ps>ps)|(?P<min>min(ut[eo])?[sn]?|мин|分钟)"
@@ -35,12 +34,12 @@ _UNIT = re.compile(
 )
 _SECONDS = {"ps": 1e-12, "ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
 _SECONDS |= {"min": 60.0, "h": 3600.0, "d": 86_400.0}
-_PER_TIME = re.compile(r"(?<![a-z])([mckuµ]?m|rad|deg|in|1|r|u|sa?)/[a-z]+")
-_OTHER_AXIS = re.compile(
+_PER_TIME = r"(?<![a-z])([mckuµ]?m|rad|deg|in|1|r|u|sa?)/[a-z]+"
+_OTHER_AXIS = (
     r"(?<![a-z])([km]?hz|hertz|cpm|rpm|1/min|rad/s|orders?|ordnung|fr[eé][qc]u?en\w+|freq)(?![a-z])"
     r"|频率|гц"
 )
-_QUANTITY = re.compile(r"\s*([\d.,]+(?:[eE][-+]?\d+)?)\s*(.*)")
+_QUANTITY = r"\s*([\d.,]+(?:[eE][-+]?\d+)?)\s*(.*)"
 # With no unit, longer steps are more likely milliseconds or counts than seconds.
 _LONGEST_BARE_STEP = 0.0201
 # Dates as spreadsheets and MATLAB number them.
@@ -85,8 +84,8 @@ def check_rate(rate: float) -> float:
 @lru_cache(maxsize=256)
 def seconds_in(label: str) -> float | None:
     """The length in seconds of the unit in a label such as "Time (ms)" or "t [10 us]"."""
-    text = _PER_TIME.sub("", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", label).lower())
-    units = list(_UNIT.finditer(text))
+    text = re.sub(_PER_TIME, "", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", label).lower())
+    units = list(re.finditer(_UNIT, text))
     if not units:
         return None
     # In "day time (s)", the brackets hold the unit.
@@ -98,17 +97,17 @@ def seconds_in(label: str) -> float | None:
 
 def is_other_axis(label: str) -> bool:
     """Whether an x axis with this name or unit is a frequency, a speed or an order."""
-    return _OTHER_AXIS.search(label.lower()) is not None
+    return re.search(_OTHER_AXIS, label.lower()) is not None
 
 
 def names_rate(name: str) -> bool:
     """Whether `name` is one that a sampling rate goes by."""
-    return _RATE_NAME.fullmatch(letters(name)) is not None
+    return re.fullmatch(_RATE_NAME, letters(name)) is not None
 
 
 def names_step(name: str) -> bool:
     """Whether `name` is one that the time between samples goes by."""
-    return _STEP_NAME.fullmatch(letters(name)) is not None
+    return re.fullmatch(_STEP_NAME, letters(name)) is not None
 
 
 def parse_rate(text: str) -> float:
@@ -134,10 +133,10 @@ def named_rate(values: Mapping[str, object]) -> Rate | None:
     steps: list[Rate] = []
     vague: list[Rate] = []
     for name, value in values.items():
-        if match := _RATE_NAME.fullmatch(letters(name)):
+        if match := re.fullmatch(_RATE_NAME, letters(name)):
             own_unit = match["unit"] or beside.get(letters(name), "")
             rates += _stated_rates(name, value, _multiple(own_unit.lower()))
-        elif match := _STEP_NAME.fullmatch(letters(name)):
+        elif match := re.fullmatch(_STEP_NAME, letters(name)):
             number, own_unit = _quantity(value)
             own_unit = own_unit or beside.get(letters(name), "")
             label = next((text for text in (own_unit, name, unit) if seconds_in(text)), "")
@@ -161,7 +160,7 @@ def named_rate(values: Mapping[str, object]) -> Rate | None:
 def axis_unit(values: Mapping[str, object]) -> str:
     """What named values such as `x_unit` say of the x axis."""
     texts = ((name, value) for name, value in values.items() if isinstance(value, str))
-    return " ".join(value for name, value in texts if _AXIS_UNIT_NAME.fullmatch(letters(name)))
+    return " ".join(value for name, value in texts if re.fullmatch(_AXIS_UNIT_NAME, letters(name)))
 
 
 def step_rate(step: float, unit: str, name: str) -> Rate:
@@ -292,7 +291,7 @@ def _unspaced(text: str) -> str:
 def _quantity(value: object) -> tuple[float, str]:
     """The number and the unit of 0.1 or "0,1 ms". The number is NaN if there is none."""
     with suppress(TypeError, ValueError):
-        if isinstance(value, str) and (match := _QUANTITY.fullmatch(value)):
+        if isinstance(value, str) and (match := re.fullmatch(_QUANTITY, value)):
             return float(match[1].replace(",", ".")), match[2]
         return float(value), ""  # type: ignore[arg-type]
     return math.nan, ""

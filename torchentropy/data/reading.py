@@ -50,7 +50,9 @@ class OpenRecording:
     def __enter__(self) -> Self:
         try:
             try:
-                self._opened = _open_by_name(self._path, self._wanted)
+                # For a small file, a look at the signature would be a good part of the cost.
+                opener = _reader("npy") if str(self._path).endswith(".npy") else _open
+                self._opened = opener(self._path, self._wanted)
                 self._stream = self._opened.__enter__()
             except OtherFormatError:
                 self._opened = _open(self._path, self._wanted)
@@ -69,7 +71,7 @@ class OpenRecording:
     @property
     def units(self) -> tuple[str, ...]:
         """Each channel's unit where the file states it apart from the name, and otherwise ""."""
-        return tuple(self._stream.units) or ("",) * len(self.channels)
+        return self._stream.units or ("",) * len(self.channels)
 
     @property
     def left_out(self) -> Sequence[tuple[str, str]]:
@@ -178,11 +180,6 @@ def _reader(kind: str) -> Any:
     """Readers load on first use, since their libraries are slow to import."""
     module = import_module(f"torchentropy.data.formats.{kind.replace('npz', 'npy')}")
     return getattr(module, f"open_{kind}")
-
-
-def _open_by_name(path: Path, wanted: Wanted) -> AbstractContextManager[Stream]:
-    # For a small file, a look at the signature would be a good part of the cost.
-    return (_reader("npy") if str(path).endswith(".npy") else _open)(path, wanted)
 
 
 def _open(path: Path, wanted: Wanted) -> AbstractContextManager[Stream]:

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from torchentropy.data.axes import OSCILLATION_HEAD, all_oscillate
+from torchentropy.data.formats.matrix import stream_matrix, stream_named
 from torchentropy.data.formats.stream import (
     MOST_CHANNELS,
     OtherFormatError,
@@ -25,7 +26,6 @@ from torchentropy.data.formats.stream import (
     choose,
     new_room,
 )
-from torchentropy.data.formats.variables import stream_matrix, stream_variables
 
 # A larger array of another type or order than the kernels' is mapped, and converted in blocks.
 _READ_WHOLE = 1 << 25
@@ -52,7 +52,7 @@ def open_npy(path: Path, wanted: Wanted) -> Iterator[Stream]:
             memory, offset = _read(file, offset, np.empty(size, np.uint8)), 0
     array = np.ndarray(shape, dtype, memory, offset, order="F" if fortran else "C")
     if dtype.names:
-        stream = stream_variables(fields("", array), wanted)
+        stream = stream_named(fields("", array), wanted)
     else:
         stream = stream_matrix(array, wanted)
     if size > _READ_WHOLE and hasattr(mmap, "MADV_DONTNEED"):
@@ -118,7 +118,7 @@ def open_npz(path: Path, wanted: Wanted) -> Iterator[Stream]:
                     continue
                 file.seek(0)
                 variables |= fields(name, npy_format.read_array(file, allow_pickle=False))
-    yield stream_variables(variables, wanted)
+    yield stream_named(variables, wanted)
 
 
 def fields(name: str, array: Any) -> dict[str, Any]:

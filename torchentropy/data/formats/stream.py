@@ -45,7 +45,7 @@ class Stream(NamedTuple):
     breaks: Sequence[int] = ()
     notes: Sequence[str] = ()
     blocks_into: Callable[[Room], Iterator[np.ndarray]] | None = None
-    units: Sequence[str] = ()
+    units: tuple[str, ...] = ()
     left_out: Sequence[tuple[str, str]] = ()
 
 

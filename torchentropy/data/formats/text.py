@@ -11,6 +11,7 @@ import numpy as np
 from torchentropy.data.axes import HEAD
 from torchentropy.data.formats.column import NUMBER, STAMP, TEXT, FileColumn, read_whole
 from torchentropy.data.formats.long_table import stream_table
+from torchentropy.data.formats.matrix import stream_matrix
 from torchentropy.data.formats.stream import MOST_CHANNELS, Stream, Wanted
 from torchentropy.data.formats.text_cells import EMPTY
 from torchentropy.data.formats.text_kernel import parse_cell
@@ -18,7 +19,6 @@ from torchentropy.data.formats.text_labview import column_starts
 from torchentropy.data.formats.text_layout import TextLayout, find_layout
 from torchentropy.data.formats.text_rows import RowParser
 from torchentropy.data.formats.text_settings import column_rates
-from torchentropy.data.formats.variables import stream_matrix
 from torchentropy.data.rates import settle
 
 _CHUNK = 1 << 20

@@ -9,17 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchentropy.data.axes import HEAD, all_oscillate
+from torchentropy.data.axes import HEAD
 from torchentropy.data.formats.column import STAMP, TEXT, FileColumn
 from torchentropy.data.formats.joining import stream_columns
 from torchentropy.data.formats.long_table import Spell, stream_table
+from torchentropy.data.formats.matrix import is_series
 from torchentropy.data.formats.stream import (
     BLOCK,
     MOST_CHANNELS,
     Stream,
     Wanted,
-    channel_names,
-    choose,
     listing,
 )
 from torchentropy.data.rates import (
@@ -57,27 +56,9 @@ class Seconds:
         return (self._times[span] - self._first) / np.timedelta64(1, "s")
 
 
-def stream_matrix(array: np.ndarray, wanted: Wanted) -> Stream:
-    """As `stream_variables` for one unnamed array, but quick, since archives hold thousands."""
-    if _is_series(array) and array.ndim <= 2:
-        samples = (
-            array[None] if array.ndim == 1 else array.T if len(array) >= array.shape[1] else array
-        )
-        if len(samples) == 1 or all_oscillate(samples):
-            names = channel_names([None] * len(samples))
-            chosen = choose(names, wanted)
-            rows, step = slice(None) if wanted is None else chosen, max(1, BLOCK // len(samples))
-
-            def blocks() -> Iterator[np.ndarray]:
-                return (samples[rows, at : at + step] for at in range(0, samples.shape[1], step))
-
-            return Stream(tuple(names[at] for at in chosen), None, blocks)
-    return stream_variables({"": array}, wanted)
-
-
 def stream_variables(variables: Mapping[str, Any], wanted: Wanted) -> Stream:
     """Choose among arrays and metadata, keyed by paths such as "bearing/gs"."""
-    arrays = {path: value for path, value in variables.items() if _is_series(value)}
+    arrays = {path: value for path, value in variables.items() if is_series(value)}
     if not arrays:
         found = [_describe(path, value) for path, value in variables.items()]
         raise ValueError(
@@ -123,13 +104,6 @@ def stream_traces(traces: Sequence[Trace], wanted: Wanted, spell: Spell | None =
 
 def _spell(texts: Mapping[int, np.ndarray], position: int, codes: list[float]) -> list[str]:
     return texts[position][np.array(codes, int)].astype(str).tolist()
-
-
-def _is_series(value: Any) -> bool:
-    shape = getattr(value, "shape", None)
-    if not shape or value.dtype.kind not in "fiu" or 0 in shape:
-        return False
-    return 1 <= len(shape) - shape.count(1) <= 2
 
 
 def _describe(path: str, value: Any) -> str:
@@ -221,7 +195,7 @@ def _listed(metadata: Mapping[str, Any], keys: set[str], width: int) -> list[str
         if (
             letters(key.rpartition("/")[2]) in keys
             and _size(value) == width
-            and not _is_series(value)
+            and not is_series(value)
         ):
             texts = [text.strip() for text in np.ravel(value).astype(str).tolist()]
     return texts
