@@ -75,7 +75,8 @@ def score(folder, draws, each):
 
 def time_both(repeats=5, rate=48_000, rpm=1772):
     """Ten seconds with a fault, and of noise, which also takes the pass without whitening."""
-    x = np.random.default_rng(0).standard_normal(10 * rate).astype(np.float32)
+    random = np.random.default_rng(0)
+    x = random.standard_normal(10 * rate).astype(np.float32)
     orders = vars(fault_orders(SKF_6205))
 
     def scipy(path, whiten, decimate):
@@ -84,7 +85,8 @@ def time_both(repeats=5, rate=48_000, rpm=1772):
     with tempfile.TemporaryDirectory() as folder:
         noise, fault = Path(folder, "noise.npy"), Path(folder, "fault.npy")
         np.save(noise, x)
-        x[np.arange(0, len(x) - 1, rate * 60 / rpm / orders["outer"]).astype(int)] += 20
+        strikes = np.arange(10, len(x) - 10, rate * 60 / rpm / orders["outer"])
+        x[(strikes + random.uniform(-9, 9, len(strikes))).astype(int)] += 20
         np.save(fault, x)
         given = {"rpm": rpm, "geometry": SKF_6205, "rate": rate, "device": "cpu"}
         for path, whiten in ((fault, True), (noise, False)):

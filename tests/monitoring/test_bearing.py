@@ -15,7 +15,7 @@ from torchentropy.monitoring.bearing import envelope, passages
 from torchentropy.monitoring.bearing.orders import fault_orders
 from torchentropy.monitoring.bearing.stated import at_the_bearing, stated_orders, stated_rpm
 
-RATE, RPM, GEOMETRY = 12_000, 1500, (9, 7.94, 39.04)
+RATE, RPM, GEOMETRY = 12_800, 1500, (9, 7.94, 39.04)
 ORDERS = {"outer": 3.5848, "inner": 5.4152, "ball": 4.7135}
 CAGE = 0.3983
 OPTIONS = ["--rpm", str(RPM), "--geometry", "9,7.94,39.04", "--rate", str(RATE)]
@@ -86,10 +86,10 @@ def test_what_cannot_be_is_refused(analyse, options, cause):
         analyse(noise(0.1), **options)
 
 
-@pytest.mark.parametrize("whiten", [True, False])
-def test_spectra_equal_scipys(whiten):
+@pytest.mark.parametrize(("whiten", "rpm"), [(True, RPM), (False, RPM), (True, 600)])
+def test_spectra_equal_scipys(whiten, rpm):
     x = faulty("inner") - faulty("inner").mean()
-    plan = envelope.BandPlan(len(x), RATE, RPM, fault_orders(GEOMETRY))
+    plan = envelope.BandPlan(len(x), RATE, rpm, fault_orders(GEOMETRY))
     spectrum = torch.fft.rfft(torch.tensor(x[None], dtype=torch.float32))
     ours = envelope.envelope_spectra(spectrum, plan, whiten)[0].numpy()
     plain = bearing_oracle.envelope_spectra(x, plan.turns, ORDERS["inner"], plan.bins, whiten)
@@ -178,7 +178,7 @@ def test_faulty_sensors_are_named_and_left_out(analyse):
     found = analyse(x)
     assert (found.verdict, found.channel) == ("inner", "ch2")
     assert "100% of ch0 has a dead sensor" in str(found)
-    assert "6% of ch2 has missing samples" in str(found)
+    assert "5% of ch2 has missing samples" in str(found)
     dead = analyse(x, channels=[0])
     assert dead.verdict is None
     assert "dead sensor" in dead.error
@@ -301,3 +301,18 @@ def test_real_faults_are_named(real_data):
         [files[41], files[49]], rpm=2020, geometry=(16, 0.331, 2.815, 15.17), rate=20_480
     )
     assert (early.verdict, late.verdict, late.channel) == ("none", "outer", "ch0")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_side_bands_of_a_nearly_whole_order_do_not_pass_for_the_shaft(analyse, seed):
+    geometry = (8, 0.2656, 1.122)
+    load_zone = np.maximum(np.cos(2 * np.pi * RPM / 60 * np.arange(3 * RATE) / RATE), 0) ** 1.5
+    x = noise(seed=seed) + load_zone * impacts(fault_orders(geometry).inner, size=20, seed=seed)
+    found = analyse(x, geometry=geometry, rpm=0.99 * RPM)
+    assert found.verdict == "inner"
+    assert found.rpm == pytest.approx(RPM, rel=3e-3)
+
+
+@pytest.mark.parametrize("fault", ORDERS)
+def test_impacts_that_never_waver_are_named(analyse, fault):
+    assert analyse(noise() + shaft() + impacts(ORDERS[fault], jitter=0, size=9)).verdict == fault

@@ -18,6 +18,8 @@ SLIP, OUTER_LAG = 0.015, 0.045
 #: A comb nearer than this share to a shaft harmonic cannot be told from that harmonic's skirt.
 SKIRT = 0.004
 _LOCK = 2.2
+# A height that noise seldom reaches, and a difference of two heights that counts.
+_LINE, _CLEARLY = 2.5, 0.3
 # The bins on each side of a line that hold nearly all of its power.
 _LOBE = 3
 _CAGE_HARMONICS = 4
@@ -43,12 +45,14 @@ class Comb:
     family: float = 0.0
 
 
-def find_shaft(envelopes: torch.Tensor, signals: torch.Tensor, given: float) -> float | None:
+def find_shaft(
+    envelopes: torch.Tensor, signals: torch.Tensor, given: float, orders: FaultOrders
+) -> float | None:
     """The spacing of the shaft's harmonics, near the `given` one. None if they do not show."""
     spacings, lines = _grid(given, -SPEED_ERROR, SPEED_ERROR, SHAFT_HARMONICS, envelopes)
+    heights = _at(torch.cat([signals[:, None], envelopes], 1), lines).log1p_()
     weights = torch.arange(1, SHAFT_HARMONICS + 1, device=lines.device)[:, None] ** -0.5
-    terms = _at(torch.cat([signals[:, None], envelopes], 1), lines).log1p_()
-    terms *= weights / weights.sum()
+    terms = heights * (weights / weights.sum())
     sums = terms.sum(-2)
 
     def best(combs: torch.Tensor) -> torch.Tensor:
@@ -59,7 +63,18 @@ def find_shaft(envelopes: torch.Tensor, signals: torch.Tensor, given: float) -> 
     second = terms.masked_fill_(terms == first, 0).amax(-2)
     if best(sums - first[..., 0, :] - second).max() < _LOCK:
         return None
-    return float(spacings[best(sums).argmax()])
+    # A race whose order is nearly whole has, with its side bands, a fuller comb than the shaft's.
+    # Only the shaft has the first two lines.
+    lowest = best(heights[..., :2, :].sum(-2))
+    by_all, by_lowest = int(best(sums).argmax()), int(lowest.argmax())
+    ratio = float(spacings[by_all] / spacings[by_lowest])
+    is_race = any(abs(ratio * round(one) / one - 1) < SLIP for one in (orders.outer, orders.inner))
+    if is_race and abs(ratio - 1) > SKIRT and lowest[by_lowest] > lowest[by_all] + _CLEARLY:
+        # Mains hum is in the signal alone.
+        in_envelopes = heights[:, 1:, 0].amax((0, 1))
+        if in_envelopes[by_lowest] >= in_envelopes[by_all] or in_envelopes[by_all] < _LINE:
+            by_all = by_lowest
+    return float(spacings[by_all]) if heights[..., :2, by_all].max() > _LINE else None
 
 
 def line_heights(envelopes: torch.Tensor, shaft: float | None) -> torch.Tensor:
@@ -88,7 +103,7 @@ def fault_combs(
             scores *= ((spacings / shaft).round() * shaft / spacings - 1).abs() > SKIRT
         comb = _best(scores, spacings, heights, HARMONICS)
         turn = shaft if is_locked else comb.spacing / order
-        own = (orders.cage * turn, comb.spacing / 2) if fault == "ball" else (turn,)
+        own = orders.cage * turn if fault == "ball" else turn
         combs[fault] = replace(comb, family=_finer_comb(heights, comb, own))
     return combs
 
@@ -104,14 +119,18 @@ def rolling_combs(heights: torch.Tensor, orders: FaultOrders, shaft: float) -> t
     # A cage's lines die away. Those of a damaged tooth that turns as fast go on.
     later = torch.arange(6, 11, device=heights.device) * cage.spacing
     lasting = float(_at(heights[cage.channel, cage.band], later.round().long()).median())
-    cage = replace(cage, family=max(lasting, _finer_comb(heights, cage, ())))
+    cage = replace(cage, family=max(lasting, _finer_comb(heights, cage, math.inf)))
 
     half = max(_HUMP_BINS, round(_HUMP * shaft)) // 2
     spacings = orders.ball * shaft * (1 + torch.linspace(-SLIP, SLIP, 7, device=heights.device))
     centres = torch.stack([spacings, 2 * spacings]).round().long()
+    # A wavering speed makes humps of all the shaft's harmonics, so look an order to each side too.
+    centres = torch.stack([centres, centres - round(shaft), centres + round(shaft)])
     around = centres[..., None] + torch.arange(-half, half + 1, 2, device=heights.device)
-    humps = _at(heights, around).median(-1).values  # A sharp line does not move the median.
-    return cage, _best(humps.mean(-2) - _HUMP_IN_NOISE, spacings, heights, 2)
+    # A sharp line does not move the median.
+    humps, below, above = _at(heights, around).median(-1).values.mean(-2).unbind(-2)
+    excess = humps - ((below + above) / 2).clamp(min=_HUMP_IN_NOISE)
+    return cage, _best(excess, spacings, heights, 2)
 
 
 def _grid(
@@ -145,7 +164,7 @@ def _best(scores: torch.Tensor, spacings: torch.Tensor, heights: torch.Tensor, c
     return Comb(float(peaks[channel, band]), float(spacing), channel, band, found)
 
 
-def _finer_comb(heights: torch.Tensor, comb: Comb, side_bands: tuple[float, ...]) -> float:
+def _finer_comb(heights: torch.Tensor, comb: Comb, side_band: float) -> float:
     """The best score about midway between its lines, apart from the fault's own side bands.
 
     A gear on a slower shaft has a fine comb, of which every nth line may fall on a fault's.
@@ -154,7 +173,7 @@ def _finer_comb(heights: torch.Tensor, comb: Comb, side_bands: tuple[float, ...]
         offset
         for parts in (2, *range(3, _MOST_DIVISIONS, 2))
         for offset in [parts // 2 / parts * comb.spacing]
-        if all(abs(math.remainder(offset, side)) > _LOBE for side in side_bands)
+        if abs(math.remainder(offset, side_band)) > _LOBE
     ]
     if not offsets:
         return 0.0

@@ -13,6 +13,8 @@ HARMONICS = 5
 SHAFT_HARMONICS = 10
 #: The Nyquist band is halved so many times.
 HALVINGS = 4
+#: Lengths are multiples of this, so that the bands' edges fall on bins.
+LENGTH_STEP = 4 << HALVINGS
 #: A band must be this many times as wide as the highest fault frequency.
 NARROWEST = 3
 # The share of the spectrum beyond the last harmonic, for a wrong speed and for slip.
@@ -78,18 +80,32 @@ def envelope_spectra(spectrum: torch.Tensor, plan: BandPlan, whiten: bool) -> to
     if whiten:
         spectrum = spectrum * _power(spectrum).clamp_(min=1e-30).rsqrt_()
         spectrum[:, 0] = 0  # Only rounding is left of the mean.
-    low_ends, reaches = [], []
-    for width in plan.widths:
+    levels: list[torch.Tensor] = []
+    for width in reversed(plan.widths):
+        if len(levels) >= 2 and width // 4 >= lags:
+            levels.insert(0, _joined(*levels[:2]))
+            continue
         # Each band is brought down to the lowest rate at which its square has no alias in view.
         samples = next_fast_len(max(width + lags + 1, 2 * lags), real=True)
-        analytic = torch.fft.ifft(spectrum.unfold(1, width, width // 2), samples)
-        low_ends.append(torch.fft.rfft(_power(analytic))[..., : lags + 1])
-        reaches += [2 * width] * analytic.shape[1]
-    spectra = _over_floor(torch.cat(low_ends, 1), plan)
-    for band, reach in enumerate(reaches):
-        if reach < plan.bins:  # An envelope has nothing above its band's width.
-            spectra[:, band, reach:] = 0
+        analytic = torch.fft.ifft(spectrum.unfold(1, width, width // 2), samples, norm="forward")
+        levels.insert(0, torch.fft.rfft(_power(analytic))[..., : lags + 1] / samples)
+    spectra = _over_floor(torch.cat(levels, 1), plan)
+    for width, bands in zip(
+        plan.widths, spectra.split([one.shape[1] for one in levels], 1), strict=True
+    ):
+        bands[..., 2 * width :] = 0  # An envelope has nothing above its band's width.
     return spectra
+
+
+def _joined(halves: torch.Tensor, quarters: torch.Tensor) -> torch.Tensor:
+    """The envelope spectra of wide bands, exactly, from those of narrower ones.
+
+    A line at frequency a sums the pairs of a band's bins that are a apart. Each pair lies in one
+    half of the band or crosses its middle, and then it is in the two middle quarters but in neither
+    alone, as long as a quarter is wider than a.
+    """
+    crossing = halves[:, 1::2] - quarters[:, 2:-2:4] - quarters[:, 4::4]
+    return halves[:, :-2:2] + halves[:, 2::2] + crossing
 
 
 def _over_floor(low_end: torch.Tensor, plan: BandPlan) -> torch.Tensor:

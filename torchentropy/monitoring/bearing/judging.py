@@ -30,13 +30,15 @@ NAMED_UNLOCKED_BALL = 4.5
 NAMED_ROLLING, LEAD_ROLLING = 2.7, 0.8
 #: Without whitening. Healthy bearings have faint lines too, so the score rises with the duration.
 NAMED_PLAIN, LEAD_PLAIN = 3.7, 2.0
+#: How much more it takes for a ball, or if the whitened recording leans to another fault.
+EXCESS_ALONE = 1.5
 #: How far a comb must stand above the lines that would make it a gear's.
 OVER_FAMILY, CAGE_OVER_FAMILY = 0.7, 1.0
 #: The turns of the shaft that it takes to analyse, to name, to be reliable, and to judge a cage.
 FEWEST_TURNS, TURNS_TO_NAME, ENOUGH_TURNS, TURNS_FOR_CAGE = 5, 10, 40, 60
 _CAGE_IN_NOISE = 1.3
 _NEAR_SHAFT = 0.06
-_MAINS_HZ, _MAINS_DRIFT = (50, 60, 100, 120), 0.001
+_MAINS_HZ, _MAINS_DRIFT = (50, 60, 100, 120), 0.0006
 _DRAWN_POINTS = 1200
 _DECIBELS = 10 / math.log(10)
 
@@ -66,21 +68,16 @@ def _judge(
     passage: Passage, spectra: torch.Tensor, signals: torch.Tensor, envelopes: torch.Tensor
 ) -> BearingVerdict:
     plan = passage.plan
-    found = combs.find_shaft(envelopes, signals, 2 * plan.turns)
+    found = combs.find_shaft(envelopes, signals, 2 * plan.turns, plan.orders)
     shaft, is_locked = found or 2 * plan.turns, found is not None
     finding = _whitened_finding(combs.line_heights(envelopes, found), passage, shaft, is_locked)
     # Whitening hides early damage, whose impacts are so regular that they make tones.
     if finding.verdict not in FAULTS and passage.turns >= TURNS_TO_NAME:
         plain = envelope_spectra(spectra, plan, whiten=False)
         lines = combs.fault_combs(combs.line_heights(plain, found), plan.orders, shaft, is_locked)
-        leading, score, lead = _leader(lines)
-        if (
-            leading == finding.leading != "ball"
-            and score >= NAMED_PLAIN + max(0, math.log(plan.turns / ENOUGH_TURNS))
-            and lead >= LEAD_PLAIN
-            and not any(_doubts(leading, lines[leading], plan))
-        ):
-            finding, envelopes = _Finding(leading, leading, lines, whitened=False), plain
+        second = _plain_finding(lines, finding.leading, plan)
+        if second.verdict in FAULTS or (second.verdict, finding.verdict) == ("suspect", "none"):
+            finding, envelopes = second, plain
     return _verdict(passage, finding, envelopes, found)
 
 
@@ -108,6 +105,17 @@ def _whitened_finding(
         doubts += ("The lines fit more than one fault, or there are several faults.",)
     is_named = score >= least and not doubts and passage.turns >= TURNS_TO_NAME
     return _Finding(leading if is_named else "suspect", leading, lines, sign, doubts)
+
+
+def _plain_finding(lines: dict[str, Comb], whitened_leader: str, plan: BandPlan) -> _Finding:
+    leading, score, lead = _leader(lines)
+    excess = score - NAMED_PLAIN - max(0, math.log(plan.turns / ENOUGH_TURNS))
+    doubts = tuple(_doubts(leading, lines[leading], plan))
+    is_backed = leading == whitened_leader != "ball" and excess >= 0
+    is_named = (is_backed or excess >= EXCESS_ALONE) and lead >= LEAD_PLAIN and not doubts
+    is_suspect = excess >= EXCESS_ALONE or (excess >= 0 and lead >= LEAD_PLAIN)
+    verdict = leading if is_named else "suspect" if is_suspect else "none"
+    return _Finding(verdict, leading, lines, doubts=doubts, whitened=False)
 
 
 def _unnamed(score: float) -> str:

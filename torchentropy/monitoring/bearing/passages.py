@@ -11,12 +11,11 @@ from torchentropy.data.marks import examine
 from torchentropy.data.recording import Source
 from torchentropy.data.records import COARSE, FLAG_CODES, FLAGS
 from torchentropy.data.windows import OpenSource
-from torchentropy.monitoring.bearing.envelope import BandPlan
+from torchentropy.monitoring.bearing.envelope import LENGTH_STEP, BandPlan
 from torchentropy.monitoring.bearing.orders import FaultOrders
 
 #: A passage has this many turns or values, whichever is less. The last may have half as many more.
 PASSAGE_TURNS, PASSAGE_VALUES = 400, 1 << 22
-_SHORTEST = 64
 # Clipped impacts keep their timing.
 _UNUSABLE = [FLAG_CODES[flag] for flag in ("gap", "dead", "filled", "flicker")]
 
@@ -56,7 +55,7 @@ def read_passages(
         counts = np.zeros((len(channels), COARSE + 1), np.int64)
         start = usable = 0
         for samples in _cut(opened.pieces(), _fast_length(max(size, cutting.window))):
-            if samples.shape[1] < _SHORTEST:
+            if samples.shape[1] < LENGTH_STEP:
                 raise ValueError(f"it is too short: {samples.shape[1]} samples")
             plan = BandPlan(_fast_length(samples.shape[1]), rate, rpm, orders)
             first, start = start, start + samples.shape[1]
@@ -81,8 +80,8 @@ def read_passages(
 
 
 def _fast_length(most: float) -> int:
-    """An even length with small prime factors."""
-    return 2 * prev_fast_len(int(most) // 2, real=True)
+    """The longest that has only small prime factors and suits the bands."""
+    return LENGTH_STEP * prev_fast_len(int(most) // LENGTH_STEP, real=True)
 
 
 def _cut(pieces: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:
