@@ -47,6 +47,7 @@ class Record:
         sensors: For each flag, the channels that have it.
         notes: What reading it assumed, changed or left out.
         units: Each channel's unit, if the file states any apart from the names.
+        started: When it began, in ISO 8601, if the file says.
     """
 
     name: str
@@ -63,6 +64,7 @@ class Record:
     sensors: dict[str, list[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     units: tuple[str, ...] = ()
+    started: str | None = None
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Record":
