@@ -27,6 +27,8 @@ from .methods import (
 )
 from .monitoring.bearing.analysis import analyse_bearing
 from .monitoring.bearing.verdict import BearingVerdict
+from .monitoring.fleet import monitor
+from .monitoring.results import Fleet, Machine, Reading
 
 __all__ = [
     "TSNE",
@@ -42,12 +44,15 @@ __all__ = [
     "ExtensionClassifier",
     "Extractor",
     "FeatureTransformer",
+    "Fleet",
     "Fuzzy",
     "Hierarchical",
+    "Machine",
     "Model",
     "Multiscale",
     "MultivariateSample",
     "Permutation",
+    "Reading",
     "Recording",
     "RefinedComposite",
     "Sample",
@@ -62,6 +67,7 @@ __all__ = [
     "evaluate",
     "extract",
     "functional",
+    "monitor",
     "preset",
     "read",
     "read_store",

@@ -32,6 +32,12 @@ def test_it_says_what_it_did(output):
         assert float(re.search(rf"{classifier} +([\d.]+)%", output)[1]) > 90
 
 
+def test_it_shows_an_alarm(output):
+    assert re.search(
+        r"(?m)^alarm +pump .*First alarm: 2025-06-2.*analysis: outer.*\nok +fan", output
+    )
+
+
 def test_the_printed_report_is_there(output):
     path = Path(url2pathname(urlparse(re.search(r"file:\S+", output)[0]).path))
     assert "Entropy by node and scale" in path.read_text(encoding="utf-8")

@@ -14,7 +14,17 @@ from typing import NoReturn
 
 from torchentropy.cli.outputs import check_outputs
 
-COMMANDS = ("demo", "extract", "train", "evaluate", "diagnose", "bearing", "inspect", "info")
+COMMANDS = (
+    "demo",
+    "extract",
+    "train",
+    "evaluate",
+    "diagnose",
+    "monitor",
+    "bearing",
+    "inspect",
+    "info",
+)
 REFUSED = 2
 INTERRUPTED = 130
 PIPE_CLOSED = 141

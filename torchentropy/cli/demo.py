@@ -1,16 +1,19 @@
-"""Diagnose simulated bearing faults from start to finish, with no download."""
+"""Diagnose and monitor simulated bearing faults from start to finish, with no download."""
 
 import argparse
 import tempfile
 import time
+from dataclasses import astuple
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from torchentropy.cli.monitor import ranked_lines
 from torchentropy.cli.options import add_resource_options
 
 if TYPE_CHECKING:
     from torchentropy.archive import FeatureTable
     from torchentropy.features import Extractor
+    from torchentropy.monitoring.results import Fleet
 
 RATE = 12_000
 SECONDS = 10
@@ -18,6 +21,7 @@ TRAINING_RPM = (1730, 1750, 1772, 1797)
 TESTING_RPM = (1700, 1760, 1830)
 SEVERITIES = (0.8, 2.0)
 TIMED_SECONDS = 0.5
+DAYS, HEALTHY_DAYS, FAULT_BEGINS, RPM = 30, 10, 18, 1772
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     from torchentropy.archive import extract, read_store
     from torchentropy.archive.settings import settings_for
     from torchentropy.backends.devices import resolve_devices
-    from torchentropy.report import how_to_open, publish
+    from torchentropy.report import how_to_open, publish, publish_fleet
 
     device = resolve_devices(args.device)[0]
     folder = args.out or Path(tempfile.mkdtemp(prefix="torchentropy-demo-"))
@@ -62,7 +66,10 @@ def run(args: argparse.Namespace) -> int:
 
     logdir, report = folder / "runs", folder / "report.html"
     publish(tables[0], logdir=logdir, report=report)
-    print(f"\nEverything is in {folder}\n{how_to_open(logdir, report)}")
+    fleet = _monitor(folder, args.seed, device=device, backend=args.backend, readers=args.readers)
+    publish_fleet(fleet, report=folder / "monitoring.html")
+    print(f"\nEverything is in {folder}, and the machines' trends in its monitoring.html")
+    print(how_to_open(logdir, report))
     return 0
 
 
@@ -84,6 +91,36 @@ def _simulate(folder: Path, seed: int) -> None:
                 )
                 wavfile.write(folder / part / state / f"{rpm}rpm.wav", RATE, recording.samples[0])
     print(f"Simulated {SECONDS}-second recordings of a bearing in the states {', '.join(STATES)}.")
+
+
+def _monitor(folder: Path, seed: int, **resources: Any) -> "Fleet":
+    """Write a month of a plant's recordings, in which the pump's bearing fails, and watch it."""
+    from datetime import date
+
+    import numpy as np
+    from scipy.io import wavfile
+
+    from torchentropy.data.simulate import SKF_6205, simulate_bearing
+    from torchentropy.monitoring.fleet import monitor
+
+    rng = np.random.default_rng(seed)
+    machines = [folder / "simulated-plant" / name for name in ("fan", "pump")]
+    for machine in machines:
+        machine.mkdir(parents=True)
+        for day in range(1, DAYS + 1):
+            severity = 0.15 * max(0, day - FAULT_BEGINS) * (machine.name == "pump")
+            recording = simulate_bearing(
+                "outer", 2, rate=RATE, rpm=RPM, severity=severity, seed=rng
+            )
+            wavfile.write(machine / f"{date(2025, 6, day)}.wav", RATE, recording.samples[0])
+    print(
+        f"\nWith no labels: {DAYS} days of two machines, each against its first {HEALTHY_DAYS}. "
+        f"The pump's outer race wears after day {FAULT_BEGINS}."
+    )
+    out, geometry = folder / "monitoring", astuple(SKF_6205)
+    fleet = monitor(machines, out, HEALTHY_DAYS, rpm=RPM, geometry=geometry, **resources)
+    print(*ranked_lines(fleet), sep="\n")
+    return fleet
 
 
 def _throughput(extractor: "Extractor", device: str, window: int) -> float:

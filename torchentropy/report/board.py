@@ -2,8 +2,8 @@
 
 import io
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -32,16 +32,8 @@ def write_run(
     metrics: dict[str, float | None],
 ) -> None:
     """Write a new run beside any earlier ones in `logdir`."""
-    run = _new_folder(logdir, name)
-    with SummaryWriter(str(run), max_queue=10_000) as writer:
-        for section in sections:
-            if isinstance(section, TextTable):
-                writer.add_text(section.title, _as_html(section))
-            else:
-                image = imread(io.BytesIO(section.render("png")))[..., :3]
-                writer.add_image(f"figures/{section.title}", image, dataformats="HWC")
-        captions = [(chart.title, chart.caption) for chart in sections if isinstance(chart, Chart)]
-        writer.add_text("Figures", _as_html(TextTable("Figures", captions)))
+    with open_run(logdir, name, sections) as writer:
+        assert writer.file_writer
         for feature in excerpt.leading(LOGGED_FEATURES):
             _add_feature(writer, excerpt, feature)
         _add_embedding(writer, excerpt)
@@ -51,6 +43,23 @@ def write_run(
         for metric, value in metrics.items():
             if value is not None:
                 writer.add_scalar(metric, value, 0)
+
+
+@contextmanager
+def open_run(
+    logdir: Path, name: str, sections: Sequence[TextTable | Chart]
+) -> Iterator[SummaryWriter]:
+    """Start a new run with these tables and figures, for the caller to add to."""
+    with SummaryWriter(str(_new_folder(logdir, name)), max_queue=10_000) as writer:
+        for section in sections:
+            if isinstance(section, TextTable):
+                writer.add_text(section.title, _as_html(section))
+            else:
+                image = imread(io.BytesIO(section.render("png")))[..., :3]
+                writer.add_image(f"figures/{section.title}", image, dataformats="HWC")
+        captions = [(chart.title, chart.caption) for chart in sections if isinstance(chart, Chart)]
+        writer.add_text("Figures", _as_html(TextTable("Figures", captions)))
+        yield writer
 
 
 def _new_folder(logdir: Path, name: str) -> Path:

@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-WIDTH_INCHES = 10
+WIDTH_INCHES, NARROW_INCHES = 10, 3.9
 LEGEND_ENTRIES = 40
 LEGEND_COLUMNS = 5
 # Used, where installed, for labels in scripts that the bundled font lacks.
@@ -24,11 +24,12 @@ FALLBACK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "Pi
 
 @dataclass(frozen=True)
 class Chart:
-    """A figure with the words that explain it."""
+    """A figure with the words that explain it. A phone shows the `narrow` one, if there is one."""
 
     title: str
     caption: str
     figure: Figure
+    narrow: "Chart | None" = None
 
     def render(self, kind: str) -> bytes:
         """The figure as "png" or "svg"."""

@@ -15,11 +15,15 @@ LISTED_ROWS = 100
 
 @dataclass(frozen=True)
 class TextTable:
-    """Rows of plain text, under a title. Without a `header`, each row is a name and its value."""
+    """Rows of plain text, under a title. Without a `header`, each row is a name and its value.
+
+    One that `is_wordy` has sentences in its last column, and a phone shows its rows as paragraphs.
+    """
 
     title: str
     rows: Sequence[Sequence[Any]]
     header: Sequence[str] = ()
+    is_wordy: bool = False
 
 
 def extraction_settings(table: FeatureTable) -> dict[str, Any]:

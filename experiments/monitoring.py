@@ -1,0 +1,237 @@
+"""Score `monitor` beside an RMS rule on public recordings, and time it beside `extract`.
+
+    python experiments/monitoring.py DATA [runs] [ims] [speeds] [time]
+
+DATA has the folders of the tests, and `femto-runs` (a FLAC file a run, its records end to end),
+`ims-test2` and `hit`. Any folder of `acc_*.csv` under DATA/femto with 100 or more counts as a run.
+"""
+
+import argparse
+import logging
+import re
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import torchentropy as te
+from torchentropy.data import find_sources, resample
+from torchentropy.monitoring.profile import monitoring_extractor
+
+FEMTO_RECORD, FEMTO_RATE, IMS_RATE = 2560, 25_600, 20_480
+EARLIEST, SPARE_RECORDS, IN_A_ROW = 0.4, 6, 5
+PIECES = 4
+
+
+def save(folder, pieces):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, piece in enumerate(pieces):
+        np.save(folder / f"{number:05}.npy", np.ascontiguousarray(piece.T, np.float32))
+    return sorted(folder.iterdir())
+
+
+def watch(files, baseline, rate):
+    """Each file's state, and the RMS of each channel in dB, of the baseline's files too."""
+    with tempfile.TemporaryDirectory() as out:
+        rows = te.monitor(files, out, baseline, rate=rate).to_pandas().set_index("source")
+        table = te.read_store(next(Path(out).glob("*/store")))
+    levels = pd.DataFrame(table.marks["level"]).groupby(table.rows["source"]).mean()
+    return rows["state"][[*map(str, files)]].to_numpy(), levels
+
+
+def rms_rise(levels, files, baseline):
+    """The worst channel's rise over its median in the baseline."""
+    levels = levels.loc[[*map(str, files)]].to_numpy()
+    rise = (levels - np.median(levels[:baseline], axis=0)).max(axis=1)
+    return np.where(np.arange(len(rise)) < baseline, -np.inf, rise)
+
+
+def first(crossed, in_a_row=1):
+    counts = np.convolve(crossed, np.ones(in_a_row))[: len(crossed)]
+    return int(counts.argmax()) if counts.max() == in_a_row else None
+
+
+def outcome(alarm, life):
+    if alarm is None or alarm >= life - SPARE_RECORDS:
+        return "missed"
+    return "false" if alarm < EARLIEST * life else "timely"
+
+
+def femto_runs(data, scratch):
+    for path in sorted(data.glob("femto-runs/*.flac")):
+        samples = te.read(path).samples
+        records = np.split(samples, samples.shape[1] // FEMTO_RECORD, axis=1)
+        yield path.stem, save(scratch / path.stem, records)
+    for folder in sorted(data.glob("femto/*")):
+        if len(files := sorted(folder.glob("acc_*.csv"))) >= 100:
+            yield folder.name, files
+
+
+def score_runs(data, scratch):
+    rows, rises = [], []
+    for name, files in femto_runs(data, scratch):
+        life, size = len(files), min(100, len(files) // 5)
+        moved = int(EARLIEST * life) - size
+        states, levels = watch(files, size, FEMTO_RATE)
+        again = watch(files[moved:], size, FEMTO_RATE)[0]
+        rows.append(
+            {
+                "run": name,
+                "life": life,
+                "watch": first(np.isin(states, ["watch", "alarm"])),
+                "alarm": first(states == "alarm"),
+                "alarm again": first(np.append([False] * moved, again == "alarm")),
+                "not judged": int(np.isin(states, ["stopped", "error"]).sum()),
+            }
+        )
+        later = np.append([-np.inf] * moved, rms_rise(levels, files[moved:], size))
+        rises.append((rms_rise(levels, files, size), later))
+
+    def outcomes(alarms):
+        return [outcome(alarm, row["life"]) for alarm, row in zip(alarms, rows, strict=True)]
+
+    # The RMS rule gets the lowest line that gives no more false alarms, chosen on these very runs.
+    false = outcomes([row["alarm"] for row in rows]).count("false")
+    for line in np.arange(0.5, 20, 0.1):
+        alarms = [[first(rise > line, IN_A_ROW) for rise in pair] for pair in rises]
+        if outcomes([pair[0] for pair in alarms]).count("false") <= false:
+            break
+    for row, pair in zip(rows, alarms, strict=True):
+        row["RMS"], row["RMS again"] = pair
+    print(pd.DataFrame(rows, dtype=object).to_string(index=False))
+    print(f"Records count from 0. The RMS line is {line:.1f} dB.")
+    for rule in ("watch", "alarm", "RMS"):
+        found = outcomes([row[rule] for row in rows])
+        confirmed = sum(
+            kind == "timely"
+            and abs((row.get(f"{rule} again") or np.inf) - row[rule]) <= row["life"] / 20
+            for kind, row in zip(found, rows, strict=True)
+        )
+        counts = ", ".join(f"{found.count(kind)} {kind}" for kind in ("timely", "false", "missed"))
+        print(f"{rule}: {counts}" + f", {confirmed} confirmed" * (rule != "watch"))
+
+
+def score_ims(data, scratch):
+    files = sorted((data / "ims-test2").iterdir())
+    for size in (5, 8, min(100, len(files) // 5), 30):
+        states, levels = watch(files, size, IMS_RATE)
+        rise = rms_rise(levels, files, size)
+        found = states == "watch", states == "alarm", rise > 1, rise > 3
+        watched, alarm, low, high = (first(crossed) + 1 for crossed in found)
+        print(
+            f"Baseline of {size}: watch from file {watched} and alarm from {alarm} of {len(files)};"
+            f" RMS is up 1 dB at {low} and 3 dB at {high}"
+        )
+
+
+def rigs(data):
+    """For each rig, its rate and (speed or load, is healthy, samples) of each recording."""
+    pattern = re.compile(r"_(\d+)")
+    hit, phm = sorted(data.glob("hit/*.mat")), sorted(data.glob("phm2009/**/*.zip"))
+    yield (
+        "HIT",
+        51_200,
+        [
+            (pattern.search(path.name)[1], "Normal" in path.name, te.read(path).samples)
+            for path in hit
+        ],
+    )
+    yield (
+        "PHM 2009",
+        66_666.67,
+        [
+            (pattern.search(path.name)[1], "spur 1" in path.name, te.read(path, [0, 1]).samples)
+            for path in phm
+        ],
+    )
+    yield (
+        "CWRU",
+        12_000,
+        [
+            (
+                one.groups["load"],
+                one.label == "normal",
+                resample(te.read(one.path, ["DE", "FE"], one.rate), 12_000).samples,
+            )
+            for one in find_sources(f"cwru:{data / 'cwru'}")
+        ],
+    )
+
+
+def score_speeds(data, scratch):
+    rows = []
+    for rig, rate, recordings in rigs(data):
+        for held in sorted({condition for condition, _, _ in recordings}):
+            folder = scratch / f"{rig}-{held}"
+            known = [
+                x for condition, is_healthy, x in recordings if is_healthy and condition != held
+            ]
+            cuts = max(PIECES, -(-5 // len(known)))
+            healthy = save(folder / "old", [p for x in known for p in np.array_split(x, cuts, 1)])
+            tested = [
+                (is_healthy, x) for condition, is_healthy, x in recordings if condition == held
+            ]
+            # The healthy one first, so that it inherits no alarm.
+            tested.sort(key=lambda pair: not pair[0])
+            files = save(folder / "new", [x for _, x in tested])
+            states, levels = watch(files, healthy, rate)
+            loudest = levels.loc[[*map(str, healthy)]].max()
+            rises = (levels.loc[[*map(str, files)]] - loudest).max(axis=1)
+            rows += zip([rig] * len(files), [one for one, _ in tested], states, rises, strict=True)
+    frame = pd.DataFrame(rows, columns=["rig", "healthy", "state", "rise"])
+    frame["raised"] = frame["state"].isin(["watch", "alarm"])
+    frame["alarm"] = frame["state"] == "alarm"
+    false = frame["raised"][frame["healthy"]].sum()
+    line = np.sort(frame["rise"][frame["healthy"]])[-1 - false]
+    frame["RMS"], frame["recordings"] = frame["rise"] > line, 1
+    print(frame.groupby(["healthy", "rig"])[["recordings", "raised", "alarm", "RMS"]].sum())
+    print(f"The RMS line, for as many false ones, is {line:.1f} dB over the loudest healthy piece.")
+
+
+def score_time(data, scratch, count=10_000, machines=100):
+    rng = np.random.default_rng(0)
+    for machine in range(machines):
+        pieces = rng.standard_normal((count // machines, 1, 12_000), np.float32)
+        for number, file in enumerate(save(scratch / "plant" / f"{machine:03}", pieces)):
+            moment = pd.Timestamp("2024") + pd.Timedelta(hours=machine * len(pieces) + number)
+            file.rename(file.with_name(f"{moment:%Y-%m-%d_%H%M}.npy"))
+    plant, fleet = scratch / "plant", sorted((scratch / "plant").iterdir())
+    extractor = monitoring_extractor()
+    te.monitor(fleet[0], scratch / "warm", 20, rate=12_000)
+    calls = {
+        "extract": lambda out: te.extract(plant, out, extractor, rate=12_000),
+        "one machine": lambda out: te.monitor(plant, out, rate=12_000),
+        f"{machines} machines": lambda out: te.monitor(fleet, out, 20, rate=12_000),
+    }
+    seconds = {name: [] for name in calls}
+    for repeat in range(3):
+        for name, call in calls.items():
+            pair = []
+            for _ in range(2):
+                began = time.perf_counter()
+                call(scratch / f"{name}-{repeat}")
+                pair.append(time.perf_counter() - began)
+                new = fleet[-1] / f"2030-01-01_00{len(list(fleet[-1].iterdir())) - 100:02}.npy"
+                np.save(new, pieces[0, 0] * rng.uniform(0.99, 1.01))
+            seconds[name].append(pair)
+    for name, pairs in seconds.items():
+        print("{}: {:.2f} s; with one new file, {:.2f} s".format(name, *np.min(pairs, axis=0)))
+
+
+def main():
+    studies = {"runs": score_runs, "ims": score_ims, "speeds": score_speeds, "time": score_time}
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("studies", nargs="*", help=f"any of {', '.join(studies)}")
+    args = parser.parse_args()
+    logging.disable(logging.WARNING)
+    for name in args.studies or studies:
+        print(f"\n{name}")
+        with tempfile.TemporaryDirectory() as scratch:
+            studies[name](args.data.resolve(), Path(scratch).resolve())
+
+
+if __name__ == "__main__":
+    main()

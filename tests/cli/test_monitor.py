@@ -1,0 +1,52 @@
+import json
+import re
+
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from tests.monitoring.plant import START, Logger
+from torchentropy.cli import main
+
+
+def test_exit_codes_tell_an_alarm_from_a_failure_and_a_refusal(tmp_path, capsys):
+    pump, fan = Logger(tmp_path / "pump"), Logger(tmp_path / "fan")
+    command = ["monitor", str(fan.folder), str(pump.folder), "--out", str(tmp_path / "out")]
+    assert main(command) == 2
+    pump.add(6), fan.add(6)
+    assert main([*command, "--baseline", "5"]) == 0
+    fan.add()[0].write_bytes(b"")
+    assert main(command) == 1
+    assert "failed: " in capsys.readouterr().err
+    pump.add(1, 4)
+    assert main(command) == 3
+    first, second = capsys.readouterr().out.splitlines()[:2]
+    assert (first.split()[:2], second.split()[:2]) == (["alarm", "pump"], ["error", "fan"])
+
+    assert main([*command, "--json"]) == 3
+    rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert [row["state"] for row in rows[4:7]] == ["baseline", "ok", "alarm"]
+    assert (len(rows), rows[0]["time"], rows[-1]["trend"]) == (14, START.isoformat(), None)
+    assert rows[6]["trend"] > rows[6]["alarm_line"] > rows[6]["watch_line"] > rows[5]["trend"]
+
+
+def test_the_page_and_the_run_name_the_first_alarm(tmp_path, capsys):
+    pump = Logger(tmp_path / "a&b $x^$ <i>")
+    pump.add(6), pump.add(1, decibels=-30)
+    first, _ = pump.add(2, 4)
+    page, runs = tmp_path / "page.html", tmp_path / "runs"
+    options = ["--out", tmp_path / "out", "--baseline", 5, "--report", page, "--logdir", runs]
+    assert main(["monitor", str(pump.folder), "--json", *map(str, options)]) == 3
+    rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    text = page.read_text(encoding="utf-8")
+    opening = text.partition("<nav>")[0]
+    assert "Look at a&amp;b" in opening
+    assert f"First alarm: 2024-03-01 13:00 ({first.name})" in opening
+    assert "<i>" not in text
+    assert "//" not in re.sub(r'base64,[^"]*', "", text)
+    events = EventAccumulator(str(runs / "monitoring-1")).Reload()
+    points = events.Scalars(f"{pump.folder.name}/trend (dB)")
+    assert [point.step for point in points] == [1, 2, 3, 4, 5, 6, 8, 9]
+    assert abs(points[-1].value - rows[-1]["trend"]) < 1e-4
+    assert [point.value for point in events.Scalars(f"{pump.folder.name}/alarm line (dB)")] == [
+        3,
+        3,
+    ]

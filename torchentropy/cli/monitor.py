@@ -1,0 +1,109 @@
+"""Say which machine to look at, from healthy recordings alone."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torchentropy.cli.bearing import add_bearing_options
+from torchentropy.cli.extract import SOME_FAILED
+from torchentropy.cli.options import add_resource_options, channel_list
+
+if TYPE_CHECKING:
+    from torchentropy.monitoring.results import Fleet
+
+ALARM = 3
+FAILURES_SHOWN = 20
+_OPTIONS = ("renew", "since", "dates", "rate", "channels", "resample", "window")
+_BEARING = ("rpm", "geometry", "orders")
+_RESOURCES = ("device", "backend", "readers")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="a machine's folder, a recording, or a manifest with `machine` and `time` columns",
+    )
+    add(
+        "--out",
+        required=True,
+        type=Path,
+        metavar="DIR",
+        help="keeps each machine's history and baseline; a rerun reads only new files",
+    )
+    add(
+        "--baseline",
+        action="append",
+        metavar="N|INPUT",
+        help="how many of each machine's first recordings are healthy, or an input that is "
+        "(default: as in the last run, and at first 100)",
+    )
+    add(
+        "--renew",
+        action="append",
+        default=[],
+        metavar="MACHINE",
+        help="start this machine's baseline again with its new recordings, as after maintenance",
+    )
+    add("--since", metavar="TIME", help="with --renew: start it at this time instead")
+    add("--dates", metavar="ORDER", help="dmy, mdy or ymd, for dates such as 01/02/2024")
+    add("--rate", type=float, metavar="HZ", help="the sampling rate of files that state none")
+    add("--channels", type=channel_list, metavar="A,B", help="names, or positions from 0")
+    add("--resample", type=float, metavar="HZ", help="bring every recording to this rate")
+    add("--window", type=int, metavar="N", help="samples in a window (default: 2048)")
+    add_bearing_options(parser)
+    add_resource_options(parser)
+    add("--json", action="store_true", help="print only one JSON object a line for each recording")
+    add("--report", type=Path, metavar="FILE", help="write one HTML page")
+    add("--logdir", type=Path, metavar="DIR", help="write a TensorBoard run")
+    parser.epilog = (
+        "The exit code is 3 if a machine is in alarm; else 1 if a file failed, a machine cannot be "
+        "judged or its recordings have ceased; and 2 if the run was refused."
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from torchentropy.monitoring.fleet import monitor
+
+    baseline = args.baseline
+    if baseline and len(baseline) == 1 and baseline[0].removeprefix("-").isdecimal():
+        baseline = int(baseline[0])
+    options = {name: vars(args)[name] for name in (*_OPTIONS, *_BEARING, *_RESOURCES)}
+    fleet = monitor(args.inputs, args.out, baseline, progress=True, **options)
+
+    aside = sys.stderr if args.json else sys.stdout
+    if args.json:
+        sys.stdout.writelines(f"{json.dumps(one.to_dict())}\n" for one in fleet.readings)
+    else:
+        print(*ranked_lines(fleet), sep="\n", flush=True)
+    for note, names in fleet.notes().items():
+        print(f"Note on {names}: {note}", file=aside)
+    for name, cause in islice(fleet.failures.items(), FAILURES_SHOWN):
+        print(f"failed: {name}: {cause}", file=sys.stderr)
+    if len(fleet.failures) > FAILURES_SHOWN:
+        print(f"{len(fleet.failures) - FAILURES_SHOWN:,} more files failed", file=sys.stderr)
+    if args.report or args.logdir:
+        from torchentropy.report import how_to_open, publish_fleet
+
+        publish_fleet(fleet, args.logdir, args.report)
+        print(how_to_open(args.logdir, args.report), file=aside)
+
+    if any(machine.state == "alarm" for machine in fleet.machines):
+        return ALARM
+    is_blind = any(machine.has_ceased or machine.state == "error" for machine in fleet.machines)
+    return SOME_FAILED if fleet.failures or is_blind else 0
+
+
+def ranked_lines(fleet: "Fleet") -> Iterator[str]:
+    """A line for each machine, worst first, and then the counts."""
+    width = max(len(machine.name) for machine in fleet.machines)
+    for machine in fleet.machines:
+        trend = "" if machine.trend is None else f"{machine.trend:.1f} dB"
+        yield f"{machine.state:<8} {machine.name:<{width}} {trend:>8}  {machine.summary}"
+    yield f"\n{fleet.headline()}"

@@ -1,0 +1,158 @@
+"""What `monitor` finds: a row for each recording, and a standing for each machine."""
+
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from torchentropy.data.formats.stream import listing
+from torchentropy.monitoring.bearing.verdict import BearingVerdict
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: A machine's states, worst first.
+RANKING = ("alarm", "watch", "error", "ceased", "stopped", "baseline", "ok")
+
+
+@dataclass(slots=True)
+class Reading:
+    """One recording of a machine.
+
+    Attributes:
+        machine: The machine's name.
+        source: The recording's file.
+        time: When it was made, if that is known.
+        state: "baseline", "ok", "watch", "alarm", "stopped" or "error".
+        trend: Its rise over the baseline in dB, as a mean over the bands of the worst channel.
+        watch_line: The trend above which the machine is watched, in dB.
+        alarm_line: The trend above which it is in alarm.
+        entropy_trend: How far its ImvMAAPE lies from the baseline's. A sensor's gain has no effect.
+        entropy_line: The entropy trend that the baseline's own scatter explains. It raises nothing.
+        channel: In watch or alarm, the channel that has risen most.
+        band: The band of that channel that has risen most, in Hz if the rate is known, else None.
+        rise: That band's rise in dB.
+        since: The `source` with which the rise began.
+        reason: Why the state is not "ok", in words.
+        bearing: The `verdict` of `Machine.bearing`, in the recording that it is from.
+    """
+
+    machine: str
+    source: str
+    time: datetime | None
+    state: str
+    trend: float | None = None
+    watch_line: float | None = None
+    alarm_line: float | None = None
+    entropy_trend: float | None = None
+    entropy_line: float | None = None
+    channel: str | None = None
+    band: tuple[float, float] | None = None
+    rise: float | None = None
+    since: str | None = None
+    reason: str | None = None
+    bearing: str | None = None
+
+    @property
+    def label(self) -> str:
+        """Its file's name, and its time if that is known."""
+        name = Path(self.source).name
+        return f"{self.time:%Y-%m-%d %H:%M} ({name})" if self.time else name
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON, with the time in ISO 8601."""
+        values = {name: getattr(self, name) for name in _FIELDS}
+        return values | {"time": self.time and self.time.isoformat()}
+
+
+_FIELDS = [one.name for one in fields(Reading)]
+
+
+@dataclass(eq=False)
+class Machine:
+    """How one machine stands.
+
+    Attributes:
+        name: Its folder's name, or the manifest's.
+        state: Its newest recording's, but a watch or an alarm outlasts a stop or an error. It is
+            "ceased" in place of a lesser state if its recordings have stopped coming.
+        summary: Why, in words.
+        readings: Its recordings in time order.
+        latest: The newest recording that was judged against the present baseline.
+        first_alarm: The first recording in alarm against the present baseline.
+        has_ceased: Whether its recordings have stopped coming, whatever its state.
+        notes: What was assumed or left out.
+        channels: The names of its channels.
+        rate: Its sampling rate in Hz, if known.
+        spectra: The band levels in dB of `latest` and of its reference, (2, channels, bands).
+        bearing: In watch or alarm, and given speed and geometry, the verdict on `latest`.
+    """
+
+    name: str
+    state: str
+    summary: str
+    readings: list[Reading] = field(default_factory=list, repr=False)
+    latest: Reading | None = None
+    first_alarm: Reading | None = None
+    has_ceased: bool = False
+    notes: list[str] = field(default_factory=list)
+    channels: tuple[str, ...] = ()
+    rate: float | None = None
+    spectra: np.ndarray | None = field(default=None, repr=False)
+    bearing: BearingVerdict | None = field(default=None, repr=False)
+
+    @property
+    def trend(self) -> float | None:
+        """The trend of `latest`."""
+        return self.latest.trend if self.latest else None
+
+
+@dataclass(frozen=True, eq=False)
+class Fleet:
+    """Every machine that the output folder knows.
+
+    Attributes:
+        machines: Worst first.
+        failures: The cause, for each recording of this run's input that could not be read.
+        inputs: This run's input.
+    """
+
+    machines: list[Machine]
+    failures: dict[str, str]
+    inputs: list[str]
+
+    @property
+    def readings(self) -> list[Reading]:
+        """Each machine's recordings in turn, in time order."""
+        return [reading for machine in self.machines for reading in machine.readings]
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A row for each of `readings`, as `--json` prints them."""
+        import pandas as pd
+
+        return pd.DataFrame([reading.to_dict() for reading in self.readings], columns=_FIELDS)
+
+    def headline(self) -> str:
+        """How many machines are in each state."""
+        words = {
+            "alarm": "in alarm",
+            "watch": "to watch",
+            "error": "that cannot be judged",
+            "ceased": "with no new recordings",
+            "stopped": "stopped",
+            "baseline": "not yet past the baseline",
+            "ok": "ok",
+        }
+        states = [machine.state for machine in self.machines]
+        counts = [f"{states.count(state)} {words[state]}" for state in RANKING if state in states]
+        return f"{len(states)} machine{'s' * (len(states) != 1)}: {', '.join(counts)}."
+
+    def notes(self) -> dict[str, str]:
+        """Each of the machines' notes once, with the machines that have it."""
+        noted: dict[str, list[str]] = {}
+        for machine in self.machines:
+            for note in machine.notes:
+                noted.setdefault(note, []).append(machine.name)
+        return {note: listing(names) for note, names in noted.items()}

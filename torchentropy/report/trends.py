@@ -1,0 +1,129 @@
+"""One machine's figure: its trends with their lines, and its spectrum against its baseline."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from torchentropy.monitoring.profile import EDGES
+from torchentropy.monitoring.results import Machine, Reading
+from torchentropy.report.style import NARROW_INCHES, WIDTH_INCHES, Chart, short
+
+COLOURS = {"baseline": "0.6", "ok": "#2a7f62", "watch": "#e08a00", "alarm": "#c62828"}
+#: A line is broken where recordings are this many times further apart than usual.
+GAP = 5
+# More dots than this are drawn as one image, which keeps the page small.
+_MOST_VECTOR_DOTS = 300
+
+
+def trend_chart(machine: Machine, is_narrow: bool = False) -> Chart:
+    """The figure, for a page or for a phone."""
+    rows = [["trend"], ["entropy"], ["spectrum"]]
+    if machine.spectra is None:
+        rows = rows[:2]
+    elif not is_narrow:
+        rows = [["trend", "trend", "spectrum"], ["entropy", "entropy", "spectrum"]]
+    figure = Figure((NARROW_INCHES, 2.0 * len(rows) + 0.6) if is_narrow else (WIDTH_INCHES, 4.2))
+    axes = figure.subplot_mosaic(rows, height_ratios=[2, 1, 1.8][: len(rows)])  # type: ignore[arg-type]
+    places, is_dated = _places(machine.readings)
+    _draw_trend(axes["trend"], machine, places)
+    _draw_series(axes["entropy"], machine.readings, places, "entropy_trend")
+    _draw_line(axes["entropy"], machine.readings, places, "entropy_line", "0.4")
+    axes["entropy"].set(ylabel="Entropy trend", xlabel="Time" if is_dated else "Recording number")
+    axes["entropy"].sharex(axes["trend"])
+    axes["trend"].tick_params(labelbottom=False)
+    locator = dates.AutoDateLocator(minticks=2, maxticks=5 if is_narrow else 9)
+    axes["entropy"].xaxis.set_major_locator(locator if is_dated else MaxNLocator(5, integer=True))
+    if is_dated:
+        axes["entropy"].xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    if machine.spectra is not None:
+        _draw_spectrum(axes["spectrum"], machine, machine.spectra)
+    figure.legend(
+        loc="outside lower center",
+        ncols=3 if is_narrow else 10,
+        frameon=False,
+        handles=axes["trend"].get_legend_handles_labels()[0],
+        columnspacing=1,
+        handletextpad=0.4,
+    )
+    return Chart(f"{machine.name}: {machine.state}", machine.summary, figure)
+
+
+def _places(readings: Sequence[Reading]) -> tuple[np.ndarray, bool]:
+    """Each recording's time on its own clock, or else its number."""
+    times = [reading.time.replace(tzinfo=None) for reading in readings if reading.time]
+    judged = [reading for reading in readings if reading.state != "baseline"]
+    if len(set(times)) < 2 or not all(reading.time for reading in judged):
+        return np.arange(1.0, len(readings) + 1), False
+    places = np.full(len(readings), np.nan)
+    places[[bool(reading.time) for reading in readings]] = dates.date2num(times)
+    return places, True
+
+
+def _draw_trend(axes: Axes, machine: Machine, places: np.ndarray) -> None:
+    readings = machine.readings
+    _draw_series(axes, readings, places, "trend")
+    for state in ("watch", "alarm"):
+        _draw_line(axes, readings, places, f"{state}_line", COLOURS[state])
+    for state, marker in (("stopped", "s"), ("error", "x")):
+        if len(own := places[[reading.state == state for reading in readings]]):
+            axes.plot(
+                own, np.full(len(own), 0.03), marker, ms=4, color="#4a4a8a", label=state,
+                transform=axes.get_xaxis_transform(), rasterized=len(own) > _MOST_VECTOR_DOTS,
+            )  # fmt: skip
+    if first := machine.first_alarm:
+        place = places[next(at for at, reading in enumerate(readings) if reading is first)]
+        axes.axvline(place, color=COLOURS["alarm"], lw=0.8)
+        title = f"First alarm: {short(Path(first.source).name, 36)}"
+        axes.set_title(title, loc="right", color=COLOURS["alarm"])
+    axes.set_ylabel("Trend (dB)")
+
+
+def _draw_series(axes: Axes, readings: Sequence[Reading], places: np.ndarray, name: str) -> None:
+    values = np.array([getattr(reading, name) for reading in readings], float)
+    states, steps = np.array([reading.state for reading in readings]), np.diff(places)
+    usual = np.median(steps[steps > 0]) if (steps > 0).any() else np.inf
+    gaps, is_dense = np.flatnonzero(steps > GAP * usual) + 1, len(values) > _MOST_VECTOR_DOTS
+    line = (np.insert(series, gaps, np.nan) for series in (places, values))
+    axes.plot(*line, color="0.75", lw=0.7, rasterized=is_dense)
+    for state, colour in COLOURS.items():
+        if (own := states == state).any():
+            size = 3 if is_dense else 6
+            axes.plot(
+                places[own], values[own], ".", ms=size, color=colour, label=state,
+                rasterized=is_dense,
+            )  # fmt: skip
+
+
+def _draw_line(
+    axes: Axes, readings: Sequence[Reading], places: np.ndarray, name: str, colour: str
+) -> None:
+    values = np.array([getattr(reading, name) for reading in readings], float)
+    label = name.replace("_", " ")
+    axes.plot(places, values, "--", drawstyle="steps-post", lw=1, color=colour, label=label)
+
+
+def _draw_spectrum(axes: Axes, machine: Machine, spectra: np.ndarray) -> None:
+    channel = int(np.nanargmax((spectra[0] - spectra[1]).clip(0).mean(axis=1)))
+    edges = np.multiply(EDGES, machine.rate or 1)
+    latest, reference = spectra[:, channel]
+    assert machine.latest
+    colour = COLOURS.get(machine.latest.state, "C0")
+    name = short(Path(machine.latest.source).name, 28)
+    lines = [
+        axes.stairs(latest, edges, baseline=None, color=colour, lw=1.5),
+        axes.stairs(reference, edges, baseline=None, color="0.45"),
+    ]
+    axes.stairs(
+        latest.clip(reference), edges, baseline=reference, fill=True, color=colour, alpha=0.15
+    )
+    axes.legend(lines, [f"newest: {name}", "baseline"], frameon=False, loc="upper left")
+    low, high = spectra[:, channel].min(), spectra[:, channel].max()
+    axes.set_ylim(low - 1, high + 0.4 * (high - low) + 2)
+    axes.set_title(f"Spectrum of {short(machine.channels[channel])}", loc="left")
+    axes.set_xlabel("Frequency (Hz)" if machine.rate else "Frequency / sampling rate")
+    axes.set_ylabel("Level (dB)")
