@@ -15,6 +15,8 @@ from tests.archive.archives import WINDOW, make_archive, noise, save
 from torchentropy.cli import main
 
 RELEASE = "03d8e71"
+# The kernels of two releases may add in another order.
+LAST_BITS = 1e-6
 REAL = {
     "cwru": ["cwru:cwru"],
     "phm": ["phm2009:phm2009", "--hop", "50000"],
@@ -53,6 +55,13 @@ def release(tmp_path_factory, pytestconfig):
     return run
 
 
+def write_with_temperature(path, seed):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    columns = np.c_[noise(seed, 4 * WINDOW), 20 + np.arange(4 * WINDOW) // 100 % 3 / 10]
+    np.savetxt(path, columns, "%.4f", ",", header="acc,temp_C", comments="")
+    return path
+
+
 @pytest.fixture(scope="module")
 def old(release, tmp_path_factory):
     folder = tmp_path_factory.mktemp("old")
@@ -63,8 +72,12 @@ def old(release, tmp_path_factory):
     (folder / "list.csv").write_text("\n".join(["path,label,load,rate", *rows]))
     for index, rate in enumerate([8000, 8000, 16_000, 16_000]):
         save(folder / "rates" / str(rate) / f"{index}.wav", noise(index, 8 * WINDOW), rate)
+    for index in range(4):
+        write_with_temperature(folder / "side" / "ab"[index % 2] / f"{index}.csv", index)
     release(
         folder,
+        "extract side --out side-store --window 256",
+        "train side-store --out side-model",
         "extract list.csv --out store --window 256",
         "train store --out model",
         "extract rates --out resampled --window 256 --resample 8000",
@@ -76,7 +89,7 @@ def test_a_released_store_opens_whole_resumes_and_trains(old, tmp_path):
     store = shutil.copytree(old / "store", tmp_path / "store")
     frame, table = pd.read_parquet(store), te.read_store(store)
     fresh = te.compute_features(old / "list.csv", window=WINDOW)
-    assert_frame_equal(table.to_pandas(), fresh.to_pandas())
+    assert_frame_equal(table.to_pandas(), fresh.to_pandas(), rtol=0, atol=LAST_BITS)
     assert (table.recordings, table.failures) == (fresh.recordings, fresh.failures)
     assert te.train(store).windows == te.Model.load(old / "model").windows
 
@@ -103,13 +116,22 @@ def test_a_released_model_diagnoses_files_and_stores_alike(old):
     assert sum(bool(one.votes) for one in from_files) == 9
 
 
+def test_a_released_store_and_model_still_find_a_side_channel(old, tmp_path):
+    new = write_with_temperature(tmp_path / "new.csv", 9)
+    assert te.read(new).channels == ("acc",)
+    store = shutil.copytree(old / "side-store", tmp_path / "store")
+    [record] = te.extract(new, store, window=WINDOW).extracted
+    assert record.channels == ("acc", "temp_C")
+    assert "needs the channels" not in str(te.diagnose(old / "side-model", new)[0])
+
+
 def test_a_released_store_keeps_its_filter(old, tmp_path):
     store = shutil.copytree(old / "resampled", tmp_path / "store")
     before = te.read_store(store).values
     for path in (old / "rates").glob("*/*"):
         path.chmod(0o600)
     assert len(te.extract(old / "rates", store, window=WINDOW, resample=8000).extracted) == 4
-    np.testing.assert_array_equal(te.read_store(store).values, before)
+    np.testing.assert_allclose(te.read_store(store).values, before, rtol=0, atol=LAST_BITS)
     assert any("no common pass band" in note for note in te.train(store).notes)
 
 
@@ -122,6 +144,6 @@ def test_real_recordings_give_the_values_that_they_gave(release, real_data, tmp_
     for name, given in REAL.items():
         assert main(["extract", *given, "--band", "0", "--out", str(tmp_path / "new" / name)]) == 0
         then, now = te.read_store(tmp_path / name), te.read_store(tmp_path / "new" / name)
-        assert_frame_equal(now.to_pandas(), then.to_pandas(), rtol=0, atol=1e-6)
+        assert_frame_equal(now.to_pandas(), then.to_pandas(), rtol=0, atol=LAST_BITS)
         digests = ([one.digests for one in table.recordings.values()] for table in (then, now))
         assert next(digests) == next(digests)

@@ -21,7 +21,7 @@ from torchentropy.data.records import Failure, labels_of
 from torchentropy.data.survey import estimate_windows
 
 _ROWS_AT_ONCE = 1 << 12
-# What a window takes beside its features: its marks, flag, source and label, and the search for copies.
+# What a window takes beside its features: its marks, source and label, and the search for copies.
 _ROW_BYTES = 500
 # In a compressed file, or after resampling to a higher rate.
 _MOST_SAMPLES_A_BYTE = 4

@@ -68,6 +68,11 @@ class OpenSource:
             for start in range(0, block.shape[1], size):
                 yield as_floats(block[:, start : start + size])
 
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed, changed or left out. A file's end may add to them."""
+        return [*self._recording.notes, *self._notes]
+
     def length(self, enough: float = math.inf) -> int:
         """Its samples at the rate of its windows, read only until there are `enough`."""
         length = 0
@@ -119,17 +124,23 @@ class OpenSource:
             with suppress(ValueError):  # Opening it again names its own channels, or its damage.
                 return open_recording(source.path, standard.channels, rate).__enter__()
         channels = self._cutting.channels or source.channels
-        return open_recording(source.path, channels, rate).__enter__()
+        opened = open_recording(source.path, channels, rate).__enter__()
+        if standard and not channels and len(opened.channels) < len(standard.channels):
+            with suppress(ValueError):  # A side channel is left out only where it is not needed.
+                named = open_recording(source.path, standard.names or standard.channels, rate)
+                opened, unwanted = named.__enter__(), opened
+                unwanted.__exit__()
+        return opened
 
     def _conform(self) -> None:
         recording, standard = self._recording, self._standard
         channels, units = recording.channels, getattr(recording, "units", ())
-        self.file_rate, self.notes = recording.rate, [*recording.notes]
+        self.file_rate, self._notes = recording.rate, []
         target = self._cutting.resample or self._source.resample
         if isinstance(standard, Expectation):
-            self.notes += standard.channel_notes(channels, units)
+            self._notes += standard.channel_notes(channels, units)
             self.file_rate, target, notes = standard.rates(self.file_rate)
-            self.notes += notes
+            self._notes += notes
         if (target or self._cutting.band) and self.file_rate is None:
             raise ValueError("it states no sampling rate to resample from; give --rate HZ")
         self._scale = target / self.file_rate if target and self.file_rate else 1
