@@ -90,7 +90,7 @@ def test_a_released_store_opens_whole_resumes_and_trains(old, tmp_path):
     frame, table = pd.read_parquet(store), te.read_store(store)
     fresh = te.compute_features(old / "list.csv", window=WINDOW)
     assert_frame_equal(table.to_pandas(), fresh.to_pandas(), rtol=0, atol=LAST_BITS)
-    assert (table.recordings, table.failures) == (fresh.recordings, fresh.failures)
+    assert (table.recordings, [*table.failures]) == (fresh.recordings, [*fresh.failures])
     assert te.train(store).windows == te.Model.load(old / "model").windows
 
     # The folder states neither the conditions nor the rate.
@@ -144,6 +144,8 @@ def test_real_recordings_give_the_values_that_they_gave(release, real_data, tmp_
     for name, given in REAL.items():
         assert main(["extract", *given, "--band", "0", "--out", str(tmp_path / "new" / name)]) == 0
         then, now = te.read_store(tmp_path / name), te.read_store(tmp_path / "new" / name)
-        assert_frame_equal(now.to_pandas(), then.to_pandas(), rtol=0, atol=LAST_BITS)
+        # In float32, a cosine on a bin's edge may fall on either side of it.
+        assert_frame_equal(now.to_pandas(), then.to_pandas(), rtol=0, atol=1e-3)
+        assert np.mean(abs(now.values - then.values) > LAST_BITS) < 0.01
         digests = ([one.digests for one in table.recordings.values()] for table in (then, now))
         assert next(digests) == next(digests)
