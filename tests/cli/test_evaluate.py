@@ -9,7 +9,7 @@ from torchentropy.cli import main
 def test_the_text_gives_the_split_the_baseline_and_the_limits(tmp_path, capsys):
     assert main(["evaluate", str(labelled_folders(tmp_path, recordings=1))]) == 0
     text = capsys.readouterr().out
-    for part in ("blocks of time", "diagnosis + discriminant", "baseline", "recall", "cannot show"):
+    for part in ("blocks of time", "resonance + discriminant", "baseline", "recall", "cannot show"):
         assert part in text
 
 

@@ -28,7 +28,7 @@ def test_the_options_end_up_in_the_model(data, capsys):
 
 
 def test_a_store_gives_the_same_file_as_its_recordings(data):
-    assert main(["extract", "data", "--out", "store", "--preset", "diagnosis"]) == 0
+    assert main(["extract", "data", "--out", "store", "--preset", "resonance"]) == 0
     assert main(["train", "store", "--out", "first"]) == 0
     assert main(["train", "data", "--out", "second"]) == 0
     assert (data.parent / "first").read_bytes() == (data.parent / "second").read_bytes()

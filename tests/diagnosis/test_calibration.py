@@ -26,7 +26,7 @@ def left_out(result):
     return [note for note in result.notes if note.startswith("Left out")]
 
 
-@pytest.mark.parametrize("preset", ["diagnosis", "mhde"])
+@pytest.mark.parametrize("preset", ["resonance", "mhde"])
 @pytest.mark.parametrize("kind", INTRUDERS)
 def test_a_bad_recording_is_named_and_changes_nothing(tmp_path, kind, preset):
     label, x, cause = INTRUDERS[kind]
@@ -50,6 +50,15 @@ def test_of_two_recordings_the_sound_one_is_kept(tmp_path, kind):
     folder = labelled_folders(tmp_path, recordings=2)
     intruder = save(folder / "normal" / "0.wav", INTRUDERS[kind][1])
     [note] = left_out(te.train(folder))
+    assert str(intruder) in note
+
+
+def test_a_misfiled_recording_is_tested_but_spoils_no_fold(tmp_path):
+    folder = labelled_folders(tmp_path, recordings=4)
+    intruder = save(folder / "normal" / "3.wav", INTRUDERS["misfiled"][1])
+    result = te.evaluate(folder, head="extension", baseline=False)
+    assert result.confusion.tolist() == [[32, 0, 0], [0, 24, 8], [0, 0, 32]]
+    [note] = left_out(result)
     assert str(intruder) in note
 
 

@@ -25,7 +25,7 @@ def model(data):
     return te.train(data)
 
 
-@pytest.fixture(scope="module", params=["diagnosis", "mhde", "spectrum"])
+@pytest.fixture(scope="module", params=["resonance", "mhde", "spectrum"])
 def any_model(data, tmp_path_factory, request):
     store = tmp_path_factory.mktemp("stores") / request.param
     te.extract(data, store, preset=request.param)
@@ -93,6 +93,13 @@ def test_a_fault_in_the_last_tenth_is_found_and_timed(any_model, judge, windows,
         assert (verdict.label, stretch.label, stretch.known) == ("outer", "outer", True)
 
 
+def test_a_fault_in_a_part_of_the_last_window_is_not_called_healthy(model, judge):
+    x = spliced(samples("normal", 900, 11), samples("outer", 901, 11), 21_600, 24_000)
+    verdict = judge(model, x)
+    assert (verdict.known, len(verdict.stretches)) == (False, 1)
+    assert verdict.label != "as new"
+
+
 def test_a_fault_is_found_by_its_shape_alone_and_in_several_places(model, judge):
     x, fault = samples("normal", 900, 100), samples("inner", 901, 100)
     for first, stop in [(7, 8), (60, 71)]:
@@ -135,7 +142,7 @@ def test_without_a_rate_a_stretch_is_given_in_samples(tmp_path):
     assert "of the sampling rate is" in str(verdict)
 
 
-@pytest.mark.parametrize("preset", ["diagnosis", "spectrum"])
+@pytest.mark.parametrize("preset", ["resonance", "diagnosis", "spectrum"])
 def test_a_reason_gives_the_band_and_its_rise(data, judge, preset):
     x = samples("normal", 900, 30)
     spectrum, hertz = np.fft.rfft(x), np.fft.rfftfreq(len(x), 1 / RATE)

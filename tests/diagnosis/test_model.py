@@ -87,8 +87,8 @@ def test_format_1_as_documented_opens(tmp_path, head):
 
 
 def test_a_newer_format_is_refused(saved):
-    edit(saved, {"format_version": 3, "head": "not yet invented"})
-    with pytest.raises(ValueError, match=r"format 3 .* upgrade torchentropy"):
+    edit(saved, {"format_version": 99, "head": "not yet invented"})
+    with pytest.raises(ValueError, match=r"format 99 .* upgrade torchentropy"):
         Model.load(saved)
 
 

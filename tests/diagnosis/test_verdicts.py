@@ -5,7 +5,6 @@ from scipy import signal
 from tests.diagnosis.rig import RATE, TRAINED, labelled_folders, samples, save
 from torchentropy.diagnosis.model import train
 from torchentropy.diagnosis.verdicts import diagnose
-from torchentropy.features import preset
 
 NOISE = np.random.default_rng(0).standard_normal(8 * 2048)
 
@@ -61,7 +60,7 @@ def test_the_named_features_lie_at_the_cause(tmp_path):
         return samples("normal", seed) + tone
 
     def frequencies(verdict):
-        bands = {c.name: c.relative_band for c in preset("diagnosis").columns(["ch0"])}
+        bands = {c.name: c.relative_band for c in model.extractor.columns(["ch0"])}
         return [np.mean(bands[evidence.feature]) for evidence in verdict.features]
 
     folder = labelled_folders(tmp_path / "data", states=["normal"])
@@ -95,7 +94,7 @@ def test_what_cannot_be_judged_gets_a_cause_and_no_label(model, tmp_path, x, cau
     assert cause in verdict.error
 
 
-@pytest.mark.parametrize("preset", ["diagnosis", "mhde"])
+@pytest.mark.parametrize("preset", ["resonance", "mhde"])
 @pytest.mark.parametrize("x", [1e-4 * NOISE, np.round(NOISE / 2) / 500], ids=["hiss", "last bit"])
 def test_an_unplugged_sensor_is_not_known(tmp_path, preset, x):
     model = train(labelled_folders(tmp_path / "data"), preset=preset)

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from torchentropy.cli.train import add_recipe_options, finish, table_from
+from torchentropy.cli.train import add_recipe_options, finish, tables_from
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from torchentropy.diagnosis.evaluation import evaluate
 
-    table = table_from(args)
+    table = tables_from(args)[0]
     evaluation = evaluate(
         table, head=args.head, hold_out=args.hold_out, train_on_one=args.train_on_one, progress=True
     )

@@ -21,18 +21,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from torchentropy.diagnosis.model import train
+    from torchentropy.diagnosis.model import fit_model
     from torchentropy.diagnosis.modelfile import check_destination
 
     check_destination(args.out)
-    table = table_from(args)
-    model = train(table, head=args.head)
+    tables = tables_from(args)
+    model = fit_model(tables, args.head)
     model.save(args.out)
     rate = f" at {model.rate:g} Hz" if model.rate else ""
     print(f"{args.out}: {model.recipe}, channels {', '.join(model.channels)}{rate}")
     print("Windows:", ", ".join(f"{label} {count:,}" for label, count in model.windows.items()))
     print(*model.notes, "Run `torchentropy evaluate` on the same input for its accuracy.", sep="\n")
-    return finish(args, table, model=model)
+    return finish(args, tables[0], model=model)
 
 
 def add_recipe_options(parser: argparse.ArgumentParser) -> None:
@@ -53,17 +53,17 @@ def add_recipe_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--logdir", type=Path, metavar="DIR", help="write a TensorBoard run here")
     parser.add_argument("--report", type=Path, metavar="FILE", help="write an HTML report")
     parser.epilog = (
-        "INPUT may also be one store. The default preset is diagnosis. The exit code is 1 if a "
-        "file could not be read and the rest were used."
+        "INPUT may also be one store. The default preset is resonance, with a window chosen from "
+        "the rate. The exit code is 1 if a file could not be read and the rest were used."
     )
 
 
-def table_from(args: argparse.Namespace) -> "FeatureTable":
-    """The features that the input and the extraction options describe."""
-    from torchentropy.diagnosis.inputs import load_table
+def tables_from(args: argparse.Namespace) -> list["FeatureTable"]:
+    """The features that the input and the extraction options describe, longest windows first."""
+    from torchentropy.diagnosis.inputs import load_tables
 
     options = given_options(args) | {"include_withdrawn": args.include_withdrawn}
-    return load_table(args.inputs, progress=True, **options)
+    return load_tables(args.inputs, progress=True, **options)
 
 
 def finish(args: argparse.Namespace, table: "FeatureTable", **results: Any) -> int:

@@ -14,7 +14,9 @@ from torchentropy.diagnosis.examples import Examples
 from torchentropy.diagnosis.heads import MAX_CLASS_WINDOWS, evenly_by_class
 from torchentropy.diagnosis.novelty import Novelty, is_stopped, without_gain
 from torchentropy.diagnosis.stretches import largest_changes, usual_changes
+from torchentropy.features.blocks import Block
 from torchentropy.features.companions import Spectral, Spectrum
+from torchentropy.features.ripple import Ripple
 
 COVERAGE = 0.95
 # A few held-out recordings understate the spread, so the radius may grow by this factor, but only
@@ -79,7 +81,7 @@ def shape_columns(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     """The features that stay put when the speed changes a little, and how a gain moves them."""
     table = examples.table
     blocks = [b for b in table.settings.module.blocks for _ in b.columns(table.channels)]
-    fine = np.array([isinstance(b, Spectral) and b.segment > FINEST_SEGMENT for b in blocks])
+    fine = np.array([_shows_lines(block) for block in blocks])
     described, band = table.columns, table.settings.band
     stopped = np.array([is_stopped(column, band) for column in described])
     columns = np.flatnonzero((~fine | fine.all()) & ~stopped)
@@ -91,6 +93,11 @@ def shape_columns(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     gains = np.array([(owners == channel) * slopes for channel in table.channels], float)
     gains = gains[gains.any(axis=1) & np.isfinite(table.marks["level"][examples.rows]).all()]
     return columns, gains / np.linalg.norm(gains, axis=1, keepdims=True)
+
+
+def _shows_lines(block: Block) -> bool:
+    is_fine = isinstance(block, Spectral) and block.segment > FINEST_SEGMENT
+    return is_fine or isinstance(block, Ripple)
 
 
 def _splits(examples: Examples) -> Iterator[list[Fold]]:

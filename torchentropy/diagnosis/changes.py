@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from torchentropy.data.marks import runs
+from torchentropy.diagnosis.heads import rank_classes
 from torchentropy.diagnosis.levels import LEAST_MARGIN, MARGIN
 from torchentropy.diagnosis.model import Model
 from torchentropy.diagnosis.stretches import comparisons, fit_edges
@@ -53,6 +54,16 @@ def split_changes(model: Model, windows: Windows, target: int) -> tuple[Windows,
         _, values, start, length = max(misfits, key=lambda misfit: misfit[0])
         is_main[rest[slice(*fit_edges(values, start, start + length))]] = False
     return windows[is_main], [windows[slice(*run)] for run in runs(is_main) if not is_main[run[0]]]
+
+
+def class_of_stretch(model: Model, stretch: Windows, target: int) -> int:
+    """Its nearest class, but never the healthy one for a shape that has just been found unlike it.
+
+    A window in which a fault only begins is still nearest to the class that it leaves.
+    """
+    ranking, _ = rank_classes(stretch.scores)
+    is_unlike = model.novelty.distance(stretch.features.mean(axis=0), len(stretch), target) > 1
+    return int(ranking[int(is_unlike and ranking[0] == target == model.levels.quietest)])
 
 
 # How far past its limit a stretch is, the values that show it, its first window and its length.

@@ -17,12 +17,12 @@ from torchentropy.diagnosis.examples import Examples, recipe_name
 from torchentropy.diagnosis.heads import (
     DEFAULT_HEAD,
     MAX_CLASS_WINDOWS,
-    Classifier,
     evenly_by_class,
     head_type,
     rank_classes,
 )
-from torchentropy.diagnosis.inputs import load_table
+from torchentropy.diagnosis.inputs import load_tables
+from torchentropy.diagnosis.screening import fit_screened, suspects
 
 BASELINE = "log spectrum + shrinkage LDA"
 
@@ -153,7 +153,7 @@ def evaluate(
         **options: `preset`, `window`, `hop`, `channels`, `rate`, `resample` and `device`.
     """
     head_type(head)
-    table = load_table(inputs, progress=progress, **options)
+    table = load_tables(inputs, progress=progress, **options)[0]
     examples = Examples.from_table(table)
     split = make_split(examples, hold_out, train_on_one)
     if not split.folds:
@@ -162,14 +162,17 @@ def evaluate(
             "add recordings, or choose another --hold-out or a shorter --window"
             + "".join(f". {note.rstrip('.')}" for note in split.notes)
         )
-    values, labels = examples.values, examples.labels
-    fitted = (Classifier.fit(head, values[fold.train], labels[fold.train]) for fold in split.folds)
+    values = examples.values
+    fitted = (fit_screened(examples, head, fold.train) for fold in split.folds)
     results = (
         (fold, classifier.classes, classifier.scores(values[fold.test]))
         for fold, classifier in zip(split.folds, fitted, strict=True)
     )
     scores = _score(examples, results)
-    notes, plain = examples.notes + split.notes, None
+    causes = suspects(examples, np.arange(len(values)))
+    notes, plain = [*examples.notes, *causes.values(), *split.notes], None
+    if causes:
+        notes.append("What is left out of the fit is still tested, under the label that it has.")
     if scores.untested:
         notes.append(f"Counted as missed, since never tested: {some(list(scores.untested))}")
     if baseline:

@@ -1,5 +1,6 @@
 """From the user's input to a table of features to learn from."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,50 @@ from torchentropy.data.conformity import RATE_TOLERANCE, common_band
 from torchentropy.data.discovery import Input, Inputs, as_list
 from torchentropy.data.formats.stream import listing
 from torchentropy.data.memory import require_memory
+from torchentropy.data.records import Record
+from torchentropy.diagnosis.levels import with_levels
 
-DEFAULT_PRESET = "diagnosis"
+DEFAULT_PRESET = "resonance"
+# A window should span a turn or two of a slow shaft, and leave a recording enough of them to vote.
+LONGEST_WINDOW_SECONDS = 0.2
+FEWEST_LONG_WINDOWS = 10
 # The peak memory of training, in sizes of its float32 features.
 TRAINING_COPIES = 6
+
+
+def load_tables(inputs: Inputs | FeatureTable, **options: Any) -> list[FeatureTable]:
+    """The `load_table` of the inputs, after one with longer windows if the default recipe has them.
+
+    It has where no window or hop is given, the rate is high and the recordings are long enough.
+    """
+    given = table_or_inputs(inputs, TRAINING_COPIES)
+    table = load_table(given, **options)
+    preset = options.get("preset") or DEFAULT_PRESET
+    is_default = isinstance(preset, str) and preset.lower() == DEFAULT_PRESET
+    is_open = not (options.get("window") or options.get("hop") or isinstance(given, FeatureTable))
+    if not (is_default and is_open and table.rate):
+        return [table]
+    fewest = min(
+        map(_sound_windows, table.recordings.values()), key=lambda count: count or math.inf
+    )
+    most = min(
+        LONGEST_WINDOW_SECONDS * table.rate / table.settings.window, fewest / FEWEST_LONG_WINDOWS
+    )
+    if most < 2:
+        return [table]
+    window = table.settings.window * 2 ** int(math.log2(most))
+    longer = load_table(given, **options | {"window": window})
+    # A gap spoils a whole window, and so costs more of a recording in long ones.
+    for name, record in table.recordings.items():
+        kept = _sound_windows(longer.recordings[name]) if name in longer.recordings else 0
+        if 2 * kept * window < _sound_windows(record) * table.settings.window:
+            return [table]
+    note = f"Windows of {window} samples ({window / table.rate:.2f} s) were chosen from the rate"
+    return [replace(longer, notes=(*longer.notes, note)), table]
+
+
+def _sound_windows(record: Record) -> int:
+    return record.windows - sum(map(record.count, record.flagged))
 
 
 def load_table(
@@ -37,7 +78,7 @@ def load_table(
 
     Args:
         inputs: Files, labelled folders, manifests or data sets; or one store or table.
-        preset: The default is "diagnosis".
+        preset: The default is "resonance".
         include_withdrawn: Keep a store's recordings whose files were deleted from their folder.
     """
     table = table_or_inputs(inputs, TRAINING_COPIES)
@@ -61,7 +102,7 @@ def load_table(
             f"the stored features were made with another --{name.replace('extractor', 'preset')}; "
             "leave that option out, or give the recordings in place of the store"
         )
-    return _settle_band(_settle_withdrawn(table, include_withdrawn))
+    return with_levels(_settle_band(_settle_withdrawn(table, include_withdrawn)))
 
 
 def table_or_inputs(inputs: Inputs | FeatureTable, copies: float = 1) -> FeatureTable | list[Input]:

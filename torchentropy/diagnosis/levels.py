@@ -59,6 +59,16 @@ class Levels:
         swings = np.broadcast_to(MARGIN / np.sqrt(2 ** np.arange(SCALES)), (*typical.shape, SCALES))
         return cls(typical, typical - MARGIN / 2, typical + MARGIN / 2, swings)
 
+    @property
+    def quietest(self) -> int | None:
+        """The class that is taken to be healthy, since no name says so and faults add vibration."""
+        totals = self.typical.sum(axis=1)
+        return int(totals.argmin()) if np.isfinite(totals).all() else None
+
+    def loudest(self, targets: list[int]) -> int:
+        """The loudest of these classes. Without levels, the last."""
+        return max(reversed(targets), key=lambda target: np.nan_to_num(self.typical[target]).sum())
+
     def beyond(self, levels: np.ndarray, target: int) -> np.ndarray:
         """How far (..., channels) lie outside a class's range. 0 inside it, or if unknown."""
         return np.fmax(np.fmax(levels - self.highest[target], self.lowest[target] - levels), 0)

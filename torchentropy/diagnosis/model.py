@@ -14,8 +14,8 @@ from torchentropy.diagnosis import modelfile
 from torchentropy.diagnosis.calibration import calibrate
 from torchentropy.diagnosis.examples import Examples, recipe_name
 from torchentropy.diagnosis.heads import DEFAULT_HEAD, Classifier, Filler, head_type
-from torchentropy.diagnosis.inputs import load_table
-from torchentropy.diagnosis.levels import Levels, levels_in, with_levels
+from torchentropy.diagnosis.inputs import load_tables
+from torchentropy.diagnosis.levels import Levels, levels_in
 from torchentropy.diagnosis.novelty import Novelty
 from torchentropy.diagnosis.screening import suspects
 from torchentropy.diagnosis.stretches import SCALES
@@ -38,6 +38,8 @@ class Model:
         classifier: The fitted head.
         novelty: The calibrated test for recordings that fit no class.
         levels: How loud each class's training recordings were.
+        short: If a longer window was chosen from the rate, the same recipe fitted to windows of
+            2048 samples. It judges such windows, and recordings too short for the longer ones.
     """
 
     settings: Settings
@@ -51,6 +53,7 @@ class Model:
     classifier: Classifier
     novelty: Novelty
     levels: Levels
+    short: "Model | None" = None
 
     @property
     def classes(self) -> list[str]:
@@ -72,24 +75,25 @@ class Model:
         """The names of those features."""
         return self.extractor.feature_names(self.channels)
 
+    def for_window(self, window: int) -> "Model":
+        """The `short` model if it has windows of that length, and otherwise this one."""
+        return self.short if self.short and self.short.settings.window == window else self
+
     def predict(self, windows: np.ndarray) -> np.ndarray:
         """The nearest class of each of (windows, channels, time), with no test for the unknown."""
-        shape = (len(self.channels), self.settings.window)
-        if tuple(windows.shape[1:]) != shape or not len(windows):
-            raise ValueError(f"windows must have the shape (n, {shape[0]}, {shape[1]}), n above 0")
-        features = self.extractor(windows).float().cpu().numpy()
+        model, channels = self.for_window(windows.shape[-1]), len(self.channels)
+        if tuple(windows.shape[1:]) != (channels, model.settings.window) or not len(windows):
+            lengths = (one.settings.window for one in (self, self.short) if one)
+            shapes = " or ".join(f"(n, {channels}, {length})" for length in lengths)
+            raise ValueError(f"windows must have the shape {shapes}, n above 0")
+        features = model.extractor(windows).float().cpu().numpy()
         if np.isnan(features).all(axis=1).any():
             raise ValueError("a window holds NaN or infinity; leave it out")
-        return self.classifier.classes[self.classifier.scores(features).argmax(axis=1)]
+        return model.classifier.classes[model.classifier.scores(features).argmax(axis=1)]
 
     def save(self, path: str | Path) -> None:
         """Write the model file. It replaces an older model at `path`, but no other file."""
-        header = {name: vars(self)[name] for name in _HEADER_FIELDS}
-        header |= {"classes": self.classes, "settings": self.settings.to_config()}
-        parts = {"filler": self.classifier.filler, "head": self.classifier.head}
-        modelfile.write(
-            Path(path), header, parts | {"novelty": self.novelty, "levels": self.levels}
-        )
+        modelfile.write(Path(path), *self._contents(""))
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -99,22 +103,37 @@ class Model:
             ValueError: The file is damaged, is no model, or is from a newer release.
         """
         with modelfile.reading(Path(path)) as (header, arrays):
-            settings = Settings.from_config(header["settings"])
             if header["format_version"] == 1:
-                arrays = _from_format_1(arrays, settings, header["channels"])
-            classifier = Classifier(
-                np.array(header["classes"], dtype=str),
-                modelfile.restore(Filler, "filler", arrays),
-                modelfile.restore(head_type(header["head"]), "head", arrays),
-            )
-            model = cls(
-                settings=settings,
-                classifier=classifier,
-                novelty=modelfile.restore(Novelty, "novelty", arrays),
-                levels=modelfile.restore(Levels, "levels", arrays),
-                **{name: header[name] for name in _HEADER_FIELDS},
-            )
-            model._check_shapes()
+                header, arrays = _from_format_1(header, arrays)
+            return cls._restore(header, arrays, "")
+
+    def _contents(self, prefix: str) -> tuple[dict[str, Any], dict[str, Any]]:
+        header = {name: vars(self)[name] for name in _HEADER_FIELDS}
+        header |= {"classes": self.classes, "settings": self.settings.to_config()}
+        parts = {"filler": self.classifier.filler, "head": self.classifier.head}
+        parts |= {"novelty": self.novelty, "levels": self.levels}
+        header["short"], more = (
+            self.short._contents(f"{prefix}short.") if self.short else (None, {})
+        )
+        return header, {prefix + name: part for name, part in parts.items()} | more
+
+    @classmethod
+    def _restore(
+        cls, header: dict[str, Any], arrays: Mapping[str, np.ndarray], prefix: str
+    ) -> Self:
+        def part(kind: Any, name: str) -> Any:
+            return modelfile.restore(kind, prefix + name, arrays)
+
+        classes, head = np.array(header["classes"], dtype=str), head_type(header["head"])
+        model = cls(
+            settings=Settings.from_config(header["settings"]),
+            classifier=Classifier(classes, part(Filler, "filler"), part(head, "head")),
+            novelty=part(Novelty, "novelty"),
+            levels=part(Levels, "levels"),
+            short=header["short"] and cls._restore(header["short"], arrays, f"{prefix}short."),
+            **{name: header[name] for name in _HEADER_FIELDS},
+        )
+        model._check_shapes()
         return model
 
     def _check_shapes(self) -> None:
@@ -131,12 +150,13 @@ _HEADER_FIELDS = ("rate", "file_rate", "channels", "named_channels", "head", "wi
 
 
 def _from_format_1(
-    arrays: Mapping[str, np.ndarray], settings: Settings, channels: list[str]
-) -> dict[str, np.ndarray]:
+    header: dict[str, Any], arrays: Mapping[str, np.ndarray]
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Add what format 1 lacks, as far as its arrays show it. The head and the radii are kept."""
     means, radii = arrays["novelty.means"], arrays["novelty.radii"]
     usual, noise = arrays["novelty.usual_windows"], arrays["novelty.window_noise"]
-    levels = Levels.around(levels_in(means, settings.module, channels))
+    extractor = Settings.from_config(header["settings"]).module
+    levels = Levels.around(levels_in(means, extractor, header["channels"]))
     scatter = np.full(len(means), noise) if usual > 1 else radii**2
     # Nothing shows how steady a class is, so a stretch must stray by a whole radius.
     added = {
@@ -146,7 +166,8 @@ def _from_format_1(
         "novelty.gains": np.zeros((0, len(arrays["novelty.columns"]))),
         "novelty.swings": np.outer(radii, np.ones(SCALES)),
     }
-    return {**arrays, **added, **{f"levels.{name}": one for name, one in vars(levels).items()}}
+    added |= {f"levels.{name}": array for name, array in vars(levels).items()}
+    return header | {"short": None}, {**arrays, **added}
 
 
 def train(inputs: Inputs | FeatureTable, *, head: str = DEFAULT_HEAD, **options: Any) -> Model:
@@ -158,7 +179,12 @@ def train(inputs: Inputs | FeatureTable, *, head: str = DEFAULT_HEAD, **options:
         **options: `preset`, `window`, `hop`, `channels`, `rate`, `resample`, `device`, `progress`.
     """
     head_type(head)
-    table = with_levels(load_table(inputs, **options))
+    return fit_model(load_tables(inputs, **options), head)
+
+
+def fit_model(tables: list[FeatureTable], head: str) -> Model:
+    """The model of the first of `load_tables`, with that of any other as its `short` one."""
+    table, *shorter = tables
     examples = Examples.from_table(table)
     values, labels = examples.values, examples.labels
     causes = suspects(examples, np.arange(len(labels)))
@@ -182,6 +208,7 @@ def train(inputs: Inputs | FeatureTable, *, head: str = DEFAULT_HEAD, **options:
         classifier=classifier,
         novelty=calibrate(examples, classifier.filler(values), kept),
         levels=Levels.fit([[levels[rows] for rows in own] for own in by_class]),
+        short=fit_model(shorter, head) if shorter else None,
     )
 
 

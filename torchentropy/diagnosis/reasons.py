@@ -12,6 +12,7 @@ from torchentropy.diagnosis.novelty import is_stopped
 from torchentropy.features import Column
 from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.companions import Burstiness, SpectralShape, Spectrum
+from torchentropy.features.ripple import Ripple
 
 MOST_REASONS = 3
 BANDS_NAMED = 2
@@ -51,7 +52,7 @@ def shape_reasons(model: Model, centre: np.ndarray, levels: np.ndarray, target: 
         if len(reasons) == MOST_REASONS or (reasons and deviations[position] < LEAST_DEVIATION):
             break
         column, block = columns[position], blocks[position]
-        if isinstance(block, Spectrum | SpectralShape) or column.label == "log-rms":
+        if isinstance(block, Spectrum | SpectralShape | Ripple) or column.label == "log-rms":
             continue
         # Neighbouring bands of one block repeat each other, unless there is nothing else to tell.
         if not (spectra and column.block in told):

@@ -13,11 +13,12 @@ from torchentropy.archive.calls import list_sources
 from torchentropy.archive.computing import Resources
 from torchentropy.archive.settings import settings_for
 from torchentropy.backends.devices import Device
+from torchentropy.data import Source
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.records import FLAGS, Failure, Record
-from torchentropy.diagnosis.changes import Windows, split_changes
+from torchentropy.diagnosis.changes import Windows, class_of_stretch, split_changes
 from torchentropy.diagnosis.heads import rank_classes
-from torchentropy.diagnosis.inputs import table_or_inputs
+from torchentropy.diagnosis.inputs import FEWEST_LONG_WINDOWS, table_or_inputs
 from torchentropy.diagnosis.levels import LEAST_MARGIN, with_levels
 from torchentropy.diagnosis.matching import Features, from_files, from_table
 from torchentropy.diagnosis.model import Model
@@ -56,7 +57,7 @@ class Stretch:
         start: Where it begins, in seconds from the first sample. None if no rate is known.
         stop: Where it ends.
         samples: Both as sample numbers, at the model's rate.
-        label: The class that is nearest to it.
+        label: Its nearest class. A shape that no longer fits the quietest class gets the next.
         known: Whether it fits that class.
         reasons: How it differs from the class of the rest.
     """
@@ -162,27 +163,38 @@ def each_verdict(
     """The same as `diagnose`, one recording at a time."""
     model = model if isinstance(model, Model) else Model.load(model)
     given = table_or_inputs(inputs)
+    verdicts: Iterator[Verdict]
     if isinstance(given, FeatureTable):
         if rate or channels:
             raise ValueError("a store's rate and channels are settled; leave those options out")
-        outcomes = from_table(model, with_levels(given))
+        model = model.for_window(given.settings.window)
+        verdicts = (judge(model, outcome) for outcome in from_table(model, with_levels(given)))
         stated = {name: record.groups for name, record in given.recordings.items()}
     else:
-        own = replace(model.settings, rate=None, channels=None, resample=None)
-        wanted = settings_for(own, backend, rate=rate, channels=channels)
         sources = list_sources(given)
-        outcomes = from_files(model, sources, wanted, resources)
+        verdicts = _judge_files(model, sources, resources, backend, rate=rate, channels=channels)
         stated = {source.name: source.groups for source in sources}
-    for outcome in outcomes:
-        if isinstance(outcome, Failure):
-            verdict = Verdict(outcome.name, error=outcome.cause)
-        else:
-            verdict = judge(model, outcome)
+    for verdict in verdicts:
         yield replace(verdict, conditions=dict(stated.get(verdict.source, {})))
 
 
-def judge(model: Model, recording: Features) -> Verdict:
+def _judge_files(
+    model: Model, sources: list[Source], resources: Resources, backend: str | None, **stated: Any
+) -> Iterator[Verdict]:
+    own = replace(model.settings, rate=None, channels=None, resample=None)
+    outcomes = from_files(model, sources, settings_for(own, backend, **stated), resources)
+    for outcome, source in zip(outcomes, sources, strict=True):
+        verdict = judge(model, outcome)
+        if model.short and sum(verdict.votes.values()) < FEWEST_LONG_WINDOWS:
+            here = replace(resources, readers=0)
+            [verdict] = _judge_files(model.short, [source], here, backend, **stated)
+        yield verdict
+
+
+def judge(model: Model, recording: Features | Failure) -> Verdict:
     """The verdict on one recording, whose features were made with the model's settings."""
+    if isinstance(recording, Failure):
+        return Verdict(recording.name, error=recording.cause)
     record, values, marks = recording
     flags = record.flags()
     faults = {flag: _fault(model, record, flag) for flag in FLAGS if record.count(flag)}
@@ -195,8 +207,9 @@ def judge(model: Model, recording: Features) -> Verdict:
     windows = Windows(sound, features, levels, model.classifier.scores(features))
     ranking, votes = rank_classes(windows.scores)
     main, parts = split_changes(model, windows, ranking[0])
-    stretches = [_stretch(model, part, ranking[0]) for part in parts]
-    best = _loudest(model, [ranking[0], *(rank_classes(part.scores)[0][0] for part in parts)])
+    found = [class_of_stretch(model, part, ranking[0]) for part in parts]
+    stretches = [_stretch(model, *pair, ranking[0]) for pair in zip(parts, found, strict=True)]
+    best = model.levels.loudest([ranking[0], *found])
     rival = ranking[ranking != best][0]
 
     centre, novelty, classes = features.mean(axis=0), model.novelty, model.classes
@@ -210,9 +223,8 @@ def judge(model: Model, recording: Features) -> Verdict:
         reasons += [f"{faults[flag]}, which may hide a failure" for flag in hiding]
     known = not reasons
     if known:
-        quietest = int(np.nan_to_num(model.levels.typical).sum(axis=1).argmin())
-        is_louder = (model.levels.typical[best] > model.levels.typical[quietest]).any()
-        reasons = _differences(model, windows, quietest if is_louder else rival)
+        healthy = model.levels.quietest
+        reasons = _differences(model, windows, rival if healthy is None or healthy == best else healthy)
 
     weights = _support(model, centre, best, rival) if known else novelty.deviations(centre, best)
     names, evidence = model.feature_names, []
@@ -260,16 +272,10 @@ def _differences(model: Model, windows: Windows, target: int) -> list[str]:
     )
 
 
-def _stretch(model: Model, part: Windows, rest: int) -> Stretch:
-    nearest = rank_classes(part.scores)[0][0]
+def _stretch(model: Model, part: Windows, nearest: int, rest: int) -> Stretch:
     known = bool(nearest != rest) and not _misfit(model, part, nearest)
     span = _span(model, part.positions[0], part.positions[-1])
     return Stretch(*span, model.classes[nearest], known, _differences(model, part, rest))
-
-
-def _loudest(model: Model, targets: list[int]) -> int:
-    """Nothing says which class is healthy, but a fault adds vibration. A tie goes to the last."""
-    return max(reversed(targets), key=lambda n: np.nan_to_num(model.levels.typical[n]).sum())
 
 
 def _hiding(model: Model, record: Record) -> list[str]:

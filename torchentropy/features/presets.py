@@ -3,6 +3,7 @@
 from torchentropy.features.blocks import Block
 from torchentropy.features.companions import Burstiness, SpectralShape, Spectrum, TimeStatistics
 from torchentropy.features.extractor import Extractor
+from torchentropy.features.ripple import Ripple
 from torchentropy.methods import (
     UPEMD,
     AmplitudeAware,
@@ -36,6 +37,13 @@ _RECIPES: dict[str, list[Block | tuple[View, Measure]]] = {
         (Hierarchical(), Diversity()),
         SpectralShape(256),  # Resonances, which stay put when the speed changes.
         SpectralShape(512),  # Lines.
+        Burstiness(),
+        TimeStatistics(),
+    ],
+    "resonance": [
+        (Hierarchical(), Diversity()),
+        SpectralShape(256),
+        Ripple(),
         Burstiness(),
         TimeStatistics(),
     ],

@@ -1,0 +1,51 @@
+"""The peaks and notches of a spectrum, without its slope."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+from torch.nn import functional
+
+from torchentropy.features.companions import Spectral, SpectralShape
+
+
+@dataclass(frozen=True)
+class Ripple(Spectral):
+    """Each band's `SpectralShape`, less its mean over the bands around it.
+
+    A faster machine strikes harder and more briefly, which tilts the whole spectrum. The resonances
+    of the path from a defect to the sensor stay where they are, and this keeps only those.
+
+    Args:
+        segment: Samples in a segment. The bands are rate / `segment` Hz apart.
+        band: The share of the range up to half the sampling rate that is kept.
+        reach: The bands on each side that count as around it, with weights that fall off as a
+            triangle. The end bands are repeated.
+    """
+
+    segment: int = 256
+    band: float = 0.8
+    reach: int = 6
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_integer("reach", 1, 2**15)
+
+    @property
+    def _shape(self) -> SpectralShape:
+        return SpectralShape(self.segment, self.band)
+
+    def describe(self, x: Tensor, level: Tensor) -> Tensor:
+        return self._flattened(self._shape.describe(x, level).unsqueeze(1)).squeeze(1)
+
+    def backend_name(self, windows: Tensor, center: bool, backend: str) -> str:
+        return self._shape.backend_name(windows, center, backend)
+
+    def compute(self, windows: Tensor, center: bool, backend: str) -> Tensor:
+        shapes = self._shape.compute(windows, center, backend)
+        return self._flattened(shapes.unflatten(1, (windows.shape[1], -1))).flatten(1)
+
+    def _flattened(self, shapes: Tensor) -> Tensor:
+        around = functional.pad(shapes, (self.reach, self.reach), "replicate")
+        for _ in range(2):  # Two running means make the triangle.
+            around = functional.avg_pool1d(around, self.reach + 1, stride=1)
+        return shapes - around
