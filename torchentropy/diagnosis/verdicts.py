@@ -224,7 +224,9 @@ def judge(model: Model, recording: Features | Failure) -> Verdict:
     known = not reasons
     if known:
         healthy = model.levels.quietest
-        reasons = _differences(model, windows, rival if healthy is None or healthy == best else healthy)
+        reasons = _differences(
+            model, windows, rival if healthy is None or healthy == best else healthy
+        )
 
     weights = _support(model, centre, best, rival) if known else novelty.deviations(centre, best)
     names, evidence = model.feature_names, []
