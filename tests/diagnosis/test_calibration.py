@@ -26,8 +26,11 @@ def left_out(result):
     return [note for note in result.notes if note.startswith("Left out")]
 
 
-@pytest.mark.parametrize("preset", ["resonance", "mhde"])
-@pytest.mark.parametrize("kind", INTRUDERS)
+@pytest.mark.parametrize(
+    ("kind", "preset"),
+    [(kind, "resonance") for kind in INTRUDERS]
+    + [(kind, "mhde") for kind in INTRUDERS if kind != "of no class"],
+)
 def test_a_bad_recording_is_named_and_changes_nothing(tmp_path, kind, preset):
     label, x, cause = INTRUDERS[kind]
     folder = labelled_folders(tmp_path / "data", recordings=4)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 
 from torchentropy.data.curation import plain_spelling
 from torchentropy.data.records import Record
@@ -18,6 +18,8 @@ from torchentropy.diagnosis.novelty import without_gain
 # A stray lies this many times as far from its class as the recordings of other classes do.
 # Another load or speed moves every class, so it makes no stray.
 STRAY = 2.5
+# A handful of entropies can move as far with the load as with a fault, so they show no stray.
+FEWEST_FEATURES = 32
 # A misfiled one lies this many times nearer to another class than to its own, and about as near
 # as that class's recordings.
 MISFILED, FITS = 2.0, 1.5
@@ -107,7 +109,8 @@ def _by_shape(examples: Examples, windows: np.ndarray) -> Iterator[tuple[int, st
         mates = (targets == targets[place]) & (places != place)
         own[place] = _from_mates(centres[place], centres[mates])
     spreads = {n: np.quantile(own[targets == n], 0.95) for n in np.flatnonzero(counts > 1)}
-    gaps = np.sort(cdist(medians, medians), axis=1)[:, 1]
+    # However steady the rest are, a stray is also half of the usual way to another class.
+    least = np.median(pdist(medians)) / 2
     for target in spreads:
         members = np.flatnonzero(targets == target)
         usual = np.median([spread for other, spread in spreads.items() if other != target])
@@ -117,8 +120,8 @@ def _by_shape(examples: Examples, windows: np.ndarray) -> Iterator[tuple[int, st
         usual, far = np.sqrt(usual**2 + noise), own[members]
         near = distances[members].min(axis=1)
         is_misfiled = (near < FITS * usual) & (far > MISFILED * np.maximum(near, usual))
-        is_stray = far > np.maximum(STRAY * np.maximum(usual, np.median(far)), gaps[target] / 2)
-        chosen = is_misfiled | is_stray
+        is_stray = far > np.maximum(STRAY * np.maximum(usual, np.median(far)), least)
+        chosen = is_misfiled | (is_stray & (centres.shape[1] >= FEWEST_FEATURES))
         if 2 * chosen.sum() > len(members):
             continue
         for place, misfiled in zip(members[chosen], is_misfiled[chosen], strict=True):
