@@ -316,3 +316,20 @@ def test_side_bands_of_a_nearly_whole_order_do_not_pass_for_the_shaft(analyse, s
 @pytest.mark.parametrize("fault", ORDERS)
 def test_impacts_that_never_waver_are_named(analyse, fault):
     assert analyse(noise() + shaft() + impacts(ORDERS[fault], jitter=0, size=9)).verdict == fault
+
+
+def test_the_page_opens_with_its_answer_and_keeps_names_as_text(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    np.save(folder / "<b>$x$&.npy", faulty("inner"))
+    np.save(folder / "dead.npy", np.zeros(RATE))
+    np.save(folder / "short.npy", noise(0.1))
+    assert cli.main(["bearing", str(folder), *OPTIONS, "--report", str(tmp_path / "r.html")]) == 1
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    opening = page.partition("<nav>")[0]
+    assert "A fault is named in 1 of 3 recordings: inner race in 1." in opening
+    assert "&lt;b&gt;$x$&amp;.npy shows damage to the inner race" in opening
+    assert "does not mean healthy" in opening
+    assert page.count("<img") == 1
+    assert "a dead sensor" in page
+    assert "too few to name" in page
+    assert "<b>" not in page

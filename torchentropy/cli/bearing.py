@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from pathlib import Path
 
 from torchentropy.cli.options import channel_list
 from torchentropy.cli.train import SOME_FAILED
@@ -55,6 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--rate", type=float, metavar="HZ", help="the sampling rate of files that state none")
     add("--device", metavar="D", help="cpu or a GPU (default: cuda if there is a GPU, else cpu)")
     add("--json", action="store_true", help="print one JSON object a line for each recording")
+    add("--report", type=Path, metavar="FILE", help="write an HTML page with the envelope spectra")
     parser.epilog = (
         "The verdict `none` means no evidence, and never that the bearing is healthy. "
         "The exit code is 1 if a recording could not be analysed."
@@ -64,7 +66,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from torchentropy.monitoring.bearing.analysis import each_bearing_verdict
 
-    code = 0
+    code, verdicts = 0, []
     given = args.rpm, args.geometry, args.orders, args.channels, args.rate, args.device
     for verdict in each_bearing_verdict(args.inputs, *given):
         if verdict.error:
@@ -72,4 +74,11 @@ def run(args: argparse.Namespace) -> int:
             code = SOME_FAILED
         if args.json or not verdict.error:
             print(json.dumps(verdict.to_dict()) if args.json else verdict, flush=True)
+        if args.report:
+            verdicts.append(verdict)
+    if args.report:
+        from torchentropy.report.bearing import write_bearing_page
+
+        write_bearing_page(args.report, verdicts, args.inputs)
+        print(f"Wrote {args.report}", file=sys.stderr)
     return code

@@ -154,10 +154,8 @@ class _Tally:
 
     def add(self, verdict: BearingVerdict) -> None:
         self._counts[verdict.verdict] = self._counts.get(verdict.verdict, 0) + 1
-        self._clearest = max(
-            filter(None, (self._clearest, verdict)),
-            key=lambda one: (one.is_named, one.verdict != "none", max(one.scores.values())),
-        )
+        if not self._clearest or verdict.clarity > self._clearest.clarity:
+            self._clearest = verdict
 
     def total(self, notes: list[str]) -> BearingVerdict:
         assert self._clearest

@@ -81,6 +81,11 @@ class BearingVerdict:
         return self.verdict in FAULTS
 
     @property
+    def clarity(self) -> tuple[bool, bool, float]:
+        """Sorts names above suspicions and those above the rest, and then by score."""
+        return self.is_named, self.verdict == "suspect", max(self.scores.values(), default=-1)
+
+    @property
     def summary(self) -> str:
         """The verdict and its evidence in one line, without the source."""
         if self.error:

@@ -1,0 +1,157 @@
+"""The page of a bearing analysis: the verdicts, and the envelope spectra that they rest on."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from os.path import commonpath
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from torchentropy.data.formats.stream import listing
+from torchentropy.monitoring.bearing.judging import ENOUGH_TURNS, NAMED, SUSPECT
+from torchentropy.monitoring.bearing.orders import FAULTS
+from torchentropy.monitoring.bearing.verdict import PARTS, BearingVerdict
+from torchentropy.report.page import write_page
+from torchentropy.report.style import NARROW_INCHES, WIDTH_INCHES, Chart, drawing
+from torchentropy.report.tables import TextTable
+
+#: The clearest findings get a sentence at the top, and more of them get a figure.
+NAMED_RECORDINGS, DRAWN_RECORDINGS = 3, 24
+# Shapes too, for readers who cannot tell the colours apart.
+_MARKS = {"outer": ("#d55e00", "v"), "inner": ("#0072b2", "o"), "ball": ("#009e73", "D")}
+_TERMS = [
+    (
+        "Envelope spectrum",
+        "How often the vibration in one band swells. A damaged part strikes at its own rate, which "
+        "shows as a comb: lines at that rate and at its multiples.",
+    ),
+    ("Order", "The impacts in one turn of the shaft, which follow from the bearing's geometry."),
+    (
+        "Score",
+        f"The height of a fault's lines. Noise gives about 1.3, and from {SUSPECT} a fault is "
+        f"suspect. A name takes about {NAMED} and a clear lead over the other faults.",
+    ),
+    ("Suspect", "Lines show, but they are weak or could have another cause. Record again later."),
+    (
+        "None",
+        "No evidence, which does not mean healthy. Spread-out wear, many ball faults and "
+        f"recordings of under {ENOUGH_TURNS} turns often show no lines.",
+    ),
+]
+
+
+def write_bearing_page(
+    path: Path, verdicts: Sequence[BearingVerdict], inputs: Sequence[str]
+) -> None:
+    """Write every verdict, and the spectra of the clearest findings."""
+    names = _short_names([one.source for one in verdicts])
+    ranked = sorted(
+        zip(names, verdicts, strict=True), key=lambda pair: pair[1].clarity, reverse=True
+    )
+    drawable = [(name, one) for name, one in ranked if one.spectrum is not None]
+    about = f"Input: {listing(inputs)}."
+    if len(drawable) > DRAWN_RECORDINGS:
+        about += f" The {DRAWN_RECORDINGS} clearest of {len(drawable):,} spectra are drawn."
+    with drawing():
+        charts = [_chart(*pair) for pair in drawable[:DRAWN_RECORDINGS]]
+        rows = list(map(_row, names, verdicts))
+        header = ("Recording", "Verdict", "Outer", "Inner", "Ball", "rpm", "Limits and notes")
+        sections: list[TextTable | Chart] = [
+            *charts,
+            TextTable("Verdicts and scores", rows, header, is_wordy=True),
+            TextTable("Terms", _TERMS, ("Term", "Meaning"), is_wordy=True),
+        ]
+        write_page(path, "torchentropy: bearing analysis", sections, [*_answer(ranked)], about)
+
+
+def _short_names(sources: Sequence[str]) -> list[str]:
+    """The paths below the folder that they all share."""
+    try:
+        folder = commonpath([Path(source).parent for source in sources])
+    except ValueError:  # Several drives.
+        return list(sources)
+    return [str(Path(source).relative_to(folder)) for source in sources]
+
+
+def _answer(ranked: Sequence[tuple[str, BearingVerdict]]) -> Iterator[str]:
+    counts = Counter(one.verdict for _, one in ranked)
+    if len(ranked) == 1:
+        yield _sentence(*ranked[0])
+        yield from ranked[0][1].limits
+    else:
+        named = ", ".join(
+            f"{PARTS[fault]} in {counts[fault]:,}" for fault in FAULTS if counts[fault]
+        )
+        total = sum(counts[fault] for fault in FAULTS)
+        opening = f"A fault is named in {total or 'none'} of {len(ranked):,} recordings"
+        yield f"{opening}: {named}." if named else f"{opening}."
+        rest = {"suspect": "Suspect", "none": "No evidence", None: "Could not be analysed"}
+        if others := [f"{words}: {counts[key]:,}." for key, words in rest.items() if counts[key]]:
+            yield " ".join(others)
+        for name, one in ranked[:NAMED_RECORDINGS]:
+            if one.is_named or one.verdict == "suspect":
+                yield _sentence(name, one)
+    if counts["none"]:
+        yield "No evidence does not mean healthy: some damage leaves no lines."
+
+
+def _sentence(name: str, one: BearingVerdict) -> str:
+    if one.error:
+        return f"{name} could not be analysed: {one.error}."
+    if one.verdict == "none" or one.leading is None:
+        return f"{name} shows no evidence of a bearing fault."
+    found, part = one.evidence[one.leading], "a ball" if one.leading == "ball" else None
+    return (
+        f"{name} {'shows' if one.is_named else 'may show'} damage to "
+        f"{part or 'the ' + PARTS[one.leading]}: {found.channel} has {found.sign} every "
+        f"{found.hz:.1f} Hz, with the shaft at {one.rpm:.0f} rpm."
+    )
+
+
+def _row(name: str, one: BearingVerdict) -> tuple[str, ...]:
+    scores = (f"{one.scores[fault]:.1f}" if one.evidence else "" for fault in FAULTS)
+    verdict = f"suspect ({one.leading})" if one.verdict == "suspect" else one.verdict or "error"
+    remarks = one.error or " ".join((*one.limits, *one.notes))
+    return name, verdict, *scores, f"{one.rpm:.0f}" if one.rpm else "", remarks
+
+
+def _chart(name: str, one: BearingVerdict) -> Chart:
+    assert one.band
+    title = f"{name}: {one.verdict}"
+    scores = ", ".join(f"{PARTS[fault]} {score:.1f}" for fault, score in one.scores.items())
+    caption = (
+        f"The envelope spectrum of {one.channel} from {one.band[0]:,.0f} to {one.band[1]:,.0f} Hz"
+        f"{', whitened' if one.whitened else ''}, over {one.turns:.0f} turns at {one.rpm:.0f} rpm. "
+        f"Scores: {scores}. A fault's lines stand under its marks."
+    )
+    narrow = Chart(title, caption, _spectrum(one, NARROW_INCHES))
+    return Chart(title, caption, _spectrum(one, WIDTH_INCHES), narrow)
+
+
+def _spectrum(one: BearingVerdict, width: float) -> Figure:
+    assert one.spectrum is not None
+    assert one.rpm
+    (hertz, decibels), shaft = one.spectrum, one.rpm / 60
+    figure = Figure((width, 3.1))
+    axes = figure.subplots()
+    axes.plot(hertz, decibels, color="#333a42", linewidth=0.6, zorder=3)
+    top = max(20, 1.05 * float(decibels.max()))
+    for row, (fault, found) in enumerate(one.evidence.items()):
+        (colour, marker), height = _MARKS[fault], top * (1.19 - 0.07 * row)
+        is_found = fault == one.leading and one.verdict != "none"
+        spacing = found.hz if is_found else found.order * shaft
+        lines = spacing * np.arange(1, 1 + (len(found.harmonics) if is_found else 5))
+        part = "cage" if is_found and found.sign == "cage lines" else fault
+        label = f"{part} {spacing:.1f} Hz"
+        axes.plot(lines, [height] * len(lines), marker, color=colour, markersize=5, label=label)
+        style = {"linewidth": 4, "alpha": 0.3} if is_found else {"linewidth": 0.6, "alpha": 0.5}
+        axes.vlines(lines, 0, height, color=colour, **style)  # type: ignore[arg-type]
+    axes.set(xlim=(0, hertz[-1]), ylim=(0, 1.25 * top))
+    axes.set(xlabel="Frequency (Hz)", ylabel="Above the noise floor (dB)")
+    orders = axes.secondary_xaxis("top", functions=(lambda hz: hz / shaft, lambda n: n * shaft))
+    orders.set_xlabel("Order (multiples of the shaft's speed)")
+    figure.legend(
+        loc="outside lower center", ncols=3, frameon=False, columnspacing=0.6, handletextpad=0
+    )
+    return figure
