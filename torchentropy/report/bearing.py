@@ -66,7 +66,9 @@ def write_bearing_page(
 
 
 def _short_names(sources: Sequence[str]) -> list[str]:
-    """The paths below the folder that they all share."""
+    """The files' names or, if those repeat, their paths below the folder that they share."""
+    if len(set(names := [Path(source).name for source in sources])) == len(sources):
+        return names
     try:
         folder = commonpath([Path(source).parent for source in sources])
     except ValueError:  # Several drives.
@@ -101,11 +103,12 @@ def _sentence(name: str, one: BearingVerdict) -> str:
         return f"{name} could not be analysed: {one.error}."
     if one.verdict == "none" or one.leading is None:
         return f"{name} shows no evidence of a bearing fault."
-    found, part = one.evidence[one.leading], "a ball" if one.leading == "ball" else None
+    found = one.evidence[one.leading]
+    part = "a ball" if one.leading == "ball" else f"the {PARTS[one.leading]}"
+    part += " or the cage" * (found.sign == "cage lines")
     return (
-        f"{name} {'shows' if one.is_named else 'may show'} damage to "
-        f"{part or 'the ' + PARTS[one.leading]}: {found.channel} has {found.sign} every "
-        f"{found.hz:.1f} Hz, with the shaft at {one.rpm:.0f} rpm."
+        f"{name} {'shows' if one.is_named else 'may show'} damage to {part}: {found.channel} has "
+        f"{found.sign} every {found.hz:.1f} Hz, with the shaft at {one.rpm:.0f} rpm."
     )
 
 
