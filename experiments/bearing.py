@@ -60,17 +60,34 @@ def cases(folder):
 
 def score(folder, draws, each):
     random, counts = np.random.default_rng(0), defaultdict(Counter)
+    strengths = defaultdict(list)
     for group, source, rpm, options, faults in cases(folder):
         for error in random.uniform(-SPEED_ERROR, SPEED_ERROR, draws):
             [found] = te.analyse_bearing(source, rpm=rpm * (1 + error), device="cpu", **options)
             outcome = "right" if found.verdict in faults else "wrong"
             counts[group][outcome if found.is_named else found.verdict or "error"] += 1
+            if found.whitened and found.leading != "ball":
+                second, first = sorted(found.scores.values())[-2:]
+                strengths[group.split()[0]].append((2 * first - second, found.leading in faults))
             if each:
                 print(source.path.name, found.summary)
     columns = ("right", "wrong", "suspect", "none", "error")
     print("| Recordings | Analyses |", " | ".join(columns), "|\n" + "|---" * 7 + "|")
     for group, count in sorted(counts.items()):
         print(f"| {group} | {count.total()} |", " | ".join(str(count[c]) for c in columns), "|")
+    hold_out(strengths)
+
+
+def hold_out(strengths):
+    """Set the line for a race's score plus lead just above the other rigs' strongest wrong one."""
+    print("\n| Rig held out | Line from the others | Its strongest wrong race | Wrong names |")
+    print("|---" * 4 + "|")
+    wrong = {rig: [one for one, right in found if not right] for rig, found in strengths.items()}
+    for rig, own in sorted(wrong.items()):
+        line = max((one for other in wrong if other != rig for one in wrong[other]), default=0)
+        print(
+            f"| {rig} | {line:.1f} | {max(own, default=0):.1f} | {sum(one > line for one in own)} |"
+        )
 
 
 def time_both(repeats=5, rate=48_000, rpm=1772):

@@ -333,3 +333,10 @@ def test_the_page_opens_with_its_answer_and_keeps_names_as_text(tmp_path):
     assert "a dead sensor" in page
     assert "too few to name" in page
     assert "<b>" not in page
+
+
+@pytest.mark.parametrize("hertz", [48, 50, 1000])
+def test_the_rounding_of_a_pure_tone_is_no_evidence(analyse, hertz):
+    tone = np.sin(2 * np.pi * hertz * np.arange(3 * RATE) / RATE)
+    assert analyse(tone, rpm=1440).verdict == "none"
+    assert not analyse(np.round(30_000 * tone).astype(np.int16), rpm=1440).is_named

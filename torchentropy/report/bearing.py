@@ -152,7 +152,9 @@ def _spectrum(one: BearingVerdict, width: float) -> Figure:
         axes.vlines(lines, 0, height, color=colour, **style)  # type: ignore[arg-type]
     axes.set(xlim=(0, hertz[-1]), ylim=(0, 1.25 * top))
     axes.set(xlabel="Frequency (Hz)", ylabel="Above the noise floor (dB)")
-    orders = axes.secondary_xaxis("top", functions=(lambda hz: hz / shaft, lambda n: n * shaft))
+    orders = axes.twiny()
+    orders.set_xlim(0, hertz[-1] / shaft)
+    orders.spines["top"].set_visible(True)
     orders.set_xlabel("Order (multiples of the shaft's speed)")
     figure.legend(
         loc="outside lower center", ncols=3, frameon=False, columnspacing=0.6, handletextpad=0

@@ -16,6 +16,9 @@ from torchentropy.monitoring.bearing.orders import FaultOrders
 
 #: A passage has this many turns or values, whichever is less. The last may have half as many more.
 PASSAGE_TURNS, PASSAGE_VALUES = 400, 1 << 22
+# The rounding of a noiseless tone repeats, and would pass for impacts. This noise, 85 dB under the
+# peak, covers it.
+_DITHER = 2e-4
 # Clipped impacts keep their timing.
 _UNUSABLE = [FLAG_CODES[flag] for flag in ("gap", "dead", "filled", "flicker")]
 
@@ -25,7 +28,7 @@ class Passage:
     """A part of a recording, ready for its spectra.
 
     Attributes:
-        samples: (channels, time) in float32, centred and at unit peak. Unusable windows are 0.
+        samples: (channels, time) in float32, centred and at unit peak. Unusable windows are blank.
         start: In seconds.
         turns: The turns of the shaft that have usable samples.
     """
@@ -68,6 +71,7 @@ def read_passages(
                 rows = np.empty((len(kept), plan.length), np.float32)
                 for row, at in zip(rows, kept, strict=True):
                     _centre(samples[at], is_sound[at], lengths, row)
+                rows += _DITHER * (np.random.default_rng(0).random(plan.length, np.float32) - 0.5)
                 names, turns = tuple(channels[at] for at in kept), plan.turns * shares.max()
                 usable += 1
                 yield Passage(source.name, rows, names, plan, first / rate, float(turns))
