@@ -15,16 +15,17 @@ import time
 from functools import partial
 from pathlib import Path
 
-for variable in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
-    os.environ[f"{variable}_NUM_THREADS"] = "1"
-os.environ["POLARS_MAX_THREADS"] = "1"
+if __name__ == "__main__":  # The libraries read these as they are imported.
+    for variable in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
+        os.environ[f"{variable}_NUM_THREADS"] = "1"
+    os.environ["POLARS_MAX_THREADS"] = "1"
 
-import numpy as np  # noqa: E402
-import torch  # noqa: E402
+import numpy as np
+import torch
 
-import torchentropy as te  # noqa: E402
-import torchentropy.functional as F  # noqa: E402
-from torchentropy.features import PRESET_NAMES  # noqa: E402
+import torchentropy as te
+import torchentropy.functional as F
+from torchentropy.features import PRESET_NAMES
 
 LENGTH = 2048
 

@@ -199,7 +199,8 @@ def main(argv=None):
     if args.serve:
         return serve(args.device, args.recording)
 
-    from torchentropy import data
+    from torchentropy import read
+    from torchentropy.data.simulate import simulate_bearing
 
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder, roots, names = Path(name), [ROOT], ["now"]
@@ -209,9 +210,7 @@ def main(argv=None):
             )
             subprocess.run(["tar", "-x", "-C", folder], input=code, check=True)
             roots, names = [ROOT, folder], ["now", args.against]
-        bearing = (
-            data.read(args.recording) if args.recording else data.simulate_bearing("inner", seed=0)
-        )
+        bearing = read(args.recording) if args.recording else simulate_bearing("inner", seed=0)
         np.save(folder / "bearing.npy", bearing.samples[0])
         arguments = ["--device", args.device, "--recording", str(folder / "bearing.npy")]
         trees, works = [Tree(root, stack, arguments) for root in roots], args.works or WORKS

@@ -1,5 +1,7 @@
 """Agreement with other libraries on tie-free float64 data, by the calls that the docs map."""
 
+import re
+
 import antropy
 import EntropyHub
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import torchentropy as te
 import torchentropy.functional as F
-from experiments import peers
+from experiments import benchmark, peers
 
 X = np.random.default_rng(7).standard_normal((2, 600))
 x = X[0]
@@ -69,3 +71,10 @@ def test_emd_agrees_on_the_first_mode_away_from_the_ends():
     series = np.random.default_rng(0).standard_normal(2048)
     inner = slice(256, -256)
     assert_allclose(F.upemd(series)[0, inner], peers.upemd(series, rows=2)[0, inner], atol=1e-7)
+
+
+def test_the_benchmark_reports_a_ratio_for_each_peer(capsys):
+    """Here the peers are already imported, which takes longer than the timings."""
+    for header, rows in (benchmark.TABLES["peers"], benchmark.TABLES["single"]):
+        benchmark.print_table(header, rows(1, 1000))
+    assert len(re.findall(r"(?m)µs \| [\d.]+× \|$", capsys.readouterr().out)) == 12

@@ -39,19 +39,19 @@ class Cosines(NamedTuple):
     lanes: Lanes
     lags: tuple[int, ...]
     bins: int
-    #: The memory of the symbols, which holds the series in float32 until they take its place.
+    #: The memory of the symbols, which first holds the series in float32, and then its cosines.
     rounded: NDArray
 
     def encode_all(self, x: NDArray, count: int, statistics: NDArray, symbols: NDArray) -> None:
         lanes, delay = self.lanes, self.lags[1]
         for t in range(0, count + self.lags[-1] + 1, len(lanes)):
             store(self.rounded, t, convert(load_wide(x, t, lanes), self.rounded))
+        if delay == 1:
+            _take_cosines(self, count, True)
+        else:
+            _take_cosines(self, count, False)
         for start in range(0, count, 64 * len(lanes)):
-            stop = min(count, start + 64 * len(lanes))
-            if delay == 1:
-                doubts = _bin_roughly(self, start, stop, True, symbols)
-            else:
-                doubts = _bin_roughly(self, start, stop, False, symbols)
+            doubts = _bin_roughly(self, start, min(count, start + 64 * len(lanes)), symbols)
             while doubts:
                 _bin_exactly(
                     self, x, start + len(lanes) * bit_count(~doubts & (doubts - 1)), symbols
@@ -60,17 +60,13 @@ class Cosines(NamedTuple):
 
 
 @inline
-def _bin_roughly(self: Cosines, start: int, stop: int, overlap: bool, symbols: NDArray) -> int:
-    """Bin up to 64 vectors of cosines, and return a bit for each that is set if it is in doubt.
+def _take_cosines(self: Cosines, count: int, overlap: bool) -> None:
+    """Replace the rounded series by its cosines. One that is too small is put on an edge.
 
     With a delay of 1, the two vectors of a pair `overlap` in all but one sample.
     """
-    lanes, x, half = self.lanes, self.rounded, self.bins / 2
-    delay = 1 if overlap else self.lags[1]
-    # More than all rounding in float32 can move a cosine, in bins.
-    margin = self.bins * (len(self.lags) + 8) * 2.0**-24 + half * INVERSE_ROOT_ERROR
-    doubts, bit = 0, 1
-    for t in range(start, stop, len(lanes)):
+    lanes, x, delay = self.lanes, self.rounded, 1 if overlap else self.lags[1]
+    for t in range(0, count, len(lanes)):
         head, v = load_wide(x, t, lanes), load_wide(x, t + 1, lanes)
         dots, first, second = head * v, head * head, v * v
         for j in range(1, len(self.lags)):
@@ -78,13 +74,23 @@ def _bin_roughly(self: Cosines, start: int, stop: int, overlap: bool, symbols: N
             first = multiply_add(head, head, second) if overlap else multiply_add(u, u, first)
             dots, second = multiply_add(u, v, dots), multiply_add(v, v, second)
         squares = first * second
-        cosines = dots * rough_inverse_root(larger(squares, _TINY))
-        cosines = smaller(cosines, 1 - 1 / self.bins)
+        store(x, t, select(squares < _TINY, 2 / self.bins - 1, dots * rough_inverse_root(squares)))
+
+
+@inline
+def _bin_roughly(self: Cosines, start: int, stop: int, symbols: NDArray) -> int:
+    """Bin up to 64 vectors of cosines, and return a bit for each that is set if it is in doubt."""
+    lanes, half = self.lanes, self.bins / 2
+    # More than all rounding in float32 can move a cosine, in bins.
+    margin = self.bins * (len(self.lags) + 8) * 2.0**-24 + half * INVERSE_ROOT_ERROR
+    doubts = 0
+    for bit, t in enumerate(range(start, stop, len(lanes))):
+        cosines = smaller(load_wide(self.rounded, t, lanes), 1 - 1 / self.bins)
         low = convert(multiply_add(cosines, half, half - margin), np.int32)
         high = convert(multiply_add(cosines, half, half + margin), np.int32)
         store(symbols, t, convert(low, symbols))
-        doubts |= bit * (mask_bits((low != high) | (squares < _TINY)) != 0)
-        bit <<= 1
+        # The carry says whether any lane is set. A comparison would be compiled to a branch.
+        doubts |= (mask_bits(low != high) + 0xFFFF) >> 16 << bit
     return doubts
 
 
