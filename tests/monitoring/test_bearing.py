@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from scipy import signal
+from scipy import io, signal
 
 import torchentropy as te
 from tests.monitoring import bearing_oracle
@@ -340,3 +340,32 @@ def test_the_rounding_of_a_pure_tone_is_no_evidence(analyse, hertz):
     tone = np.sin(2 * np.pi * hertz * np.arange(3 * RATE) / RATE)
     assert analyse(tone, rpm=1440).verdict == "none"
     assert not analyse(np.round(30_000 * tone).astype(np.int16), rpm=1440).is_named
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        "# Shaft speed: 1500 rpm",
+        "Speed (Hz),25.0",
+        "RPM\t1500",
+        "Motor speed = 25 Hz",
+        {"rpm": 1500},
+        {"X105RPM": 1500, "name": "X105_DE_time"},
+        {"sr": RATE, "rate": 25},
+    ],
+    ids=str,
+)
+def test_a_file_gives_its_speed(tmp_path, stated):
+    if isinstance(stated, str):
+        np.savetxt(path := tmp_path / "x.csv", noise(0.1), header=stated, comments="")
+    else:
+        io.savemat(path := tmp_path / "x.mat", stated | {stated.get("name", "gs"): noise(0.1)})
+    [found] = te.analyse_bearing(path, geometry=GEOMETRY, rate=RATE)
+    assert found.given_rpm == RPM
+    assert te.analyse_bearing(path, rpm=900, geometry=GEOMETRY, rate=RATE)[0].given_rpm == 900
+
+
+def test_a_files_speed_without_a_unit_is_refused(tmp_path):
+    np.savetxt(tmp_path / "x.csv", noise(0.1), header="Speed: 25")
+    with pytest.raises(ValueError, match="in rpm or in Hz"):
+        te.analyse_bearing(tmp_path / "x.csv", geometry=GEOMETRY, rate=RATE)

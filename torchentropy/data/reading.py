@@ -5,7 +5,7 @@ import logging
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, partial
 from importlib import import_module
@@ -77,6 +77,10 @@ class OpenRecording:
     def left_out(self) -> Sequence[tuple[str, str]]:
         """The name of each other column in the file, and what it is."""
         return self._stream.left_out
+
+    def settings(self) -> Mapping[str, Any]:
+        """The values that the file states beside its samples, by name or path."""
+        return self._stream.settings()
 
     @property
     def rate_origin(self) -> str:

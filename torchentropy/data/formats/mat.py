@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from torchentropy.data.formats.column import FileColumn
 from torchentropy.data.formats.stream import Stream, Wanted
 from torchentropy.data.formats.variables import (
     Trace,
+    single_settings,
     single_values,
     stream_traces,
     stream_variables,
@@ -43,7 +45,7 @@ def stream_workspace(path: Path, variables: dict[str, Any], wanted: Wanted) -> S
             place, short = (name, channel) if number == own else (f"{number}/{name}", name)
             rate, fault = stated or _catalogue_rate(number, samples), getattr(samples, "fault", "")
             traces.append(Trace(FileColumn(short, rate=rate, path=place, fault=fault), samples))
-    return stream_traces(traces, wanted)
+    return stream_traces(traces, wanted)._replace(settings=partial(single_settings, variables))
 
 
 def _catalogue_rate(number: int, samples: Any) -> Rate | None:

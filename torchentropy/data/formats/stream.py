@@ -1,11 +1,11 @@
 """What every format gives, and how the user's choice of channels applies to it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Stream(NamedTuple):
     time, and may grow as the blocks are read. `notes` says what was assumed or left out.
     `units` has a text for each channel, or none at all, and `left_out` each other column's name
     and what it is. `blocks_into(room)`, where a format has it, yields the same samples in the
-    caller's memory.
+    caller's memory. `settings()` gives the values that the file states beside its samples, by name.
     """
 
     channels: tuple[str, ...]
@@ -47,6 +47,7 @@ class Stream(NamedTuple):
     blocks_into: Callable[[Room], Iterator[np.ndarray]] | None = None
     units: tuple[str, ...] = ()
     left_out: Sequence[tuple[str, str]] = ()
+    settings: Callable[[], Mapping[str, Any]] = dict
 
 
 def filling(stream: Stream, blocks_into: Callable[[Room], Iterator[np.ndarray]]) -> Stream:

@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain, islice
 from typing import IO
 
@@ -18,7 +19,7 @@ from torchentropy.data.formats.text_kernel import parse_cell
 from torchentropy.data.formats.text_labview import column_starts
 from torchentropy.data.formats.text_layout import TextLayout, find_layout
 from torchentropy.data.formats.text_rows import RowParser
-from torchentropy.data.formats.text_settings import column_rates
+from torchentropy.data.formats.text_settings import column_rates, every_setting
 from torchentropy.data.rates import settle
 
 _CHUNK = 1 << 20
@@ -72,7 +73,9 @@ def open_text(opener: Callable[[], IO[bytes]], wanted: Wanted) -> Iterator[Strea
 
         stream = stream_table(_columns(layout, head, filled), read, wanted, spell, segments)
         notes += stream.notes
-        yield stream._replace(notes=notes)
+        yield stream._replace(
+            notes=notes, settings=partial(every_setting, layout.preamble, layout.dialect)
+        )
 
 
 def _columns(layout: TextLayout, head: np.ndarray, filled: list[int]) -> list[FileColumn]:

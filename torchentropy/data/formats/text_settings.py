@@ -24,6 +24,7 @@ _SETTING = re.compile(
 )
 _AXIS = re.compile(r"\W*([^\d:=,;\t\"|]{1,40})[\s:=,;\"|]+([^\W\d][^,;\t\"]*)")
 _RATE_UNIT = re.compile(r"[kmкм]?(hz|sa?/s|sps|гц)", re.I)
+_SPEED_UNIT = re.compile(r"rp[ms]|r(ev)?/(min|s)", re.I)
 _COUNT_KEY = re.compile(
     r"(n|num|noof|numberof|total|data)?(samples|points)|recordlength|samplecount|samplesperchannel"
 )
@@ -41,6 +42,16 @@ def read_settings(lines: list[str], dialect: Dialect) -> dict[str, str]:
             if (value := _value(key, match, dialect)) != settings.setdefault(key, value):
                 # Both stay, so that a contradiction is seen.
                 settings.setdefault(key + " ", value)
+    return settings
+
+
+def every_setting(lines: list[str], dialect: Dialect) -> dict[str, str]:
+    """As `read_settings`, but keeping the units of a shaft's speed too."""
+    settings = {}
+    for match in (match for line in lines for match in _SETTING.finditer(line[:_LONGEST_LINE])):
+        key, unit = match["key"].strip(), match["unit"] or ""
+        value = _value(key, match, dialect)
+        settings[key] = f"{value} {unit}" if _SPEED_UNIT.fullmatch(unit) else value
     return settings
 
 

@@ -83,7 +83,8 @@ def stream_variables(variables: Mapping[str, Any], wanted: Wanted) -> Stream:
             elif value.dtype.kind in "US":
                 texts[len(traces)], codes = np.unique(value, return_inverse=True)
                 traces.append(Trace(column._replace(kind=TEXT), codes))
-    return stream_traces(traces, wanted, partial(_spell, texts))
+    stream = stream_traces(traces, wanted, partial(_spell, texts))
+    return stream._replace(settings=partial(single_settings, metadata))
 
 
 def stream_traces(traces: Sequence[Trace], wanted: Wanted, spell: Spell | None = None) -> Stream:
@@ -123,6 +124,11 @@ def single_values(metadata: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
             scope, _, name = key.rpartition("/")
             scopes.setdefault(scope, {})[name] = np.asarray(value).item()
     return scopes
+
+
+def single_settings(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """The single values by their paths."""
+    return {key: np.asarray(value).item() for key, value in metadata.items() if _size(value) == 1}
 
 
 def _split(

@@ -16,6 +16,7 @@ from torchentropy.monitoring.bearing.passages import Passage, read_passages
 from torchentropy.monitoring.bearing.stated import (
     at_the_bearing,
     check_rpm,
+    rpm_in_file,
     stated_orders,
     stated_rpm,
 )
@@ -73,7 +74,7 @@ def each_bearing_verdict(
     rpm, given = None if rpm is None else check_rpm(rpm), fault_orders(geometry, orders)
     cutting = Cutting(channels=channels, rate=rate)  # type: ignore[arg-type]
     where, sources = resolve_devices(device)[0], list_sources(inputs)
-    bearings = [_bearing(source, rpm, given) for source in sources]
+    bearings = [_bearing(source, rpm, given, cutting) for source in sources]
     unstated = [one for one in bearings if isinstance(one, Failure)]
     if unstated and len(unstated) == len(sources):
         raise ValueError(f"{unstated[0].name}: {unstated[0].cause}")
@@ -93,14 +94,14 @@ def each_bearing_verdict(
 
 
 def _bearing(
-    source: Source, rpm: float | None, orders: FaultOrders | None
+    source: Source, rpm: float | None, orders: FaultOrders | None, cutting: Cutting
 ) -> tuple[float, FaultOrders] | Failure:
     try:
         if not (orders := orders or stated_orders(source)):
             raise ValueError("its bearing is not stated; give --geometry or --orders")
-        if not (rpm := rpm or stated_rpm(source)):
+        if not (rpm := rpm or stated_rpm(source) or rpm_in_file(source, cutting)):
             raise ValueError("its shaft speed is not stated; give --rpm")
-    except ValueError as error:
+    except (ValueError, OSError) as error:
         return Failure.of(source, error)
     return rpm, orders
 

@@ -1,10 +1,13 @@
-"""The shaft's speed and the bearing that a manifest or a data set states for a recording."""
+"""The shaft's speed and the bearing, as a manifest, a data set or the file states them."""
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
+from torchentropy.data.cutting import Cutting
 from torchentropy.data.datasets import cwru, phm2009, qpzz
+from torchentropy.data.reading import open_recording
 from torchentropy.data.recording import Source
 from torchentropy.monitoring.bearing.orders import FaultOrders, fault_orders
 
@@ -15,7 +18,7 @@ _RPM_IN = {"rpm": 1, "rmin": 1, "revmin": 1, "1min": 1, "min1": 1, "hz": 60, "rp
 _UNIT = "|".join(_RPM_IN)
 _SHAFT = "shaft|motor|rotor|running|rotation(?:al)?|rotating|nominal"
 _SPEED_TITLE = re.compile(
-    rf"(?:(?:{_SHAFT})?speed|(?:{_SHAFT})(?:freq(?:uency)?|rate)?)(?:in)?({_UNIT})?|(rpm)"
+    rf"(?:(?:{_SHAFT})?speed|(?:{_SHAFT})(?:freq(?:uency)?|rate)?)(?:in)?({_UNIT})?|(?:x\d+)?(rpm)"
 )
 _GEOMETRY_TITLES = (
     re.compile(r"(?:n|numberof)?(?:balls|rollers)"),
@@ -39,8 +42,23 @@ def stated_rpm(source: Source) -> float | None:
         return float(source.groups["speed"])
     if hertz := phm2009.shaft_hz(source.path):
         return 60 * hertz
+    return _rpm_among(_cells(source.groups))
+
+
+def rpm_in_file(source: Source, cutting: Cutting) -> float | None:
+    """The speed in rpm that a header line, a variable or an attribute gives."""
+    channels, rate = cutting.channels or source.channels, source.rate or cutting.rate
+    with open_recording(source.path, channels, rate) as opened:
+        settings = {path.rpartition("/")[2]: str(one) for path, one in opened.settings().items()}
+    if {"sr", "rate"} <= settings.keys():  # MFPT's, where `sr` is the sampling rate.
+        return check_rpm(60 * _number("rate", settings["rate"]))
+    # Loggers write 0 where they had no tachometer.
+    return _rpm_among({key: one for key, one in _cells(settings).items() if one.strip("0.,")})
+
+
+def _rpm_among(cells: Mapping[str, str]) -> float | None:
     speeds, unitless = [], []
-    for title, cell in _cells(source).items():
+    for title, cell in cells.items():
         if match := _SPEED_TITLE.fullmatch(_bare(title)):
             number, unit = re.split(r"\s*(?=[^\d\s.,+-]|1/min|$)", cell, maxsplit=1)
             if not (number or match[1] or match[2]):
@@ -55,7 +73,7 @@ def stated_rpm(source: Source) -> float | None:
         raise ValueError(f"its speeds differ: {min(speeds):g} and {max(speeds):g} rpm; keep one")
     if unitless and not speeds:
         raise ValueError(
-            f"the column {unitless[0]!r} could be in rpm or in Hz; "
+            f"its {unitless[0]!r} could be in rpm or in Hz; "
             "title it 'speed (rpm)' or 'speed (Hz)', or give --rpm"
         )
     return speeds[0] if speeds else None
@@ -63,7 +81,7 @@ def stated_rpm(source: Source) -> float | None:
 
 def stated_orders(source: Source) -> FaultOrders | None:
     """The orders of the bearing, from a manifest's columns or else from the data set."""
-    cells = {_bare(title): cell for title, cell in _cells(source).items()}
+    cells = {_bare(title): cell for title, cell in _cells(source.groups).items()}
     geometry, orders = (
         _numbers(title, cells[title]) if title in cells else None
         for title in ("geometry", "orders")
@@ -104,8 +122,8 @@ def _geometry_columns(cells: dict[str, str]) -> list[float] | None:
     return [_number(match[0], cells[match[0]]) for match in found if match]
 
 
-def _cells(source: Source) -> dict[str, str]:
-    return {title: cell for title, cell in source.groups.items() if cell.lower() not in _NO_VALUE}
+def _cells(stated: Mapping[str, str]) -> dict[str, str]:
+    return {title: cell for title, cell in stated.items() if cell.lower() not in _NO_VALUE}
 
 
 def _bare(text: str) -> str:
