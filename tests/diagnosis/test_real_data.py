@@ -78,7 +78,7 @@ def test_an_unseen_fault_at_an_unseen_load_is_marked_unknown(real_data):
     assert np.mean(trained) <= 0.02
 
 
-@pytest.mark.parametrize("preset", ["resonance", "mhde"])
+@pytest.mark.parametrize("preset", ["resonance", "mhde", "imvmaape"])
 @pytest.mark.parametrize("name", ["cwru", "phm", "hit"])
 def test_no_sound_recording_is_left_out_though_no_condition_is_stated(real_data, name, preset):
     sources = [replace(source, groups={}) for source in rig(real_data, name)[0]]

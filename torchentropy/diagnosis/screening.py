@@ -18,7 +18,8 @@ from torchentropy.diagnosis.novelty import without_gain
 # A stray lies this many times as far from its class as the recordings of other classes do.
 # Another load or speed moves every class, so it makes no stray.
 STRAY = 2.5
-# A handful of entropies can move as far with the load as with a fault, so they show no stray.
+# A handful of entropies can move as far with the load as with a fault, so they show no stray,
+# and a misfiled recording only where those of all other classes are nearest to their own.
 FEWEST_FEATURES = 32
 # A misfiled one lies this many times nearer to another class than to its own, and about as near
 # as that class's recordings.
@@ -109,6 +110,7 @@ def _by_shape(examples: Examples, windows: np.ndarray) -> Iterator[tuple[int, st
         mates = (targets == targets[place]) & (places != place)
         own[place] = _from_mates(centres[place], centres[mates])
     spreads = {n: np.quantile(own[targets == n], 0.95) for n in np.flatnonzero(counts > 1)}
+    is_confused = own > distances.min(axis=1)
     # However steady the rest are, a stray is also half of the usual way to another class.
     least = np.median(pdist(medians)) / 2
     for target in spreads:
@@ -121,7 +123,10 @@ def _by_shape(examples: Examples, windows: np.ndarray) -> Iterator[tuple[int, st
         near = distances[members].min(axis=1)
         is_misfiled = (near < FITS * usual) & (far > MISFILED * np.maximum(near, usual))
         is_stray = far > np.maximum(STRAY * np.maximum(usual, np.median(far)), least)
-        chosen = is_misfiled | (is_stray & (centres.shape[1] >= FEWEST_FEATURES))
+        if centres.shape[1] >= FEWEST_FEATURES:
+            chosen = is_misfiled | is_stray
+        else:
+            chosen = is_misfiled & ~is_confused[targets != target].any()
         if 2 * chosen.sum() > len(members):
             continue
         for place, misfiled in zip(members[chosen], is_misfiled[chosen], strict=True):
