@@ -25,6 +25,7 @@ import torch
 
 import torchentropy as te
 import torchentropy.functional as F
+from experiments.sweep import print_table
 from torchentropy.features import PRESET_NAMES
 
 LENGTH = 2048
@@ -43,12 +44,6 @@ def best_times(calls, turns):
             call()
             times[turn, index] = time.perf_counter() - start
     return times[1:].min(axis=0)
-
-
-def print_table(header, rows):
-    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
-    for row in rows:
-        print(f"| {' | '.join(row)} |", flush=True)
 
 
 def microseconds(seconds):
@@ -114,17 +109,21 @@ def single_series(turns, share):
             )
 
 
-def every_preset(turns, share):
-    for name in PRESET_NAMES:
-        row = [f"`{name}`"]
-        for backend, dtype in (("auto", np.float32), ("auto", np.float64), ("torch", np.float32)):
-            extractor = te.preset(name, backend=backend)
-            (single,) = best_times([partial(extractor, noise(1, 2).astype(dtype))], 1)
-            count = min(max(int(0.1 / single), 32 if single < 0.03 else 1), 1000)
-            windows = noise(max(1, count // share), 2).astype(dtype)
-            (seconds,) = best_times([partial(extractor, windows)], turns if single < 0.001 else 1)
-            row.append(microseconds(seconds / len(windows)))
-        yield row
+def torch_back_end(turns, share):
+    for name, count in (
+        ("mhde", 64),
+        ("mhpe", 64),
+        ("maape", 64),
+        ("imvmaape", 64),
+        ("mse", 2),
+        ("diagnosis", 64),
+    ):
+        windows = noise(max(1, count // share), 2)
+        calls = [
+            partial(te.preset(name, backend=backend), windows) for backend in ("torch", "auto")
+        ]
+        plain, fused = best_times(calls, turns) / len(windows)
+        yield f"`{name}`", microseconds(plain), f"{plain / fused:.0f}×"
 
 
 def on_threads(count, call):
@@ -196,7 +195,7 @@ def memory(turns, share):
 TABLES = {
     "peers": (["Work", "Ours", "Peer", "Peer's time", "Ratio"], against_peers),
     "single": (["Entropy", "Samples", "Ours", "antropy", "Ratio"], single_series),
-    "presets": (["Preset", "float32", "float64", "torch back end"], every_preset),
+    "torch": (["Preset, two channels", "torch back end", "Against fused"], torch_back_end),
     "scaling": (["Preset", "Two threads", "10× windows", "10× length"], scaling),
     "long": (["Work", "Samples", "One thread", "Two threads"], one_long_series),
     "memory": (["Work", "Windows × channels × samples", "Extra memory"], memory),

@@ -18,6 +18,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
+
+import torchentropy as te
+import torchentropy.functional as F
+from torchentropy.data.simulate import simulate_bearing
+from torchentropy.features import PRESET_NAMES
 
 ROOT = Path(__file__).resolve().parents[1]
 LENGTH = 2048
@@ -32,11 +38,7 @@ FUNCTIONS = [
 ]
 # The presets cover the other views.
 VIEWS = ["Composite", "RefinedComposite"]
-PRESETS = [
-    *("mhde", "hde", "mde", "mhpe", "mhfe", "mhse", "imvmaape", "mvmaape", "maape", "mse", "mvmse"),
-    *("upemd-imvmaape", "spectrum", "diagnosis"),
-]
-WORKS = [*FUNCTIONS, "upemd", *VIEWS, *PRESETS]
+WORKS = [*FUNCTIONS, "upemd", *VIEWS, *PRESET_NAMES]
 TWO_CHANNELS = {"multivariate_sample_entropy", "imvmaape", "mvmaape", "mvmse", "upemd-imvmaape"}
 # Their time grows with the square of the length, so their long series is shorter.
 PAIRWISE = {*FUNCTIONS[5:], "mhfe", "mhse", "mse", "mvmse"}
@@ -83,10 +85,6 @@ def samples(count, channels, length, signal="noise", dtype="float32", recording=
 
 def serve(device, recording):
     """Answer each line, a work and an input, with the seconds that 2048 time steps take."""
-    import torch
-
-    import torchentropy as te
-    import torchentropy.functional as F
 
     def seconds(function, x, repeats=1):
         clock = time.process_time if device == "cpu" else time.perf_counter
@@ -99,11 +97,14 @@ def serve(device, recording):
     last = None
     for line in sys.stdin:
         work, name, budget = json.loads(line)
+        if work not in WORKS:  # An earlier commit lacks it.
+            print(np.nan, flush=True)
+            continue
         if line != last:
             if work in VIEWS:
                 function = partial(F.entropies, view=getattr(te, work)(), measure=te.Dispersion())
             else:
-                function = te.preset(work) if work in PRESETS else getattr(F, work)
+                function = te.preset(work) if work in PRESET_NAMES else getattr(F, work)
             options = {"length": LENGTH, **INPUTS[name]}
             length, count = options.pop("length"), options.pop("count", None)
             if name == "long" and (work in PAIRWISE or "upemd" in work):
@@ -199,9 +200,6 @@ def main(argv=None):
     if args.serve:
         return serve(args.device, args.recording)
 
-    from torchentropy import read
-    from torchentropy.data.simulate import simulate_bearing
-
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder, roots, names = Path(name), [ROOT], ["now"]
         if args.against:
@@ -210,7 +208,7 @@ def main(argv=None):
             )
             subprocess.run(["tar", "-x", "-C", folder], input=code, check=True)
             roots, names = [ROOT, folder], ["now", args.against]
-        bearing = read(args.recording) if args.recording else simulate_bearing("inner", seed=0)
+        bearing = te.read(args.recording) if args.recording else simulate_bearing("inner", seed=0)
         np.save(folder / "bearing.npy", bearing.samples[0])
         arguments = ["--device", args.device, "--recording", str(folder / "bearing.npy")]
         trees, works = [Tree(root, stack, arguments) for root in roots], args.works or WORKS
