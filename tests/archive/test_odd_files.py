@@ -107,13 +107,14 @@ def test_channels_in_different_units_are_never_matched_by_position(tmp_path, cha
     assert (name[-5:], "Vel (mm/s), against Acc (g)" in cause) == ("3.csv", True)
 
 
-def test_a_model_refuses_other_units(tmp_path):
+@pytest.mark.parametrize("headers", [("Acc (g)", "Vel (mm/s)"), ("DE\ng", "DE\nmm/s")])
+def test_a_model_refuses_other_units(tmp_path, headers):
     for index in range(4):
         save_columns(
-            tmp_path / "in" / "ab"[index % 2] / f"{index}.csv", "Acc (g)", noise(index, 1, 4096)
+            tmp_path / "in" / "ab"[index % 2] / f"{index}.csv", headers[0], noise(index, 1, 4096)
         )
     model = te.train(tmp_path / "in", preset="mhde")
-    new = save_columns(tmp_path / "new.csv", "Vel (mm/s)", noise(9, 1, 4096))
+    new = save_columns(tmp_path / "new.csv", headers[1], noise(9, 1, 4096))
     for channels in (None, [0]):
         assert "model's units" in te.diagnose(model, new, channels=channels)[0].error
 

@@ -100,6 +100,16 @@ def test_a_fault_in_a_part_of_the_last_window_is_not_called_healthy(model, judge
     assert verdict.label != "as new"
 
 
+@pytest.mark.parametrize("length", [12_000, 18_300])
+def test_a_fault_after_the_last_whole_window_is_found(model, judge, length):
+    healthy, start = samples("normal", 900, 9)[:length], length * 9 // 10
+    assert judge(model, healthy).known
+    verdict = judge(model, spliced(healthy, samples("outer", 901, 9), start, length))
+    assert (verdict.known, sum(verdict.votes.values())) == (False, length // WINDOW)
+    assert verdict.label != "as new"
+    assert [one.samples for one in verdict.stretches] == [[length - WINDOW, length]]
+
+
 def test_a_fault_is_found_by_its_shape_alone_and_in_several_places(model, judge):
     x, fault = samples("normal", 900, 100), samples("inner", 901, 100)
     for first, stop in [(7, 8), (60, 71)]:

@@ -26,7 +26,12 @@ def add_extraction_options(parser: argparse.ArgumentParser) -> None:
         "cwru:DIR, phm2009:DIR or qpzz:DIR",
     )
     add("--preset", metavar="NAME", help="the features to compute, such as mhde or imvmaape")
-    add("--window", type=int, metavar="N", help="samples in a window (default: 2048)")
+    add(
+        "--window",
+        type=int,
+        metavar="N",
+        help="samples in a window (default: 2048; train may take more at a high rate)",
+    )
     add("--hop", type=int, metavar="N", help="samples between windows (default: the window)")
     add("--channels", type=channel_list, metavar="A,B", help="names, or positions from 0")
     add("--rate", type=float, metavar="HZ", help="the sampling rate of files that state none")

@@ -47,6 +47,7 @@ class Record:
         sensors: For each flag, the channels that have it.
         notes: What reading it assumed, changed or left out.
         units: Each channel's unit, if the file states any apart from the names.
+        samples: Its length, after any resampling. None in a store of format 1.
         started: When it began, in ISO 8601, if the file says.
     """
 
@@ -64,6 +65,7 @@ class Record:
     sensors: dict[str, list[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     units: tuple[str, ...] = ()
+    samples: int | None = field(default=None, compare=False)
     started: str | None = None
 
     @classmethod

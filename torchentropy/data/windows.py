@@ -134,7 +134,7 @@ class OpenSource:
 
     def _conform(self) -> None:
         recording, standard = self._recording, self._standard
-        channels, units = recording.channels, getattr(recording, "units", ())
+        channels, units = recording.channels, recording.units
         self.file_rate, self._notes = recording.rate, []
         target = self._cutting.resample or self._source.resample
         if isinstance(standard, Expectation):
@@ -161,8 +161,10 @@ def read_spans(
     """Yield spans of whole windows and then the record; or only a sighting, if it does not fit.
 
     A span is (channels, time), in float32 unless that would damage its windows. The record flags
-    only what the samples do not show.
+    only what the samples do not show. For a model, one more window closes the recording, since a
+    failure may begin in the samples that fill no whole one.
     """
+    is_judged = isinstance(standard, Expectation)
     # First, so that a file that changes meanwhile is done again.
     stamp = fingerprint(source, source.path.stat())
     with OpenSource(source, cutting, standard) as opened:
@@ -171,12 +173,18 @@ def read_spans(
             yield opened.sighting()
             return
         digests, cutter = _Digests(len(form.channels)), Cutter(cutting)
+        end = np.empty((len(form.channels), 0), np.float32) if is_judged else None
         for piece in opened.pieces(room, examined=True):
             digests.add(piece)
+            if end is not None:
+                end = np.concatenate([end, piece[:, -cutting.window :]], 1)[:, -cutting.window :]
             if (span := cutter.span(piece)) is not None:
                 yield from (span,) if span.itemsize == 4 else _narrowed(span, cutting, digests)
         cutting.check_length(cutter.length)
         count = cutting.count(cutter.length)
+        if end is not None and cutter.length > cutting.samples(count):
+            yield from (end,) if end.itemsize == 4 else _narrowed(end, cutting, digests)
+            count += 1
         codes = opened.hidden_flags(count)
     record = Record(
         name=source.name,
@@ -192,6 +200,7 @@ def read_spans(
         fingerprint=stamp,
         notes=opened.notes,
         units=form.units,
+        samples=cutter.length,
     )
     yield record if codes is None else with_flags(record, codes)
 

@@ -24,7 +24,7 @@ _COLUMNS_PER_FREEDOM, _FEW_COLUMNS = 4, 5
 
 
 @dataclass(frozen=True, eq=False)
-class Windows:
+class SoundWindows:
     """Sound windows of one recording: their positions in it, features, levels and head's scores."""
 
     positions: np.ndarray
@@ -35,11 +35,13 @@ class Windows:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> "Windows":
-        return Windows(*(values[chosen] for values in vars(self).values()))
+    def __getitem__(self, chosen: np.ndarray | slice) -> "SoundWindows":
+        return SoundWindows(*(values[chosen] for values in vars(self).values()))
 
 
-def split_changes(model: Model, windows: Windows, target: int) -> tuple[Windows, list[Windows]]:
+def split_changes(
+    model: Model, windows: SoundWindows, target: int
+) -> tuple[SoundWindows, list[SoundWindows]]:
     """The main part of a recording of class `target`, and its misfit stretches in time order."""
     is_main = np.ones(len(windows), bool)
     offsets = model.novelty.offsets(windows.features, target)
@@ -56,7 +58,7 @@ def split_changes(model: Model, windows: Windows, target: int) -> tuple[Windows,
     return windows[is_main], [windows[slice(*run)] for run in runs(is_main) if not is_main[run[0]]]
 
 
-def class_of_stretch(model: Model, stretch: Windows, target: int) -> int:
+def class_of_stretch(model: Model, stretch: SoundWindows, target: int) -> int:
     """Its nearest class, but never the healthy one for a shape that has just been found unlike it.
 
     A window in which a fault only begins is still nearest to the class that it leaves.

@@ -12,7 +12,6 @@ from torchentropy.archive.computing import Resources, open_intake
 from torchentropy.data import Source
 from torchentropy.data.conformity import Expectation, are_unnamed
 from torchentropy.data.records import Failure
-from torchentropy.data.units import unit_of
 from torchentropy.diagnosis.model import Model
 
 
@@ -67,7 +66,7 @@ def _expectation(model: Model, is_chosen: bool) -> Expectation:
         channels,
         model.rate,
         names,
-        units=tuple(map(unit_of, channels)),
+        units=tuple(model.units),
         file_rate=model.file_rate,
         band=model.settings.band,
         picks=is_named,
@@ -88,8 +87,10 @@ def _check_table(model: Model, table: FeatureTable) -> list[str]:
         if name in ("extractor", "window", "band"):
             raise refusal(f"it needs {needed.option(name)}")
     expectation, channels = _expectation(model, False), table.channels
+    units = next((one.units for one in table.recordings.values() if one.units), ())
+    notes = expectation.channel_notes(channels, units)
     if expectation.order(channels) != tuple(range(len(channels))):
         raise refusal(f"it needs --channels {','.join(model.channels)}")
     if not expectation.has_rate(table.rate or model.file_rate):
         raise refusal(f"it needs --resample {model.rate:g}")
-    return expectation.channel_notes(channels) + expectation.rates(table.rate or None)[2]
+    return notes + expectation.rates(table.rate or None)[2]

@@ -8,8 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from torchentropy.archive import FeatureTable, Settings
+from torchentropy.data.conformity import Standard
 from torchentropy.data.curation import some
 from torchentropy.data.discovery import Inputs
+from torchentropy.data.units import unit_of
 from torchentropy.diagnosis import modelfile
 from torchentropy.diagnosis.calibration import calibrate
 from torchentropy.diagnosis.examples import Examples, recipe_name
@@ -32,6 +34,7 @@ class Model:
         file_rate: The rate taken for a file that states none, before any resampling.
         channels: The channels it reads.
         named_channels: Whether all training files had those names for them.
+        units: Each channel's unit, or "" where no training file states one.
         head: The head's name.
         windows: The number of training windows of each class.
         notes: What training left out, and what the model's limits are.
@@ -47,6 +50,7 @@ class Model:
     file_rate: float | None
     channels: list[str]
     named_channels: bool
+    units: list[str]
     head: str
     windows: dict[str, int]
     notes: list[str]
@@ -146,7 +150,16 @@ class Model:
             raise ValueError("its arrays do not match its header")
 
 
-_HEADER_FIELDS = ("rate", "file_rate", "channels", "named_channels", "head", "windows", "notes")
+_HEADER_FIELDS = (
+    "rate",
+    "file_rate",
+    "channels",
+    "named_channels",
+    "units",
+    "head",
+    "windows",
+    "notes",
+)
 
 
 def _from_format_1(
@@ -167,7 +180,10 @@ def _from_format_1(
         "novelty.swings": np.outer(radii, np.ones(SCALES)),
     }
     added |= {f"levels.{name}": array for name, array in vars(levels).items()}
-    return header | {"short": None}, {**arrays, **added}
+    return header | {"short": None, "units": [*map(unit_of, header["channels"])]}, {
+        **arrays,
+        **added,
+    }
 
 
 def train(inputs: Inputs | FeatureTable, *, head: str = DEFAULT_HEAD, **options: Any) -> Model:
@@ -193,15 +209,19 @@ def fit_model(tables: list[FeatureTable], head: str) -> Model:
     classifier = Classifier.fit(head, values[kept], labels[kept])
     levels = table.marks["level"][examples.rows]
     by_class = [examples.by_recording(np.flatnonzero(kept & (labels == one))) for one in classes]
-    alone = [label for label, own in zip(classes, by_class, strict=True) if len(own) == 1]
+    families = examples.families[examples.owners]
+    alone = [one for one in classes if len(np.unique(families[kept & (labels == one)])) == 1]
     file_rates = {record.file_rate for record in examples.records} - {None}
     spellings = {tuple(map(str.casefold, record.channels)) for record in examples.records}
+    standard = Standard.of((record.form for record in examples.records), positional=True)
+    assert standard
     return Model(
         settings=table.settings,
         rate=table.rate,
         file_rate=table.settings.rate or (file_rates.pop() if len(file_rates) == 1 else table.rate),
         channels=list(table.channels),
         named_channels=len(spellings) == 1,
+        units=list(standard.units),
         head=head,
         windows=dict(zip(classes.tolist(), sizes.tolist(), strict=True)),
         notes=[*examples.notes, *causes.values(), *_limits(alone, table.rate)],

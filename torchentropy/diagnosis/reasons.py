@@ -22,7 +22,7 @@ _DB = 10 / np.log(10)
 _FACTORS = {"log-kurtosis": "kurtosis", "log-crest": "crest factor", "log-shape": "shape factor"}
 
 
-class _Spectrum(NamedTuple):
+class _BandColumns(NamedTuple):
     """Where a channel's log powers are, and the burstiness that makes them mean powers."""
 
     channel: int
@@ -64,7 +64,7 @@ def shape_reasons(model: Model, centre: np.ndarray, levels: np.ndarray, target: 
 
 
 @lru_cache(maxsize=4)
-def _layout(model: Model) -> tuple[list[Column], list[Block], list[_Spectrum]]:
+def _layout(model: Model) -> tuple[list[Column], list[Block], list[_BandColumns]]:
     """Each feature's description and block, and each channel's first spectrum."""
     columns = model.extractor.columns(model.channels, model.rate)
     blocks = [block for block in model.extractor.blocks for _ in block.columns(model.channels)]
@@ -79,12 +79,12 @@ def _layout(model: Model) -> tuple[list[Column], list[Block], list[_Spectrum]]:
         has_level = isinstance(block, Spectrum)
         for number, channel in enumerate(model.channels):
             bursts = positions(twins[0], channel) if twins and not has_level else None
-            spectra.append(_Spectrum(number, positions(block, channel), bursts, has_level))
+            spectra.append(_BandColumns(number, positions(block, channel), bursts, has_level))
     return columns, blocks, spectra
 
 
 def _bands(
-    model: Model, spectrum: _Spectrum, centre: np.ndarray, levels: np.ndarray, target: int
+    model: Model, spectrum: _BandColumns, centre: np.ndarray, levels: np.ndarray, target: int
 ) -> Iterator[tuple[float, str]]:
     """The runs of bands that stand out most, each with how far it does."""
     pair = np.stack([centre, model.novelty.means[target]])

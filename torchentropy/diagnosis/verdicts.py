@@ -16,7 +16,7 @@ from torchentropy.backends.devices import Device
 from torchentropy.data import Source
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.records import FLAGS, Failure, Record
-from torchentropy.diagnosis.changes import Windows, class_of_stretch, split_changes
+from torchentropy.diagnosis.changes import SoundWindows, class_of_stretch, split_changes
 from torchentropy.diagnosis.heads import rank_classes
 from torchentropy.diagnosis.inputs import FEWEST_LONG_WINDOWS, table_or_inputs
 from torchentropy.diagnosis.levels import LEAST_MARGIN, with_levels
@@ -168,6 +168,7 @@ def each_verdict(
         if rate or channels:
             raise ValueError("a store's rate and channels are settled; leave those options out")
         model = model.for_window(given.settings.window)
+        model = replace(model, settings=replace(model.settings, hop=given.settings.hop))
         verdicts = (judge(model, outcome) for outcome in from_table(model, with_levels(given)))
         stated = {name: record.groups for name, record in given.recordings.items()}
     else:
@@ -196,19 +197,25 @@ def judge(model: Model, recording: Features | Failure) -> Verdict:
     if isinstance(recording, Failure):
         return Verdict(recording.name, error=recording.cause)
     record, values, marks = recording
-    flags = record.flags()
+    flags, record = record.flags(), _without_closing(model, record)
     faults = {flag: _fault(model, record, flag) for flag in FLAGS if record.count(flag)}
     sound = np.flatnonzero(flags == "")
-    if 2 * len(sound) <= record.windows:
+    if 2 * np.sum(sound < record.windows) <= record.windows:
         advice = "; check the sensors and record again"
         return Verdict(record.name, error=" and ".join(faults.values()) + advice)
     features = model.classifier.filler(values[sound])
     levels = marks["level"][sound].astype(np.float64)
-    windows = Windows(sound, features, levels, model.classifier.scores(features))
+    seen = SoundWindows(sound, features, levels, model.classifier.scores(features))
+    # A closing window repeats samples, so it only shows whether the end has changed.
+    windows = seen[sound < record.windows]
+    features, levels = windows.features, windows.levels
     ranking, votes = rank_classes(windows.scores)
-    main, parts = split_changes(model, windows, ranking[0])
+    main, parts = split_changes(model, seen, ranking[0])
+    main = main[main.positions < record.windows] if len(main) > 1 else main
     found = [class_of_stretch(model, part, ranking[0]) for part in parts]
-    stretches = [_stretch(model, *pair, ranking[0]) for pair in zip(parts, found, strict=True)]
+    stretches = [
+        _stretch(model, record, *pair, ranking[0]) for pair in zip(parts, found, strict=True)
+    ]
     best = model.levels.loudest([ranking[0], *found])
     rival = ranking[ranking != best][0]
 
@@ -221,6 +228,8 @@ def judge(model: Model, recording: Features | Failure) -> Verdict:
     reasons += misfit
     if hiding := _hiding(model, record):
         reasons += [f"{faults[flag]}, which may hide a failure" for flag in hiding]
+    elif "clipped" in flags[record.windows :]:
+        reasons.append(f"its end has {FLAGS['clipped']}, which may hide a failure")
     known = not reasons
     if known:
         healthy = model.levels.quietest
@@ -236,6 +245,9 @@ def judge(model: Model, recording: Features | Failure) -> Verdict:
     offsets = zip(model.channels, levels.mean(axis=0) - model.levels.typical[best], strict=True)
     level = {name: round(float(offset), 1) for name, offset in offsets if np.isfinite(offset)}
     notes = [*record.notes, *(f"Left out: {faults[flag]}" for flag in faults if flag not in hiding)]
+    unseen = (record.samples or 0) - model.settings.cutting.samples(record.windows)
+    if len(flags) == record.windows and unseen > DROPOUT_SHARE * (record.samples or 0):
+        notes.append(f"Its last {unseen:,} samples have no stored row; give the file to judge them")
     if not level:
         remedy = (
             "extract it into a new store" if np.isnan(levels).any() else "train the model again"
@@ -256,7 +268,15 @@ def judge(model: Model, recording: Features | Failure) -> Verdict:
     )
 
 
-def _misfit(model: Model, windows: Windows, target: int) -> list[str]:
+def _without_closing(model: Model, record: Record) -> Record:
+    """The record of the windows that follow one another at the hop."""
+    count = min(record.windows, model.settings.cutting.count(record.samples or 0) or record.windows)
+    ranges = record.flagged.items()
+    flagged = {flag: [[a, min(b, count)] for a, b in some if a < count] for flag, some in ranges}
+    return replace(record, windows=count, flagged=flagged)
+
+
+def _misfit(model: Model, windows: SoundWindows, target: int) -> list[str]:
     """Why the windows' level or shape does not fit a class. Empty if both do."""
     centre, levels = windows.features.mean(axis=0), windows.levels.mean(axis=0)
     reasons = level_reasons(model, levels, target, model.levels.is_outside(windows.levels, target))
@@ -266,7 +286,7 @@ def _misfit(model: Model, windows: Windows, target: int) -> list[str]:
     return reasons
 
 
-def _differences(model: Model, windows: Windows, target: int) -> list[str]:
+def _differences(model: Model, windows: SoundWindows, target: int) -> list[str]:
     centre, levels = windows.features.mean(axis=0), windows.levels.mean(axis=0)
     named = np.abs(levels - model.levels.typical[target]) >= LEAST_MARGIN
     return level_reasons(model, levels, target, named) + shape_reasons(
@@ -274,9 +294,9 @@ def _differences(model: Model, windows: Windows, target: int) -> list[str]:
     )
 
 
-def _stretch(model: Model, part: Windows, nearest: int, rest: int) -> Stretch:
+def _stretch(model: Model, record: Record, part: SoundWindows, nearest: int, rest: int) -> Stretch:
     known = bool(nearest != rest) and not _misfit(model, part, nearest)
-    span = _span(model, part.positions[0], part.positions[-1])
+    span = _span(model, record, part.positions[0], part.positions[-1])
     return Stretch(*span, model.classes[nearest], known, _differences(model, part, rest))
 
 
@@ -291,14 +311,18 @@ def _hiding(model: Model, record: Record) -> list[str]:
 def _fault(model: Model, record: Record, flag: str) -> str:
     ranges, sensors = record.flagged[flag], record.sensors.get(flag)
     where = f" on {', '.join(sensors)}" if sensors else ""
-    when = _when(*_span(model, ranges[0][0], ranges[-1][1] - 1))
+    when = _when(*_span(model, record, ranges[0][0], ranges[-1][1] - 1))
     return f"{record.count(flag)} of {record.windows} windows have {FLAGS[flag]}{where}, {when}"
 
 
-def _span(model: Model, first: int, last: int) -> tuple[float | None, float | None, list[int]]:
+def _span(
+    model: Model, record: Record, first: int, last: int
+) -> tuple[float | None, float | None, list[int]]:
     """From the start of one window to the end of another, in seconds and in samples."""
     step = model.settings.step
     start, stop = int(first) * step, int(last) * step + model.settings.window
+    if record.samples and stop > record.samples:  # It is the closing window.
+        start, stop = min(start, record.samples - model.settings.window), record.samples
     if model.rate is None:
         return None, None, [start, stop]
     return round(start / model.rate, 4), round(stop / model.rate, 4), [start, stop]
