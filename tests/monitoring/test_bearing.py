@@ -223,6 +223,7 @@ def manifest(folder, titles, cells):
     ("titles", "cells"),
     [
         ("RPM", "1500"),
+        ("RPM", "1.50E+03"),
         ("Speed (rpm)", "1500.0"),
         ("shaft_speed_hz", "25"),
         ("Speed [Hz]", '"25,0"'),

@@ -20,6 +20,7 @@ _SHAFT = "shaft|motor|rotor|running|rotation(?:al)?|rotating|nominal"
 _SPEED_TITLE = re.compile(
     rf"(?:(?:{_SHAFT})?speed|(?:{_SHAFT})(?:freq(?:uency)?|rate)?)(?:in)?({_UNIT})?|(?:x\d+)?(rpm)"
 )
+_BEFORE_UNIT = re.compile(r"\s*(?=(?![eE][-+]?\d)[^\d\s.,+-]|1/min|$)")
 _GEOMETRY_TITLES = (
     re.compile(r"(?:n|numberof)?(?:balls|rollers)"),
     re.compile(r"(?:ball|roller)diameter(.*)"),
@@ -60,7 +61,7 @@ def _rpm_among(cells: Mapping[str, str]) -> float | None:
     speeds, unitless = [], []
     for title, cell in cells.items():
         if match := _SPEED_TITLE.fullmatch(_bare(title)):
-            number, unit = re.split(r"\s*(?=[^\d\s.,+-]|1/min|$)", cell, maxsplit=1)
+            number, unit = _BEFORE_UNIT.split(cell, maxsplit=1)
             if not (number or match[1] or match[2]):
                 continue  # A word, such as "high".
             if unit := _bare(unit) or match[1] or match[2]:
