@@ -11,6 +11,7 @@ from tests.monitoring import bearing_oracle
 from torchentropy import cli
 from torchentropy.data import find_sources
 from torchentropy.data.datasets import cwru
+from torchentropy.data.simulate import simulate_bearing
 from torchentropy.monitoring.bearing import envelope, passages
 from torchentropy.monitoring.bearing.orders import fault_orders
 from torchentropy.monitoring.bearing.stated import at_the_bearing, stated_orders, stated_rpm
@@ -134,7 +135,9 @@ def test_noise_shows_nothing(analyse, seconds):
         assert analyse(noise(seconds, seed) + seed % 2 * shaft(seconds)).verdict == "none"
 
 
-@pytest.mark.parametrize("gear", [1, 0.2, CAGE, ORDERS["outer"] / 7, ORDERS["inner"] / 4])
+@pytest.mark.parametrize(
+    "gear", [1, 0.2, CAGE, ORDERS["outer"] / 7, ORDERS["inner"] / 4, ORDERS["ball"] / 2]
+)
 def test_a_gearbox_with_a_damaged_tooth_gets_no_name(analyse, gear):
     phase = 2 * np.pi * RPM / 60 * np.arange(4 * RATE) / RATE
     mesh = sum(3 / k * (1 + 0.4 * np.cos(phase)) * np.sin(32 * k * phase) for k in (1, 2, 3))
@@ -370,3 +373,9 @@ def test_a_files_speed_without_a_unit_is_refused(tmp_path):
     np.savetxt(tmp_path / "x.csv", noise(0.1), header="Speed: 25")
     with pytest.raises(ValueError, match="in rpm or in Hz"):
         te.analyse_bearing(tmp_path / "x.csv", geometry=GEOMETRY, rate=RATE)
+
+
+@pytest.mark.parametrize("state", ["normal", *ORDERS])
+def test_the_simulators_states_are_named(analyse, state):
+    x = simulate_bearing(state, 10, rate=RATE, rpm=RPM, slip=0.005, seed=0).samples
+    assert analyse(x, rpm=1.02 * RPM).verdict == state.replace("normal", "none")

@@ -25,7 +25,10 @@ _LOBE = 3
 _CAGE_HARMONICS = 4
 # A hump's width in orders, the fewest bins that tell one from noise, and its height in noise.
 _HUMP, _HUMP_BINS, _HUMP_IN_NOISE = 0.1, 31, 0.9
-_MOST_DIVISIONS = 40
+# The parts into which a finer comb may divide a fault's spacing. Every even one has a line at half.
+_DIVISIONS = (2, *range(3, 40, 2))
+# Those whose lines keep clear of the half.
+_FEW_DIVISIONS = (3, 5, 7)
 
 
 @dataclass(frozen=True)
@@ -104,7 +107,10 @@ def fault_combs(
         comb = _best(scores, spacings, heights, HARMONICS)
         turn = shaft if is_locked else comb.spacing / order
         own = orders.cage * turn if fault == "ball" else turn
-        combs[fault] = replace(comb, family=_finer_comb(heights, comb, own))
+        # A ball strikes the two races unequally, which puts lines at half its order. So does a
+        # gear that turns that fast, but without the cage's side bands.
+        has_halves = fault == "ball" and float(_beside(heights, comb, [own, -own]).min()) > _LINE
+        combs[fault] = replace(comb, family=_finer_comb(heights, comb, own, has_halves))
     return combs
 
 
@@ -164,19 +170,24 @@ def _best(scores: torch.Tensor, spacings: torch.Tensor, heights: torch.Tensor, c
     return Comb(float(peaks[channel, band]), float(spacing), channel, band, found)
 
 
-def _finer_comb(heights: torch.Tensor, comb: Comb, side_band: float) -> float:
+def _finer_comb(
+    heights: torch.Tensor, comb: Comb, side_band: float, has_halves: bool = False
+) -> float:
     """The best score about midway between its lines, apart from the fault's own side bands.
 
     A gear on a slower shaft has a fine comb, of which every nth line may fall on a fault's.
     """
     offsets = [
         offset
-        for parts in (2, *range(3, _MOST_DIVISIONS, 2))
+        for parts in (_FEW_DIVISIONS if has_halves else _DIVISIONS)
         for offset in [parts // 2 / parts * comb.spacing]
         if abs(math.remainder(offset, side_band)) > _LOBE
     ]
-    if not offsets:
-        return 0.0
+    return float(_beside(heights, comb, offsets).max()) if offsets else 0.0
+
+
+def _beside(heights: torch.Tensor, comb: Comb, offsets: list[float]) -> torch.Tensor:
+    """The comb's score when it is moved down by each offset."""
     lines = torch.arange(1, len(comb.heights) + 1, device=heights.device)[:, None] * comb.spacing
-    midway = (lines - torch.tensor(offsets, device=heights.device)).round().long()
-    return float(_score(_at(heights[comb.channel, comb.band], midway)).max())
+    moved = (lines - torch.tensor(offsets, device=heights.device)).round().long()
+    return _score(_at(heights[comb.channel, comb.band], moved))

@@ -25,7 +25,7 @@ SUSPECT, NAMED = 2.4, 3.3
 #: A name needs this lead over the next fault, and this sum of its score and its lead.
 LEAD, SCORE_AND_LEAD = 0.3, 4.8
 #: A ball's lines lie near those of many other things, so they need more at an uncertain speed.
-NAMED_UNLOCKED_BALL = 4.5
+NAMED_UNLOCKED_BALL = 4.0
 #: For cage lines and humps together, while both races are under `SUSPECT`.
 NAMED_ROLLING, LEAD_ROLLING = 2.7, 0.8
 #: Without whitening. Healthy bearings have faint lines too, so the score rises with the duration.
