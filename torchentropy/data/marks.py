@@ -66,9 +66,7 @@ def with_flags(record: Record, codes: np.ndarray) -> Record:
     """The record with more flags, from (channels, windows) of `FLAG_CODES`."""
     if not codes.any():
         return record
-    is_coarse = codes == COARSE
-    is_noise = (codes == FLAG_CODES["flicker"]) & is_coarse.any(axis=1, keepdims=True)
-    codes = np.where(is_coarse | is_noise, 0, codes)
+    codes = without_coarseness(codes)
     first = np.where(codes, codes, _NO_FLAG).min(axis=0)
     for flag, ranges in record.flagged.items():
         for start, stop in ranges:
@@ -86,6 +84,13 @@ def with_flags(record: Record, codes: np.ndarray) -> Record:
         ]:
             sensors[flag] = names
     return replace(record, flagged=flagged, sensors=sensors)
+
+
+def without_coarseness(codes: np.ndarray) -> np.ndarray:
+    """Only true flags: where a channel is coarse, what looks like flicker is noise."""
+    is_coarse = codes == COARSE
+    is_noise = (codes == FLAG_CODES["flicker"]) & is_coarse.any(axis=1, keepdims=True)
+    return np.where(is_coarse | is_noise, 0, codes)
 
 
 def runs(values: np.ndarray) -> Iterable[tuple[int, int]]:

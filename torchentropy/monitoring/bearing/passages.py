@@ -7,7 +7,7 @@ import numpy as np
 from scipy.fft import prev_fast_len
 
 from torchentropy.data.cutting import Cutting
-from torchentropy.data.marks import examine
+from torchentropy.data.marks import examine, without_coarseness
 from torchentropy.data.recording import Source
 from torchentropy.data.records import COARSE, FLAG_CODES, FLAGS
 from torchentropy.data.windows import OpenSource
@@ -108,10 +108,7 @@ def _flags(samples: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
     """(channels, windows) of `FLAG_CODES`, and the samples that each window stands for."""
     edges = np.arange(0, samples.shape[1], window)
     codes = examine(samples, edges.clip(max=samples.shape[1] - window), window)[1]
-    is_coarse = codes == COARSE
-    # Where a channel is coarse, what looks like flicker is noise under its resolution.
-    codes[is_coarse | (codes == FLAG_CODES["flicker"]) & is_coarse.any(axis=1, keepdims=True)] = 0
-    return codes, np.diff(edges, append=samples.shape[1])
+    return without_coarseness(codes), np.diff(edges, append=samples.shape[1])
 
 
 def _centre(row: np.ndarray, is_sound: np.ndarray, lengths: np.ndarray, out: np.ndarray) -> None:
