@@ -94,6 +94,13 @@ def test_a_baseline_holds_several_loads(tmp_path, samples, size, run):
     assert (found[size:-run], found[-1]) == ("oooooo", "a")
 
 
+def test_an_unseen_speed_may_be_as_far_off_as_the_known_ones_but_a_fault_may_not(pump):
+    pump.add(3), pump.add(3, decibels=6)
+    pump.add(1, decibels=-4), pump.add(1, decibels=3), pump.add(1, decibels=11)
+    pump.add(1, 2), pump.add(1, 2, decibels=6), pump.add(1, decibels=14)
+    assert states(watch(pump, 6)) == "bbbbbboooaaa"
+
+
 def test_a_lone_recording_of_a_stated_speed_is_no_outlier(pump, tmp_path):
     files = [*pump.add(4), *pump.add(2, decibels=6)]
     rows = [f"{path},{900 if at < 4 else 1800}" for at, path in enumerate(files)]
@@ -115,6 +122,13 @@ def test_an_unfinished_baseline_judges_nothing_and_says_if_it_rises(pump):
     assert (machine.state, states(machine)) == ("baseline", "b" * 12)
     assert "12 of 100" in machine.summary
     assert "not healthy" in machine.notes[-1]
+
+
+def test_clipping_within_a_baseline_counts_until_a_sound_recording_follows(pump):
+    pump.add(6), pump.write(pump.signal(5).clip(-4, 4))
+    assert watch(pump, 20).state == "alarm"
+    pump.add(1)
+    assert watch(pump, 20).state == "baseline"
 
 
 def test_short_recordings_must_agree(tmp_path):

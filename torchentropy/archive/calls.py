@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
@@ -15,6 +16,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _SYNONYMS = {"sources": "inputs", "settings": "preset"}
+_is_sparing = ContextVar("is_sparing", default=False)
 
 
 def list_sources(inputs: Inputs) -> list[Source]:
@@ -36,12 +38,15 @@ def sparing_collector() -> Iterator[None]:
     Many records make it walk all of torch's and numba's objects again and again, which takes
     longer than opening small files does.
     """
-    is_ours = not gc.get_freeze_count()
+    # Counting what is frozen walks all of it, which a call within another must not pay for.
+    is_ours = not (_is_sparing.get() or gc.get_freeze_count())
+    token = _is_sparing.set(True)
     try:
         if is_ours:
             gc.freeze()
         yield
     finally:
+        _is_sparing.reset(token)
         if is_ours:
             gc.unfreeze()
 

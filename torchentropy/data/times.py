@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
+from functools import lru_cache
 from typing import NamedTuple
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
@@ -41,7 +42,7 @@ _CLOCK = re.compile(
 )
 _EPOCH_IN_NAME = re.compile(r"(?<![\da-f])(1[2-9]\d{8})(\d{3})?(?![\da-f])")
 _NUMBER = re.compile(r"\d+(\.\d*)?(e\+?\d+)?")
-_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
+_UNIX_EPOCH, _SPREADSHEET_EPOCH = datetime(1970, 1, 1), datetime(1899, 12, 30)
 _TIME_TITLE = re.compile(
     r"(start(ed)?|record(ed|ing)|acqui(red|sition)|measure(d|ment))?"
     r"(date|time|datetime|dateandtime|timestamp|at|on|when)?(utc|local|iso)?"
@@ -104,9 +105,10 @@ def read_times(
 
 def seconds_of(time: datetime) -> float:
     """A number that orders times. One with no time zone is taken to be in UTC."""
-    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    return time.timestamp() if time.tzinfo else (time - _UNIX_EPOCH).total_seconds()
 
 
+@lru_cache(maxsize=1 << 16)
 def _spelt(text: str, is_name: bool) -> _Spelt:
     text = " ".join(text.casefold().split())
     for pattern, orders in _SPELLINGS[: len(_IN_NAMES) if is_name else None]:

@@ -51,6 +51,7 @@ class Baseline:
     """References, and the lines that their own scatter gives.
 
     Attributes:
+        headroom: The dB of an even rise that are put down to speed, beyond the watch line.
         outliers: The places, among the recordings that it was learnt from, of those left out.
     """
 
@@ -58,6 +59,7 @@ class Baseline:
     watch_line: float
     alarm_line: float
     entropy_line: float | None
+    headroom: float
     outliers: list[int]
     is_enough: bool
 
@@ -91,13 +93,14 @@ class Baseline:
             watch_line=min(max(WATCH_FLOOR, by_regime, by_reference), ALARM_FLOOR),
             alarm_line=max(ALARM_FLOOR, by_reference),
             entropy_line=_entropy_line(healthy, pools, references),
+            headroom=max(0.0, by_regime - ALARM_FLOOR),
             outliers=outliers,
             is_enough=any(len(healthy) >= some and windows >= least for some, least in ENOUGH),
         )
 
     def rises(self, levels: np.ndarray) -> Rises:
         """How far these profiles lie above the references that they are most like."""
-        return _rises(levels, self.references.levels)
+        return _rises(levels, self.references.levels, headroom=self.headroom)
 
     def entropy_trend(self, entropies: np.ndarray) -> np.ndarray:
         """The RMS distance of each recording's worst channel from the nearest reference's."""
@@ -206,7 +209,7 @@ def _entropy_gaps(entropies: np.ndarray, references: np.ndarray, barred: Any = 0
     return np.sqrt(np.fmax.reduce(nearest).clip(0))
 
 
-def _rises(levels: np.ndarray, references: np.ndarray, barred: Any = 0) -> Rises:
+def _rises(levels: np.ndarray, references: np.ndarray, barred: Any = 0, headroom: float = 0) -> Rises:
     def shapes(x: np.ndarray) -> np.ndarray:
         return (x - (1 - LEVEL_WEIGHT**0.5) * x.mean(axis=2, keepdims=True)).swapaxes(0, 1)
 
@@ -220,8 +223,9 @@ def _rises(levels: np.ndarray, references: np.ndarray, barred: Any = 0) -> Rises
     bands, loudness = levels - references[reference], references.mean(axis=2)
     # A fault at a light load must not hide under the reference of a heavy one. So that is lowered
     # towards the bands that have risen least, but never under the quietest reference.
-    floors = np.sort(bands, axis=2)[..., bands.shape[2] // 4] + WATCH_FLOOR
-    bands -= floors.clip(loudness.min(axis=0) - loudness[reference], 0)[..., None]
+    floors = np.sort(bands, axis=2)[..., bands.shape[2] // 4]
+    lowered = (floors + WATCH_FLOOR).clip(loudness.min(axis=0) - loudness[reference], 0)
+    bands -= (lowered + floors.clip(0, headroom))[..., None]
     trends = bands.clip(0).mean(axis=2)
     channel = np.nan_to_num(trends, nan=-1).argmax(axis=1)
     return Rises(bands, channel, trends[np.arange(len(levels)), channel])

@@ -27,7 +27,7 @@ from torchentropy.monitoring.naming import Shaft
 from torchentropy.monitoring.profile import monitoring_extractor
 from torchentropy.monitoring.results import RANKING, Fleet, Machine
 from torchentropy.monitoring.timeline import check_times
-from torchentropy.monitoring.updating import Round, Wishes
+from torchentropy.monitoring.updating import MachineJob, Round, Wishes
 
 #: Recordings have ceased after a silence of so many times the machine's longer intervals.
 OVERDUE = 3
@@ -106,15 +106,14 @@ def monitor(
         concerned = {*renewed, *(key for key in deliveries if not renewed or key not in known)}
         asking = {key for key in concerned if request and books[key].is_open_to(request)}
         lent = share_baseline(healthy, books.keys(), out, rate) if asking and healthy else {}
-        this_round = Round(
-            out, settings.module, resources, options, dates, shaft, len(deliveries) > 1
-        )
-        machines = []
+        jobs = []
         for key, book in books.items():
             wishes = Wishes(renew=key in renewed, since=start)
             if key in asking:
                 wishes = wishes._replace(request=request, lent=lent.get(key, []))
-            machines.append(this_round.update(book, deliveries.get(key, Delivery(key)), wishes))
+            jobs.append(MachineJob(book, deliveries.get(key, Delivery(key)), wishes))
+        this_round = Round(out, settings.module, resources, options, dates, shaft)
+        machines = this_round.update(jobs)
     _mark_ceased(machines)
     machines.sort(key=lambda one: (RANKING.index(one.state), -(one.trend or 0), one.name))
     return Fleet(machines, this_round.failures, [*map(_spelt, inputs)])

@@ -180,6 +180,9 @@ class _Judge:
             reading.trend = None if math.isnan(trend) else trend
             reading.entropy_trend = None if math.isnan(entropy) else entropy
             if reading.state == "baseline":
+                if latest is not None and not given:  # What came before a healthy one has passed.
+                    tracker = Tracker(baseline.watch_line, baseline.alarm_line)
+                    latest = since = None
                 continue
             is_high = trend > baseline.watch_line
             doubt = capture.defect or ("it shows nothing" if reading.trend is None else None)

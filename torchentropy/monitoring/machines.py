@@ -92,12 +92,7 @@ def _listed(inputs: Inputs, out: Path, rate: float | None) -> tuple[list[Source]
             emptied.append(Path(item).resolve())
     sources = list_sources(sources) if len(items) > 1 else sources
     # Sub-folders are no classes here. A rate on each source leaves the other machines' stores be.
-    return [
-        replace(one, label=None, rate=one.rate or rate)
-        if one.label or (rate and not one.rate)
-        else one
-        for one in sources
-    ], emptied
+    return [replace(one, label=None, rate=one.rate or rate) for one in sources], emptied
 
 
 def _is_bystander(item: Input, out: Path) -> bool:

@@ -31,7 +31,7 @@ def in_time_order(captures: Sequence[Capture], dates: str | None) -> tuple[list[
         return [timed[at] for at in sorted(range(len(timed)), key=moments.__getitem__)], []
     timed.sort(key=lambda one: path_key(one.capture.source.name))
     if 2 * len(undated) > len(timed):
-        folders = len({os.path.dirname(one.source.name) for one in captures})  # noqa: PTH120
+        folders = len({_folder(one.source) for one in captures})
         note = "Its recordings have no times, so they are in the natural order of their names"
         if folders > 1:
             note += f", and all {folders} folders count as one machine"
@@ -93,7 +93,7 @@ def refuse_interleaving(name: str, timed: Sequence[Timed]) -> None:
     moments: dict[str, list[float]] = {}
     for capture, time in timed:
         if time:
-            folder = os.path.dirname(capture.source.name)  # noqa: PTH120
+            folder = _folder(capture.source)
             moments.setdefault(folder, []).append(seconds_of(time))
     spans = sorted((min(own), max(own), folder) for folder, own in moments.items())
     for (_, end, first), (start, _, second) in pairwise(spans):
@@ -104,6 +104,10 @@ def refuse_interleaving(name: str, timed: Sequence[Timed]) -> None:
                 f"{Path(os.path.commonpath([first, second]), '*')}, or list them in a manifest "
                 "with a `machine` column"
             )
+
+
+def _folder(source: Source) -> str:
+    return source.name.rpartition(os.sep)[0]
 
 
 def _below_origin(source: Source) -> str:

@@ -1,13 +1,18 @@
 """Bring one machine's store and logbook up to date, and judge it."""
 
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from torchentropy.archive import extract, is_store
+from tqdm import tqdm
+
+from torchentropy.archive import Summary, extract, is_store
 from torchentropy.archive.computing import Resources
+from torchentropy.backends.devices import resolve_devices
 from torchentropy.data import Source
 from torchentropy.data.conformity import MismatchError
 from torchentropy.data.readers import file_sizes
@@ -21,8 +26,8 @@ from torchentropy.monitoring.readings import read_history
 from torchentropy.monitoring.results import Machine
 from torchentropy.monitoring.timeline import Timed, in_time_order, refuse_interleaving
 
-# Each machine of a fleet would start reader processes of its own, which only a large one repays.
 _LARGE_FILES, _LARGE_BYTES = 2_000, 128 << 20
+_MACHINES_AT_ONCE = 4
 
 
 class Wishes(NamedTuple):
@@ -39,6 +44,18 @@ class Wishes(NamedTuple):
     since: datetime | None = None
 
 
+class MachineJob(NamedTuple):
+    """One machine's part in a run."""
+
+    book: Logbook
+    delivery: Delivery
+    wishes: Wishes
+
+    @property
+    def sources(self) -> list[Source]:
+        return [*{one.name: one for one in (*self.wishes.lent, *self.delivery.sources)}.values()]
+
+
 @dataclass
 class Round:
     """One run over a fleet.
@@ -53,23 +70,55 @@ class Round:
     options: dict[str, Any]
     dates: str | None
     shaft: Shaft
-    is_fleet: bool
     failures: dict[str, str] = field(default_factory=dict)
 
-    def update(self, book: Logbook, delivery: Delivery, wishes: Wishes) -> Machine:
-        """Extract what is new, and judge the machine's whole history."""
-        folder = folder_of(self.out, book.name)
+    def update(self, jobs: Sequence[MachineJob]) -> list[Machine]:
+        """Extract what is new, and judge each machine's whole history."""
+        where = self.resources
+        # A store spends much of its time waiting for the disk, and a small one never repays reader
+        # processes. So small machines are read here, a few side by side.
+        may_share = len(jobs) > 1 and not where.readers
+        small = [may_share and _is_small(one.sources) for one in jobs]
+        at_once = _MACHINES_AT_ONCE if [*resolve_devices(where.device)] == ["cpu"] else 1
+        in_process = replace(where, readers=0, progress=False)
+        pool = ThreadPoolExecutor(at_once, "torchentropy-machine")
+        try:
+            started = [
+                pool.submit(copy_context().run, self._extract, one, in_process)
+                if is_small
+                else None
+                for one, is_small in zip(jobs, small, strict=True)
+            ]
+            hidden = None if where.progress and may_share else True
+            pairs = tqdm(
+                [*zip(jobs, started, strict=True)], unit="machine", leave=False, disable=hidden
+            )
+            return [
+                self._judge(one, *(future.result() if future else self._extract(one, where)))
+                for one, future in pairs
+            ]
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _extract(self, job: MachineJob, where: Resources) -> tuple[Summary, str]:
+        """What the store took in, and why it refused the recordings if it did."""
+        book, sources = job.book, job.sources
+        if not sources:
+            return Summary([], [], {}, 0.0), ""
+        book.options = book.options | self.options
+        store = folder_of(self.out, book.name) / STORE
+        options = {**vars(where), **book.options}
+        try:
+            return extract(sources, store, self.extractor, **options), ""
+        except MismatchError as error:  # The other machines must still be judged.
+            return Summary([], [], {one.name: str(error) for one in sources}, 0.0), str(error)
+
+    def _judge(self, job: MachineJob, summary: Summary, refusal: str) -> Machine:
+        book, delivery, wishes = job
+        folder, book.dates = folder_of(self.out, book.name), self.dates or book.dates
+        self.failures |= summary.failures
+        history = read_history(folder / STORE, job.sources if refusal else (), refusal)
         delivered = {source.name for source in delivery.sources}
-        sources = [*(one for one in wishes.lent if one.name not in delivered), *delivery.sources]
-        book.dates, fresh, refusal = self.dates or book.dates, set(), ""
-        if sources:
-            book.options = book.options | self.options
-            try:
-                fresh = self._extract(sources, folder / STORE, book.options)
-            except MismatchError as error:  # The other machines must still be judged.
-                refusal = str(error)
-                self.failures |= dict.fromkeys((one.name for one in sources), refusal)
-        history = read_history(folder / STORE, sources if refusal else (), refusal)
         outside = {*book.outside, *(one.name for one in wishes.lent)} - delivered
         book.outside = sorted(outside)
         own = [one for one in history.captures if one.source.name not in outside]
@@ -78,6 +127,7 @@ class Round:
         if delivery.home:
             present = [one for one in timed if one.capture.source.name in delivered]
             refuse_interleaving(book.name, present)
+        fresh = {*(record.name for record in summary.extracted), *summary.failures}
         notes += _revise(book, wishes, timed, fresh)
         machine = judge(book, history, timed, in_time_order(lent, book.dates)[0])
         machine.notes[:0] = notes
@@ -85,28 +135,14 @@ class Round:
             book.write(folder)
         if (latest := machine.latest) and machine.state in ("watch", "alarm"):
             source = next(one.source for one in own if one.source.name == latest.source)
-            shaft = self.shaft if sources else Shaft()  # It is said of this run's machines.
+            shaft = self.shaft if delivered else Shaft()  # It is said of this run's machines.
             channels = book.options.get("channels")
             add_bearing_verdict(machine, source, shaft, channels, self.resources.device)
         return machine
 
-    def _extract(self, sources: Sequence[Source], store: Path, options: dict[str, Any]) -> set[str]:
-        """The names of the recordings that were read, or tried."""
-        where, readers = self.resources, self.resources.readers
-        if readers is None and self.is_fleet and len(sources) < _LARGE_FILES:
-            readers = None if sum(file_sizes(sources)) >= _LARGE_BYTES else 0
-        summary = extract(
-            sources,
-            store,
-            self.extractor,
-            where.device,
-            None,
-            where.progress,
-            readers=readers,
-            **options,
-        )
-        self.failures |= summary.failures
-        return {*(record.name for record in summary.extracted), *summary.failures}
+
+def _is_small(sources: Sequence[Source]) -> bool:
+    return len(sources) < _LARGE_FILES and sum(file_sizes(sources)) < _LARGE_BYTES
 
 
 def _revise(book: Logbook, wishes: Wishes, timed: list[Timed], fresh: Collection[str]) -> list[str]:

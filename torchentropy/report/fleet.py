@@ -18,7 +18,7 @@ from torchentropy.report.tables import LISTED_ROWS, TextTable
 from torchentropy.report.trends import trend_chart
 
 #: The worst machines get a sentence at the top, and more of them get figures.
-NAMED_MACHINES, DRAWN_MACHINES = 3, 30
+NAMED_MACHINES, DRAWN_MACHINES = 3, 20
 _TERMS = [
     ("Baseline", "The recordings that are taken to show the machine healthy."),
     (
