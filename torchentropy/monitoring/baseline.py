@@ -209,7 +209,9 @@ def _entropy_gaps(entropies: np.ndarray, references: np.ndarray, barred: Any = 0
     return np.sqrt(np.fmax.reduce(nearest).clip(0))
 
 
-def _rises(levels: np.ndarray, references: np.ndarray, barred: Any = 0, headroom: float = 0) -> Rises:
+def _rises(
+    levels: np.ndarray, references: np.ndarray, barred: Any = 0, headroom: float = 0
+) -> Rises:
     def shapes(x: np.ndarray) -> np.ndarray:
         return (x - (1 - LEVEL_WEIGHT**0.5) * x.mean(axis=2, keepdims=True)).swapaxes(0, 1)
 

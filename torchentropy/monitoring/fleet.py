@@ -158,7 +158,7 @@ def _mark_ceased(machines: Sequence[Machine]) -> None:
     for machine, own, interval in zip(machines, moments, intervals, strict=True):
         if len(own) and newest - own[-1] > OVERDUE * (interval or max(intervals)) > 0:
             machine.summary = (
-                f"Its recordings ceased with {machine.readings[-1].label}, "
+                f"Its recordings ceased on {machine.readings[-1].moment}, "
                 f"{_duration(newest - own[-1])} before the fleet's newest. {machine.summary}"
             )
             machine.has_ceased = True

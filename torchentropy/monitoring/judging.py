@@ -85,9 +85,9 @@ class _Judge:
         if machine.latest and machine.latest.state in _RAISED:
             machine.state, machine.summary = machine.latest.state, _sentence(machine.latest.reason)
             if newest and newest is not machine.latest:
-                machine.summary += f" Now {newest.label}: {newest.reason}."
+                machine.summary += f" Its newest recording: {newest.reason}."
         elif newest and newest.state in ("error", "stopped"):
-            machine.state, machine.summary = newest.state, f"{newest.label}: {newest.reason}."
+            machine.state, machine.summary = newest.state, f"Its newest recording, {newest.label}: {newest.reason}."
         elif machine.latest:
             machine.state = machine.latest.state
             machine.summary = _sentence(machine.latest.reason or "no rise beyond its watch line")
@@ -235,7 +235,7 @@ class _Judge:
             where = f"{reading.band[0]:,.0f}–{reading.band[1]:,.0f} Hz"
         reading.reason = (
             f"channel {reading.channel} is up {reading.trend:.1f} dB, most at {where} "
-            f"({reading.rise:+.1f} dB), in a rise that began with {since.label}"
+            f"({reading.rise:+.1f} dB), since {since.moment}"
         )
         if reading.entropy_trend is None or reading.entropy_line is None:
             return

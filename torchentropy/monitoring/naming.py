@@ -38,4 +38,4 @@ def add_bearing_verdict(
     assert machine.latest
     machine.bearing, machine.latest.bearing = verdict, verdict.verdict
     machine.summary += f" Bearing analysis: {verdict.summary}."
-    machine.notes += verdict.limits
+    machine.notes += [f"On the recording for bearing analysis: {one}" for one in verdict.limits]

@@ -58,8 +58,14 @@ class Reading:
     @property
     def label(self) -> str:
         """Its file's name, and its time if that is known."""
-        name = Path(self.source).name
-        return f"{self.time:%Y-%m-%d %H:%M} ({name})" if self.time else name
+        return f"{self.moment} ({Path(self.source).name})" if self.time else self.moment
+
+    @property
+    def moment(self) -> str:
+        """Its time to the minute, or else its file's name."""
+        if self.time is None:
+            return Path(self.source).name
+        return f"{self.time:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, with the time in ISO 8601."""

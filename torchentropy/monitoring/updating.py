@@ -130,6 +130,8 @@ class Round:
         fresh = {*(record.name for record in summary.extracted), *summary.failures}
         notes += _revise(book, wishes, timed, fresh)
         machine = judge(book, history, timed, in_time_order(lent, book.dates)[0])
+        if hertz := book.options.get("resample"):
+            notes.append(f"Its recordings are resampled to {hertz:g} Hz.")
         machine.notes[:0] = notes
         if is_store(folder / STORE):
             book.write(folder)

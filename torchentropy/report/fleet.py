@@ -17,8 +17,7 @@ from torchentropy.report.style import Chart, drawing, short
 from torchentropy.report.tables import LISTED_ROWS, TextTable
 from torchentropy.report.trends import trend_chart
 
-#: The worst machines get a sentence at the top, and more of them get figures.
-NAMED_MACHINES, DRAWN_MACHINES = 3, 20
+DRAWN_MACHINES = 20
 _TERMS = [
     ("Baseline", "The recordings that are taken to show the machine healthy."),
     (
@@ -63,20 +62,18 @@ def publish_fleet(
 
 
 def _answer(fleet: Fleet) -> list[str]:
-    worst = [one for one in fleet.machines if one.state != "ok"][:NAMED_MACHINES]
-    if worst and worst[0].state in ("alarm", "watch"):
-        opening = f"Look at {worst[0].name} first."
-    else:
-        opening = "No machine is in watch or alarm."
-    details = (f"{one.name} ({one.state}): {one.summary}" for one in worst)
-    return [f"{opening} {fleet.headline()}", *details]
+    worst = fleet.machines[0]
+    if worst.state in ("alarm", "watch"):
+        return [f"Look at {worst.name} first. {fleet.headline()}", worst.summary]
+    opening = f"No machine is in watch or alarm. {fleet.headline()}"
+    return [opening] if worst.state == "ok" else [opening, f"{worst.name}: {worst.summary}"]
 
 
 def _sections(fleet: Fleet, has_phones: bool) -> Iterator[TextTable | Chart]:
     rows = [(one.name, one.state, _decibels(one.trend), one.summary) for one in fleet.machines]
     yield TextTable("Machines, worst first", rows, ("Machine", "State", "Trend", "Why"), True)
     notes = [(names, note) for note, names in fleet.notes().items()]
-    judged = [one for one in fleet.machines if one.readings]
+    judged = [one for one in fleet.machines if one.first_alarm or one.latest]
     if undrawn := [one.name for one in judged[DRAWN_MACHINES:]]:
         notes.append((listing(undrawn), f"Only the worst {DRAWN_MACHINES} machines are drawn."))
     if notes:

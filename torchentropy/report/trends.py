@@ -39,7 +39,10 @@ def trend_chart(machine: Machine, is_narrow: bool = False) -> Chart:
     locator = dates.AutoDateLocator(minticks=2, maxticks=5 if is_narrow else 9)
     axes["entropy"].xaxis.set_major_locator(locator if is_dated else MaxNLocator(5, integer=True))
     if is_dated:
-        axes["entropy"].xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        formatter = dates.ConciseDateFormatter(locator)
+        formatter.formats[2] = formatter.zero_formats[2] = formatter.zero_formats[3] = "%d %b"
+        formatter.offset_formats[2] = formatter.offset_formats[3] = "%Y"
+        axes["entropy"].xaxis.set_major_formatter(formatter)
     if machine.spectra is not None:
         _draw_spectrum(axes["spectrum"], machine, machine.spectra)
     figure.legend(
@@ -50,7 +53,11 @@ def trend_chart(machine: Machine, is_narrow: bool = False) -> Chart:
         columnspacing=1,
         handletextpad=0.4,
     )
-    return Chart(f"{machine.name}: {machine.state}", machine.summary, figure)
+    caption = (
+        "A dot is a recording, against the dashed lines that the baseline sets. The spectrum is "
+        "that of the newest recording that could be judged."
+    )
+    return Chart(f"{machine.name}: {machine.state}", caption, figure)
 
 
 def _places(readings: Sequence[Reading]) -> tuple[np.ndarray, bool]:
@@ -121,7 +128,7 @@ def _draw_spectrum(axes: Axes, machine: Machine, spectra: np.ndarray) -> None:
     axes.stairs(
         latest.clip(reference), edges, baseline=reference, fill=True, color=colour, alpha=0.15
     )
-    axes.legend(lines, [f"newest: {name}", "baseline"], frameon=False, loc="upper left")
+    axes.legend(lines, [name, "baseline"], frameon=False, loc="upper left")
     low, high = spectra[:, channel].min(), spectra[:, channel].max()
     axes.set_ylim(low - 1, high + 0.4 * (high - low) + 2)
     axes.set_title(f"Spectrum of {short(machine.channels[channel])}", loc="left")
