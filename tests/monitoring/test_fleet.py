@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import pytest
 
 import torchentropy as te
@@ -67,6 +68,18 @@ def test_without_times_the_order_is_natural_and_said_to_be(tmp_path, out):
     assert "natural order" in machine.notes[0]
     logger.add(6, decibels=6)
     assert states(te.monitor(logger.folder, out, renew="pump").machines[0]) == "bbbbboooooabbbbbo"
+
+
+@pytest.mark.parametrize("is_template", [False, True])
+def test_a_files_own_start_goes_before_its_name_unless_all_share_it(pump, out, is_template):
+    pump.folder.mkdir(parents=True)
+    for day in range(1, 7):
+        start = f"2023-05-{10 if is_template else 10 - day:02}T12:00"
+        samples = pump.signal(4 * (day == 1))
+        np.savez(pump.folder / f"2024-01-0{day}.npz", x=samples, fs=12_000, start_time=start)
+    last = te.monitor(pump.folder, out, 5).readings[-1]
+    expected = ("2024-01-06", "ok") if is_template else ("2023-05-09 12:00", "alarm")
+    assert (last.moment, last.state) == expected
 
 
 def test_a_date_that_reads_two_ways_needs_an_order_once(tmp_path, out):

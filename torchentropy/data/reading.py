@@ -78,6 +78,11 @@ class OpenRecording:
         """The name of each other column in the file, and what it is."""
         return self._stream.left_out
 
+    @property
+    def started(self) -> str:
+        """When it began, as the file spells that, or ""."""
+        return self._stream.started
+
     def settings(self) -> Mapping[str, Any]:
         """The values that the file states beside its samples, by name or path."""
         return self._stream.settings()

@@ -48,7 +48,7 @@ class Record:
         notes: What reading it assumed, changed or left out.
         units: Each channel's unit, if the file states any apart from the names.
         samples: Its length, after any resampling. None in a store of format 1.
-        started: When it began, in ISO 8601, if the file says.
+        started: When it began, as the file spells that, or "".
     """
 
     name: str
@@ -66,7 +66,7 @@ class Record:
     notes: list[str] = field(default_factory=list)
     units: tuple[str, ...] = ()
     samples: int | None = field(default=None, compare=False)
-    started: str | None = None
+    started: str = ""
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Record":

@@ -8,6 +8,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+#: The seconds that are taken for Unix time: from 1989 to 2096.
+UNIX_TIMES = (6e8, 4e9)
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -36,7 +38,7 @@ _SPELLINGS = [(re.compile(rf"(?<!\d){one}"), orders) for one, orders in _IN_NAME
 _CLOCK = re.compile(
     r"(?:[-_./, ]*(?:t|at )?)"
     r"(?:(\d\d?)(?:[-_.:/]|h|时)(\d\d)(?:(?:[-_.:/]|m|分)(\d\d))?|(\d\d)(\d\d)(\d\d)?)"
-    r"(?:[.,](\d{1,9})|(?<=\d{6})(\d{3}))?(?!\d| ?(?:rpm|k?hz))[ms]?"
+    r"(?:[.,](\d+)|(?<=\d{6})(\d{3}))?(?!\d| ?(?:rpm|k?hz))[ms]?"
     r"(?:[ _]?([ap])\.?m(?![a-z])\.?)?"
     r"(?: ?(z|utc|gmt)(?![a-z]))?(?: ?([+-])(\d\d)(?::?(\d\d))?$)?"
 )
@@ -60,10 +62,16 @@ class _Spelt(NamedTuple):
     is_open: bool = False
 
 
+@lru_cache(maxsize=1024)
+def names_moment(title: str) -> bool:
+    """Whether a column or setting, in lower case, is for when a recording was made."""
+    bare = re.sub(r"[\W_]", "", title)
+    return bool(bare and (bare == "t0" or _TIME_TITLE.fullmatch(bare)))
+
+
 def stated_time(conditions: Mapping[str, str]) -> str | None:
     """The cells of a manifest's row that hold its date and time, joined."""
-    titles = {re.sub(r"[\W_]", "", title): cell for title, cell in conditions.items()}
-    cells = [titles[one] for one in sorted(titles) if one and _TIME_TITLE.fullmatch(one)]
+    cells = [cell for title, cell in sorted(conditions.items()) if names_moment(title)]
     if len(cells) > 1:  # A whole time in one cell needs no other.
         whole = (cell for cell in cells if ":" in cell and _spelt(cell, False).times)
         return next(whole, " ".join(sorted(cells, key=lambda cell: ":" in cell)))
@@ -160,5 +168,6 @@ def _counted(cell: str) -> datetime | None:
     number = float(cell)
     if 36_526 <= number < 55_000:  # From 2000 to 2050.
         return _SPREADSHEET_EPOCH + timedelta(seconds=round(number * 86_400))
+    low, high = UNIX_TIMES
     seconds = (number / unit for unit in (1, 1e3, 1e6, 1e9))
-    return next((datetime.fromtimestamp(one, UTC) for one in seconds if 6e8 < one < 4e9), None)
+    return next((datetime.fromtimestamp(one, UTC) for one in seconds if low < one < high), None)

@@ -135,6 +135,7 @@ class OpenSource:
     def _conform(self) -> None:
         recording, standard = self._recording, self._standard
         channels, units = recording.channels, recording.units
+        self.started = recording.started
         self.file_rate, self._notes = recording.rate, []
         target = self._cutting.resample or self._source.resample
         if isinstance(standard, Expectation):
@@ -201,6 +202,7 @@ def read_spans(
         notes=opened.notes,
         units=form.units,
         samples=cutter.length,
+        started=opened.started,
     )
     yield record if codes is None else with_flags(record, codes)
 

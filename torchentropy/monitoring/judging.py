@@ -87,7 +87,10 @@ class _Judge:
             if newest and newest is not machine.latest:
                 machine.summary += f" Its newest recording: {newest.reason}."
         elif newest and newest.state in ("error", "stopped"):
-            machine.state, machine.summary = newest.state, f"Its newest recording, {newest.label}: {newest.reason}."
+            machine.state, machine.summary = (
+                newest.state,
+                f"Its newest recording, {newest.label}: {newest.reason}.",
+            )
         elif machine.latest:
             machine.state = machine.latest.state
             machine.summary = _sentence(machine.latest.reason or "no rise beyond its watch line")

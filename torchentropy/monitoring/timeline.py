@@ -1,7 +1,7 @@
 """Put a machine's recordings in time order."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import pairwise
@@ -63,20 +63,23 @@ def times_of(captures: Sequence[Capture], dates: str | None) -> list[datetime | 
                 f"{source.origin} gives {source.path.name} the time {cell!r}, which is no date; "
                 "write it as 2024-01-31 14:30"
             )
-    starts = [capture.record.started if capture.record else None for capture in captures]
+    starts = [capture.record.started if capture.record else "" for capture in captures]
     # Files that share a start were cut from one recording, or made from one template.
     if len(set(filter(None, starts))) > sum(map(bool, starts)) / 2:
-        pairs = zip(times, starts, strict=True)
-        times = [
-            time or (datetime.fromisoformat(start) if start else None) for time, start in pairs
-        ]
-    parts: list[Callable[[Source], str]] = [lambda one: one.path.name, _below_origin]
-    for part in parts:
-        if None in times:
-            texts = [None if time else part(one) for one, time in zip(sources, times, strict=True)]
-            named = read_times(texts, dates, in_names=True)
-            times = [time or other for time, other in zip(times, named, strict=True)]
+        times = _filled_in(times, starts, dates, in_names=False)
+    if None in times:
+        times = _filled_in(times, [one.path.name for one in sources], dates)
+    if None in times:
+        times = _filled_in(times, [*map(_below_origin, sources)], dates)
     return times
+
+
+def _filled_in(
+    times: list[datetime | None], texts: Sequence[str], dates: str | None, in_names: bool = True
+) -> list[datetime | None]:
+    wanted = [None if time else text for time, text in zip(times, texts, strict=True)]
+    found = read_times(wanted, dates, in_names)
+    return [time or other for time, other in zip(times, found, strict=True)]
 
 
 def check_times(delivery: Delivery, dates: str | None) -> None:

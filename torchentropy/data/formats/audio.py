@@ -9,6 +9,7 @@ import numpy as np
 import soundfile
 
 from torchentropy.data.formats.riff import finished
+from torchentropy.data.formats.starts import start_in_broadcast_wave, start_in_settings
 from torchentropy.data.formats.stream import (
     CUT_SHORT,
     PIECE,
@@ -63,6 +64,9 @@ def open_audio(path: Path, wanted: Wanted) -> Iterator[Stream]:
 
         rate = Rate(float(file.samplerate), "the header")
         stream = Stream(tuple(names[at] for at in chosen), rate, blocks, notes=notes)
+        if "bext" in log or "ICRD" in log:
+            started = start_in_broadcast_wave(path) or start_in_settings({"date": file.date})
+            stream = stream._replace(started=started)
         yield filling(stream, scaled_counts) if dtype == "int16" else stream
 
 

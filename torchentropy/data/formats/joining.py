@@ -9,6 +9,7 @@ from torchentropy.data.axes import TIME
 from torchentropy.data.breaks import JumpFinder
 from torchentropy.data.formats.channels import Channel, find_channels, names_of
 from torchentropy.data.formats.column import FileColumn, ReadColumns, read_whole
+from torchentropy.data.formats.starts import start_in_clock
 from torchentropy.data.formats.stream import Stream, Wanted, choose, listing
 from torchentropy.data.rates import Rate
 
@@ -66,6 +67,7 @@ def stream_columns(
         notes=notes,
         units=tuple(re.sub(r"^[\[(](.*)[\])]$|^-$", r"\1", one.column.unit) for one in chosen),
         left_out=[*left_out, *passed.items()],
+        started=start_in_clock(chosen[0], columns),
     )
 
 

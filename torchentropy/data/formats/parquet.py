@@ -45,6 +45,8 @@ def open_parquet(path: Path, wanted: Wanted) -> Iterator[Stream]:
                 yield [fields[at].values(batch[fields[at].name]) for at in positions]
 
         stream = stream_table(columns, read, wanted, lambda at, codes: fields[at].spell(codes))
+        if stamps := [head[field.name] for field in fields if field.kind == STAMP]:
+            stream = stream._replace(started=str(stamps[0][0]))
         used = {field.name for field in fields}
         unused = [
             (field.name, f"of type {field.type}") for field in schema if field.name not in used

@@ -37,6 +37,7 @@ class Stream(NamedTuple):
     `units` has a text for each channel, or none at all, and `left_out` each other column's name
     and what it is. `blocks_into(room)`, where a format has it, yields the same samples in the
     caller's memory. `settings()` gives the values that the file states beside its samples, by name.
+    `started` is when it began, as the file spells that.
     """
 
     channels: tuple[str, ...]
@@ -48,6 +49,7 @@ class Stream(NamedTuple):
     units: tuple[str, ...] = ()
     left_out: Sequence[tuple[str, str]] = ()
     settings: Callable[[], Mapping[str, Any]] = dict
+    started: str = ""
 
 
 def filling(stream: Stream, blocks_into: Callable[[Room], Iterator[np.ndarray]]) -> Stream:

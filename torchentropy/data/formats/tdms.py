@@ -10,12 +10,14 @@ import numpy as np
 
 from torchentropy.data.breaks import is_break
 from torchentropy.data.formats.column import STAMP, FileColumn
+from torchentropy.data.formats.starts import start_in_settings
 from torchentropy.data.formats.stream import CUT_SHORT, Stream, Wanted, optional
 from torchentropy.data.formats.tdms_segments import Segment, read_segments
 from torchentropy.data.formats.variables import Seconds, Trace, stream_traces
 from torchentropy.data.rates import Rate, is_other_axis, named_rate, seconds_in, step_rate
 
 _LARGE_CHUNK = 1 << 26
+_UNIX_EPOCH = 2_082_844_800
 
 
 class _Extent(NamedTuple):
@@ -62,6 +64,10 @@ def open_tdms(path: Path, wanted: Wanted) -> Iterator[Stream]:
             trace for group in file.groups() for trace in _traces(path, file, group, segments)
         ]
         stream = stream_traces(traces, wanted)
+        # Starts are in seconds since 1904, in UTC.
+        starts = [trace.column.start - _UNIX_EPOCH for trace in traces if trace.column.start]
+        started = start_in_settings({"t0": min(starts, default=0), **file.properties})
+        stream = stream._replace(started=started or stream.started)
         cut_short = [CUT_SHORT] * file.file_status.incomplete_final_segment
         yield stream._replace(notes=[*stream.notes, *cut_short])
 

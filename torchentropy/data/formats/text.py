@@ -1,6 +1,7 @@
 """Delimited text and LabVIEW LVM files."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -13,6 +14,7 @@ from torchentropy.data.axes import HEAD
 from torchentropy.data.formats.column import NUMBER, STAMP, TEXT, FileColumn, read_whole
 from torchentropy.data.formats.long_table import stream_table
 from torchentropy.data.formats.matrix import stream_matrix
+from torchentropy.data.formats.starts import start_in_lines
 from torchentropy.data.formats.stream import MOST_CHANNELS, Stream, Wanted
 from torchentropy.data.formats.text_cells import EMPTY
 from torchentropy.data.formats.text_kernel import parse_cell
@@ -21,6 +23,7 @@ from torchentropy.data.formats.text_layout import TextLayout, find_layout
 from torchentropy.data.formats.text_rows import RowParser
 from torchentropy.data.formats.text_settings import column_rates, every_setting
 from torchentropy.data.rates import settle
+from torchentropy.data.times import stated_time
 
 _CHUNK = 1 << 20
 _PROBE = 1 << 14
@@ -73,9 +76,21 @@ def open_text(opener: Callable[[], IO[bytes]], wanted: Wanted) -> Iterator[Strea
 
         stream = stream_table(_columns(layout, head, filled), read, wanted, spell, segments)
         notes += stream.notes
-        yield stream._replace(
-            notes=notes, settings=partial(every_setting, layout.preamble, layout.dialect)
-        )
+        settings = partial(every_setting, layout.preamble, layout.dialect)
+        started = _first_stamp(layout, start) or stream.started or start_in_lines(layout.preamble)
+        yield stream._replace(notes=notes, settings=settings, started=started)
+
+
+def _first_stamp(layout: TextLayout, chunk: bytes) -> str:
+    """The first row's date and time, if it has both."""
+    if STAMP not in layout.kinds:
+        return ""
+    *_, rest = chunk[: 4 * _PROBE].split(b"\n", len(layout.preamble))
+    line = rest.partition(b"\n")[0].decode(errors="replace")
+    cells = layout.dialect.cells(layout.template.plain_row(line) if layout.template else line)
+    stamps = [cell for cell, kind in zip(cells, layout.kinds, strict=False) if kind == STAMP]
+    text = stated_time(dict(zip(("date", "time"), stamps, strict=False))) or ""
+    return text if ":" in text and re.search(r"\d[-/.]\w+[-/.]\d|\d{4} ", text) else ""
 
 
 def _columns(layout: TextLayout, head: np.ndarray, filled: list[int]) -> list[FileColumn]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from torchentropy.data.breaks import JumpFinder, is_break
 from torchentropy.data.formats.column import FileColumn
+from torchentropy.data.formats.starts import start_in_settings
 from torchentropy.data.formats.stream import Stream, Wanted, optional
 from torchentropy.data.formats.variables import Trace, stream_traces
 from torchentropy.data.rates import Rate, is_other_axis, rate_from_times, seconds_in, step_rate
@@ -46,7 +47,8 @@ def open_uff(path: Path, wanted: Wanted) -> Iterator[Stream]:
             direction = _DIRECTIONS.get(abs(blocks[0]["rsp_dir"]), "")
             name = f"{name or ''} {blocks[0]['rsp_node']}{direction}".strip()
         traces.append(_trace(name, blocks))
-    stream = stream_traces(traces, wanted)
+    started = start_in_settings({"time": series[0]["id3"]})
+    stream = stream_traces(traces, wanted)._replace(started=started)
     if len(series) < len(functions):
         note = "Left out as no time signals: its spectra or other derived functions"
         stream = stream._replace(notes=[*stream.notes, note])

@@ -14,6 +14,7 @@ from torchentropy.data.formats.column import STAMP, TEXT, FileColumn
 from torchentropy.data.formats.joining import stream_columns
 from torchentropy.data.formats.long_table import Spell, stream_table
 from torchentropy.data.formats.matrix import is_series
+from torchentropy.data.formats.starts import start_in_settings
 from torchentropy.data.formats.stream import (
     BLOCK,
     MOST_CHANNELS,
@@ -73,6 +74,7 @@ def stream_variables(variables: Mapping[str, Any], wanted: Wanted) -> Stream:
     for path, array in arrays.items():
         if max(array.shape) > shortest:
             traces += _split(path, array, metadata | settings, scopes)
+    firsts: list[str] = []
     texts, lengths = {}, {(trace.column.group, (trace.column.length,)) for trace in traces}
     for path, value in metadata.items():
         group, _, name = path.rpartition("/")
@@ -80,11 +82,13 @@ def stream_variables(variables: Mapping[str, Any], wanted: Wanted) -> Stream:
             column = FileColumn(name, path=path, length=len(value))
             if value.dtype.kind in "Mm":
                 traces.append(Trace(column._replace(kind=STAMP), Seconds(value)))
+                firsts += [str(value[0])] * (value.dtype.kind == "M")
             elif value.dtype.kind in "US":
                 texts[len(traces)], codes = np.unique(value, return_inverse=True)
                 traces.append(Trace(column._replace(kind=TEXT), codes))
     stream = stream_traces(traces, wanted, partial(_spell, texts))
-    return stream._replace(settings=partial(single_settings, metadata))
+    started = start_in_settings(metadata) or next(iter(firsts), stream.started)
+    return stream._replace(settings=partial(single_settings, metadata), started=started)
 
 
 def stream_traces(traces: Sequence[Trace], wanted: Wanted, spell: Spell | None = None) -> Stream:
