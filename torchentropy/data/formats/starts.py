@@ -45,7 +45,7 @@ def start_in_clock(channel: Channel, columns: Sequence[FileColumn]) -> str:
         return ""
     first, last = float(column.head[0]), float(column.head[-1])
     if not (rate := channel.rate) or not 0 < abs(last - first) < math.inf:
-        return ""
+        return str(first) if first > 1000 * UNIX_TIMES[0] else ""  # Ticks seldom get so far.
     ticks_a_second = abs(last - first) / (len(column.head) - 1) * rate.hz
     seconds = first / 1000.0 ** round(math.log(ticks_a_second, 1000))
     return str(seconds) if UNIX_TIMES[0] < seconds < UNIX_TIMES[1] else ""
