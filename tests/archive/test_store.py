@@ -106,7 +106,8 @@ def test_a_new_store_has_the_version_2_layout(store):
     ]
     footer = json.loads(pq.read_metadata(store / names[3]).metadata[b"torchentropy"])
     assert footer.keys() == {"format", "channels", "recordings"}
-    assert footer["recordings"][0].keys() == {*RECORD, "sensors", "notes", "units", "samples"}
+    added = {"sensors", "notes", "units", "samples", "started"}
+    assert footer["recordings"][0].keys() == {*RECORD, *added}
     schema = pq.read_table(store / names[3], page_checksum_verification=True).schema
     assert schema.names[:3] == ["source", "start", "label"]
     assert schema.types == [pa.string(), pa.int64(), pa.string(), *[pa.float32()] * 8]
