@@ -219,7 +219,9 @@ def main(argv=None):
             tables[f"× {args.against}"] = times[..., 1] / times[..., 0]
         for title, values in tables.items():
             rows = (
-                [f"`{work}`", *map(figure, row)] for work, row in zip(works, values, strict=True)
+                [f"`{work}`", *map(figure, row)]
+                for work, row in zip(works, values, strict=True)
+                if not np.isnan(row).all()
             )
             print_table([title, *INPUTS], rows)
         if not args.works:

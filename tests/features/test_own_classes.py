@@ -79,6 +79,18 @@ def test_another_process_finds_the_class_or_says_that_it_is_missing():
     assert "'Diversity', a class that is missing here" in said
 
 
+def test_a_model_whose_class_is_missing_is_not_called_damaged(tmp_path):
+    for seed in range(8):
+        folder = tmp_path / "in" / "ab"[seed % 2]
+        folder.mkdir(parents=True, exist_ok=True)
+        np.save(folder / f"{seed}.npy", noise(1, 20_000, seed=seed)[0] * (1 + seed % 2))
+    te.train(tmp_path / "in", preset=define(), rate=1000).save(tmp_path / "model")
+    te.Model.load(tmp_path / "model")
+    registry._bodies.popitem()
+    with pytest.raises(MissingClassError, match="model cannot be used: the config names 'Div"):
+        te.Model.load(tmp_path / "model")
+
+
 def test_an_edited_class_opens_old_configs_only_if_it_says_so():
     config = define().to_config()
     registry._bodies.popitem()

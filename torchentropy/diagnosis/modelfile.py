@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from torchentropy.methods import MissingClassError
+
 FORMAT_VERSION = 2
 _HEADER = "torchentropy-model.json"
 
@@ -55,6 +57,8 @@ def reading(path: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarra
             if header["format_version"] <= FORMAT_VERSION:
                 yield header, archive
                 return
+        except MissingClassError as error:
+            raise MissingClassError(f"{path} cannot be used: {error}") from error
         except Exception as error:  # Zip, zlib, JSON and NumPy each have their own.
             raise ValueError(
                 f"{path} is damaged or is not a torchentropy model ({error}); "
