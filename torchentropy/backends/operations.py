@@ -81,7 +81,7 @@ class SummaryKind(IntEnum):
     TIME, SPECTRUM, SHAPE, BURSTINESS = range(4)
 
 
-class Summary(NamedTuple):
+class SummarySpec(NamedTuple):
     """What a kernel needs to know of such a block. `columns` counts those of one channel."""
 
     kind: SummaryKind

@@ -12,8 +12,8 @@ from torch import Tensor
 from torchentropy.backends.operations import (
     POWER_FLOOR,
     SILENT_LEVEL,
-    Summary,
     SummaryKind,
+    SummarySpec,
     result_dtype,
 )
 from torchentropy.features.blocks import Block
@@ -218,15 +218,17 @@ def fused_columns(blocks: Sequence[Block], windows: Tensor, backend: str) -> dic
     return dict(zip(summaries, parts, strict=True))
 
 
-def _summaries(blocks: Sequence[Block], windows: Tensor, backend: str) -> dict[int, Summary]:
+def _summaries(blocks: Sequence[Block], windows: Tensor, backend: str) -> dict[int, SummarySpec]:
     summaries = {}
     for place, block in enumerate(blocks if windows.is_cpu and backend in _ON_THE_CPU else ()):
         if type(block) is TimeStatistics:
-            summaries[place] = Summary(SummaryKind.TIME, len(block.labels))
+            summaries[place] = SummarySpec(SummaryKind.TIME, len(block.labels))
         elif type(block) in _FUSED_SPECTRA and isinstance(block, Spectral):
             kind, hops = _FUSED_SPECTRA[type(block)]
             if block.segment.bit_count() == 1 and block.segment <= windows.shape[-1]:
-                summaries[place] = Summary(kind, block.bins, block.segment, block.segment // hops)
+                summaries[place] = SummarySpec(
+                    kind, block.bins, block.segment, block.segment // hops
+                )
     return summaries
 
 

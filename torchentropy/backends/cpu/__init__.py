@@ -14,7 +14,7 @@ from torchentropy.backends.cpu.upemd import UpemdJob
 from torchentropy.backends.operations import (
     Entropies,
     Operation,
-    Summary,
+    SummarySpec,
     joined_channels,
     result_dtype,
 )
@@ -55,7 +55,7 @@ def run(operation: Operation, windows: Tensor) -> Tensor:
     return torch.from_numpy(out.reshape(count, *operation.shape(channels, length)))
 
 
-def summarise(summaries: tuple[Summary, ...], windows: Tensor) -> list[Tensor]:
+def summarise(summaries: tuple[SummarySpec, ...], windows: Tensor) -> list[Tensor]:
     """Each summary as (windows, channels × columns), from one pass over the windows."""
     count, channels, length = windows.shape
     out = _apply(companions.job_for(summaries, channels, length, _dtype(windows)), windows)

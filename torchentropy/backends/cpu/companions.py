@@ -12,7 +12,7 @@ from torchentropy.backends.cpu.elementary import log
 from torchentropy.backends.cpu.fourier import Transform, power, put_pair, transform, transform_for
 from torchentropy.backends.cpu.jobs import Filler, Job, bind
 from torchentropy.backends.cpu.series import copy_in, moments, normalise, unit_gain
-from torchentropy.backends.operations import POWER_FLOOR, SILENT_LEVEL, Summary, SummaryKind
+from torchentropy.backends.operations import POWER_FLOOR, SILENT_LEVEL, SummaryKind, SummarySpec
 from torchentropy.compiled.jit import inline, is_set, keep_small, kernel, routine
 from torchentropy.compiled.lanes import (
     NARROW,
@@ -40,7 +40,7 @@ _FACTORS = 16
 class SummaryPlan(NamedTuple):
     """The summaries' settings and scratch."""
 
-    #: A `Summary` a row, and then its first column. Those that share their segments are adjacent.
+    #: A `SummarySpec` a row, and then its first column. Those that share their segments are adjacent.
     summaries: NDArray
     series: NDArray
     #: (sample, hop): the samples under a vector of segments, cut at every hop.
@@ -56,7 +56,7 @@ class SummaryPlan(NamedTuple):
 class SummaryJob(Job):
     """Gives each series' summaries side by side."""
 
-    def __init__(self, summaries: Sequence[Summary], channels: int, length: int, dtype: type):
+    def __init__(self, summaries: Sequence[SummarySpec], channels: int, length: int, dtype: type):
         width = sum(summary.columns for summary in summaries)
         super().__init__(summaries, channels, 1, length, dtype, width, 3 * len(summaries) * length)
         self.summaries = summaries
