@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchentropy.backends.operations import Summary, SummaryKind
+from torchentropy.backends.operations import SummaryKind, SummarySpec
 from torchentropy.features import Extractor
 from torchentropy.features.companions import Spectral, SpectralShape
 from torchentropy.methods import AmplitudeAware, Composite
@@ -60,7 +60,7 @@ class BandLevels(Spectral):
 
         # Burstiness is the log of the mean power less the mean log, and both share one transform.
         kinds = SummaryKind.SPECTRUM, SummaryKind.BURSTINESS
-        summaries = tuple(Summary(kind, _BINS, SEGMENT, SEGMENT // 4) for kind in kinds)
+        summaries = tuple(SummarySpec(kind, _BINS, SEGMENT, SEGMENT // 4) for kind in kinds)
         spectrum, burstiness = cpu.summarise(summaries, windows.detach())
         return _banded(torch.sub(spectrum, burstiness).view(len(windows), -1, _BINS)).flatten(1)
 

@@ -40,7 +40,7 @@ _FACTORS = 16
 class SummaryPlan(NamedTuple):
     """The summaries' settings and scratch."""
 
-    #: A `SummarySpec` a row, and then its first column. Those that share their segments are adjacent.
+    #: A `SummarySpec` a row, and then its first column. Those with the same segments are adjacent.
     summaries: NDArray
     series: NDArray
     #: (sample, hop): the samples under a vector of segments, cut at every hop.
