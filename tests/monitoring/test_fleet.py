@@ -162,6 +162,14 @@ def test_each_machine_takes_its_own_share_of_a_baseline(tmp_path, pump, fan, out
     assert standings(fleet) == [("fan", "alarm", "bbbbba"), ("pump", "ok", "bbbbbo")]
 
 
+def test_a_new_machine_may_borrow_another_ones_recordings(tmp_path, pump, out):
+    pump.add(6)
+    te.monitor(pump.folder, out, 5)
+    spare = Logger(tmp_path / "spare", name="{number}")
+    spare.add(1, 4)
+    assert standings(te.monitor(spare.folder, out, pump.folder))[0] == ("spare", "alarm", "bbbbbba")
+
+
 def test_a_machine_whose_recordings_ceased_is_pointed_out(pump, fan, out):
     pump.add(6), fan.add(8)
     assert {one.state for one in te.monitor([pump.folder, fan.folder], out, 5).machines} == {"ok"}

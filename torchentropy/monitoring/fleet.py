@@ -105,7 +105,11 @@ def monitor(
         # With --renew, a --baseline leaves the other machines' baselines alone.
         concerned = {*renewed, *(key for key in deliveries if not renewed or key not in known)}
         asking = {key for key in concerned if request and books[key].is_open_to(request)}
-        lent = share_baseline(healthy, books.keys(), out, rate) if asking and healthy else {}
+        lent = (
+            share_baseline(healthy, {*deliveries, *renewed}, out, rate)
+            if asking and healthy
+            else {}
+        )
         jobs = []
         for key, book in books.items():
             wishes = Wishes(renew=key in renewed, since=start)
