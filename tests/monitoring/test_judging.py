@@ -5,7 +5,7 @@ from scipy import signal
 
 import torchentropy as te
 from tests.monitoring.plant import RATE, Logger, states
-from torchentropy.monitoring.profile import BandLevels
+from torchentropy.features.bands import BandLevels
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from typing import Any
 
 import xxhash
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 
 
 def cache_on_disk(compiled: Any, function: Callable[..., Any]) -> None:
@@ -46,7 +47,9 @@ class _Cache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            result = super().load_overload(signature, context)
+            # numba would first import all that it needs to compile, which takes ten times as long.
+            rtsys.initialize(context)
+            result = self._load_overload(signature, context)
             # A damaged index may point to the code for other types.
             return result if result and tuple(result.signature.args) == tuple(signature) else None
         except Exception:  # Unpickling raises all kinds.

@@ -30,6 +30,9 @@ from torchentropy.data.batches import SLOT_BYTES, Batch, TakeSlot
 SLOTS = 2
 _EXIT_SECONDS = 0.5
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+# In a small process, glibc gives each block's memory back and faults it in again, which takes
+# about as long as parsing it.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 _START = "import sys; sys.path[:] = sys.argv[2:]; from {} import serve; serve(sys.argv[1])"
 
 #: A generator that a reader runs. It must be picklable, and never yield None.
@@ -107,7 +110,7 @@ class ReaderProcess:
                 [sys.executable, "-c", _START.format(__name__), str(self._handle), *sys.path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ | _ONE_THREAD,
+                env=_KEEP_MEMORY | os.environ | _ONE_THREAD,
                 pass_fds=[self._handle] if isinstance(self._handle, int) else [],
                 start_new_session=True,  # Ctrl-C is for the parent, which stops its readers.
             )

@@ -11,9 +11,9 @@ import numpy as np
 from torchentropy.data.curation import plain_spelling, some
 from torchentropy.data.records import FLAGS
 from torchentropy.data.times import seconds_of
+from torchentropy.features.bands import EDGES
 from torchentropy.monitoring.baseline import ALARM_FLOOR, ENOUGH, SILENCE, Baseline, are_running
 from torchentropy.monitoring.logbook import Logbook, Period
-from torchentropy.monitoring.profile import EDGES
 from torchentropy.monitoring.readings import Capture, History, Profiles
 from torchentropy.monitoring.results import Machine, Reading
 from torchentropy.monitoring.states import Tracker

@@ -11,7 +11,8 @@ from torchentropy.archive.parts import OpenPart
 from torchentropy.archive.store import StoreState, is_store
 from torchentropy.data import Source
 from torchentropy.data.records import FLAGS, Record
-from torchentropy.monitoring.profile import BANDS, SCALES
+from torchentropy.features.bands import BANDS
+from torchentropy.monitoring.profile import SCALES
 
 #: Windows with these flags still show the machine. Clipping is often its failure.
 _TELLING = ("", "clipped", "break")

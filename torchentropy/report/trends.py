@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from torchentropy.monitoring.profile import EDGES
+from torchentropy.features.bands import EDGES
 from torchentropy.monitoring.results import Machine, Reading
 from torchentropy.report.style import NARROW_INCHES, WIDTH_INCHES, Chart, short
 
