@@ -44,7 +44,7 @@ ARCHIVES = {
     "NPY files of 33 MB": (30, 4000, save_npy),
     "16-bit WAV files of 16 MB": (30, 4000, save_wav),
     "NPY files of 160 kB": (5000, 20, save_npy),
-    "CSV files of 3.9 MB": (1000, 200, save_csv),
+    "CSV files of 3.9 MB": (3000, 200, save_csv),
     "WAV files of 4 MB": (500, 1000, save_wav),
     "2,000 files of 2 windows": (2000, 2, save_npy),
     "20,000 files of 2 windows": (20_000, 2, save_npy),
@@ -110,7 +110,7 @@ class Bench:
         ).items():
             archive = self.archive(name)
             runs = [(commit, cores, archive, *options) for commit in self.trees for cores in (1, 2)]
-            old_one, old_two, one, two = (run["seconds"] for run in self.best(runs, 2))
+            old_one, old_two, one, two = (run["seconds"] for run in self.best(runs, 1))
             title = " ".join([f"{ARCHIVES[name][0]:,} {name}", *map(str, options)])
             yield (
                 title,
