@@ -44,7 +44,8 @@ ARCHIVES = {
     "NPY files of 33 MB": (30, 4000, save_npy),
     "16-bit WAV files of 16 MB": (30, 4000, save_wav),
     "NPY files of 160 kB": (5000, 20, save_npy),
-    "CSV files of 3.9 MB": (3000, 200, save_csv),
+    "CSV files of 3.9 MB": (500, 200, save_csv),
+    "such CSV files": (2500, 200, save_csv),
     "WAV files of 4 MB": (500, 1000, save_wav),
     "2,000 files of 2 windows": (2000, 2, save_npy),
     "20,000 files of 2 windows": (20_000, 2, save_npy),
@@ -104,10 +105,9 @@ class Bench:
 
     def cores(self):
         yield "Input", "Seconds on one core", "On two", "Gain", f"Gain of {self.commit}"
-        cases = {"CSV files of 3.9 MB": [], "WAV files of 4 MB": ["--resample", 12_000]}
-        for name, options in (
-            cases | {"NPY files of 33 MB": [], "NPY files of 160 kB": []}
-        ).items():
+        cases = {name: [] for name in ("CSV files of 3.9 MB", "such CSV files")}
+        cases |= {"WAV files of 4 MB": ["--resample", 12_000], "NPY files of 33 MB": []}
+        for name, options in cases.items():
             archive = self.archive(name)
             runs = [(commit, cores, archive, *options) for commit in self.trees for cores in (1, 2)]
             old_one, old_two, one, two = (run["seconds"] for run in self.best(runs, 1))
@@ -123,7 +123,7 @@ class Bench:
     def readers(self):
         yield "Input", "Windows a second from one reader, with no features"
         for name in list(ARCHIVES)[:4]:
-            [run] = self.best([("now", 1, self.archive(name), "--read-only")])
+            [run] = self.best([("now", 1, self.archive(name), "--read-only")], 1)
             yield name, f"{run['series'] / run['seconds']:,.0f}"
 
     def command(self):
@@ -131,7 +131,7 @@ class Bench:
         name = "One file of 160 kB"
         [file], store = self.archive(name).iterdir(), self.folder / "store"
         seconds = {commit: [] for commit in self.trees}
-        for _ in range(3 * TURNS):
+        for _ in range(2 * TURNS):
             for commit, tree in self.trees.items():
                 began = time.perf_counter()
                 self.run(tree, 2, "-m", "torchentropy", "extract", file, "--out", store)
@@ -141,7 +141,7 @@ class Bench:
 
     def memory(self):
         yield "Input, two cores", "Seconds", "Peak MB: the command", "Each reader"
-        for name in list(ARCHIVES)[5:8]:
+        for name in list(ARCHIVES)[6:9]:
             [run] = self.best([("now", 2, self.archive(name), "--memory")], 1)
             yield name, f"{run['seconds']:.2f}", f"{run['own']:,.0f}", f"{run['reader']:,.0f}"
 
