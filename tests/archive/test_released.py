@@ -144,8 +144,9 @@ def test_real_recordings_give_the_values_that_they_gave(release, real_data, tmp_
     for name, given in REAL.items():
         assert main(["extract", *given, "--band", "0", "--out", str(tmp_path / "new" / name)]) == 0
         then, now = te.read_store(tmp_path / name), te.read_store(tmp_path / "new" / name)
-        # In float32, a cosine on a bin's edge may fall on either side of it.
+        # That commit let float32 put a cosine on the wrong side of a bin's edge.
         assert_frame_equal(now.to_pandas(), then.to_pandas(), rtol=0, atol=1e-3)
-        assert np.mean(abs(now.values - then.values) > LAST_BITS) < 0.01
+        exact = te.compute_features(given[0], now.settings, backend="torch")
+        np.testing.assert_allclose(now.values, exact.values, rtol=0, atol=LAST_BITS)
         digests = ([one.digests for one in table.recordings.values()] for table in (then, now))
         assert next(digests) == next(digests)
