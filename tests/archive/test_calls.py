@@ -7,17 +7,12 @@ import numpy as np
 import pytest
 
 import torchentropy as te
-from tests.archive.archives import WINDOW, contents, make_archive, noise, save, settings
+from tests.archive.archives import WINDOW, contents, noise, save, settings
 from tests.data.files import write_cwru
 from torchentropy import backends
 from torchentropy.archive import Settings
 from torchentropy.cli import main
 from torchentropy.data import find_sources, folders, memory
-
-
-@pytest.fixture
-def archive(tmp_path):
-    return make_archive(tmp_path / "archive")
 
 
 def test_every_form_of_the_call_makes_the_same_store(archive, tmp_path):

@@ -19,17 +19,6 @@ from torchentropy.cli import main
 from torchentropy.data import batches, readers
 
 
-@pytest.fixture
-def archive(tmp_path):
-    return make_archive(tmp_path / "archive")
-
-
-@pytest.fixture
-def store(archive, tmp_path):
-    run(archive, tmp_path / "store")
-    return tmp_path / "store"
-
-
 def chmod(archive, mode=0o600):
     for path in archive.glob("*/*"):
         path.chmod(mode)

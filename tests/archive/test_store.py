@@ -62,17 +62,6 @@ RECORD = {
 }
 
 
-@pytest.fixture
-def archive(tmp_path):
-    return make_archive(tmp_path / "archive")
-
-
-@pytest.fixture
-def store(archive, tmp_path):
-    run(archive, tmp_path / "store")
-    return tmp_path / "store"
-
-
 def test_a_version_1_store_opens_and_resumes(tmp_path, archive):
     old = tmp_path / "old"
     old.mkdir()

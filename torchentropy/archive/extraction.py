@@ -147,7 +147,7 @@ def _state(out: Path, settings: Settings) -> StoreState:
     if not (differences := stored.differences(settings)):
         band = stored.band if settings.band is None else settings.band
         state.contents.settings = replace(settings, band=band)
-    elif state.records or any(name.endswith(".parquet") for name in state.damage):
+    elif state.records or state.lost_parts:
         options = ", ".join(map(stored.option, differences))
         raise ValueError(
             f"{out} was made with different settings ({options}), as its _store.json describes; "

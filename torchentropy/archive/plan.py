@@ -91,7 +91,7 @@ class Update:
     ) -> None:
         """Decide on recordings that have no rows, and are not in this run's input."""
         contents = self._contents
-        has_lost_rows = any(name.endswith(".parquet") for name in state.damage)
+        has_lost_rows = bool(state.lost_parts)
         lost = []
         for source in rowless:
             name = source.name

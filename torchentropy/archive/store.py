@@ -89,6 +89,11 @@ class StoreState:
         records = {record.name: record for part in self.parts for record in part.records}
         return {name: records[name] for name in self.contents.sources if name in records} | records
 
+    @property
+    def lost_parts(self) -> list[str]:
+        """The names of the parts that are damaged or missing."""
+        return [name for name in self.damage if name not in (IDENTITY, CONTENTS)]
+
     def command(self) -> str:
         """The command that finishes or mends the store."""
         contents, records = self.contents, self.records

@@ -75,8 +75,8 @@ class StoreWriter:
         self._filling: list[Extracted] = []
         self._bytes = self._committed = self._edited_bytes = 0
         self._has_moves = False
-        names = [*(path.name for path in self._parts), *state.damage]
-        numbers = [int(name[5:13]) for name in names if name.endswith(".parquet")]
+        names = [*(path.name for path in self._parts), *state.lost_parts]
+        numbers = [int(name[5:13]) for name in names]
         self._number = max(numbers, default=0) + 1
         self._opened = self._last_commit = time.monotonic()
 
@@ -99,7 +99,7 @@ class StoreWriter:
                 file.write(identity)
         for path in [*unwanted, self._path / LAST_RUN]:
             path.unlink(missing_ok=True)
-        for name in state.damage.keys() - {IDENTITY, CONTENTS}:
+        for name in state.lost_parts:
             with suppress(FileNotFoundError):
                 (self._path / name).replace(self._path / f"_damaged-{name}")
         self._edits = {path: {} for path, part in self._parts.items() if not part.has_checksum}

@@ -25,6 +25,7 @@ COMMANDS = (
     "inspect",
     "info",
 )
+SOME_FAILED = 1
 REFUSED = 2
 INTERRUPTED = 130
 PIPE_CLOSED = 141

@@ -5,8 +5,8 @@ import json
 import sys
 from pathlib import Path
 
-from torchentropy.cli.options import channel_list
-from torchentropy.cli.train import SOME_FAILED
+from torchentropy.cli import SOME_FAILED
+from torchentropy.cli.options import add_reading_options
 
 
 def number_list(text: str) -> tuple[float, ...]:
@@ -52,8 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a recording, a folder, a manifest, cwru:DIR or phm2009:DIR",
     )
     add_bearing_options(parser)
-    add("--channels", type=channel_list, metavar="A,B", help="names, or positions from 0")
-    add("--rate", type=float, metavar="HZ", help="the sampling rate of files that state none")
+    add_reading_options(parser)
     add("--device", metavar="D", help="cpu or a GPU (default: cuda if there is a GPU, else cpu)")
     add("--json", action="store_true", help="print one JSON object a line for each recording")
     add("--report", type=Path, metavar="FILE", help="write an HTML page with the envelope spectra")

@@ -5,8 +5,8 @@ import json
 import sys
 from pathlib import Path
 
+from torchentropy.cli import SOME_FAILED
 from torchentropy.cli.options import add_resource_options, channel_list
-from torchentropy.cli.train import SOME_FAILED
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,12 +7,12 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from torchentropy.cli import SOME_FAILED
 from torchentropy.cli.options import add_extraction_options, given_options
 
 if TYPE_CHECKING:
     from torchentropy.archive import Record
 
-SOME_FAILED = 1
 NAMES_SHOWN = 3
 NOTES_SHOWN = 8
 

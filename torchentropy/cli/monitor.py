@@ -8,9 +8,13 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from torchentropy.cli import SOME_FAILED
 from torchentropy.cli.bearing import add_bearing_options
-from torchentropy.cli.extract import SOME_FAILED
-from torchentropy.cli.options import add_resource_options, channel_list
+from torchentropy.cli.options import (
+    RESOURCE_OPTIONS,
+    add_reading_options,
+    add_resource_options,
+)
 
 if TYPE_CHECKING:
     from torchentropy.monitoring.results import Fleet
@@ -19,7 +23,6 @@ ALARM = 3
 FAILURES_SHOWN = 20
 _OPTIONS = ("renew", "since", "dates", "rate", "channels", "resample", "window")
 _BEARING = ("rpm", "geometry", "orders")
-_RESOURCES = ("device", "backend", "readers")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -53,8 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--since", metavar="TIME", help="with --renew: start it at this time instead")
     add("--dates", metavar="ORDER", help="dmy, mdy or ymd, for dates such as 01/02/2024")
-    add("--rate", type=float, metavar="HZ", help="the sampling rate of files that state none")
-    add("--channels", type=channel_list, metavar="A,B", help="names, or positions from 0")
+    add_reading_options(parser)
     add("--resample", type=float, metavar="HZ", help="bring every recording to this rate")
     add("--window", type=int, metavar="N", help="samples in a window (default: 2048)")
     add_bearing_options(parser)
@@ -74,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
     baseline = args.baseline
     if baseline and len(baseline) == 1 and baseline[0].removeprefix("-").isdecimal():
         baseline = int(baseline[0])
-    options = {name: vars(args)[name] for name in (*_OPTIONS, *_BEARING, *_RESOURCES)}
+    options = {name: vars(args)[name] for name in (*_OPTIONS, *_BEARING, *RESOURCE_OPTIONS)}
     fleet = monitor(args.inputs, args.out, baseline, progress=True, **options)
 
     aside = sys.stderr if args.json else sys.stdout

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 _EXTRACTION = ("preset", "window", "hop", "channels", "rate", "resample", "band")
-_RESOURCES = ("device", "backend", "readers")
+RESOURCE_OPTIONS = ("device", "backend", "readers")
 
 
 def channel_list(text: str) -> tuple[str | int, ...]:
@@ -33,8 +33,7 @@ def add_extraction_options(parser: argparse.ArgumentParser) -> None:
         help="samples in a window (default: 2048; train may take more at a high rate)",
     )
     add("--hop", type=int, metavar="N", help="samples between windows (default: the window)")
-    add("--channels", type=channel_list, metavar="A,B", help="names, or positions from 0")
-    add("--rate", type=float, metavar="HZ", help="the sampling rate of files that state none")
+    add_reading_options(parser)
     add("--resample", type=float, metavar="HZ", help="bring every recording to this rate")
     add(
         "--band",
@@ -44,6 +43,13 @@ def add_extraction_options(parser: argparse.ArgumentParser) -> None:
         "frequency, if recordings of different rates are resampled)",
     )
     add_resource_options(parser)
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that say how to read a file."""
+    add = parser.add_argument
+    add("--channels", type=channel_list, metavar="A,B", help="names, or positions from 0")
+    add("--rate", type=float, metavar="HZ", help="the sampling rate of files that state none")
 
 
 def add_resource_options(parser: argparse.ArgumentParser) -> None:
@@ -70,5 +76,5 @@ def add_resource_options(parser: argparse.ArgumentParser) -> None:
 
 def given_options(args: argparse.Namespace) -> dict[str, Any]:
     """The extraction options that were given, as keyword arguments."""
-    options = {name: vars(args)[name] for name in (*_EXTRACTION, *_RESOURCES)}
+    options = {name: vars(args)[name] for name in (*_EXTRACTION, *RESOURCE_OPTIONS)}
     return {name: value for name, value in options.items() if value is not None}

@@ -5,12 +5,11 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from torchentropy.cli import SOME_FAILED
 from torchentropy.cli.options import add_extraction_options, given_options
 
 if TYPE_CHECKING:
     from torchentropy.archive import FeatureTable
-
-SOME_FAILED = 1
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

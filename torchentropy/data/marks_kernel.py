@@ -1,15 +1,11 @@
 """One compiled look at each window's samples: level, landmarks, and signs of a faulty sensor."""
 
 import math
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 from numpy.typing import NDArray
 
-from torchentropy.compiled.jit import inline, intrinsic, kernel, routine
+from torchentropy.compiled.jit import inline, kernel, routine
 from torchentropy.compiled.lanes import (
     WIDTH,
     Vector,
@@ -21,6 +17,7 @@ from torchentropy.compiled.lanes import (
     load,
     mask_bits,
     multiply_add,
+    prefetch,
     select,
     smaller,
     spread,
@@ -44,23 +41,6 @@ _USUAL_CODE = -9999.0
 _LEAST_VARIANCE = 1e-25
 _SCREEN_STEP = 7 * WIDTH
 _ALL_LANES = 2**WIDTH - 1
-
-
-@intrinsic
-def _prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Start to fetch `array[index]`, which need not exist."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(array)(context, builder, values[0]).data
-        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
-        # For reading, into every level of cache, as data.
-        arguments = [address, *map(cgutils.int32_t, (0, 3, 1))]
-        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments
-        )
-
-    return types.none(array, types.intp), lower
 
 
 @kernel
@@ -117,7 +97,7 @@ def _survey(
     whole = len(first) - len(first) % WIDTH
     for t in range(0, whole, WIDTH):
         x, y = load(first, t), load(second, t)
-        _prefetch(first, 2 * (len(first) + t))  # The next window, which is seldom in cache.
+        prefetch(first, 2 * (len(first) + t))  # The next window, which is seldom in cache.
         lows, highs = smaller(x, lows), larger(x, highs)
         other_lows, other_highs = smaller(y, other_lows), larger(y, other_highs)
         x, y = multiply_add(x, gain, -origin), multiply_add(y, gain, -origin)

@@ -180,11 +180,11 @@ def read_spans(
             if end is not None:
                 end = np.concatenate([end, piece[:, -cutting.window :]], 1)[:, -cutting.window :]
             if (span := cutter.span(piece)) is not None:
-                yield from (span,) if span.itemsize == 4 else _narrowed(span, cutting, digests)
+                yield from _narrowed(span, cutting, digests)
         cutting.check_length(cutter.length)
         count = cutting.count(cutter.length)
         if end is not None and cutter.length > cutting.samples(count):
-            yield from (end,) if end.itemsize == 4 else _narrowed(end, cutting, digests)
+            yield from _narrowed(end, cutting, digests)
             count += 1
         codes = opened.hidden_flags(count)
     record = Record(
@@ -208,7 +208,10 @@ def read_spans(
 
 
 def _narrowed(span: np.ndarray, cutting: Cutting, digests: "_Digests") -> Iterator[np.ndarray]:
-    """Divide a float64 span into spans that float32 holds well, and spans that it would damage."""
+    """Divide a span into spans that float32 holds well, and spans that it would damage."""
+    if span.itemsize == 4:
+        yield span
+        return
     with np.errstate(over="ignore", invalid="ignore"):
         narrow = span.astype(np.float32)
         windows, halves = cutting.cut(narrow), [0, cutting.window // 2]
