@@ -73,8 +73,8 @@ class Settings:
         return self.extractor.module
 
     def to_config(self) -> dict[str, Any]:
-        """A plain dict for JSON."""
-        return {"extractor": copy.deepcopy(dict(self.extractor))} | asdict(self.cutting)
+        """Plain values, equal to what a JSON file of them gives back."""
+        return json.loads(json.dumps({"extractor": self.extractor} | asdict(self.cutting)))
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Settings":

@@ -1,6 +1,5 @@
 """Watch a fleet: update each machine, and rank them."""
 
-import json
 import os
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -83,7 +82,7 @@ def monitor(
     options: dict[str, Any] = {"window": window, "channels": channels, "resample": resample}
     settings = settings_for(monitoring_extractor(), backend, **options)
     settings.module(np.empty((0, 1, settings.window)))  # Is the window long enough?
-    config = json.loads(json.dumps(settings.to_config()))  # As a logbook will give it back.
+    config = settings.to_config()
     options = {name: config[name] for name, value in options.items() if value is not None}
     shaft = Shaft(None if rpm is None else check_rpm(rpm), geometry, orders)
     fault_orders(geometry, orders)  # Impossible geometry is refused now, and not in an alarm.
