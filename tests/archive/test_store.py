@@ -17,11 +17,13 @@ from tests.archive.archives import (
     in_order,
     make_archive,
     noise,
+    plain_features,
     run,
     save,
     settings,
 )
 from torchentropy.archive import compute_features, is_store, parts, read_store, rows, writer
+from torchentropy.archive.parts import open_part
 from torchentropy.data import find_sources
 
 # Format version 1, written out. Later releases must go on reading this.
@@ -250,3 +252,35 @@ def test_anything_but_a_store_is_left_alone(archive):
 
 def test_a_copy_of_a_store_resumes(store, archive, tmp_path):
     assert run(archive, shutil.copytree(store, tmp_path / "copy")).extracted == []
+
+
+@pytest.mark.parametrize("channels", [("b",), ("b", "a"), (1,)])
+def test_a_store_of_chosen_channels_opens_and_is_current(tmp_path, channels):
+    samples, path, store = noise(0, 2, 3 * WINDOW), tmp_path / "in.npz", tmp_path / "store"
+    np.savez(path, a=samples[0], b=samples[1])
+    run(path, store, settings(channels=channels))
+    table, files = read_store(store), contents(store)
+    assert table.channels == ("b", "a")[: len(channels)]
+    np.testing.assert_allclose(table.values, plain_features(samples[::-1][: len(channels)]), 1e-5)
+    assert run(path, store, settings(channels=channels)).extracted == []
+    assert contents(store) == files
+
+
+def test_arrow_reads_parts_only_through_its_own_files(store, monkeypatch):
+    """Its threads abort the process if they let go of a Python file as the interpreter ends."""
+    given, parquet_file = [], pq.ParquetFile
+    monkeypatch.setattr(pq, "ParquetFile", lambda file: given.append(file) or parquet_file(file))
+    read_store(store)
+    assert [type(file) for file in given] == [pa.OSFile, pa.OSFile]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows does not replace an open file")
+def test_an_open_part_stays_as_it_was_opened(archive, store):
+    before = read_store(store)
+    with open_part(store / "part-00000001.parquet") as opened:
+        save(archive / "good" / "0.npy", noise(70, WINDOW))
+        run(archive, store)
+        rows = opened.read(0, 30)
+    assert len(read_store(store).values) == 27
+    np.testing.assert_array_equal(rows["values"], before.values)
+    assert rows["marks"].tobytes() == before.marks.tobytes()

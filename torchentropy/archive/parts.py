@@ -106,7 +106,7 @@ class Part:
 class OpenPart:
     """A part whose checksum holds. It stays as it was opened, whatever replaces its file."""
 
-    def __init__(self, path: Path, file: IO[bytes]) -> None:
+    def __init__(self, path: Path, file: pa.NativeFile) -> None:
         self._file = file
         self._parquet = pq.ParquetFile(file)
         metadata = self._parquet.metadata
@@ -162,7 +162,9 @@ class OpenPart:
 @contextmanager
 def open_part(path: Path) -> Iterator[OpenPart]:
     """Open a part and verify all of it, or raise `DamageError`."""
-    with path.open("rb") as file:
+    # Arrow's own file. If one of its threads lets go of a Python file while the interpreter ends,
+    # the process aborts.
+    with pa.OSFile(os.fsencode(path)) as file:
         with _naming_damage(path):
             opened = OpenPart(path, file)
         yield opened
