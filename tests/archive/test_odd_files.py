@@ -1,11 +1,18 @@
 """An odd file fails alone, and an archive with no common form is refused whole."""
 
+import io
+import os
+import sys
+import zipfile
+
 import numpy as np
 import pytest
+import soundfile
 from scipy import signal
 
 import torchentropy as te
 from tests.archive.archives import WINDOW, contents, noise, run, save
+from tests.data.files import TABLE_FORMATS, write_table, write_uff_function
 from torchentropy.cli import main
 from torchentropy.data import survey
 from torchentropy.data.units import unit_of
@@ -173,3 +180,41 @@ def test_a_store_that_took_a_second_rate_later_is_not_trained_on(tmp_path):
     te.extract(archive, store, resample=12_000)
     with pytest.raises(ValueError, match="--band 4500"):
         te.train(store)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.parametrize("suffix", [*TABLE_FORMATS, "wav", "flac", "npy", "uff"])
+def test_a_name_need_not_be_utf_8(tmp_path, suffix):
+    path, samples = tmp_path / f"plain.{suffix}", noise(0, 8 * WINDOW) / 8
+    if suffix in TABLE_FORMATS:
+        write_table(path, {"x": samples})
+    elif suffix == "uff":
+        write_uff_function(path, samples)
+    elif suffix == "npy":
+        save(path, samples)
+    else:
+        soundfile.write(path, samples, 8000)
+    run(path, tmp_path / "plain")
+    latin = os.fsdecode("usé".encode("latin-1"))
+    summary = run(path.rename(tmp_path / f"{latin}.{suffix}"), tmp_path / latin)
+    assert summary.failures == {}
+    np.testing.assert_array_equal(
+        te.read_store(tmp_path / latin).values, te.read_store(tmp_path / "plain").values
+    )
+
+
+def test_an_npz_that_overstates_its_array_is_truncated(tmp_path):
+    header, path = io.BytesIO(), tmp_path / "huge.npz"
+    stated = {"descr": "<f8", "fortran_order": False, "shape": (10**15,)}
+    np.lib.format.write_array_header_1_0(header, stated)
+    with zipfile.ZipFile(path, "w") as file:
+        file.writestr("x.npy", header.getvalue() + bytes(80))
+    [cause] = run(path, tmp_path / "store").failures.values()
+    assert cause == f"is truncated: it has 80 of its {8 * 10**15} bytes of samples"
+
+
+def test_a_file_too_large_for_memory_is_said_to_be(tmp_path, monkeypatch):
+    np.savez(tmp_path / "large.npz", x=noise(0, WINDOW))
+    monkeypatch.setattr(np.lib.format, "read_array", lambda *_, **__: np.empty(1 << 58))
+    [cause] = run(tmp_path / "large.npz", tmp_path / "store").failures.values()
+    assert cause.startswith("it is too large for the memory that is free")

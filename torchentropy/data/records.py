@@ -116,7 +116,12 @@ class Failure:
     @classmethod
     def of(cls, source: Source, error: Exception) -> "Failure":
         """The failure that `error` stands for, in one line that does not repeat the name."""
-        cause = str(error) if isinstance(error, ValueError | OSError) else repr(error)
+        if isinstance(error, MemoryError):
+            cause = "it is too large for the memory that is free; split it, or save it as NPY"
+        elif isinstance(error, ValueError | OSError):
+            cause = str(error)
+        else:
+            cause = repr(error)
         return cls(source.name, " ".join(cause.removeprefix(f"{source.path}: ").splitlines()))
 
 

@@ -1,5 +1,6 @@
 """WAV, FLAC and their kin. Integer samples are scaled to ±1."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -35,7 +36,9 @@ _UNFINISHED = "Its header was never finished, so it is read to the end of the fi
 @contextmanager
 def open_audio(path: Path, wanted: Wanted) -> Iterator[Stream]:
     with ExitStack() as stack:
-        file, notes = stack.enter_context(soundfile.SoundFile(path)), []
+        # A name that is not UTF-8 must go as bytes, which Windows would read in its code page.
+        name = str(path) if os.name == "nt" else os.fsencode(path)
+        file, notes = stack.enter_context(soundfile.SoundFile(name)), []
         log = file.extra_info
         if (not file.frames or _has_more(log)) and (repaired := finished(path)):
             file, notes = stack.enter_context(soundfile.SoundFile(repaired)), [_UNFINISHED]

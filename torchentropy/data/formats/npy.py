@@ -39,9 +39,7 @@ def open_npy(path: Path, wanted: Wanted) -> Iterator[Stream]:
         shape, fortran, dtype, offset = _header(file)
         if dtype.hasobject:
             raise ValueError("holds pickled Python objects, which are never loaded: save numbers")
-        size = math.prod(shape) * dtype.itemsize
-        if (stored := file.seek(0, os.SEEK_END) - offset) < size:
-            raise ValueError(f"is truncated: it has {stored} of its {size} bytes of samples")
+        size = _checked_size(shape, dtype, file.seek(0, os.SEEK_END) - offset)
         if dtype == _FLOAT32 and not fortran and (stream := _rows(file, offset, shape, wanted)):
             yield stream
             return
@@ -58,6 +56,13 @@ def open_npy(path: Path, wanted: Wanted) -> Iterator[Stream]:
     if size > _READ_WHOLE and hasattr(mmap, "MADV_DONTNEED"):
         stream = stream._replace(blocks=partial(_releasing, stream.blocks, memory))
     yield stream
+
+
+def _checked_size(shape: tuple[int, ...], dtype: np.dtype, stored: int) -> int:
+    """The bytes of an array, before any memory is taken on the word of its header."""
+    if stored < (size := math.prod(shape) * dtype.itemsize):
+        raise ValueError(f"is truncated: it has {stored} of its {size} bytes of samples")
+    return size
 
 
 def _rows(file: io.FileIO, offset: int, shape: tuple[int, ...], wanted: Wanted) -> Stream | None:
@@ -113,9 +118,11 @@ def open_npz(path: Path, wanted: Wanted) -> Iterator[Stream]:
         for member in archive.namelist():
             name = member.removesuffix(".npy")
             with archive.open(member) as file:
-                if name == member or _header(file)[2].hasobject:
+                if name == member or (header := _header(file))[2].hasobject:
                     variables[f"{name} (pickled or foreign, never loaded)"] = None
                     continue
+                shape, _, dtype, offset = header
+                _checked_size(shape, dtype, archive.getinfo(member).file_size - offset)
                 file.seek(0)
                 variables |= fields(name, npy_format.read_array(file, allow_pickle=False))
     yield stream_named(variables, wanted)

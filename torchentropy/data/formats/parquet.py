@@ -1,6 +1,7 @@
 """Parquet tables with one signal a column."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -25,9 +26,12 @@ _TICKS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 @contextmanager
 def open_parquet(path: Path, wanted: Wanted) -> Iterator[Stream]:
     # A buffer, and no reading ahead, keep a huge row group from being loaded at once.
-    with pq.ParquetFile(
-        path, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
-    ) as file:
+    with (
+        pa.OSFile(os.fsencode(path)) as raw,  # Arrow takes a name that is not UTF-8 only as bytes.
+        pq.ParquetFile(
+            raw, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        ) as file,
+    ):
         schema = file.schema_arrow
         if {"source", "start", "label"} <= set(schema.names):
             raise ValueError("is a table of features, not a recording")
