@@ -28,7 +28,8 @@ class _TorchFinder:
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if name == "torch":
             for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-                if spec := finder.find_spec(name, path, target):
+                # Python itself passes over a finder that has only the older `find_module`.
+                if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
                     spec.loader = _TorchLoader(spec.loader, self)  # type: ignore[assignment]
                     return spec
         return None

@@ -50,8 +50,10 @@ def test_a_preset_loads_under_weights_only_and_takes_no_other_state(name):
     [
         "import torch, torchentropy",
         "import torchentropy; assert 'torch' not in sys.modules; import torch",
+        "old = type('Old', (), {'find_module': lambda *_: None}); sys.meta_path.insert(0, old()); "
+        "import torchentropy, torch",
     ],
-    ids=["torch first", "torch last"],
+    ids=["torch first", "torch last", "a finder with no find_spec"],
 )
 def test_importing_the_package_is_enough_to_load(imports, tmp_path):
     extractor = te.preset("mhde")
