@@ -1,11 +1,13 @@
 """Reader processes change no byte of a store, fail alone, and leave nothing behind."""
 
+import errno
 import os
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
@@ -16,6 +18,7 @@ import torchentropy as te
 from tests.archive.archives import WINDOW, contents, make_archive, noise, run, save, settings
 from torchentropy.archive import writer
 from torchentropy.data import readers
+from torchentropy.data.reader_process import ReaderCrashError, ReaderProcess
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 # Run by every new interpreter. A file's name says what happens to the process that opens it.
@@ -107,6 +110,41 @@ def test_a_reader_that_crashes_fails_only_its_file(tmp_path, traps):
     [(name, cause)] = summary.failures.items()
     assert (Path(name).name, len(summary.extracted)) == ("0crash.npy", 12)
     assert cause.startswith("its reader crashed (Segmentation fault)")
+
+
+@pytest.fixture
+def reader():
+    reader = ReaderProcess()
+    yield reader
+    reader.close()
+
+
+def run_code(reader, code):
+    """What an expression for an iterator yields in the reader's process."""
+
+    class Errand:
+        def __reduce__(self):
+            return eval, (f"lambda take_slot, os=__import__('os'): {code}",)
+
+    return list(reader.run(Errand()))
+
+
+def test_a_reader_leaves_standard_input_free_for_libraries(reader):
+    """On Windows, one that looks at it while it loads would wait for the next request."""
+    assert run_code(reader, "[os.path.samestat(os.fstat(0), os.stat(os.devnull))]") == [True]
+
+
+def test_a_pipe_that_breaks_as_on_windows_means_a_crash(reader, monkeypatch):
+    assert run_code(reader, "[1]") == [1]
+
+    def die(message):
+        reader._process.kill()
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(reader, "_input", Mock(write=die, close=reader._input.close))
+    with pytest.raises(ReaderCrashError):
+        run_code(reader, "[2]")
+    assert run_code(reader, "[3]") == [3]
 
 
 def test_a_reader_that_cannot_start_is_no_files_fault(tmp_path, monkeypatch):

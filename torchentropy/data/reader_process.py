@@ -6,6 +6,7 @@ ends when its standard input does, so a parent that is killed leaves nothing beh
 """
 
 import _thread
+import errno
 import mmap
 import os
 import pickle
@@ -19,6 +20,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import cycle
+from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any, NamedTuple
 
@@ -144,7 +146,10 @@ class ReaderProcess:
 
 def serve(handle: str) -> None:
     """Run the errands that come on standard input, until it ends."""
-    output = os.fdopen(os.dup(1), "wb")
+    requests, output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # On Windows, a library that looks at standard input as it loads waits for any read of that.
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)  # What a library prints must not mix with the replies.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     memory = _map(int(handle) if handle.isdecimal() else handle)
@@ -161,7 +166,7 @@ def serve(handle: str) -> None:
     def listen() -> None:
         try:
             while True:
-                errand = pickle.load(sys.stdin.buffer)
+                errand = pickle.load(requests)
                 free.release() if errand is None else errands.put(errand)
         except EOFError:
             # A moment for the errand to remove its temporary files.
@@ -192,8 +197,13 @@ def _by_reference(item: Batch, memory: np.ndarray) -> _SharedBatch:
 
 
 def _write(pipe: IO[bytes], message: Any) -> None:
-    pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
-    pipe.flush()
+    try:
+        pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+        pipe.flush()
+    except OSError as error:
+        if error.errno == errno.EINVAL:  # How Windows says that the other end is gone.
+            raise BrokenPipeError from error
+        raise
 
 
 def _new_memory() -> int | str:
