@@ -1,6 +1,7 @@
 """A Dask cluster gives the store that one process gives."""
 
 import os
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -72,6 +73,29 @@ def test_a_file_that_kills_every_worker_fails_alone(client, tmp_path, monkeypatc
     summary = run(archive, tmp_path / "store", scheduler=client.scheduler.address)
     assert list(summary.failures.values()) == ["every worker that tried it died"]
     assert len(summary.extracted) == 23
+
+
+def test_a_file_that_only_waited_on_dying_workers_is_tried_alone(client, tmp_path, monkeypatch):
+    from distributed import KilledWorker
+
+    culprit_ended = tmp_path / "ended"
+
+    def lose_workers(task, job):
+        stem = job[0].path.stem if task.func.__name__ == "_take" else None
+        if stem == "5":
+            time.sleep(1)
+            culprit_ended.touch()
+        if stem == "5" or (stem == "4" and not culprit_ended.exists()):
+            raise KilledWorker("job", SimpleNamespace(address="a worker"), 3)
+        return cluster._do(task, job)
+
+    client.wait_for_workers(2)
+    monkeypatch.setattr(cluster, "_do", lose_workers)
+    monkeypatch.setattr(readers, "JOB_FILES", 1)
+    archive = make_archive(tmp_path / "archive", files=8)
+    summary = run(archive, tmp_path / "store", scheduler=client.scheduler.address)
+    assert [Path(name).name for name in summary.failures] == ["5.npy"]
+    assert len(summary.extracted) == 7
 
 
 def test_a_worker_without_this_release_is_named_and_lives_on(client, tmp_path, monkeypatch):

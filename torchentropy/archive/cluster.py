@@ -1,6 +1,7 @@
 """Do jobs on the workers of a Dask scheduler. They only read, so a job may safely run twice."""
 
 import pickle
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -45,26 +46,39 @@ class Cluster:
         import cloudpickle
         from distributed import KilledWorker
 
-        def submit(job: Job) -> tuple[Job, Any]:
-            work = cloudpickle.dumps(partial(_do, task, job))
-            return job, self._client.submit(self._call, work, pure=False)
+        under_way: deque[Any] = deque()
 
-        def result(started: Job, future: Any, job: Job) -> list[Result]:
-            return pickle.loads((future if job is started else submit(job)[1]).result())
+        def submit(job: Job) -> Any:
+            work = cloudpickle.dumps(partial(_do, task, job))
+            return self._client.submit(self._call, work, pure=False)
+
+        def start(job: Job) -> Job:
+            under_way.append(submit(job))
+            return job
+
+        def attempt_alone(job: Job) -> list[Result]:
+            for future in under_way:
+                future.exception()  # Waits for its end.
+            return pickle.loads(submit(job).result())
 
         def workers() -> int:
             return max(1, sum(self._client.nthreads().values()))
 
         try:
-            for job, future in ahead(submit, jobs, workers):
-                # Dask has tried several workers before it says that a job killed one.
-                attempt = partial(result, job, future)
-                yield isolating(attempt, KilledWorker, lambda _: _KILLS_WORKERS, job)
+            for job in ahead(start, jobs, workers):
+                try:
+                    results = pickle.loads(under_way.popleft().result())
+                except KilledWorker:  # Dask also says this of a job that only waited on them.
+                    results = []
+                    for source in job:
+                        results += isolating(attempt_alone, KilledWorker, _killed, [source])
+                yield results
         except CancelledError as error:
             raise OSError(f"the scheduler at {self._address} is gone; run this again") from error
 
 
-_KILLS_WORKERS = "every worker that tried it died"
+def _killed(_: Exception) -> str:
+    return "every worker that tried it died"
 
 
 @contextmanager
