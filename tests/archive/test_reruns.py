@@ -126,6 +126,29 @@ def test_a_deeper_folder_does_not_relabel(tmp_path):
         assert pd.read_parquet(tmp_path / "store")["label"].tolist() == ["worn"]
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "listed", "label"),
+    [
+        ("worn/set/fine", "worn/set/worn", "worn/set", "worn"),
+        ("worn/set/fine", "worn/set/set", "worn/set", "set"),
+        ("worn/set/fine/worn", "worn/set/worn", "worn/set", "worn"),
+        ("worn/set/fine/may", "worn/set/fine/june", "worn/set", "fine"),
+        ("worn/set/fine/may", "elsewhere/fine/may", "elsewhere/fine", "fine"),
+    ],
+)
+def test_a_file_takes_the_label_of_a_folder_that_it_has_entered(
+    tmp_path, before, after, listed, label
+):
+    path, store = save(tmp_path / before / "0.npy", noise(0, WINDOW)), tmp_path / "store"
+    run(tmp_path / "worn" / "set", store)
+    run(tmp_path / "worn", store)
+    assert pd.read_parquet(store)["label"].tolist() == ["fine"]
+    (tmp_path / after).mkdir(parents=True)
+    path.rename(tmp_path / after / "0.npy")
+    run(tmp_path / listed, store)
+    assert pd.read_parquet(store)["label"].tolist() == [label]
+
+
 def test_a_new_label_or_condition_reads_no_samples(archive, tmp_path, monkeypatch):
     store = tmp_path / "store"
     run(write_manifest(archive), store)
@@ -158,6 +181,38 @@ def test_a_deleted_file_is_withdrawn_only_by_a_rerun_on_its_folder(archive, stor
     run(archive, store)
     shutil.rmtree(archive)
     assert te.train(store).windows == {"good": 15, "worn": 15}
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_a_file_deleted_before_its_archive_moved_is_withdrawn(
+    archive, store, tmp_path, monkeypatch, is_interrupted
+):
+    (archive / "good" / "bad.npy").write_bytes(b"junk")
+    run(archive, store)
+    for name in ("1.npy", "bad.npy"):
+        (archive / "good" / name).unlink()
+    deleted, moved = str(archive / "good" / "1.npy"), archive.rename(tmp_path / "moved")
+    if is_interrupted:
+        interrupted(moved, store, monkeypatch, "4.npy")
+    assert run(moved, store).withdrawn == ([] if is_interrupted else [deleted])
+    assert run(moved, store).withdrawn == []
+    table = te.read_store(store)
+    assert (table.withdrawn, table.failures, len(table.recordings)) == ({deleted}, {}, 6)
+    assert te.train(store).windows == {"good": 10, "worn": 15}
+
+
+def test_a_move_withdraws_nothing_that_is_only_out_of_sight(archive, store, tmp_path):
+    other = save(tmp_path / "other" / "good" / "0.npy", noise(70, WINDOW)).parents[1]
+    run(other, store)
+    shutil.rmtree(other)
+    moved = archive.rename(tmp_path / "moved")
+    te.extract(moved, store, settings(), "cpu", where={"label": ["good"]})
+    assert not te.read_store(store).withdrawn
+    (moved / "good" / "1.npy").unlink()
+    (tmp_path / "few" / "good").mkdir(parents=True)
+    (moved / "good" / "0.npy").rename(tmp_path / "few" / "good" / "0.npy")
+    run(tmp_path / "few", store)
+    assert not te.read_store(store).withdrawn
 
 
 def test_a_class_that_is_all_withdrawn_is_refused(archive, store, capsys):

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from torchentropy.archive.store import StoreState
 from torchentropy.data import Source
@@ -30,7 +31,7 @@ class Update:
         _warn_of_kept_labels(given, sources)
         listed = {source.name for source in sources}
         others = [source for name, source in contents.sources.items() if name not in listed]
-        gone = {source.name for source in others if _is_gone(source)}
+        gone = {source.name for source in others if _is_gone(source.path)}
         rowless = [source for source in others if source.name not in records]
 
         self.todo: list[Source] = []
@@ -48,6 +49,8 @@ class Update:
         contents.pending -= gone | listed
         contents.pending |= {one.name for one in self.todo} | {one.name for one in self.restated}
 
+        self._gone, self._listed_paths = gone, {source.path for source in sources}
+        self._former_folders: set[Path] = set()
         self._vanished: dict[tuple[str, ...], list[Record]] = {}
         for name in sorted(gone & records.keys()):
             self._vanished.setdefault(records[name].digests, []).append(records[name])
@@ -67,7 +70,7 @@ class Update:
         twins = []
         for record in records.values() if self._vanished else ():
             copies = self._vanished.get(record.digests)
-            if copies and record not in copies and not _is_gone(record.to_source()):
+            if copies and record not in copies and not _is_gone(Path(record.path)):
                 for old in self._vanished.pop(record.digests):
                     record = self._inherit(record, old)
                 twins.append((record, [old.name for old in copies]))
@@ -112,6 +115,8 @@ class Update:
     def _inherit(self, record: Record, old: Record) -> Record:
         sources = self._contents.sources
         given = sources[record.name]
+        if former := _former_folder(sources[old.name], given):
+            self._follow_folder(former, Path(given.folder or ""))
         stated = merged(replace(sources[old.name], label=old.label, groups=old.groups), given)
         # How its samples were read is settled, so only a rate that it lacks can be added.
         stated = replace(stated, channels=given.channels, resample=given.resample)
@@ -119,13 +124,34 @@ class Update:
         record = _restated(record, given, stated)
         return record if record.rate else replace(record, rate=old.rate, file_rate=old.file_rate)
 
+    def _follow_folder(self, former: Path, folder: Path) -> None:
+        """If a whole folder has moved, withdraw its files, until each is found in the new place."""
+        if former in self._former_folders:
+            return
+        self._former_folders.add(former)
+        if any(former.glob("*")):
+            return
+        contents = self._contents
+        for name in self._gone & contents.sources.keys():
+            path = contents.sources[name].path
+            if not path.is_relative_to(former):
+                continue
+            path = folder / path.relative_to(former)
+            if path not in self._listed_paths and not _is_gone(path):  # It awaits another run.
+                continue
+            contents.failures.pop(name, None)
+            if name not in self._records:
+                contents.forget([name])
+            elif name not in contents.withdrawn:
+                contents.withdrawn.add(name)
+                self.withdrawn.add(name)
+
 
 def merged(stored: Source | None, given: Source) -> Source:
     """What an input states of a recording, and what is stored wherever it states nothing."""
     if stored is None:
         return given
-    # The folders around a file say nothing new of it, from whichever of them it is listed.
-    is_old_news = given.has_folder_label and given.label in stored.path.parts
+    is_old_news = given.has_folder_label and _was_in_label_folder(stored, given)
     label = stored.label if given.label is None or (is_old_news and stored.label) else given.label
     return Source(
         given.path,
@@ -140,10 +166,30 @@ def merged(stored: Source | None, given: Source) -> Source:
     )
 
 
-def _is_gone(source: Source) -> bool:
+def _was_in_label_folder(stored: Source, given: Source) -> bool:
+    """Whether the folder that labels a file held it before, wherever that folder then was."""
+    listed = Path(given.folder or "")
+    if stored.path.is_relative_to(Path(*given.path.parts[: len(listed.parts) + 1])):
+        return True
+    if stored.label and stored.path.is_relative_to(listed / stored.label):
+        return False  # It has left one label's folder for another's.
+    return _former_folder(stored, given) is not None
+
+
+def _former_folder(stored: Source, given: Source) -> Path | None:
+    """Where the folder that lists a file was before, if the file has kept its place in it."""
+    if given.folder is None:
+        return None
+    inner = given.path.parent.parts[len(Path(given.folder).parts) :]
+    before = stored.path.parent.parts
+    outer = before[: len(before) - len(inner)]
+    return Path(*outer) if (*outer, *inner) == before else None
+
+
+def _is_gone(path: Path) -> bool:
     """Whether the file is known not to exist. One that cannot be reached may still."""
     try:
-        source.path.lstat()
+        path.lstat()
     except OSError as error:
         return isinstance(error, FileNotFoundError | NotADirectoryError)
     return False
