@@ -5,6 +5,7 @@ import pytest
 
 import torchentropy as te
 from tests.monitoring.plant import Logger, states
+from torchentropy.archive.files import read_checked_json, write_checked_json
 from torchentropy.archive.writer import locked
 from torchentropy.monitoring import updating
 
@@ -89,6 +90,36 @@ def test_a_date_that_reads_two_ways_needs_an_order_once(tmp_path, out):
         te.monitor(logger.folder, out, 5)
     assert te.monitor(logger.folder, out, 5, dates="dmy").readings[0].time.month == 3
     assert te.monitor(logger.folder, out).readings[0].time.month == 3
+
+
+def test_a_renewals_date_is_read_in_the_order_given_before(tmp_path, out):
+    logger = Logger(tmp_path / "pump", name="{time:%d-%m-%Y %H.%M}")
+    logger.add(12)
+    te.monitor(logger.folder, out, 5, dates="dmy")
+    fleet = te.monitor(logger.folder, out, renew="pump", since="01/03/2024 12:00")
+    assert states(fleet.machines[0])[5:11] == "obbbbb"
+
+
+@pytest.mark.parametrize("logbook_format", [1, 2])
+def test_a_rerun_reads_new_files_as_before(tmp_path, fan, out, logbook_format):
+    def add(numbers):
+        for number in numbers:
+            np.save(fan.folder / f"{number}.npy", fan.signal().T)
+
+    fan.folder.mkdir(parents=True)
+    options = {"rate": 8_000, "resample": 6_000, "channels": [1], "window": 1024}
+    add(range(6))
+    te.monitor(fan.folder, out, 5, **options)
+    if logbook_format == 1:
+        [path] = out.glob("*/machine.json")
+        config = read_checked_json(path)
+        del config["rate"]
+        write_checked_json(path, config | {"format_version": 1})
+    for number in (6, 7):
+        add([number])
+        fleet = te.monitor(fan.folder, out)
+    assert (fleet.failures, len(fleet.readings)) == ({}, 8)
+    assert fleet.readings == te.monitor(fan.folder, tmp_path / "at once", 5, **options).readings
 
 
 def test_a_rerun_reads_only_new_files_and_history_outlives_old_ones(pump, out, monkeypatch):

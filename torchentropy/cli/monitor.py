@@ -65,6 +65,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--report", type=Path, metavar="FILE", help="write one HTML page")
     add("--logdir", type=Path, metavar="DIR", help="write a TensorBoard run")
     parser.epilog = (
+        "Each machine keeps its --dates, --rate, --channels, --resample and --window for later "
+        "runs. "
         "With a speed and a geometry, it also names the bearing fault of each machine in watch or "
         "alarm. The exit code is 3 if a machine is in alarm; else 1 if a file failed, a machine "
         "cannot be judged or its recordings have ceased; and 2 if the run was refused."

@@ -55,6 +55,8 @@ def monitor(
 ) -> Fleet:
     """Judge each machine's recordings against its own healthy ones, reading only the new files.
 
+    Each machine keeps its `dates`, `rate`, `channels`, `resample` and `window` for later runs.
+
     Args:
         inputs: A folder for each machine, files, or a manifest with a `machine` column.
         out: The folder that keeps each machine's history and baseline: new, empty or from a rerun.
@@ -89,8 +91,9 @@ def monitor(
     resources = Resources(device, readers, None, progress)
     request, healthy = _request(baseline)
     renewed = {plain_spelling(one): one for one in ([renew] if isinstance(renew, str) else renew)}
-    start = _renewal_time(since, bool(renewed), dates)
-    deliveries = find_machines(inputs, out, rate)
+    if since is not None and not renewed:
+        raise ValueError("--since says when a baseline is renewed; give --renew MACHINE too")
+    deliveries = find_machines(inputs, out)
     for delivery in deliveries.values():
         check_times(delivery, dates)
 
@@ -104,18 +107,16 @@ def monitor(
         # With --renew, a --baseline leaves the other machines' baselines alone.
         concerned = {*renewed, *(key for key in deliveries if not renewed or key not in known)}
         asking = {key for key in concerned if request and books[key].is_open_to(request)}
-        lent = (
-            share_baseline(healthy, {*deliveries, *renewed}, out, rate)
-            if asking and healthy
-            else {}
-        )
+        lent = share_baseline(healthy, {*deliveries, *renewed}, out) if asking and healthy else {}
         jobs = []
         for key, book in books.items():
-            wishes = Wishes(renew=key in renewed, since=start)
+            wishes = Wishes()
+            if key in renewed:
+                wishes = Wishes(renew=True, since=_renewal_time(since, dates or book.dates))
             if key in asking:
                 wishes = wishes._replace(request=request, lent=lent.get(key, []))
             jobs.append(MachineJob(book, deliveries.get(key, Delivery(key)), wishes))
-        this_round = Round(out, settings.module, resources, options, dates, shaft)
+        this_round = Round(out, settings.module, resources, options, rate, dates, shaft)
         machines = this_round.update(jobs)
     _mark_ceased(machines)
     machines.sort(key=lambda one: (RANKING.index(one.state), -(one.trend or 0), one.name))
@@ -142,11 +143,9 @@ def _spelt(item: Input) -> str:
     return os.fspath(item) if ":" in str(item)[2:8] else str(Path(item).expanduser().resolve())
 
 
-def _renewal_time(since: str | datetime | None, renews: bool, dates: str | None) -> datetime | None:
+def _renewal_time(since: str | datetime | None, dates: str | None) -> datetime | None:
     if since is None:
         return None
-    if not renews:
-        raise ValueError("--since says when a baseline is renewed; give --renew MACHINE too")
     if not (time := read_times([str(since)], dates)[0]):
         raise ValueError(
             f"--since {since!r} is no date; write it as 2024-01-31 or 2024-01-31T14:30"

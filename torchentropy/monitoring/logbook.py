@@ -10,12 +10,13 @@ from typing import Any
 import xxhash
 
 from torchentropy.archive.files import DamageError, read_checked_json, write_checked_json
+from torchentropy.archive.store import StoreState, is_store
 from torchentropy.archive.writer import LOCK, locked
 from torchentropy.data.curation import plain_spelling
 from torchentropy.data.folders import is_clutter
 
 LOGBOOK, STORE = "machine.json", "store"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_BASELINE = 100
 
 #: How many recordings make a baseline, or the inputs that hold them.
@@ -52,6 +53,7 @@ class Logbook:
         outside: The recordings that only ever came as `--baseline INPUT`.
         options: The window, channels and resampling, which later runs need not repeat.
         dates: Likewise, the order of day, month and year.
+        rate: Likewise, the sampling rate of files that state none.
     """
 
     name: str
@@ -60,6 +62,7 @@ class Logbook:
     outside: list[str] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
     dates: str | None = None
+    rate: float | None = None
 
     def is_open_to(self, request: Request) -> bool:
         """Whether this `--baseline` is another, or may now have the recordings that it lacked."""
@@ -77,6 +80,8 @@ class Logbook:
             ) from None
         if config.pop("format_version") > FORMAT_VERSION:
             raise ValueError(f"{folder} is from a later release; upgrade torchentropy")
+        if "rate" not in config:  # Format 1 kept it only with each recording.
+            config["rate"] = _stated_rate(folder / STORE)
         return cls(periods=[Period(**period) for period in config.pop("periods")], **config)
 
     def write(self, folder: Path) -> None:
@@ -85,6 +90,14 @@ class Logbook:
         config = {"format_version": FORMAT_VERSION} | vars(self) | {"periods": periods}
         if not (folder / LOGBOOK).exists() or config != read_checked_json(folder / LOGBOOK):
             write_checked_json(folder / LOGBOOK, config)
+
+
+def _stated_rate(store: Path) -> float | None:
+    """The rate that was given for a store's recordings, if there is just one."""
+    if not is_store(store):
+        return None
+    rates = {source.rate for source in StoreState.read(store).contents.sources.values()} - {None}
+    return rates.pop() if len(rates) == 1 else None
 
 
 def folder_of(out: Path, name: str) -> Path:

@@ -27,7 +27,7 @@ class Delivery:
     sources: list[Source] = field(default_factory=list)
 
 
-def find_machines(inputs: Inputs, out: Path, rate: float | None) -> dict[str, Delivery]:
+def find_machines(inputs: Inputs, out: Path) -> dict[str, Delivery]:
     """The machines of the input, by the plain spelling of their names."""
     deliveries: dict[str, Delivery] = {}
     known: dict[tuple[str, Path | None], Delivery] = {}
@@ -43,7 +43,7 @@ def find_machines(inputs: Inputs, out: Path, rate: float | None) -> dict[str, De
             known[name, home] = one
         return known[name, home]
 
-    sources, emptied = _listed(inputs, out, rate)
+    sources, emptied = _listed(inputs, out)
     for folder in emptied:
         delivery(folder.name, folder)
     homes = _homes(sources)
@@ -56,11 +56,9 @@ def find_machines(inputs: Inputs, out: Path, rate: float | None) -> dict[str, De
     return deliveries
 
 
-def share_baseline(
-    inputs: Inputs, machines: Collection[str], out: Path, rate: float | None
-) -> dict[str, list[Source]]:
+def share_baseline(inputs: Inputs, machines: Collection[str], out: Path) -> dict[str, list[Source]]:
     """Each machine's healthy recordings: those that name it, or all of them if none names any."""
-    sources, _ = _listed(inputs, out, rate)
+    sources, _ = _listed(inputs, out)
     if not sources:
         raise ValueError("the input of --baseline holds no recordings")
     shares: dict[str, list[Source]] = {}
@@ -76,7 +74,7 @@ def share_baseline(
     return dict.fromkeys(machines, sources)
 
 
-def _listed(inputs: Inputs, out: Path, rate: float | None) -> tuple[list[Source], list[Path]]:
+def _listed(inputs: Inputs, out: Path) -> tuple[list[Source], list[Path]]:
     """The recordings, and the folders that have none, as after old ones were cleared away."""
     sources: list[Source] = []
     emptied = []
@@ -91,8 +89,8 @@ def _listed(inputs: Inputs, out: Path, rate: float | None) -> tuple[list[Source]
                 raise
             emptied.append(Path(item).resolve())
     sources = list_sources(sources) if len(items) > 1 else sources
-    # Sub-folders are no classes here. A rate on each source leaves the other machines' stores be.
-    return [replace(one, label=None, rate=one.rate or rate) for one in sources], emptied
+    # Sub-folders are no classes here.
+    return [replace(one, label=None) for one in sources], emptied
 
 
 def _is_bystander(item: Input, out: Path) -> bool:

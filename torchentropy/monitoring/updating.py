@@ -62,12 +62,14 @@ class Round:
 
     Attributes:
         options: The window, channels and resampling that were given. Others are as before.
+        rate, dates: Likewise as before, if they are None.
     """
 
     out: Path
     extractor: Extractor
     resources: Resources
     options: dict[str, Any]
+    rate: float | None
     dates: str | None
     shaft: Shaft
     failures: dict[str, str] = field(default_factory=dict)
@@ -105,7 +107,9 @@ class Round:
         book, sources = job.book, job.sources
         if not sources:
             return Summary([], [], {}, 0.0), ""
-        book.options = book.options | self.options
+        book.options, book.rate = book.options | self.options, self.rate or book.rate
+        # On each source, a rate is no setting of the store, so it may first come in a later run.
+        sources = [replace(source, rate=source.rate or book.rate) for source in sources]
         store = folder_of(self.out, book.name) / STORE
         options = {**vars(where), **book.options}
         try:
