@@ -126,7 +126,7 @@ def test_folders_nested_too_deep_are_refused(tmp_path):
         (["--out", "m", "--report", "notes.txt"], "no HTML page"),
         (["--out", "m", "--report", "notes.txt/page.html"], "is a file"),
         (["--out", "m", "--logdir", "notes.txt"], "is a file"),
-        (["--out", "notes.txt"], "not a model"),
+        (["--out", "notes.txt"], "no model that torchentropy wrote"),
     ],
 )
 def test_outputs_are_refused_before_any_work(tmp_path, monkeypatch, capsys, options, cause):

@@ -53,9 +53,9 @@ def test_tables_among_the_recordings_are_not_read_as_recordings(data):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("--table a.xlsx", ".csv, .md, .tex"),
-        ("--figure a.jpg", ".pdf, .svg"),
-        ("--table data/manifest.csv", "no table of a comparison"),
+        ("--table a.xlsx", ".csv or .md or .tex"),
+        ("--figure a.jpg", ".pdf or .svg"),
+        ("--table data/manifest.csv", "no table that torchentropy wrote"),
         ("--figure data/manifest.csv/a.pdf", "which is a file"),
         ("--figure a.svg --report a.svg", "both write to"),
         ("--presets mhde,mdhe", "unknown preset"),

@@ -91,5 +91,5 @@ def test_it_needs_no_optional_package(tmp_path):
 def test_a_folder_with_files_in_it_is_left_alone(tmp_path, capsys):
     (tmp_path / "report.html").write_text("mine")
     assert main(["demo", "--out", str(tmp_path)]) == 2
-    assert "is not empty" in capsys.readouterr().err
+    assert "is not an empty folder" in capsys.readouterr().err
     assert (tmp_path / "report.html").read_text() == "mine"

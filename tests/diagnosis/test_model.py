@@ -151,7 +151,7 @@ def test_saving_replaces_a_model_but_no_other_file(table, saved, tmp_path):
     model.save(saved)
     assert Model.load(saved).head == "extension"
     recording = save(tmp_path / "precious.npy", np.ones(9))
-    with pytest.raises(FileExistsError, match="not a model"):
+    with pytest.raises(FileExistsError, match="no model that torchentropy wrote"):
         model.save(recording)
     assert np.load(recording).sum() == 9
 

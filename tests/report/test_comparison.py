@@ -79,7 +79,7 @@ def test_a_table_replaces_only_a_table(result, tmp_path):
         result.save_table(tmp_path / f"a.{suffix}")
         result.save_table(tmp_path / f"a.{suffix}")
         (tmp_path / f"mine.{suffix}").write_text("path,label\n")
-        with pytest.raises(FileExistsError, match="no table of a comparison"):
+        with pytest.raises(FileExistsError, match="no table that torchentropy wrote"):
             result.save_table(tmp_path / f"mine.{suffix}")
         assert (tmp_path / f"mine.{suffix}").read_text() == "path,label\n"
 
@@ -90,7 +90,7 @@ def test_a_figure_replaces_only_a_figure(data, tmp_path, suffix):
     result.save_figure(tmp_path / f"a.{suffix}")
     result.save_figure(tmp_path / f"a.{suffix}")
     Figure().savefig(other)
-    with pytest.raises(FileExistsError, match="no figure of a comparison"):
+    with pytest.raises(FileExistsError, match="no figure that torchentropy wrote"):
         result.save_figure(other)
     other.write_bytes(b"%PDF /PTEX.InfoDict " + (tmp_path / f"a.{suffix}").read_bytes())
     with pytest.raises(FileExistsError):

@@ -11,8 +11,8 @@ from torchentropy.archive.files import read_checked_json, write_checked_json
 from torchentropy.archive.settings import Settings
 from torchentropy.data import Source
 from torchentropy.features import PRESET_NAMES
+from torchentropy.outputs import CONTENTS
 
-CONTENTS = "_contents.json"
 _INPUTS_SHOWN = 8
 
 

@@ -18,7 +18,7 @@ from torchentropy.archive.contents import Contents
 from torchentropy.archive.plan import Update
 from torchentropy.archive.settings import Preset, Settings, settings_for
 from torchentropy.archive.store import StoreState, is_store
-from torchentropy.archive.writer import StoreWriter, busy, check_destination, locked
+from torchentropy.archive.writer import StoreWriter, busy, locked
 from torchentropy.backends.devices import Device
 from torchentropy.data import Source
 from torchentropy.data.conformity import MismatchError, Standard
@@ -26,6 +26,7 @@ from torchentropy.data.discovery import Inputs
 from torchentropy.data.intake import Intake
 from torchentropy.data.records import Failure, Record
 from torchentropy.data.selection import Where
+from torchentropy.outputs import STORE
 
 # Jobs that may wait for the disk before the readers have to.
 JOBS_QUEUED = 16
@@ -91,7 +92,7 @@ def extract(
     began, out = time.perf_counter(), Path(out).expanduser()
     settings = settings_for(preset, backend, **options)
     resources = Resources(device, readers, scheduler, progress)
-    check_destination(out)
+    STORE.check(out)
     sources = list_sources(inputs, where)
     try:
         summary = _update(out, sources, settings, resources)

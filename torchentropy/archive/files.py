@@ -1,42 +1,16 @@
-"""Write a store's files so that each is whole or absent, and tell when one is damaged."""
+"""Write and read JSON files with a checksum, and tell when a store's file is damaged."""
 
 import json
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import xxhash
 
-# Parquet readers pass over names that start with an underscore.
-UNFINISHED = "_unfinished"
+from torchentropy.outputs import replacing
 
 
 class DamageError(ValueError):
     """A file of a store is not as it was written."""
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Open a file that becomes `path` only once it is whole and on the disk."""
-    unfinished = path.with_name(UNFINISHED)
-    try:
-        with unfinished.open("w+b") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
-    # Renames must reach the disk in order. Windows, and some network file systems, cannot sync a
-    # folder.
-    with suppress(OSError):
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
 
 
 def write_checked_json(path: Path, content: dict[str, Any]) -> None:

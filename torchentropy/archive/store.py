@@ -29,18 +29,18 @@ from torchentropy.archive.settings import Settings
 from torchentropy.archive.table import FeatureTable, describe_rows
 from torchentropy.data import Source
 from torchentropy.data.records import Record, conditions_of, fingerprint, labels_of
+from torchentropy.outputs import IDENTITY, STORE
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
-IDENTITY = "_store.json"
 #: In format 1, the order of the recordings and the last run's failures.
 LAST_RUN = "_last_run.json"
 
 
 def is_store(path: str | os.PathLike[str]) -> bool:
     """Whether `path` is a folder that `extract` wrote."""
-    return Path(path, IDENTITY).is_file()
+    return STORE.recognises(Path(path))
 
 
 def part_path(store: Path, number: int) -> Path:

@@ -10,21 +10,12 @@ from typing import IO
 
 from filelock import FileLock, Timeout
 
-from torchentropy.archive.contents import CONTENTS
-from torchentropy.archive.files import UNFINISHED, replacing
 from torchentropy.archive.parts import Part, open_part
 from torchentropy.archive.rows import Extracted
-from torchentropy.archive.store import (
-    IDENTITY,
-    LAST_RUN,
-    StoreState,
-    identity_of,
-    is_store,
-    part_path,
-)
+from torchentropy.archive.store import LAST_RUN, StoreState, identity_of, is_store, part_path
 from torchentropy.data.records import Record
+from torchentropy.outputs import CONTENTS, IDENTITY, LOCK, UNFINISHED, replacing
 
-LOCK = "_lock"
 PART_BYTES = 16 << 20
 PART_RECORDINGS = 4096
 # Commits come quickly at first, so that a short run loses little, and then less often.
@@ -32,14 +23,6 @@ COMMIT_SECONDS = (2.0, 60.0)
 
 #: What takes a stored recording's place: new rows, a new record of the same rows, or nothing.
 Replacement = Extracted | Record | None
-
-
-def check_destination(path: Path) -> None:
-    """Refuse a path that holds anything but a store."""
-    if is_store(path):
-        return
-    if path.is_file() or {entry.name for entry in path.glob("*")} - {LOCK, UNFINISHED, CONTENTS}:
-        raise ValueError(f"{path} exists and is not a store; give --out a new or empty folder")
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from torchentropy.cli.monitor import ranked_lines
 from torchentropy.cli.options import add_resource_options
+from torchentropy.outputs import DEMO
 
 if TYPE_CHECKING:
     from torchentropy.archive import FeatureTable
@@ -46,8 +47,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.out and args.out.exists() and any(args.out.iterdir()):
-        raise ValueError(f"{args.out} is not empty; give --out a new folder")
+    if args.out:
+        DEMO.check(args.out)
     print(SIMULATED, end="\n\n")
 
     from torchentropy.archive import extract, read_store

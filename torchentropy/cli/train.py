@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from torchentropy.cli import SOME_FAILED
 from torchentropy.cli.options import add_extraction_options, given_options
+from torchentropy.outputs import MODEL
 
 if TYPE_CHECKING:
     from torchentropy.archive import FeatureTable
@@ -31,13 +32,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    MODEL.check(args.out)
+
     from torchentropy.data.splits.folds import check_seed
     from torchentropy.diagnosis.heads import savable_head
     from torchentropy.diagnosis.inputs import load_tables
     from torchentropy.diagnosis.model import fit_model
-    from torchentropy.diagnosis.modelfile import check_destination
 
-    check_destination(args.out)
     check_seed(args.seed)
     head = savable_head(args.head)
     tables = load_tables(args.inputs, **learning_options(args))

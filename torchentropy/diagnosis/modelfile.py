@@ -1,7 +1,6 @@
 """The model file: a NumPy `.npz` archive of a JSON header and plain arrays. Nothing in it runs."""
 
 import json
-import os
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,39 +11,19 @@ from typing import Any
 import numpy as np
 
 from torchentropy.methods import MissingClassError
+from torchentropy.outputs import MODEL, MODEL_HEADER
 
 FORMAT_VERSION = 2
-_HEADER = "torchentropy-model.json"
-
-
-def check_destination(path: Path) -> None:
-    """Refuse a path that cannot be written, or that holds anything but a model."""
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"the folder {path.parent} does not exist; create it first")
-    if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or _is_model(path))):
-        raise FileExistsError(
-            f"{path} exists and is not a model; choose another name, or remove it"
-        )
 
 
 def write(path: Path, header: dict[str, Any], parts: dict[str, Any]) -> None:
     """Write dataclasses of arrays, by name. `path` changes only once the file is complete."""
-    check_destination(path)
-    path = path.resolve()
-    unfinished = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        with unfinished.open("wb") as file:
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-                with archive.open(_HEADER, "w") as member:
-                    member.write(json.dumps({"format_version": FORMAT_VERSION} | header).encode())
-                for name, array in _flatten(parts):
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.save(member, array, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
+    with MODEL.writing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        with archive.open(MODEL_HEADER, "w") as member:
+            member.write(json.dumps({"format_version": FORMAT_VERSION} | header).encode())
+        for name, array in _flatten(parts):
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
 
 @contextmanager
@@ -53,7 +32,7 @@ def reading(path: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarra
     with path.open("rb") as file:
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
-            header = json.loads(bytes(archive[_HEADER]))
+            header = json.loads(bytes(archive[MODEL_HEADER]))
             if header["format_version"] <= FORMAT_VERSION:
                 yield header, archive
                 return
@@ -85,8 +64,3 @@ def _flatten(parts: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.
             yield from _flatten(vars(part), f"{prefix}{name}.")
         else:
             yield prefix + name, part
-
-
-def _is_model(path: Path) -> bool:
-    with path.open("rb") as file:  # The header's name comes first, so a cut-off model has it too.
-        return _HEADER.encode() in file.read(64)

@@ -1,8 +1,6 @@
 """A comparison's figure: accuracy against noise, or bars if there is one noise level."""
 
-import io
 import math
-import re
 import textwrap
 from itertools import cycle
 from pathlib import Path
@@ -23,56 +21,33 @@ from torchentropy.diagnosis.summary import (
     with_spread,
 )
 from torchentropy.diagnosis.trials import Trial, Trials
-from torchentropy.report.publishing import check_destinations
+from torchentropy.outputs import FIGURE, FIGURE_CREATOR
 from torchentropy.report.style import colours, drawing, figure_names
 
 # The width of a journal's page, so that the lettering keeps its size there.
 PAGE_INCHES = 6.5
-# Marks a file as one that may be replaced.
-_CREATOR = "torchentropy compare"
 # Without a date, the same comparison gives the same file.
 _METADATA: dict[str, Any] = {
-    ".pdf": {"Creator": _CREATOR, "CreationDate": None},
-    ".svg": {"Creator": _CREATOR, "Date": None},
-    ".png": {"Software": _CREATOR},
+    ".pdf": {"Creator": FIGURE_CREATOR, "CreationDate": None},
+    ".svg": {"Creator": FIGURE_CREATOR, "Date": None},
+    ".png": {"Software": FIGURE_CREATOR},
 }
-_OWN_FIGURE = re.compile(rb"(/Creator \(|<dc:title>|Software\0)" + _CREATOR.encode())
 _MARKERS = "osD^vPX<>*"
 _PANEL_INCHES = 3.0
 _LETTERS_AN_INCH = 16
 
 
-def check_figure(path: Path) -> None:
-    """Refuse an unknown format, a place where no figure belongs, and a file that may be a paper."""
-    if path.suffix.lower() not in _METADATA:
-        raise ValueError(f"a figure is written as {', '.join(_METADATA)}; {path} is none of them")
-    check_destinations(path.parent, None)
-    if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder; give the figure another name")
-    if path.is_file() and (content := path.read_bytes()) and not _is_own(content):
-        raise FileExistsError(
-            f"{path} exists and is no figure of a comparison; choose another name, or remove it"
-        )
-
-
-def _is_own(content: bytes) -> bool:
-    # pdfTeX copies a figure's mark into the paper that includes it.
-    return bool(_OWN_FIGURE.search(content)) and b"/PTEX." not in content
-
-
 def write_figure(trials: Trials, path: Path) -> None:
     """Write the format that the suffix names. The figure states its own method."""
-    check_figure(path)
-    image, suffix = io.BytesIO(), path.suffix.lower()
+    suffix = path.suffix.lower()
     # Publishers refuse the Type 3 fonts that Matplotlib embeds by default.
-    with drawing(), mpl.rc_context({"pdf.fonttype": 42, "svg.hashsalt": "torchentropy"}):
+    style = mpl.rc_context({"pdf.fonttype": 42, "svg.hashsalt": "torchentropy"})
+    with FIGURE.writing(path) as file, drawing(), style:
         figure = draw(trials, PAGE_INCHES)
         lines = textwrap.wrap(one_line(describe(trials)), int(_LETTERS_AN_INCH * PAGE_INCHES))
         figure.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=8)
         figure.set_figheight(figure.get_figheight() + 0.14 * len(lines))
-        figure.savefig(image, format=suffix[1:], dpi=200, metadata=_METADATA[suffix])
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(image.getvalue())
+        figure.savefig(file, format=suffix[1:], dpi=200, metadata=_METADATA[suffix])
 
 
 def describe(trials: Trials) -> str:

@@ -3,16 +3,13 @@
 import csv
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from torchentropy.data.folders import COMPARISON_START
 from torchentropy.diagnosis.summary import NAME_COLUMNS, as_frame, caption, cells, one_line
 from torchentropy.diagnosis.trials import Trials
-from torchentropy.report.publishing import check_destinations
+from torchentropy.outputs import LATEX_START, TABLE
 
-_LATEX_START = "% From torchentropy compare. It needs no package."
 _LATEX = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -60,7 +57,7 @@ def as_latex(trials: Trials) -> str:
     header, lines = cells(trials)
     columns = "l" * NAME_COLUMNS + "r" * (len(header) - NAME_COLUMNS)
     source = [
-        _LATEX_START,
+        LATEX_START,
         r"\begin{table}",
         r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
         rf"\caption{{{_latex(caption(trials))}}}",
@@ -77,39 +74,13 @@ def as_latex(trials: Trials) -> str:
     return "\n".join(source) + "\n"
 
 
-class _TableFormat(NamedTuple):
-    write: Callable[[Trials], str]
-    #: How every such table begins.
-    start: str
-
-
-_FORMATS = {
-    ".csv": _TableFormat(as_csv, COMPARISON_START),
-    ".md": _TableFormat(as_markdown, "Accuracy in percent"),
-    ".tex": _TableFormat(as_latex, _LATEX_START),
-}
-
-
-def check_table(path: Path) -> None:
-    """Refuse an unknown format, and a file that may be a recording, a manifest or a paper."""
-    if (kind := _FORMATS.get(path.suffix.lower())) is None:
-        raise ValueError(f"a table is written as {', '.join(_FORMATS)}; {path} is none of them")
-    check_destinations(path.parent, None)
-    if path.exists():
-        with path.open("rb") as file:
-            if file.read(len(kind.start)) not in (b"", kind.start.encode()):
-                raise FileExistsError(
-                    f"{path} exists and is no table of a comparison; choose another name, or "
-                    "remove it"
-                )
+_FORMATS = {".csv": as_csv, ".md": as_markdown, ".tex": as_latex}
 
 
 def write_table(trials: Trials, path: Path) -> None:
     """Write the format that the suffix names."""
-    check_table(path)
-    text = _FORMATS[path.suffix.lower()].write(trials)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
+    with TABLE.writing(path) as file:
+        file.write(_FORMATS[path.suffix.lower()](trials).encode())
 
 
 def _markdown(text: str) -> str:

@@ -11,9 +11,9 @@ from matplotlib.ticker import MaxNLocator
 
 from torchentropy.data import Source
 from torchentropy.monitoring.readings import Capture
+from torchentropy.outputs import PAGE
 from torchentropy.report.chronology import Entry, dated, shared_folder, short_paths
 from torchentropy.report.page import Page, Section
-from torchentropy.report.publishing import check_destinations
 from torchentropy.report.style import NARROW_INCHES, WIDTH_INCHES, Chart, drawing, figure_names
 from torchentropy.report.tables import TextTable, counted, in_words, index_table, sentence
 from torchentropy.report.terms import OF_VERDICTS, terms_table
@@ -40,7 +40,7 @@ def publish_verdicts(
         report: The HTML file to write.
         model: The one that gave them. The page then describes it, and lists loud classes first.
     """
-    check_destinations(None, report)
+    PAGE.check(report)
     if not verdicts:
         raise ValueError("there is nothing to show: no verdict")
     pairs = _in_order(verdicts)

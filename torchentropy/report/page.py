@@ -10,6 +10,7 @@ from pathlib import Path
 
 from jinja2 import Template
 
+from torchentropy.outputs import PAGE
 from torchentropy.report.style import Chart, Gallery, render
 from torchentropy.report.tables import TextTable
 
@@ -43,5 +44,5 @@ class Page:
         html = Template(source, autoescape=True, trim_blocks=True).render(
             page=self, image=lambda figure: b64encode(render(figure, "svg")).decode()
         )
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(html, encoding="utf-8", errors="replace")
+        with PAGE.writing(path) as file:
+            file.write(html.encode(errors="replace"))

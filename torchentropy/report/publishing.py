@@ -1,22 +1,17 @@
-"""The one call that writes a report of features, and where reports may go.
+"""Write a report of features, and say how to open it."""
 
-Each command checks its destinations first, so what draws is imported only when it is needed.
-"""
-
-import os
 import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchentropy.archive import FeatureTable, is_store
+from torchentropy.archive import FeatureTable
+from torchentropy.outputs import LOGDIR, PAGE
 
 if TYPE_CHECKING:
     from torchentropy.diagnosis.model import Model
     from torchentropy.diagnosis.scores import Evaluation
-
-PAGE_SUFFIXES = (".html", ".htm")
 
 
 def publish(
@@ -83,17 +78,8 @@ def how_to_open(logdir: str | Path | None, report: str | Path | None) -> str:
 
 
 def check_destinations(logdir: str | Path | None, report: str | Path | None) -> None:
-    """Refuse paths that `publish` would do harm at."""
-    for path in (Path(given).resolve() for given in (logdir, report) if given is not None):
-        if any(map(is_store, [path, *path.parents])):
-            raise ValueError(f"{path} is in a store, which holds only features; give another path")
-    if logdir is not None and Path(logdir).is_file():
-        raise ValueError(f"{logdir} is a file; give --logdir a folder")
-    if report is None:
-        return
-    is_folder = Path(report).is_dir() or str(report).endswith(("/", os.sep))
-    if is_folder or Path(report).suffix.lower() not in PAGE_SUFFIXES:
-        raise ValueError(
-            f"{report} names no HTML page; give --report a file name that ends in .html, such as "
-            f"{Path(report, 'report.html') if is_folder else Path(report).with_suffix('.html')}"
-        )
+    """Refuse either destination before anything is drawn, or written to the other."""
+    if logdir is not None:
+        LOGDIR.check(logdir)
+    if report is not None:
+        PAGE.check(report)
