@@ -17,7 +17,7 @@ _NAME = "torchentropy::compute"
 
 def blank(name: str) -> Any:
     """An instance of the package's class of that name, for an unpickler to fill."""
-    return object.__new__(_load("methods.registry").find(name, None, object))
+    return object.__new__(_load("methods.registry").find(name, object)[0])
 
 
 def _load(module: str) -> Any:

@@ -87,15 +87,16 @@ def test_settings_out_of_range_in_a_file_are_refused():
 
 
 def test_a_users_class_loads_as_its_latest_definition(monkeypatch):
-    monkeypatch.setattr(registry, "_bodies", registry._bodies.copy())
+    monkeypatch.setattr(registry, "_own", registry._own.copy())
     monkeypatch.setitem(sys.modules, "notebook", notebook := types.ModuleType("notebook"))
     states = []
     for version in range(8):
-        exec(f"import torchentropy as te\nclass Own(te.Diversity): n = {version}", vars(notebook))
+        cell = f"import torchentropy as te\nclass Own(te.Diversity): divisor = {version + 1}"
+        exec(cell, vars(notebook))
         extractor = te.Extractor([(te.Whole(), notebook.Own(bins=9))])
         assert reloaded(extractor).blocks == extractor.blocks
         states.append(extractor.state_dict())
-    with pytest.raises(RuntimeError, match=r"blocks\[0\].measure.type_definition is"):
+    with pytest.raises(RuntimeError, match=r"blocks\[0\].measure is a class Own that gave other"):
         extractor.load_state_dict(states[0])
 
 

@@ -34,8 +34,8 @@ extractor = te.Extractor([(te.Whole(), Diversity())])
 @pytest.fixture(autouse=True)
 def _forget_classes(monkeypatch):
     """Also those of other test files, whose namesakes would change the errors."""
-    own = {kind: body for kind, body in registry._bodies.items() if kind.__module__ == __name__}
-    monkeypatch.setattr(registry, "_bodies", own)
+    own = [kind for kind in registry._own if kind.__module__ == __name__]
+    monkeypatch.setattr(registry, "_own", own)
 
 
 def define(cell=CELL, module="notebook"):
@@ -57,7 +57,12 @@ def test_a_namesake_does_not_replace_a_built_in():
 
 @pytest.mark.parametrize(
     "edit",
-    [("0.5", "0.6"), ("x >", "x <"), ("shift = 1", "shift = 2"), ("x + self", "x - self")],
+    [
+        ("0.5", "0.6"),
+        ("x >", "x.abs() >"),
+        ("shift = 1", "shift = 2"),
+        ("x + self", "2*x + self"),
+    ],
     ids=["global", "helper", "attribute", "method"],
 )
 def test_a_redefined_class_is_another_class(edit):
@@ -65,6 +70,12 @@ def test_a_redefined_class_is_another_class(edit):
     assert rebuilt(first).blocks == first.blocks
     assert rebuilt(second).blocks == second.blocks
     assert Settings(first.to_config()).differences(Settings(second)) == ["extractor"]
+
+
+def test_a_line_that_moves_out_of_an_if_counts():
+    body = "if x.std() > 5:\n            x = x / 5\n{}x = x - 1\n        return helper"
+    inside, outside = (CELL.replace("return helper", body.format(" " * depth)) for depth in (12, 8))
+    assert Settings(define(inside)).differences(Settings(define(outside))) == ["extractor"]
 
 
 def test_comments_and_the_place_of_a_class_do_not_count():
@@ -87,21 +98,21 @@ def test_a_model_whose_class_is_missing_is_not_called_damaged(tmp_path):
         np.save(folder / f"{seed}.npy", noise(1, 20_000, seed=seed)[0] * (1 + seed % 2))
     te.train(tmp_path / "in", preset=define(), rate=1000).save(tmp_path / "model")
     te.Model.load(tmp_path / "model")
-    registry._bodies.popitem()
+    registry._own.pop()
     with pytest.raises(MissingClassError, match="model cannot be used: the config names 'Div"):
         te.Model.load(tmp_path / "model")
 
 
-def test_an_edited_class_opens_old_configs_only_if_it_says_so():
-    config = define().to_config()
-    registry._bodies.popitem()
-    edited = CELL.replace("x + self.shift", "self.shift + x")
-    define(edited)
-    with pytest.raises(MissingClassError, match="whose code differs") as refusal:
+@pytest.mark.parametrize("line", ["", "; definition = 'cpython-312:0'"])
+def test_an_edited_class_opens_old_configs_only_if_its_values_stay(line):
+    cell = CELL.replace("shift = 1", f"shift = 1{line}")
+    config = define(cell).to_config()
+    registry._own.pop()
+    define(cell.replace("0.5", "0.6"))
+    with pytest.raises(MissingClassError, match="gave other values"):
         te.Extractor.from_config(config)
-    pinned = define(edited.replace("shift = 1", f"shift = 1; {str(refusal.value).split('`')[1]}"))
-    assert te.Extractor.from_config(config).blocks == pinned.blocks
-    assert pinned.to_config() == config
+    harmless = define(cell.replace("x + self.shift", "self.shift + x"))
+    assert te.Extractor.from_config(config).blocks == harmless.blocks
 
 
 @pytest.mark.parametrize("mark", [{}, {"type_definition": "cpython-39:0"}], ids=str)
@@ -109,11 +120,11 @@ def test_a_config_that_cannot_be_compared_takes_the_only_class_of_its_name(mark)
     cell = CELL.replace("class Diversity", "class Above").replace(" Diversity()", " Above()")
     own = define(cell)
     config = own.to_config()
-    del config["blocks"][0]["measure"]["type_definition"]
+    del config["blocks"][0]["measure"]["type_probes"]
     config["blocks"][0]["measure"] |= mark
     assert not Settings(config).differences(Settings(own))
     define(cell.replace("0.5", "0.6"))
-    with pytest.raises(MissingClassError, match="2 different classes"):
+    with pytest.raises(MissingClassError, match="different classes have had"):
         te.Extractor.from_config(config)
 
 

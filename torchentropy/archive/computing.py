@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from torchentropy.archive.cluster import open_cluster
 from torchentropy.archive.rows import Extracted, Spool, join_rows
-from torchentropy.archive.settings import Settings
+from torchentropy.archive.settings import Settings, check_unedited
 from torchentropy.archive.variants import VariantFeeder
 from torchentropy.backends.devices import Device, resolve_devices
 from torchentropy.backends.feeding import Feeder
@@ -63,6 +63,7 @@ def open_intake(
         MismatchError: They differ in rate or channels, and those that differ are not few.
     """
     settings.module(np.empty((0, 1, settings.window)))  # Is the window long enough?
+    check_unedited(settings)
     start: Callable[[list[int]], AbstractContextManager[Readers]]
     if resources.scheduler:
         sources = [replace(source, path=source.path.absolute()) for source in sources]

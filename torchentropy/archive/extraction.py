@@ -12,11 +12,15 @@ from pathlib import Path
 from queue import Empty, Full, Queue
 from typing import Any
 
+import numpy as np
+
 from torchentropy.archive.calls import list_sources, sparing_collector, with_synonyms
 from torchentropy.archive.computing import Outcome, Resources, open_intake
 from torchentropy.archive.contents import Contents
 from torchentropy.archive.plan import Update
-from torchentropy.archive.settings import Preset, Settings, settings_for
+from torchentropy.archive.recomputing import check_rows
+from torchentropy.archive.rows import Extracted, read_all
+from torchentropy.archive.settings import Preset, Settings, settings_for, with_config_of
 from torchentropy.archive.store import StoreState, is_store
 from torchentropy.archive.writer import StoreWriter, busy, locked
 from torchentropy.backends.devices import Device
@@ -26,10 +30,12 @@ from torchentropy.data.discovery import Inputs
 from torchentropy.data.intake import Intake
 from torchentropy.data.records import Failure, Record
 from torchentropy.data.selection import Where
+from torchentropy.features import recipes
 from torchentropy.outputs import STORE
 
 # Jobs that may wait for the disk before the readers have to.
 JOBS_QUEUED = 16
+_ROWS_AT_ONCE = 1 << 12
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class Summary:
         seconds: How long the run took.
         restated: The names of the unchanged recordings that got a new label or conditions.
         withdrawn: The names of the recordings that this run found deleted from their folder.
+        undefined: How many entropies of `extracted` are not finite, in windows with no flag.
     """
 
     extracted: list[Record]
@@ -51,6 +58,7 @@ class Summary:
     seconds: float
     restated: list[str] = field(default_factory=list)
     withdrawn: list[str] = field(default_factory=list)
+    undefined: int = 0
 
 
 @with_synonyms
@@ -116,9 +124,17 @@ def _update(
         if not is_new:
             stack.enter_context(locked(out))
         state = _state(out, settings)
-        settings = state.contents.settings
+        stored = state.contents.settings
+        settings = replace(settings, band=stored.band)
         records, before = state.records, state.contents.copy()
         update = Update(state, sources)
+        kept = settings
+        if records and recipes.is_unproven(stored.extractor, Settings(settings.module).extractor):
+            if update.todo:
+                check_rows(state, settings, sources, resources)
+                kept = replace(settings, extractor=settings.module)
+            else:  # Probe values would vouch for rows that nothing has checked.
+                kept = with_config_of(settings, stored)
         labels = {record.label for record in records.values()}
         intake, compute = stack.enter_context(
             open_intake(update.todo, settings, resources, _standard(state, settings), labels)
@@ -127,7 +143,7 @@ def _update(
             stack.enter_context(locked(out))
             if is_store(out):
                 raise busy(out)
-        state.contents.settings = replace(settings, band=intake.cutting.band)
+        state.contents.settings = replace(kept, band=intake.cutting.band)
         run = _Run(state, update, intake)
         if is_new or state.damage or not state.is_current or state.contents != before:
             run.writer.begin()
@@ -151,10 +167,12 @@ def _state(out: Path, settings: Settings) -> StoreState:
     state = StoreState.read(out)
     stored = state.contents.settings
     if not (differences := stored.differences(settings)):
-        band = stored.band if settings.band is None else settings.band
-        state.contents.settings = replace(settings, band=band)
+        if settings.band is not None:
+            state.contents.settings = replace(stored, band=settings.band)
     elif state.records or state.lost_parts:
         options = ", ".join(map(stored.option, differences))
+        if "extractor" in differences and stored.extractor["name"] == settings.extractor["name"]:
+            options += f": {'; '.join(recipes.differences(stored.extractor, settings.extractor))}"
         raise ValueError(
             f"{out} was made with different settings ({options}), as its _store.json describes; "
             "use those, or give another --out"
@@ -170,6 +188,12 @@ def _standard(state: StoreState, settings: Settings) -> Standard | None:
     return standard and replace(standard, channels=state.parts[-1].channels)
 
 
+def _count_undefined(item: Extracted) -> int:
+    blocks = read_all([item], _ROWS_AT_ONCE)
+    counts = [np.count_nonzero(~np.isfinite(rows["values"]), axis=1) for rows in blocks]
+    return int(np.concatenate(counts)[item.record.flags() == ""].sum())
+
+
 class _Run:
     """Hands a run's outcomes to the writer, on a thread of its own."""
 
@@ -179,6 +203,7 @@ class _Run:
         self._done: list[str] = []
         self._failures: dict[str, str] = {}
         self._superseded: list[str] = []
+        self._undefined = 0
 
     @contextmanager
     def writing(self) -> Iterator[Callable[[list[Outcome]], None]]:
@@ -229,6 +254,7 @@ class _Run:
             seconds=0.0,
             restated=restated,
             withdrawn=sorted(update.withdrawn.difference(self._superseded)),
+            undefined=self._undefined,
         )
 
     def _write(self, queue: Queue[list[Outcome] | None]) -> None:
@@ -255,6 +281,7 @@ class _Run:
         if replaces != record.name:
             outcome = outcome._replace(record=record)
             self._superseded.append(replaces)
+        self._undefined += _count_undefined(outcome)
         assert self._intake.standard
         self.writer.add(outcome, replaces, self._intake.standard.channels)
         self._done.append(record.name)

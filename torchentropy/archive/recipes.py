@@ -13,6 +13,7 @@ from typing import Any, TypeGuard
 from torchentropy.features import Extractor
 from torchentropy.features.blocks import Block
 from torchentropy.methods import UPEMD, Measure, MissingClassError, View
+from torchentropy.methods.settings import is_own
 
 _DEFAULTS = {"name": None, "center": True, "denoise": None}
 # The settings that hold a view or a measure.
@@ -71,7 +72,7 @@ def _block(block: Any) -> dict[str, Any]:
 def _typed(given: Any, base: type) -> dict[str, Any]:
     """A config whose type is spelt as its class is. A name alone has the class's defaults."""
     config = given if isinstance(given, dict) else {"type": given}
-    if "type_definition" in config:
+    if is_own(config):
         return config
     kinds = {kind.__name__.lower(): kind for kind in _kinds(base)}
     name, role = str(config.get("type")), base.__name__.lower()

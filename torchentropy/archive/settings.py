@@ -9,7 +9,7 @@ from typing import Any
 from torchentropy import backends, features
 from torchentropy.archive.recipes import is_recipe_file, read_recipe
 from torchentropy.data.cutting import Cutting
-from torchentropy.features import Extractor
+from torchentropy.features import Extractor, recipes
 
 CUTTING_OPTIONS = tuple(field.name for field in fields(Cutting))
 
@@ -87,11 +87,9 @@ class Settings:
         if other.band is None or not (other.band or self.band):
             other = replace(other, band=self.band)
         names = [name for name in CUTTING_OPTIONS if getattr(self, name) != getattr(other, name)]
-        # By way of the modules, so that a field that a later release adds is no difference.
-        is_same = self.extractor == other.extractor or (
-            self.module.to_config() == other.module.to_config()
-        )
-        return names if is_same else ["extractor", *names]
+        if recipes.differences(self.extractor, other.extractor):
+            return ["extractor", *names]
+        return names
 
     def option(self, name: str) -> str:
         """A setting as the command line spells it."""
@@ -108,6 +106,25 @@ class Settings:
 Preset = str | os.PathLike[str] | Extractor | Settings
 
 
+def check_unedited(settings: Settings) -> None:
+    """Refuse settings whose user's classes no longer give the values that their config holds."""
+    if not recipes.has_probes(settings.extractor):
+        return
+    now = Settings(settings.module).extractor
+    if found := recipes.differences(settings.extractor, now):
+        raise ValueError(
+            f"your own code has changed since these settings were made: {'; '.join(found)}; "
+            "restore that code, or extract and train again"
+        )
+
+
+def with_config_of(settings: Settings, stored: Settings) -> Settings:
+    """Settings that compute as `settings` do, and are saved with the config of `stored`."""
+    config = _Config(stored.extractor)
+    config.module = settings.module
+    return replace(settings, extractor=config)
+
+
 def settings_for(preset: Preset, backend: str | None = None, **options: Any) -> Settings:
     """The settings of a preset, with the options that are not None."""
     if unknown := options.keys() - set(CUTTING_OPTIONS):
@@ -122,5 +139,5 @@ def settings_for(preset: Preset, backend: str | None = None, **options: Any) -> 
     if backend is not None:
         module = copy.copy(settings.module)
         module.backend = backends.check_name(backend)
-        settings = replace(settings, extractor=module)
+        settings = with_config_of(replace(settings, extractor=module), settings)
     return settings

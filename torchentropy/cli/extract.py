@@ -60,6 +60,11 @@ def run(args: argparse.Namespace) -> int:
             backends = settings_for(args.preset or "mhde", args.backend).module.backends(devices[0])
             where = f"{', '.join(devices)} (back end: {', '.join(backends)})"
         print(f"{windows:,} windows in {summary.seconds:.1f} s on {where}")
+    if summary.undefined:
+        print(
+            f"Undefined entropies: {summary.undefined:,}, in windows with no flag. They are stored "
+            "as NaN or infinity, and training fills them in. A longer --window gives fewer."
+        )
     if summary.restated:
         print(f"New label or conditions, with the same features: {_some(summary.restated)}")
     if summary.withdrawn:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from torchentropy.archive import FeatureTable, Settings
+from torchentropy.archive.settings import check_unedited
 from torchentropy.data.conformity import Standard
 from torchentropy.data.curation import some
 from torchentropy.data.discovery import Inputs
@@ -92,6 +93,7 @@ class Model:
             lengths = (one.settings.window for one in (self, self.short) if one)
             shapes = " or ".join(f"(n, {channels}, {length})" for length in lengths)
             raise ValueError(f"windows must have the shape {shapes}, n above 0")
+        check_unedited(model.settings)
         features = model.extractor(windows).float().cpu().numpy()
         if np.isnan(features).all(axis=1).any():
             raise ValueError("a window holds NaN or infinity; leave it out")

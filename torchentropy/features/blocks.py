@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from torch import Tensor
 
@@ -11,7 +11,7 @@ from torchentropy import backends
 from torchentropy.backends.operations import Entropies, shortest_window
 from torchentropy.features.columns import Column, channel_columns
 from torchentropy.functional.inputs import check, check_pair
-from torchentropy.methods import Configurable, Measure, View, Whole
+from torchentropy.methods import Configurable, Measure, View, Whole, probes
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,19 @@ class Block(Configurable, ABC):
     def backend_name(self, windows: Tensor, center: bool, backend: str) -> str:
         """The back end that `compute` would use for such windows."""
         return "torch"
+
+    def _probe_calls(self) -> list[probes.Call]:
+        def compute(window: Tensor, center: bool) -> Tensor:
+            return self.compute(window.float(), center, "torch")
+
+        return [partial(compute, center=True), partial(compute, center=False)]
+
+    def _takes_probe(self, length: int) -> bool:
+        try:
+            self.check(length)
+        except ValueError:
+            return False
+        return True
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchentropy.methods import Configurable
+from torchentropy.methods import Configurable, probes
+from torchentropy.methods.settings import DIGEST, PROBES, is_own
 
 
 def describe(config: Mapping[str, Any]) -> str:
@@ -39,11 +40,34 @@ def check_same(recipe: str, config: Mapping[str, Any]) -> None:
         raise RuntimeError(
             "the extractor's recipe in this state is damaged, or is a blend of different recipes"
         ) from error
-    if found := list(_differences(saved, json.loads(own), "")):
+    if found := differences(saved, json.loads(own)):
         raise RuntimeError(
             f"this state was saved with other features: {'; '.join(found)}. "
             "Weights that were learnt on one recipe mean nothing on another"
         )
+
+
+def differences(saved: Mapping[str, Any], own: Mapping[str, Any]) -> list[str]:
+    """How two configs differ, in words. Rounding in the probe values does not count."""
+    return list(_differences(saved, own, ""))
+
+
+def has_probes(config: Any) -> bool:
+    """Whether a config holds the probe values of any class."""
+    if isinstance(config, dict):
+        return PROBES in config or any(map(has_probes, config.values()))
+    return isinstance(config, list) and any(map(has_probes, config))
+
+
+def is_unproven(saved: Any, own: Any) -> bool:
+    """Whether `own` has a user's class that `saved`, an equal config, knows only by name."""
+    if isinstance(saved, list) and isinstance(own, list):
+        return any(map(is_unproven, saved, own))
+    if not (isinstance(saved, dict) and isinstance(own, dict)):
+        return False
+    if is_own(own) and (PROBES not in saved or probes.is_blank(saved[PROBES])):
+        return True
+    return any(is_unproven(saved.get(key), own[key]) for key in own.keys() - {PROBES})
 
 
 def _plain(value: Any) -> Any:
@@ -57,15 +81,31 @@ def _differences(saved: Any, own: Any, path: str) -> Iterator[str]:
     if saved == own:
         return
     if isinstance(saved, dict) and isinstance(own, dict) and saved.get("type") == own.get("type"):
-        with suppress(ValueError, TypeError):  # This fills in settings that were added since.
-            saved = json.loads(json.dumps(Configurable.from_config(saved).to_config()))
+        saved, own = _completed(saved), _completed(own)
+        if is_own(saved) != is_own(own):
+            yield f"{path} is a built-in {own['type']} on one side and your own on the other"
+        elif PROBES in saved and PROBES in own and not probes.agree(saved[PROBES], own[PROBES]):
+            yield f"{path} is a class {own['type']} that gave other values there than here"
         for key in own | saved:
+            if key in (PROBES, DIGEST):
+                continue
             yield from _differences(saved.get(key), own.get(key), f"{path}.{key}".lstrip("."))
-    elif path == "blocks" and len(saved) == len(own):
+    elif isinstance(saved, list) and isinstance(own, list) and _are_configs(saved, own):
         for place, pair in enumerate(zip(saved, own, strict=True)):
             yield from _differences(pair[0], pair[1], f"{path}[{place}]")
     else:
         yield f"{path} is {_brief(saved)} there and {_brief(own)} here"
+
+
+def _are_configs(saved: list[Any], own: list[Any]) -> bool:
+    return len(saved) == len(own) and any(isinstance(item, dict) for item in own)
+
+
+def _completed(config: dict[str, Any]) -> dict[str, Any]:
+    """The config with the settings that were added since, if its class is at hand."""
+    with suppress(ValueError, TypeError):
+        return json.loads(json.dumps(Configurable.from_config(config).to_config()))
+    return config
 
 
 def _brief(value: Any) -> str:

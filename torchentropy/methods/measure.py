@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from torch import Tensor
 
+from torchentropy.methods import probes
 from torchentropy.methods.settings import Configurable
 
 
@@ -64,6 +66,16 @@ class Measure(Configurable, ABC):
         dimension = dimension or self.dimension
         count = x.shape[-1] - (dimension - 1) * self.delay
         return [x.narrow(-1, j * self.delay, count) for j in range(dimension)]
+
+    def _probe_calls(self) -> list[probes.Call]:
+        def entropy(window: Tensor, parts: int) -> Tensor:
+            x = window if self.multivariate else window.transpose(0, 1)
+            return self.entropy([x[..., start::parts].contiguous() for start in range(parts)], x)
+
+        return [partial(entropy, parts=1), partial(entropy, parts=2)]
+
+    def _takes_probe(self, length: int) -> bool:
+        return length >= 2 * self.shortest_series
 
 
 @dataclass(frozen=True, kw_only=True)

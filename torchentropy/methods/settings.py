@@ -2,15 +2,22 @@
 
 import math
 import re
+import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
-from torchentropy.methods import registry
+from torchentropy.methods import probes, registry
 from torchentropy.registration import blank
+
+#: In the config of a user's class, its values on the probes.
+PROBES = "type_probes"
+#: Older configs have a digest of its code instead, which now says only that it is a user's.
+DIGEST = "type_definition"
 
 
 @dataclass(frozen=True)
@@ -26,27 +33,37 @@ class Configurable:
         return re.sub(r"(?<=[a-z])(?=[A-Z])", "-", type(self).__name__).lower()
 
     def to_config(self) -> dict[str, Any]:
-        """Return the settings as plain JSON values."""
+        """Return the settings as plain JSON values, with a user's class's values on the probes."""
         values = {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
-        kind = type(self)
-        marks = {} if registry.is_built_in(kind) else {"type_definition": registry.definition(kind)}
-        return {"type": kind.__name__, **marks, **values}
+        marks = {} if registry.is_built_in(type(self)) else {PROBES: _answers(self)}
+        return {"type": type(self).__name__, **values, **marks}
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """Rebuild the settings that `to_config` described."""
-        values = {key: _rebuilt(value) for key, value in config.items()}
-        if (type_name := values.pop("type", None)) is None:
+        if config.get("type") is None:
             raise ValueError(f"the config of a {cls.__name__} must name its type")
-        definition: Any = values.pop("type_definition", None)
-        kind = registry.find(str(type_name), definition, cls)
-        for field in fields(kind):
-            if isinstance(field.default, tuple) and isinstance(values.get(field.name), list):
-                values[field.name] = tuple(values[field.name])
-        try:
-            return kind(**values)
-        except TypeError as error:
-            raise ValueError(f"the config of {type_name} is not valid: {error}") from error
+        name = str(config["type"])
+        values = {key: _rebuilt(config[key]) for key in config.keys() - {"type", PROBES, DIGEST}}
+        candidates, errors = [], []
+        for kind in registry.find(name, cls, is_own(config)):
+            try:
+                candidates.append(_made(kind, values))
+            except ValueError as error:  # A namesake may have other settings.
+                errors.append(error)
+        if not candidates:
+            raise errors[0]
+        if PROBES in config:
+            return _agreeing(candidates, config[PROBES])
+        return _only(candidates)
+
+    def _probe_calls(self) -> list[probes.Call]:
+        """The ways in which a user's subclass is run on the probes."""
+        return []
+
+    def _takes_probe(self, length: int) -> bool:
+        """Whether a probe of this length is long enough for those calls."""
+        return True
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         # Under `weights_only`, torch knows `blank` before this class has been imported.
@@ -79,6 +96,11 @@ class Configurable:
         object.__setattr__(self, field, bool(value))
 
 
+def is_own(config: Mapping[str, Any]) -> bool:
+    """Whether a config says that its class is a user's."""
+    return PROBES in config or DIGEST in config
+
+
 def is_all_built_in(settings: Configurable) -> bool:
     """Whether these settings, and any inside them, are of this package's own classes."""
     for part in vars(settings).values():
@@ -102,6 +124,56 @@ def integer(name: str, value: Any, least: int, most: float = math.inf) -> int:
     ):
         raise ValueError(f"{name} must be an integer {_span(least, most)}, got {value!r}")
     return int(value)
+
+
+def _made(kind: Any, values: Mapping[str, Any]) -> Any:
+    given = dict(values)
+    for field in fields(kind):
+        if isinstance(field.default, tuple) and isinstance(given.get(field.name), list):
+            given[field.name] = tuple(given[field.name])
+    try:
+        return kind(**given)
+    except TypeError as error:
+        raise ValueError(f"the config of {kind.__name__} is not valid: {error}") from error
+
+
+def _answers(settings: Configurable) -> probes.Answers | str:
+    """A user's class's values on the probes, or its `definition` if it has no steady ones."""
+    kind = type(settings)
+    try:
+        answers = probes.answers(settings._probe_calls(), settings._takes_probe)
+    except probes.TwoAnswersError as error:
+        if definition := vars(kind).get("definition"):
+            return str(definition)
+        raise probes.TwoAnswersError(
+            f"{kind.__name__} {error}, so an edit to it could not be noticed; seed what is random "
+            'in it on each call, or give it a line `definition = "1"` and change that at each edit'
+        ) from None
+    if probes.is_blank(answers):
+        message = f"{kind.__name__} fails on every probe signal, so only its name tells it apart"
+        warnings.warn(message, stacklevel=1)
+    return answers
+
+
+def _agreeing(candidates: list[Any], saved: probes.Answers | str) -> Any:
+    for candidate in candidates:
+        with suppress(probes.TwoAnswersError):
+            if probes.agree(saved, _answers(candidate)):
+                return candidate
+    raise registry.MissingClassError(
+        f"the config names a class {type(candidates[0]).__name__!r} that gave other values than "
+        "the one defined here; restore that code, or extract and train again"
+    )
+
+
+def _only(candidates: list[Any]) -> Any:
+    newest, *older = candidates
+    if not all(probes.agree(_answers(other), _answers(newest)) for other in older):
+        raise registry.MissingClassError(
+            f"the config names {type(newest).__name__!r}, and different classes have had that name "
+            "here; start Python again, and define only the right one"
+        )
+    return newest
 
 
 def _span(least: float, most: float) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from torchentropy.methods import probes
 from torchentropy.methods.numerics import deviation, mean, total
 from torchentropy.methods.settings import Configurable
 from torchentropy.methods.spline import upper_envelope
@@ -79,6 +80,12 @@ class UPEMD(Configurable):
             upper, lower = upper_envelope(torch.cat([h, -h])).chunk(2)
             h = h - (upper - lower) / 2
         return h.view_as(masked)
+
+    def _probe_calls(self) -> list[probes.Call]:
+        return [lambda window: self.reconstruct(window[0]).abs().mean(-1)]
+
+    def _takes_probe(self, length: int) -> bool:
+        return length >= 2 ** (self.keep + 1)
 
     def reconstruct(self, x: Tensor) -> Tensor:
         """The sum of the `keep` modes that correlate best with finite (series, time)."""

@@ -3,13 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
-from torchentropy.methods.measure import Measure
+from torchentropy.methods import probes
+from torchentropy.methods.histogram import Dispersion
+from torchentropy.methods.measure import Measure, SeriesMeasure
 from torchentropy.methods.numerics import total
 from torchentropy.methods.settings import Configurable, integer
 from torchentropy.methods.stopping import check_stop
@@ -17,6 +20,7 @@ from torchentropy.methods.stopping import check_stop
 MOST_LEVELS = 16
 LARGEST_SCALE = 2**20
 _FEW_NUMBERS = 2**22
+_PROBED_SERIES = 16
 
 
 class Position(NamedTuple):
@@ -56,6 +60,27 @@ class View(Configurable, ABC):
     def series_at_once(self) -> int:
         """How many derived series `entropies` holds at once for one row."""
         return 1
+
+    def _probe_calls(self) -> list[probes.Call]:
+        def entropies(window: Tensor, measure: Measure) -> Tensor:
+            return self.entropies(window.transpose(0, 1), measure)
+
+        return [partial(entropies, measure=measure) for measure in (_Gauge(), Dispersion())]
+
+    def _takes_probe(self, length: int) -> bool:
+        return length >= self.shortest_window(_PROBED_SERIES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Gauge(SeriesMeasure):
+    """No entropy, but a number that moves with the units, sign, offset and order of its series."""
+
+    def entropy(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
+        value = reference.abs().mean((1, 2))
+        for part in parts:
+            ramped = part * torch.linspace(1, 2, part.shape[-1], dtype=part.dtype)
+            value = value + (ramped.abs() + ramped / 2).mean((1, 2))
+        return value
 
 
 @dataclass(frozen=True)
