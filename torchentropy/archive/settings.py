@@ -95,7 +95,7 @@ class Settings:
         """A setting as the command line spells it."""
         value = getattr(self, name)
         if name == "extractor":
-            return f"--preset {value.get('name')}"
+            return f"--preset {value['name']}" if value.get("name") else "an extractor with no name"
         if value is None:
             return f"no --{name}"
         text = ",".join(map(str, value)) if name == "channels" else repr(value).removesuffix(".0")
