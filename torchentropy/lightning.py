@@ -24,6 +24,7 @@ from torchentropy.data.splits.partition import partition
 from torchentropy.data.splits.parts import Shares
 from torchentropy.data.splits.saved import SavedSplit
 from torchentropy.features import Extractor, preset, recipes
+from torchentropy.features.filling import Filler, needs_filler
 
 logger = logging.getLogger(__name__)
 
@@ -102,8 +103,11 @@ class RecordingsDataModule(LightningDataModule):
         channels: Names or positions; by default the data set's own choice, or all.
         rate: The sampling rate in Hz of files that state none.
         resample: The rate to bring every recording to. Without it, differing rates are refused.
+        band: The pass band in Hz that every recording is cut off at, as for `extract`. By default
+            there is one only where the files' rates differ; 0 turns it off.
         features: A preset's name or an `Extractor`. The trainer's batches then hold features,
-            computed on its device after the transfer.
+            computed on its device after the transfer. An infinite or undefined entropy takes its
+            feature's extreme in the training part.
         where: Keep only these conditions or labels, as in `{"load": [0, 1]}`.
         label_by: Take the classes from this condition, such as "fault", instead of the label.
         split_by: Hold out whole values of this condition, such as "load" or "bearing"; or
@@ -132,6 +136,7 @@ class RecordingsDataModule(LightningDataModule):
         channels: Channels = None,
         rate: float | None = None,
         resample: float | None = None,
+        band: float | None = None,
         features: str | Extractor | None = None,
         where: Mapping[str, Values] | None = None,
         label_by: str | None = None,
@@ -148,7 +153,7 @@ class RecordingsDataModule(LightningDataModule):
             raise ValueError("test_groups needs split_by, the condition that they are values of")
         self.inputs = [inputs] if isinstance(inputs, str | Path) else list(inputs)
         self.window, self.hop = window, window if hop is None else hop
-        self.channels, self.rate, self.resample = channels, rate, resample
+        self.channels, self.rate, self.resample, self.band = channels, rate, resample, band
         self.extractor = preset(features) if isinstance(features, str) else features
         self.where = {name: as_texts(values) for name, values in (where or {}).items()}
         self.label_by, self.split_by = label_by, split_by
@@ -157,6 +162,8 @@ class RecordingsDataModule(LightningDataModule):
         self.batch_size, self.num_workers = batch_size, num_workers
         self.datasets: dict[str, Windows] = {}
         self._saved: SavedSplit | None = None
+        self._filler: Filler | None = None
+        self._needs_filler = self.extractor is not None and needs_filler(self.extractor)
 
     @property
     def feature_names(self) -> list[str]:
@@ -168,7 +175,7 @@ class RecordingsDataModule(LightningDataModule):
         if self.datasets:
             return
         channels: Any = self.channels  # `Cutting` makes a tuple of a name, a position or a list.
-        cutting = Cutting(self.window, self.hop, channels, self.rate, self.resample)
+        cutting = Cutting(self.window, self.hop, channels, self.rate, self.resample, self.band)
         shares = Shares(
             self.val_fraction, self.test_fraction, self.seed, self.split_by, self.test_groups
         )
@@ -185,6 +192,8 @@ class RecordingsDataModule(LightningDataModule):
             logger.warning("%s", note)
         self.sources = [sources[record.name] for record in curated.records]
         self.classes, self.channel_names = list(saved.classes), tuple(saved.channels)
+        if self._saved and len(self._saved.channels) != len(saved.channels):
+            self._filler = None  # The checkpoint's values are those of other columns.
         self.sample_rate, self._saved = loaded.rate, saved
 
         samples = torch.from_numpy(np.concatenate(arrays, axis=1))
@@ -198,14 +207,17 @@ class RecordingsDataModule(LightningDataModule):
         }
 
     def state_dict(self) -> dict[str, Any]:
-        """The classes, the split and the features' recipe, as plain values, for a checkpoint."""
+        """The classes, split, recipe and fitted values, as plain data for a checkpoint."""
         if not self._saved:
             return {}
         recipe = recipes.describe(self.extractor.to_config()) if self.extractor else None
-        return asdict(self._saved) | {"features": recipe}
+        state = asdict(self._saved) | {"features": recipe}
+        if filler := self._fitted_filler(torch.device("cpu")):
+            state["filler"] = {name: values.tolist() for name, values in vars(filler).items()}
+        return state
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Take a checkpoint's classes and split, before or after `setup`.
+        """Take a checkpoint's classes, split and fitted values, before or after `setup`.
 
         Recordings that were added since are left out. Other recordings altogether, or another
         `where`, `label_by`, `split_by` or `test_groups`, are split anew: the classes keep their
@@ -215,7 +227,12 @@ class RecordingsDataModule(LightningDataModule):
         split = deepcopy(state_dict)
         if (recipe := split.pop("features", None)) and self.extractor:
             recipes.check_same(recipe, self.extractor.to_config())
-        if split and not (self._saved and split == asdict(self._saved)):
+        if not split:
+            return
+        self._filler = None
+        if (filler := split.pop("filler", None)) and self.extractor:
+            self._filler = Filler(**{name: np.array(values) for name, values in filler.items()})
+        if not (self._saved and split == asdict(self._saved)):
             self._saved = SavedSplit(**split)
             if self.datasets:
                 self.datasets = {}
@@ -237,10 +254,29 @@ class RecordingsDataModule(LightningDataModule):
         """Replace the windows by their features, if any, and cast to the trainer's precision."""
         windows, targets = batch
         values = windows if self.extractor is None else self.extractor(windows)
+        if filler := self._fitted_filler(windows.device):
+            values = filler.fill_tensor(values)
         if self.trainer is not None:
             example = torch.empty(0, dtype=torch.float32)
             values = values.to(self.trainer.precision_plugin.convert_input(example).dtype)
         return values.to(targets.device), targets
+
+    def _fitted_filler(self, device: torch.device) -> Filler | None:
+        """What stands in for undefined entropies, or None if the recipe gives none.
+
+        It is fitted at its first use, since a trainer restores a checkpoint only after `setup`.
+        """
+        if self._filler is None and self._needs_filler:
+            assert self.extractor
+            self.setup()
+            training = self.datasets["train"]
+            features = np.empty((len(training), len(self.feature_names)))
+            for first in range(0, len(training), self.batch_size):
+                stop = min(first + self.batch_size, len(training))
+                windows = torch.stack([training[index][0] for index in range(first, stop)])
+                features[first:stop] = self.extractor(windows.to(device)).detach().cpu().numpy()
+            self._filler = Filler.fit(features)
+        return self._filler
 
     def _find(self) -> list[Source]:
         return find_sources(self.inputs)

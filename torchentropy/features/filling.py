@@ -4,6 +4,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import torch
+from torch import Tensor
+
+from torchentropy.features.blocks import Block, Entropy
+from torchentropy.features.extractor import Extractor
+from torchentropy.methods import HistogramMeasure
+from torchentropy.methods.settings import is_all_built_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,3 +42,22 @@ class Filler:
         np.copyto(filled, self.highest, where=features == np.inf)
         np.copyto(filled, self.lowest, where=features == -np.inf)
         return filled
+
+    def fill_tensor(self, features: Tensor) -> Tensor:
+        """A finite copy of a tensor, of its type and on its device."""
+        lowest, undefined, highest = map(
+            features.new_tensor, (self.lowest, self.undefined, self.highest)
+        )
+        filled = torch.where(features.isnan(), undefined, features)
+        filled = torch.where(features.isposinf(), highest, filled)
+        return torch.where(features.isneginf(), lowest, filled)
+
+
+def needs_filler(extractor: Extractor) -> bool:
+    """Whether finite windows may give features that are not, as far as the recipe shows."""
+    return not all(map(_is_always_finite, extractor.blocks))
+
+
+def _is_always_finite(block: Block) -> bool:
+    is_bounded = not isinstance(block, Entropy) or isinstance(block.measure, HistogramMeasure)
+    return is_bounded and is_all_built_in(block)

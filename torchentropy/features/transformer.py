@@ -10,14 +10,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from torch import Tensor
 
-from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.extractor import Extractor
-from torchentropy.features.filling import Filler
+from torchentropy.features.filling import Filler, needs_filler
 from torchentropy.features.parameters import settings_of, with_settings
 from torchentropy.features.presets import preset
 from torchentropy.functional.inputs import Samples, as_tensor
-from torchentropy.methods import HistogramMeasure
-from torchentropy.methods.settings import is_all_built_in
 
 
 class FeatureTransformer(TransformerMixin, BaseEstimator):
@@ -144,7 +141,7 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
         return windows
 
     def _needs_filler(self) -> bool:
-        return self.finite and not all(map(_is_always_finite, self.extractor_.blocks))
+        return self.finite and needs_filler(self.extractor_)
 
     def _features(self, windows: Tensor) -> np.ndarray:
         return self.extractor_.stream(windows, self.device).numpy()
@@ -157,12 +154,6 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
             gaps[row] = bool(windows[row].isfinite().all())
         np.copyto(features, self._filler(features), where=gaps)
         return features
-
-
-def _is_always_finite(block: Block) -> bool:
-    """Whether finite windows are known to give finite values, so that `fit` need compute none."""
-    is_bounded = not isinstance(block, Entropy) or isinstance(block.measure, HistogramMeasure)
-    return is_bounded and is_all_built_in(block)
 
 
 def _as_samples(X: Samples, fewest: int) -> Tensor:
