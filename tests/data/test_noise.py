@@ -28,9 +28,7 @@ class Samples(te.Extractor):
 def noises(inputs, levels=(0,), **options):
     """By file name: the clean windows, and the noise that each level added to them."""
     variants = [Variant(Samples(), snr) for snr in (None, *levels)]
-    clean, *noisy = load_variants(
-        inputs, preset="mhde", variants=variants, window=WINDOW, **options
-    )
+    clean, *noisy = load_variants(inputs, variants, preset="mhde", window=WINDOW, **options)
     values = np.stack([clean.values, *(table.values - clean.values for table in noisy)])
     values = values.reshape(len(variants), len(clean.values), -1, WINDOW)
     rows = clean.rows.groupby("source").indices

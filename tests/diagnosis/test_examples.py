@@ -68,7 +68,7 @@ def test_whatever_is_left_out_is_named(folder):
     save(folder / "inner" / "short.wav", samples("inner", 52)[:100])
     examples = examples_of(folder)
     assert len(examples.rows) == 6 * 8 + 6
-    assert np.isfinite(examples.values).all()
+    assert np.isfinite(examples.features.read()).all()
     for name, cause in [
         ("damaged", "missing samples"),
         ("damaged", "dead"),

@@ -1,6 +1,6 @@
 """Compute features into a table, with no store."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate, chain, pairwise
 from typing import Any
@@ -24,11 +24,16 @@ from torchentropy.data.selection import Where
 from torchentropy.data.survey import estimate_windows
 from torchentropy.features import Extractor
 
-_ROWS_AT_ONCE = 1 << 12
+_ROWS_AT_ONCE = 1 << 10
 # What a window takes beside its features: its marks, source and label, and the search for copies.
 _ROW_BYTES = 500
 # In a compressed file, or after resampling to a higher rate.
 _MOST_SAMPLES_A_BYTE = 4
+# What any run comes to hold: the kernels, the readers' slots and the libraries' own buffers.
+_FIXED_BYTES = 300e6
+
+#: The bytes that a caller's work on a table takes, from its numbers of windows and features.
+Work = Callable[[float, int], float]
 
 
 @with_synonyms
@@ -60,21 +65,21 @@ def compute_tables(
     sources: Sequence[Source],
     settings: Settings,
     resources: Resources,
-    copies: float = 2,
+    work: Work = lambda windows, features: 0,
     variants: Sequence[Variant] = (),
     seed: int = 0,
 ) -> list[FeatureTable]:
     """The table of `settings`, or else one for each of `variants`, from one reading of `sources`.
 
-    So many `copies` of one table must fit in memory. Flags and marks never see any noise, which
-    `seed` decides.
+    They must fit in memory with the `work` on one of them. Flags and marks never see any noise,
+    which `seed` decides.
     """
     done: list[Extracted] = []
     failures = {}
     extractors = [one.extractor for one in variants] or [settings.module]
     feeder = VariantFeeder(variants, seed, resolve_devices(resources.device)) if variants else None
     with open_intake(sources, settings, resources, variants=feeder) as (intake, compute):
-        _require_room(intake, extractors, copies)
+        _require_room(intake, extractors, work)
         for outcome in chain.from_iterable(compute(None)):
             if isinstance(outcome, Failure):
                 failures[outcome.name] = outcome.cause
@@ -121,21 +126,26 @@ def compute_tables(
     ]
 
 
-def _require_room(intake: Intake, extractors: Sequence[Extractor], copies: float) -> None:
-    def size(windows: float, channels: Sequence[str]) -> float:
-        widths = [len(one.columns(channels)) for one in extractors]
-        # All tables are there twice as they are put together, and one at a time is worked on.
-        return windows * (4 * (2 * sum(widths) + (copies - 2) * max(widths)) + _ROW_BYTES)
+def tables_bytes(windows: float, widths: Sequence[int]) -> float:
+    """The most memory that tables of these widths take: each is there twice as it is assembled."""
+    return _FIXED_BYTES + windows * (2 * 4 * sum(widths) + _ROW_BYTES)
 
-    # Only counting the windows takes time, so first see whether they could be too many.
-    if (
-        size(sum(intake.sizes) * _MOST_SAMPLES_A_BYTE / intake.cutting.step, ["one"])
-        > free_memory()
-    ):
-        windows, channels = estimate_windows(
-            intake.sources, intake.sizes, intake.cutting, intake.readers
-        )
-        what = f"the features of about {windows:,.0f} windows"
-        require_memory(
-            size(windows, channels or ["one"]), what, "use a longer --hop, or fewer recordings"
-        )
+
+def _require_room(intake: Intake, extractors: Sequence[Extractor], work: Work) -> None:
+    def widths_of(channels: Sequence[str]) -> list[int]:
+        return [len(extractor.columns(channels or ["one"])) for extractor in extractors]
+
+    # Only counting the windows takes time, so first see whether they could be too many. No
+    # window adds more work than the first.
+    most, widths = sum(intake.sizes) * _MOST_SAMPLES_A_BYTE / intake.cutting.step, widths_of([])
+    if tables_bytes(most, widths) + most * work(1, max(widths)) <= free_memory():
+        return
+    windows, channels = estimate_windows(
+        intake.sources, intake.sizes, intake.cutting, intake.readers
+    )
+    widths = widths_of(channels)
+    require_memory(
+        tables_bytes(windows, widths) + work(windows, max(widths)),
+        f"the features of about {windows:,.0f} windows",
+        "use a longer --hop, or fewer recordings",
+    )

@@ -74,7 +74,10 @@ class Spool:
 
     def read(self, first: int, stop: int) -> np.ndarray:
         start, offset, dtype = next(run for run in reversed(self._runs) if run[0] <= first)
-        self._file.seek(offset + (first - start) * dtype.itemsize)
+        position = offset + (first - start) * dtype.itemsize
+        if isinstance(self._file, io.BytesIO):  # Its value is shared, where reading would copy.
+            return np.frombuffer(self._file.getvalue(), dtype, stop - first, position)
+        self._file.seek(position)
         return np.frombuffer(self._file.read((stop - first) * dtype.itemsize), dtype)
 
 

@@ -86,7 +86,8 @@ class FeatureTable:
 
     def without(self, names: Collection[str]) -> "FeatureTable":
         """The table with none of these recordings."""
-        kept = ~self.rows["source"].isin(names).to_numpy()
+        is_named = self.rows["source"].isin(names).to_numpy()
+        kept = ~is_named if is_named.any() else slice(None)  # A slice copies no features.
         return replace(
             self,
             rows=self.rows[kept].reset_index(drop=True),

@@ -20,7 +20,8 @@ def free_memory() -> int:
     if hasattr(process, "rlimit"):
         for kind, size in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
             limit = process.rlimit(kind)[0]
-            free += [limit - size] * (limit != psutil.RLIM_INFINITY)
+            if limit != psutil.RLIM_INFINITY:
+                free.append(limit - size)
     return max(0, min(free))
 
 

@@ -30,7 +30,7 @@ def score_baseline(
 
 
 def _results(examples: Examples, folds: list[Fold]) -> Iterator[FoldResult]:
-    spectra, labels = examples.values.astype(np.float64), examples.labels
+    spectra, labels = examples.features.map(lambda rows: rows.astype(np.float64)), examples.labels
     for fold in folds:
         classes, sizes = np.unique(labels[fold.train], return_counts=True)
         if sizes.min() < 2:
@@ -38,5 +38,6 @@ def _results(examples: Examples, folds: list[Fold]) -> Iterator[FoldResult]:
         train = fold.train[evenly_by_class(labels[fold.train], MAX_CLASS_WINDOWS)]
         priors = np.full(len(classes), 1 / len(classes))
         lda = LinearDiscriminantAnalysis("lsqr", shrinkage="auto", priors=priors)
-        scores = lda.fit(spectra[train], labels[train]).decision_function(spectra[fold.test])
+        lda.fit(spectra[train].read(), labels[train])
+        scores = spectra[fold.test].map(lda.decision_function).read()
         yield fold, classes, scores if len(classes) > 2 else np.stack([-scores, scores], axis=1)

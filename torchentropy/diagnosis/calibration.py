@@ -12,6 +12,7 @@ from torchentropy.data.splits.folds import Fold, make_split
 from torchentropy.diagnosis.discriminant import Discriminant
 from torchentropy.diagnosis.examples import Examples
 from torchentropy.diagnosis.heads import MAX_CLASS_WINDOWS, evenly_by_class
+from torchentropy.diagnosis.lazy_rows import LazyRows
 from torchentropy.diagnosis.novelty import Novelty, is_stopped, without_gain
 from torchentropy.diagnosis.stretches import largest_changes, usual_changes
 from torchentropy.features.blocks import Block
@@ -42,13 +43,13 @@ class _HeldOut(NamedTuple):
     changes: np.ndarray
 
 
-def calibrate(examples: Examples, features: np.ndarray, kept: np.ndarray) -> Novelty:
+def calibrate(examples: Examples, features: LazyRows, kept: np.ndarray) -> Novelty:
     """Fit to the examples' finite features, in the windows for which `kept` is true."""
     classes, targets = np.unique(examples.labels, return_inverse=True)
     numbers = range(len(classes))
-    means = np.stack([features[kept & (targets == n)].mean(0, np.float64) for n in numbers])
+    means = np.stack([features[kept & (targets == n)].mean() for n in numbers])
     columns, gains = shape_columns(examples)
-    features = without_gain(features[:, columns], gains)
+    features = features.map(lambda rows: without_gain(rows[:, columns], gains))
     trials = [list(_hold_out(examples, features, kept, folds)) for folds in _splits(examples)]
     trials = [trial for trial in trials if trial]
 
@@ -127,7 +128,7 @@ def _conditions(stated: list[str]) -> tuple[int, ...]:
 
 
 def _hold_out(
-    examples: Examples, features: np.ndarray, kept: np.ndarray, folds: list[Fold]
+    examples: Examples, features: LazyRows, kept: np.ndarray, folds: list[Fold]
 ) -> Iterator[_HeldOut]:
     targets = np.unique(examples.labels, return_inverse=True)[1]
     for fold in folds:
@@ -139,11 +140,19 @@ def _hold_out(
         space = _fit_space(features[train], numbers)
         for rows in examples.by_recording(test):
             target = targets[rows[0]]
-            offsets = space.whiten(features[rows] - space.means[trained.searchsorted(target)])
-            centre, count = offsets.mean(axis=0), len(rows)
-            spread = (offsets - centre) * np.sqrt(count / (count - 1)) if count > 1 else offsets
-            square, scatter = np.mean(centre**2), np.mean(spread**2, axis=1)
-            yield _HeldOut(target, count, square, scatter, largest_changes(offsets))
+            yield _held_out(
+                features[rows], target, space, space.means[trained.searchsorted(target)]
+            )
+
+
+def _held_out(features: LazyRows, target: int, space: Discriminant, mean: np.ndarray) -> _HeldOut:
+    offsets = features.map(lambda rows: space.whiten(rows - mean))
+    centre, count = offsets.mean(), len(offsets)
+    spread = offsets
+    if count > 1:
+        spread = offsets.map(lambda rows: (rows - centre) * np.sqrt(count / (count - 1)))
+    scatter = spread.map(lambda rows: np.mean(rows**2, axis=1)).read()
+    return _HeldOut(target, count, np.mean(centre**2), scatter, largest_changes(offsets))
 
 
 def _reaches(trial: list[_HeldOut], counts: np.ndarray) -> np.ndarray:
@@ -167,6 +176,6 @@ def _covering(values: np.ndarray) -> float:
     return float(np.quantile(values, COVERAGE, method="inverted_cdf"))
 
 
-def _fit_space(features: np.ndarray, targets: np.ndarray) -> Discriminant:
+def _fit_space(features: LazyRows, targets: np.ndarray) -> Discriminant:
     sample = evenly_by_class(targets, MAX_CLASS_WINDOWS)
-    return Discriminant.fit(features[sample].astype(np.float64), targets[sample])
+    return Discriminant.fit(features[sample].read(), targets[sample])

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtri
 
 from torchentropy.data.marks import runs
 from torchentropy.diagnosis.heads import rank_classes
+from torchentropy.diagnosis.lazy_rows import LazyRows
 from torchentropy.diagnosis.levels import LEAST_MARGIN, MARGIN
 from torchentropy.diagnosis.model import Model
 from torchentropy.diagnosis.stretches import comparisons, fit_edges
@@ -28,7 +30,7 @@ class SoundWindows:
     """Sound windows of one recording: their positions in it, features, levels and head's scores."""
 
     positions: np.ndarray
-    features: np.ndarray
+    features: LazyRows
     levels: np.ndarray
     scores: np.ndarray
 
@@ -36,7 +38,14 @@ class SoundWindows:
         return len(self.positions)
 
     def __getitem__(self, chosen: np.ndarray | slice) -> "SoundWindows":
-        return SoundWindows(*(values[chosen] for values in vars(self).values()))
+        return SoundWindows(
+            self.positions[chosen], self.features[chosen], self.levels[chosen], self.scores[chosen]
+        )
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """Their mean features."""
+        return self.features.mean()
 
 
 def split_changes(
@@ -44,12 +53,12 @@ def split_changes(
 ) -> tuple[SoundWindows, list[SoundWindows]]:
     """The main part of a recording of class `target`, and its misfit stretches in time order."""
     is_main = np.ones(len(windows), bool)
-    offsets = model.novelty.offsets(windows.features, target)
+    offsets = windows.features.map(lambda rows: model.novelty.offsets(rows, target))
     for _ in range(MOST_STRETCHES):
         rest = np.flatnonzero(is_main)
         misfits = [
-            *_shape_misfits(model, offsets[rest], windows.scores[rest], target),
-            *_level_misfits(model, windows.levels[rest], target),
+            *_shape_misfits(model, offsets[rest], LazyRows(windows.scores, rest), target),
+            *_level_misfits(model, LazyRows(windows.levels, rest), target),
         ]
         if not misfits:
             break
@@ -64,44 +73,45 @@ def class_of_stretch(model: Model, stretch: SoundWindows, target: int) -> int:
     A window in which a fault only begins is still nearest to the class that it leaves.
     """
     ranking, _ = rank_classes(stretch.scores)
-    is_unlike = model.novelty.distance(stretch.features.mean(axis=0), len(stretch), target) > 1
+    is_unlike = model.novelty.distance(stretch.centre, len(stretch), target) > 1
     return int(ranking[int(is_unlike and ranking[0] == target == model.levels.quietest)])
 
 
 # How far past its limit a stretch is, the values that show it, its first window and its length.
-_Misfit = tuple[float, np.ndarray, int, int]
+_Misfit = tuple[float, LazyRows, int, int]
 
 
 def _shape_misfits(
-    model: Model, offsets: np.ndarray, scores: np.ndarray, target: int
+    model: Model, offsets: LazyRows, scores: LazyRows, target: int
 ) -> Iterator[_Misfit]:
     """Stretches that differ from the rest, and are outside the class or nearer to another."""
     novelty = model.novelty
-    freedom = max(min(offsets.shape[1], _FEW_COLUMNS), offsets.shape[1] / _COLUMNS_PER_FREEDOM)
+    columns = len(novelty.columns)
+    freedom = max(min(columns, _FEW_COLUMNS), columns / _COLUMNS_PER_FREEDOM)
     tail = chdtri(freedom, FALSE_ALARM / len(offsets)) / freedom
     scatter, radius = novelty.scatter[target], novelty.radii[target]
     gaps = novelty.space.distances(novelty.space.means[[target]])[0]
-    for one, votes in zip(comparisons(offsets), comparisons(scores), strict=True):
+    for contrast, votes in zip(comparisons(offsets), comparisons(scores), strict=True):
         nearest = votes.means.argmax(axis=1)
-        is_outside = np.mean(one.means**2, axis=1) > radius**2 + scatter / one.length
+        is_outside = np.mean(contrast.means**2, axis=1) > radius**2 + scatter / contrast.length
         room = np.where(nearest == target, np.inf, gaps[nearest])
         room = np.where(is_outside, np.minimum(room, radius), room)
         limit = np.maximum(
-            tail * scatter * one.variance + (LEAST_CHANGE * room) ** 2,
-            (HEADROOM * novelty.swings[target, one.scale]) ** 2,
+            tail * scatter * contrast.variance + (LEAST_CHANGE * room) ** 2,
+            (HEADROOM * novelty.swings[target, contrast.scale]) ** 2,
         )
-        excess = np.sqrt(np.mean(one.changes**2, axis=1) / np.maximum(limit, 1e-12))
+        excess = np.sqrt(np.mean(contrast.changes**2, axis=1) / np.maximum(limit, 1e-12))
         if excess.max() > 1:
-            yield excess.max(), offsets, one.starts[excess.argmax()], one.length
+            yield excess.max(), offsets, contrast.starts[excess.argmax()], contrast.length
 
 
-def _level_misfits(model: Model, levels: np.ndarray, target: int) -> Iterator[_Misfit]:
+def _level_misfits(model: Model, levels: LazyRows, target: int) -> Iterator[_Misfit]:
     """Stretches that are louder or quieter than the rest, and than any recording of the class."""
-    for one in comparisons(levels):
+    for contrast in comparisons(levels):
         # At a low speed, a window may fall between two impacts, so a lull must be deeper.
-        least = np.where(one.changes > 0, LEAST_MARGIN, 2 * MARGIN)
-        limit = least + HEADROOM * model.levels.swings[target, :, one.scale]
-        is_outside = model.levels.beyond(one.means, target) > 0
-        excess = np.where(is_outside, np.abs(one.changes) / limit, 0).max(axis=1)
+        least = np.where(contrast.changes > 0, LEAST_MARGIN, 2 * MARGIN)
+        limit = least + HEADROOM * model.levels.swings[target, :, contrast.scale]
+        is_outside = model.levels.beyond(contrast.means, target) > 0
+        excess = np.where(is_outside, np.abs(contrast.changes) / limit, 0).max(axis=1)
         if excess.max() > 1:
-            yield excess.max(), levels, one.starts[excess.argmax()], one.length
+            yield excess.max(), levels, contrast.starts[excess.argmax()], contrast.length

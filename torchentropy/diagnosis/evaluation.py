@@ -7,7 +7,7 @@ from torchentropy.archive import FeatureTable
 from torchentropy.archive.settings import Preset
 from torchentropy.data.discovery import Inputs
 from torchentropy.diagnosis.heads import DEFAULT_HEAD, AnyHead, check_head
-from torchentropy.diagnosis.inputs import TRAINING_COPIES, require_stored, table_or_inputs
+from torchentropy.diagnosis.inputs import require_stored, table_or_inputs
 from torchentropy.diagnosis.scores import BASELINE, Evaluation, Scores
 from torchentropy.diagnosis.trials import run_trials
 
@@ -68,7 +68,7 @@ def evaluate_with_table(
     check_head(head)
     if several := options.keys() & {"presets", "heads"}:
         raise TypeError(f"evaluate takes one preset= and one head=; compare takes {min(several)}=")
-    given = table_or_inputs(inputs, TRAINING_COPIES)
+    given = table_or_inputs(inputs, to_learn=True)
     if isinstance(given, FeatureTable):
         require_stored(given, preset)
         preset = None

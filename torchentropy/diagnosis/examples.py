@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,8 @@ from torchentropy.archive.computing import Resources
 from torchentropy.archive.in_memory import compute_tables
 from torchentropy.archive.variants import Variant
 from torchentropy.data.curation import Candidate, Curated, curate
+from torchentropy.diagnosis.heads import fitting_bytes
+from torchentropy.diagnosis.lazy_rows import LazyRows
 from torchentropy.features import PRESET_NAMES, preset
 
 # Fewer features than this can agree in two different windows by chance.
@@ -39,17 +42,28 @@ class Examples(Curated):
         return cls(**vars(curated), table=table)
 
     @property
-    def values(self) -> np.ndarray:
+    def features(self) -> LazyRows:
         """The features, (windows, features)."""
-        is_whole = len(self.rows) == len(self.table.values)
-        return self.table.values if is_whole else self.table.values[self.rows]
+        return LazyRows(self.table.values, self.rows)
+
+    def undefined_notes(self) -> list[str]:
+        """A note of how many entropies are not finite, if any is."""
+        counts = self.features.map(lambda rows: np.sum(~np.isfinite(rows), axis=1)).read()
+        if not counts.any():
+            return []
+        return [
+            f"Undefined or infinite entropies: {counts.sum():,}, in {np.count_nonzero(counts):,} "
+            f"of {len(counts):,} windows. Each takes its feature's extreme in training; a longer "
+            "--window gives fewer."
+        ]
 
     def read_again(
         self, variants: Sequence[Variant], seed: int, resources: Resources
     ) -> list[Self]:
         """The same windows with other features, from their files if those are unchanged."""
         sources, settings = [record.to_source() for record in self.records], self.table.settings
-        tables = compute_tables(sources, settings, resources, variants=variants, seed=seed)
+        work = partial(fitting_bytes, len({record.label for record in self.records}))
+        tables = compute_tables(sources, settings, resources, work, variants, seed)
         for record in self.records:
             again = tables[0].recordings.get(record.name)
             if again is None or again.digests != record.digests:

@@ -9,12 +9,16 @@ from torchentropy.diagnosis.discriminant import Discriminant
 from torchentropy.diagnosis.estimators import ESTIMATORS, FittedEstimator, check_estimator
 from torchentropy.diagnosis.extension import ExtensionClassifier, correlate
 from torchentropy.diagnosis.forest import Forest
+from torchentropy.diagnosis.lazy_rows import LazyRows
 from torchentropy.diagnosis.tsne import TSNE, place
 from torchentropy.features.filling import Filler
 
 MAX_CLASS_WINDOWS = 5000
 MAX_EMBEDDED_WINDOWS = 400  # Exact t-SNE takes quadratic time.
 _ROWS_PER_CHUNK = 256
+# The float64 copies that exist at once: of the windows that are fitted to, of a chunk for each
+# class while it is scored, and of the scores.
+_SAMPLE_COPIES, _CHUNK_COPIES, _SCORE_COPIES = 5, 8, 3
 
 
 class Head(Protocol):
@@ -109,7 +113,7 @@ class Classifier:
     def fit(
         cls,
         head: AnyHead,
-        features: np.ndarray,
+        features: np.ndarray | LazyRows,
         labels: np.ndarray,
         seed: int = 0,
         recordings: np.ndarray | None = None,
@@ -117,17 +121,24 @@ class Classifier:
         """Fit on at most 5,000 evenly spaced windows a class. A search may need `recordings`."""
         classes, targets = np.unique(labels, return_inverse=True)
         sample = evenly_by_class(targets, MAX_CLASS_WINDOWS)
-        filler = Filler.fit(features[sample])
-        filled, head = filler(features[sample]), check_head(head)
+        chosen = LazyRows.of(features)[sample].read()
+        filler = Filler.fit(chosen)
+        filled, head = filler(chosen), check_head(head)
         if isinstance(head, str) and head in HEADS:
             return cls(classes, filler, HEADS[head].fit(filled, targets[sample], seed))
         groups = None if recordings is None else recordings[sample]
         return cls(classes, filler, FittedEstimator.fit(head, filled, labels[sample], seed, groups))
 
-    def scores(self, features: np.ndarray) -> np.ndarray:
+    def scores(self, features: np.ndarray | LazyRows) -> np.ndarray:
         """(rows, classes), largest for the chosen class."""
-        chunks = np.split(features, range(_ROWS_PER_CHUNK, len(features), _ROWS_PER_CHUNK))
-        return np.concatenate([self.head.scores(self.filler(chunk)) for chunk in chunks])
+        return LazyRows.of(features).map(self.filler).map(self.head.scores).read(_ROWS_PER_CHUNK)
+
+
+def fitting_bytes(classes: int, windows: float, features: int) -> float:
+    """The most memory that screening, fitting and scoring take beside the table of features."""
+    sample = min(windows, classes * MAX_CLASS_WINDOWS) * _SAMPLE_COPIES
+    chunk = min(windows, _ROWS_PER_CHUNK) * classes * _CHUNK_COPIES
+    return 8 * ((sample + chunk) * features + _SCORE_COPIES * windows * classes)
 
 
 def rank_classes(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from torchentropy import backends
 from torchentropy.archive import FeatureTable, is_store
 from torchentropy.archive.calls import list_sources
 from torchentropy.archive.computing import Resources
-from torchentropy.archive.in_memory import compute_tables
+from torchentropy.archive.in_memory import compute_tables, tables_bytes
 from torchentropy.archive.settings import Preset, settings_for
-from torchentropy.archive.store import load_store
+from torchentropy.archive.store import StoreState, load_store
 from torchentropy.archive.variants import Variant
 from torchentropy.backends.devices import Device
 from torchentropy.data import Source
@@ -21,14 +23,13 @@ from torchentropy.data.formats.stream import listing
 from torchentropy.data.memory import require_memory
 from torchentropy.data.records import Record
 from torchentropy.data.selection import Where
+from torchentropy.diagnosis.heads import fitting_bytes
 from torchentropy.diagnosis.levels import with_levels
 
 DEFAULT_PRESET = "resonance"
 # A window should span a turn or two of a slow shaft, and leave a recording enough of them to vote.
 LONGEST_WINDOW_SECONDS = 0.2
 FEWEST_LONG_WINDOWS = 10
-# The peak memory of training, in sizes of its float32 features.
-TRAINING_COPIES = 6
 
 
 def load_tables(inputs: Inputs | FeatureTable, **options: Any) -> list[FeatureTable]:
@@ -46,17 +47,21 @@ def is_default(preset: Preset | None) -> bool:
 
 
 def load_by_window(
-    inputs: Inputs | FeatureTable, may_lengthen: bool, **options: Any
+    inputs: Inputs | FeatureTable,
+    may_lengthen: bool,
+    variants: Sequence[Variant] = (),
+    /,
+    **options: Any,
 ) -> list[list[FeatureTable]]:
     """The `load_variants` of the inputs, after those with a longer window from the rate."""
-    given = table_or_inputs(inputs, TRAINING_COPIES)
-    tables = load_variants(given, **options)
+    given = table_or_inputs(inputs, to_learn=True)
+    tables = load_variants(given, variants, **options)
     table = tables[0]
     is_open = not (options.get("window") or options.get("hop") or isinstance(given, FeatureTable))
     if not (may_lengthen and is_open and table.rate and (window := window_from_rate(table))):
         return [tables]
     options["window"] = window
-    longer = load_variants(given, **options)
+    longer = load_variants(given, variants, **options)
     recordings = longer[0].recordings
     # A gap spoils a whole window, and so costs more of a recording in long ones.
     for name, record in table.recordings.items():
@@ -91,9 +96,10 @@ def load_table(inputs: Inputs | FeatureTable, **options: Any) -> FeatureTable:
 
 def load_variants(
     inputs: Inputs | FeatureTable,
+    variants: Sequence[Variant] = (),
+    /,
     *,
     preset: Preset | None = None,
-    variants: Sequence[Variant] = (),
     seed: int = 0,
     where: Where | None = None,
     label_by: str | None = None,
@@ -108,27 +114,30 @@ def load_variants(
 
     Args:
         inputs: Files, labelled folders, manifests or data sets; or one store or table.
-        preset: The default is "resonance".
         variants: What to compute of recordings in place of the preset's features, a table each.
-        seed: Decides their noise.
+            It has no keyword, so that a user's options cannot set it.
+        preset: The default is "resonance".
+        seed: Decides the variants' noise.
         include_withdrawn: Keep a store's recordings whose files were deleted from their folder.
     """
-    given = table_or_inputs(inputs, TRAINING_COPIES)
+    resources = Resources(device, readers, progress=progress)
+    backends.check_name(backend or "auto")
+    given = table_or_inputs(inputs, to_learn=True)
     if isinstance(given, FeatureTable):
         require_stored(given, preset, **options)
         table = _settle_withdrawn(given.select(where, label_by), include_withdrawn)
         return [with_levels(_settle_band(table))]
     settings = settings_for(preset or DEFAULT_PRESET, backend, **options)
-    resources = Resources(device, readers, progress=progress)
     sources = list_sources(given, where, label_by)
     # A model must pick a data set's channels from a plain file too.
     if not settings.channels and len(choices := {one.channels for one in sources}) == 1:
         settings = replace(settings, channels=choices.pop())
-    tables = compute_tables(sources, settings, resources, TRAINING_COPIES, variants, seed)
+    work = partial(fitting_bytes, len({source.label for source in sources}))
+    tables = compute_tables(sources, settings, resources, work, variants, seed)
     # The first look at the files may have missed a rate.
     if settings.band is None and (band := _needed_band(tables[0])):
         settings = replace(settings, band=band)
-        tables = compute_tables(sources, settings, resources, TRAINING_COPIES, variants, seed)
+        tables = compute_tables(sources, settings, resources, work, variants, seed)
     return [*map(_settle_band, tables)] if settings.band == 0 else tables
 
 
@@ -144,19 +153,34 @@ def require_stored(table: FeatureTable, preset: Preset | None, **options: Any) -
         )
 
 
-def table_or_inputs(inputs: Inputs | FeatureTable, copies: float = 1) -> FeatureTable | list[Input]:
+def table_or_inputs(
+    inputs: Inputs | FeatureTable, to_learn: bool = False
+) -> FeatureTable | list[Input]:
     """The table, if `inputs` is one or is one store. An unfinished store is refused."""
     if not isinstance(inputs, FeatureTable):
         items = as_list(inputs)
         if len(items) != 1 or isinstance(items[0], Source) or not is_store(items[0]):
             return items
         store = Path(items[0])
-        size = sum(part.stat().st_size for part in store.glob("part-*.parquet"))
-        require_memory(copies * size, f"the features in {store}", "extract with a longer --hop")
+        needed = _store_bytes(store, to_learn)
+        require_memory(needed, f"the features in {store}", "extract with a longer --hop")
         inputs = load_store(store)
     if inputs.unfinished:
         raise ValueError(inputs.unfinished)
     return inputs
+
+
+def _store_bytes(store: Path, to_learn: bool) -> float:
+    """The most memory that loading a store takes, and then learning from it if `to_learn`."""
+    state = StoreState.read(store)
+    windows = sum(record.windows for record in state.records.values())
+    width = max((len(part.feature_names) for part in state.parts), default=0)
+    loading = tables_bytes(windows, [width])
+    if not to_learn:
+        return loading
+    classes = len({record.label for record in state.records.values()})
+    selection = 4 * windows * width  # Leaving recordings out copies the rest.
+    return loading + max(selection, fitting_bytes(classes, windows, width))
 
 
 def _needed_band(table: FeatureTable) -> float | None:

@@ -212,7 +212,7 @@ def fit_model(tables: list[FeatureTable], head: str, seed: int = 0) -> Model:
     """The model of the first of `load_tables`, with that of any other as its `short` one."""
     table, *shorter = tables
     examples = Examples.from_table(table)
-    values, labels = examples.values, examples.labels
+    values, labels = examples.features, examples.labels
     causes = suspects(examples, np.arange(len(labels)))
     kept = ~np.isin(examples.owners, list(causes))
     classes, sizes = np.unique(labels[kept], return_counts=True)
@@ -234,9 +234,14 @@ def fit_model(tables: list[FeatureTable], head: str, seed: int = 0) -> Model:
         units=list(standard.units),
         head=head,
         windows=dict(zip(classes.tolist(), sizes.tolist(), strict=True)),
-        notes=[*examples.notes, *causes.values(), *_limits(alone, table.rate)],
+        notes=[
+            *examples.notes,
+            *causes.values(),
+            *examples.undefined_notes(),
+            *_limits(alone, table.rate),
+        ],
         classifier=classifier,
-        novelty=calibrate(examples, classifier.filler(values), kept),
+        novelty=calibrate(examples, values.map(classifier.filler), kept),
         levels=Levels.fit([[levels[rows] for rows in own] for own in by_class]),
         short=fit_model(shorter, head, seed) if shorter else None,
     )

@@ -165,10 +165,11 @@ def _centres(
     examples: Examples, windows: np.ndarray, recordings: list[np.ndarray], targets: np.ndarray
 ) -> np.ndarray:
     """Each recording's mean features, in a spread that no single recording can widen."""
-    values, (columns, gains) = examples.values, shape_columns(examples)
+    columns, gains = shape_columns(examples)
+    values = examples.features.map(lambda rows: rows[:, columns])
     numbers = np.repeat(targets, [len(rows) for rows in recordings])
     chosen = evenly_by_class(numbers, MAX_CLASS_WINDOWS)
-    sample, numbers = values[windows[chosen]][:, columns], numbers[chosen]
+    sample, numbers = values[windows[chosen]].read(), numbers[chosen]
     filler = Filler.fit(sample)
     sample = without_gain(filler(sample), gains)
     classes = [sample[numbers == n] for n in range(targets.max() + 1)]
@@ -176,5 +177,5 @@ def _centres(
     spreads = [np.median(np.abs(own - m), axis=0) for own, m in zip(classes, medians, strict=True)]
     variance = np.mean(np.square(spreads), axis=0) * _MAD_TO_DEVIATION**2
     scale = np.sqrt(variance + DRIFT_SHARE * medians.var(axis=0))
-    centres = np.stack([filler(values[rows][:, columns]).mean(axis=0) for rows in recordings])
+    centres = np.stack([values[rows].map(filler).mean() for rows in recordings])
     return without_gain(centres, gains) / np.where(scale > 0, scale, np.inf)

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from torchentropy.diagnosis.lazy_rows import LazyRows
+
 #: Stretches of 1, 2, 4, ... windows are compared with training. Longer ones count as the last.
 SCALES = 8
 
 
 class Contrast(NamedTuple):
-    """Every stretch of one length, beside the rest of the recording.
+    """Some stretches of one length, each beside the rest of the recording.
 
     Attributes:
         scale: The position of that length among the `SCALES`.
@@ -29,25 +31,43 @@ class Contrast(NamedTuple):
     variance: float
 
 
-def comparisons(values: np.ndarray) -> Iterator[Contrast]:
-    """For (windows, columns), at each power of two up to half of the windows."""
-    count = len(values)
-    sums = np.concatenate([np.zeros_like(values[:1]), values]).cumsum(axis=0, dtype=np.float64)
-    for power in range((count // 2).bit_length()):
-        length, last = 2**power, count - 2**power
-        starts = np.append(np.arange(0, last, max(1, length // 2)), last)
-        inside = sums[starts + length] - sums[starts]
-        changes = inside / length - (sums[-1] - inside) / last
-        scale = min(power, SCALES - 1)
-        yield Contrast(scale, length, starts, inside / length, changes, 1 / length + 1 / last)
+def comparisons(values: LazyRows) -> Iterator[Contrast]:
+    """For (windows, columns), at each power of two up to half of the windows.
+
+    The rows are read a chunk at a time, and a `Contrast` has the stretches that end in one chunk.
+    """
+    count, total = len(values), values.sum()
+    lengths = [2**power for power in range((count // 2).bit_length())]
+    starts = {n: np.append(np.arange(0, count - n, max(1, n // 2)), count - n) for n in lengths}
+    # The running sums at the starts of the stretches that have begun and not yet ended.
+    waiting = {length: np.empty((0, len(total))) for length in lengths}
+    first, sums = 0, np.zeros((1, len(total)))
+    for chunk in values.chunks():
+        sums = np.concatenate([sums[-1:], chunk]).cumsum(axis=0)
+        stop = first + len(chunk)
+        for power, length in enumerate(lengths):
+            beginning = _between(starts[length], first, stop)
+            ending = _between(starts[length], first - length + 1, stop - length + 1)
+            before = np.concatenate([waiting[length], sums[beginning - first]])
+            waiting[length] = before[len(ending) :].copy()
+            if len(ending):
+                inside, rest = sums[ending + length - first] - before[: len(ending)], count - length
+                means, scale = inside / length, min(power, SCALES - 1)
+                changes = means - (total - inside) / rest
+                yield Contrast(scale, length, ending, means, changes, 1 / length + 1 / rest)
+        first = stop
 
 
-def largest_changes(values: np.ndarray) -> np.ndarray:
+def _between(ascending: np.ndarray, first: int, stop: int) -> np.ndarray:
+    return ascending[ascending.searchsorted(first) : ascending.searchsorted(stop)]
+
+
+def largest_changes(values: np.ndarray | LazyRows) -> np.ndarray:
     """The largest root-mean-square change at each scale. NaN where the recording is too short."""
     largest = np.full(SCALES, np.nan)
-    for one in comparisons(values):
-        size = np.sqrt(np.mean(one.changes**2, axis=1).max())
-        largest[one.scale] = np.fmax(largest[one.scale], size)
+    for contrast in comparisons(LazyRows.of(values)):
+        size = np.sqrt(np.mean(contrast.changes**2, axis=1).max())
+        largest[contrast.scale] = np.fmax(largest[contrast.scale], size)
     return largest
 
 
@@ -60,11 +80,11 @@ def usual_changes(recordings: list[np.ndarray], coverage: float) -> np.ndarray:
     return usual
 
 
-def fit_edges(values: np.ndarray, start: int, stop: int) -> tuple[int, int]:
+def fit_edges(values: LazyRows, start: int, stop: int) -> tuple[int, int]:
     """Move a stretch's ends to where its windows stop being more like it than like the rest."""
-    inside = values[start:stop].mean(axis=0)
-    outside = np.delete(values, slice(start, stop), axis=0).mean(axis=0)
-    likeness = (values - (inside + outside) / 2) @ (inside - outside)
+    inside = values[start:stop].mean()
+    outside = values[np.r_[:start, stop : len(values)]].mean()
+    likeness = values.map(lambda rows: (rows - (inside + outside) / 2) @ (inside - outside)).read()
     peak = start + int(likeness[start:stop].argmax())
     sums = np.concatenate([[0], likeness.cumsum()])
     return int(sums[: peak + 1].argmin()), peak + 1 + int(sums[peak + 1 :].argmax())

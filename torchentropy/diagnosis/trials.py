@@ -29,7 +29,6 @@ from torchentropy.diagnosis.examples import Examples, noise_words, recipe_name
 from torchentropy.diagnosis.heads import AnyHead, Classifier
 from torchentropy.diagnosis.inputs import (
     DEFAULT_PRESET,
-    TRAINING_COPIES,
     load_by_window,
     load_table,
     table_or_inputs,
@@ -145,7 +144,7 @@ def run_trials(
     draws.require_random(hold_out)
     progress = options.get("progress", False)
     resources = Resources(options.get("device"), options.get("readers"), progress=progress)
-    given = table_or_inputs(inputs, TRAINING_COPIES)
+    given = table_or_inputs(inputs, to_learn=True)
     if presets is None:
         presets = given.settings if isinstance(given, FeatureTable) else DEFAULT_PRESET
     cutting = {name: options.get(name) for name in CUTTING_OPTIONS}
@@ -191,8 +190,8 @@ def _from_recordings(
     defaults = [name for name, recipe in recipes.items() if recipe.is_default]
     # `Settings` have their hop filled in, which must follow a window from the rate.
     preset = DEFAULT_PRESET if first.is_default else first.settings
-    own = options | {"preset": preset, "variants": variants, "seed": seed}
-    tables = load_by_window(inputs, len(defaults) == len(recipes), **own)[0]
+    own = options | {"preset": preset, "seed": seed}
+    tables = load_by_window(inputs, len(defaults) == len(recipes), variants, **own)[0]
     examples = Examples.from_table(tables[0])
     is_open = not (options.get("window") or options.get("hop"))
     if is_open and 0 < len(defaults) < len(recipes) and (longer := window_from_rate(tables[0])):
@@ -248,7 +247,7 @@ def _rows(
     """A row for each head. They share the screening of each fold's training recordings."""
     preset, snr = key
     folds, left_out = screen_folds(examples, split.folds)
-    notes = [*examples.notes, *left_out, *split.notes]
+    notes = [*examples.notes, *left_out, *examples.undefined_notes(), *split.notes]
     if snr is not None:
         notes.append(NOISE_NOTE)
     for name, head in heads.items():
@@ -280,7 +279,8 @@ def _results(
     seconds: np.ndarray,
 ) -> Iterator[FoldResult]:
     """Each fold's scores. The times to fit and to predict are added to `seconds`."""
-    values, labels, families = examples.values, examples.labels, examples.families[examples.owners]
+    values, labels = examples.features, examples.labels
+    families = examples.families[examples.owners]
     for fold in folds:
         began, train = time.perf_counter(), fold.train
         try:

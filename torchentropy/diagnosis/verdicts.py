@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from torchentropy import backends
 from torchentropy.archive import FeatureTable
 from torchentropy.archive.calls import list_sources
 from torchentropy.archive.computing import Resources
@@ -19,6 +20,7 @@ from torchentropy.data.records import FLAGS, Failure, Record
 from torchentropy.diagnosis.changes import SoundWindows, class_of_stretch, split_changes
 from torchentropy.diagnosis.heads import rank_classes
 from torchentropy.diagnosis.inputs import FEWEST_LONG_WINDOWS, table_or_inputs
+from torchentropy.diagnosis.lazy_rows import LazyRows
 from torchentropy.diagnosis.levels import LEAST_MARGIN, with_levels
 from torchentropy.diagnosis.matching import Features, from_files, from_table
 from torchentropy.diagnosis.model import Model
@@ -161,6 +163,7 @@ def each_verdict(
     backend: str | None,
 ) -> Iterator[Verdict]:
     """The same as `diagnose`, one recording at a time."""
+    backends.check_name(backend or "auto")
     model = model if isinstance(model, Model) else Model.load(model)
     given = table_or_inputs(inputs)
     verdicts: Iterator[Verdict]
@@ -196,76 +199,136 @@ def judge(model: Model, recording: Features | Failure) -> Verdict:
     """The verdict on one recording, whose features were made with the model's settings."""
     if isinstance(recording, Failure):
         return Verdict(recording.name, error=recording.cause)
-    record, values, marks = recording
-    flags, record = record.flags(), _without_closing(model, record)
-    faults = {flag: _fault(model, record, flag) for flag in FLAGS if record.count(flag)}
+    flags, record = recording.record.flags(), _without_closing(model, recording.record)
     sound = np.flatnonzero(flags == "")
     if 2 * np.sum(sound < record.windows) <= record.windows:
-        advice = "; check the sensors and record again"
-        return Verdict(record.name, error=" and ".join(faults.values()) + advice)
-    features = model.classifier.filler(values[sound])
-    levels = marks["level"][sound].astype(np.float64)
-    seen = SoundWindows(sound, features, levels, model.classifier.scores(features))
+        faults = " and ".join(_faults(model, record).values())
+        return Verdict(record.name, error=f"{faults}; check the sensors and record again")
+
+    seen = _sound_windows(model, recording, sound)
     # A closing window repeats samples, so it only shows whether the end has changed.
     windows = seen[sound < record.windows]
-    features, levels = windows.features, windows.levels
     ranking, votes = rank_classes(windows.scores)
-    main, parts = split_changes(model, seen, ranking[0])
-    main = main[main.positions < record.windows] if len(main) > 1 else main
-    found = [class_of_stretch(model, part, ranking[0]) for part in parts]
+    voted = ranking[0]
+    main, parts = split_changes(model, seen, voted)
+    if len(main) > 1:
+        main = main[main.positions < record.windows]
+    found = [class_of_stretch(model, part, voted) for part in parts]
     stretches = [
-        _stretch(model, record, *pair, ranking[0]) for pair in zip(parts, found, strict=True)
+        _stretch(model, record, part, nearest, voted)
+        for part, nearest in zip(parts, found, strict=True)
     ]
-    best = model.levels.loudest([ranking[0], *found])
+    best = model.levels.loudest([voted, *found])
     rival = ranking[ranking != best][0]
 
-    centre, novelty, classes = features.mean(axis=0), model.novelty, model.classes
-    misfit = _misfit(model, main, ranking[0])
-    reasons = [f"{one}: {'; '.join(one.reasons)}" for one in stretches]
-    if stretches:
-        how = f"unknown (nearest: {classes[ranking[0]]})" if misfit else classes[ranking[0]]
-        reasons.append(f"the other {len(main)} of {len(windows)} windows are {how}")
-    reasons += misfit
-    if hiding := _hiding(model, record):
-        reasons += [f"{faults[flag]}, which may hide a failure" for flag in hiding]
-    elif "clipped" in flags[record.windows :]:
-        reasons.append(f"its end has {FLAGS['clipped']}, which may hide a failure")
+    reasons = _misfit_reasons(model, main, len(windows), stretches, voted)
+    reasons += _sensor_reasons(model, record, flags)
     known = not reasons
     if known:
-        healthy = model.levels.quietest
-        reasons = _differences(
-            model, windows, rival if healthy is None or healthy == best else healthy
-        )
-
-    weights = _support(model, centre, best, rival) if known else novelty.deviations(centre, best)
-    names, evidence = model.feature_names, []
-    for column in np.argsort(-weights, kind="stable")[:FEATURES_NAMED]:
-        typical = {classes[n]: float(novelty.means[n, column]) for n in (best, rival)}
-        evidence.append(Evidence(names[column], float(centre[column]), typical))
-    offsets = zip(model.channels, levels.mean(axis=0) - model.levels.typical[best], strict=True)
-    level = {name: round(float(offset), 1) for name, offset in offsets if np.isfinite(offset)}
-    notes = [*record.notes, *(f"Left out: {faults[flag]}" for flag in faults if flag not in hiding)]
-    unseen = (record.samples or 0) - model.settings.cutting.samples(record.windows)
-    if len(flags) == record.windows and unseen > DROPOUT_SHARE * (record.samples or 0):
-        notes.append(f"Its last {unseen:,} samples have no stored row; give the file to judge them")
+        reasons = _marks_of_class(model, windows, best, rival)
+        confidence = float(votes[best] / votes.sum())
+        weights = _support(model, windows.centre, best, rival)
+    else:
+        confidence = 0.0
+        weights = model.novelty.deviations(windows.centre, best)
+    level = _level(model, windows, best)
+    notes = _window_notes(model, record, flags)
     if not level:
-        remedy = (
-            "extract it into a new store" if np.isnan(levels).any() else "train the model again"
-        )
-        notes.append(f"Its level could not be judged, for lack of stored levels; {remedy}")
+        notes.append(_no_level_note(windows))
     return Verdict(
         source=record.name,
-        label=classes[best],
+        label=model.classes[best],
         known=known,
-        confidence=float(votes[best] / votes.sum()) if known else 0.0,
-        votes={label: int(n) for label, n in zip(classes, votes, strict=True) if n},
-        distance=novelty.distance(centre, len(features), best),
-        features=evidence,
+        confidence=confidence,
+        votes={label: int(n) for label, n in zip(model.classes, votes, strict=True) if n},
+        distance=model.novelty.distance(windows.centre, len(windows), best),
+        features=_evidence(model, windows.centre, weights, [best, rival]),
         notes=notes,
         reasons=reasons,
         level=level,
         stretches=stretches,
     )
+
+
+def _sound_windows(model: Model, recording: Features, sound: np.ndarray) -> SoundWindows:
+    features = LazyRows(recording.values, sound)
+    levels = recording.marks["level"][sound].astype(np.float64)
+    scores = model.classifier.scores(features)
+    return SoundWindows(sound, features.map(model.classifier.filler), levels, scores)
+
+
+def _misfit_reasons(
+    model: Model, main: SoundWindows, windows: int, stretches: list[Stretch], target: int
+) -> list[str]:
+    """Why the recording is not all of one class: its stretches, and then its main part."""
+    misfit = _misfit(model, main, target)
+    if not stretches:
+        return misfit
+    how = f"unknown (nearest: {model.classes[target]})" if misfit else model.classes[target]
+    return [
+        *(f"{stretch}: {'; '.join(stretch.reasons)}" for stretch in stretches),
+        f"the other {len(main)} of {windows} windows are {how}",
+        *misfit,
+    ]
+
+
+def _sensor_reasons(model: Model, record: Record, flags: np.ndarray) -> list[str]:
+    """The sensor faults that may hide a failure. `flags` includes any closing window."""
+    if hiding := _hiding(model, record):
+        return [f"{_fault(model, record, flag)}, which may hide a failure" for flag in hiding]
+    if "clipped" in flags[record.windows :]:
+        return [f"its end has {FLAGS['clipped']}, which may hide a failure"]
+    return []
+
+
+def _marks_of_class(model: Model, windows: SoundWindows, best: int, rival: int) -> list[str]:
+    """How a known recording differs from the healthy class, or else from the next best."""
+    healthy = model.levels.quietest
+    if healthy is None or healthy == best:
+        return _differences(model, windows, rival)
+    return _differences(model, windows, healthy)
+
+
+def _evidence(
+    model: Model, centre: np.ndarray, weights: np.ndarray, targets: list[int]
+) -> list[Evidence]:
+    """The features with the largest weights, beside their training means in some classes."""
+    names, means, evidence = model.feature_names, model.novelty.means, []
+    for column in np.argsort(-weights, kind="stable")[:FEATURES_NAMED]:
+        typical = {model.classes[target]: float(means[target, column]) for target in targets}
+        evidence.append(Evidence(names[column], float(centre[column]), typical))
+    return evidence
+
+
+def _level(model: Model, windows: SoundWindows, target: int) -> dict[str, float]:
+    """Each channel's level in dB above that of a class, where both are known."""
+    offsets = windows.levels.mean(axis=0) - model.levels.typical[target]
+    return {
+        channel: round(float(offset), 1)
+        for channel, offset in zip(model.channels, offsets, strict=True)
+        if np.isfinite(offset)
+    }
+
+
+def _window_notes(model: Model, record: Record, flags: np.ndarray) -> list[str]:
+    """The record's own notes, and which of its samples were not judged."""
+    hiding, notes = _hiding(model, record), list(record.notes)
+    for flag, fault in _faults(model, record).items():
+        if flag not in hiding:
+            notes.append(f"Left out: {fault}")
+    samples = record.samples or 0
+    unseen = samples - model.settings.cutting.samples(record.windows)
+    if len(flags) == record.windows and unseen > DROPOUT_SHARE * samples:
+        notes.append(f"Its last {unseen:,} samples have no stored row; give the file to judge them")
+    return notes
+
+
+def _no_level_note(windows: SoundWindows) -> str:
+    if np.isnan(windows.levels).any():
+        remedy = "extract it into a new store"
+    else:
+        remedy = "train the model again"
+    return f"Its level could not be judged, for lack of stored levels; {remedy}"
 
 
 def _without_closing(model: Model, record: Record) -> Record:
@@ -278,7 +341,7 @@ def _without_closing(model: Model, record: Record) -> Record:
 
 def _misfit(model: Model, windows: SoundWindows, target: int) -> list[str]:
     """Why the windows' level or shape does not fit a class. Empty if both do."""
-    centre, levels = windows.features.mean(axis=0), windows.levels.mean(axis=0)
+    centre, levels = windows.centre, windows.levels.mean(axis=0)
     reasons = level_reasons(model, levels, target, model.levels.is_outside(windows.levels, target))
     if model.novelty.distance(centre, len(windows), target) > 1:
         reasons += shape_reasons(model, centre, levels, target)
@@ -287,7 +350,7 @@ def _misfit(model: Model, windows: SoundWindows, target: int) -> list[str]:
 
 
 def _differences(model: Model, windows: SoundWindows, target: int) -> list[str]:
-    centre, levels = windows.features.mean(axis=0), windows.levels.mean(axis=0)
+    centre, levels = windows.centre, windows.levels.mean(axis=0)
     named = np.abs(levels - model.levels.typical[target]) >= LEAST_MARGIN
     return level_reasons(model, levels, target, named) + shape_reasons(
         model, centre, levels, target
@@ -306,6 +369,11 @@ def _hiding(model: Model, record: Record) -> list[str]:
     one_sample = math.ceil(model.settings.window / model.settings.step)
     is_brief = sum(lost.values()) <= max(one_sample, DROPOUT_SHARE * record.windows)
     return [flag for flag in lost if flag == "clipped" or not is_brief]
+
+
+def _faults(model: Model, record: Record) -> dict[str, str]:
+    """In words, each flag that the record's windows have."""
+    return {flag: _fault(model, record, flag) for flag in FLAGS if record.count(flag)}
 
 
 def _fault(model: Model, record: Record, flag: str) -> str:
