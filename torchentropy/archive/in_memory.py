@@ -15,6 +15,7 @@ from torchentropy.archive.table import FeatureTable, describe_rows
 from torchentropy.archive.variants import Variant, VariantFeeder
 from torchentropy.backends.devices import Device, resolve_devices
 from torchentropy.data import Source
+from torchentropy.data.batches import SLOT_WINDOWS
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.intake import Intake
 from torchentropy.data.marks import marks_type
@@ -31,6 +32,8 @@ _ROW_BYTES = 500
 _MOST_SAMPLES_A_BYTE = 4
 # What any run comes to hold: the kernels, the readers' slots and the libraries' own buffers.
 _FIXED_BYTES = 300e6
+# A batch's features are copied as blocks, then variants, then marks are joined to them.
+_BATCH_COPIES = 3
 
 #: The bytes that a caller's work on a table takes, from its numbers of windows and features.
 Work = Callable[[float, int], float]
@@ -128,7 +131,8 @@ def compute_tables(
 
 def tables_bytes(windows: float, widths: Sequence[int]) -> float:
     """The most memory that tables of these widths take: each is there twice as it is assembled."""
-    return _FIXED_BYTES + windows * (2 * 4 * sum(widths) + _ROW_BYTES)
+    rows_held = 2 * windows + _BATCH_COPIES * min(windows, SLOT_WINDOWS)
+    return _FIXED_BYTES + rows_held * 4 * sum(widths) + windows * _ROW_BYTES
 
 
 def _require_room(intake: Intake, extractors: Sequence[Extractor], work: Work) -> None:
