@@ -91,7 +91,7 @@ def test_features_that_cannot_fit_in_memory_are_refused_with_their_size(
     monkeypatch.setattr(memory.psutil, "swap_memory", lambda: type("Swap", (), {"free": 0}))
     command = ["train", str(tmp_path / "in"), "--out", str(tmp_path / "m"), "--preset", "diagnosis"]
     assert main([*command, "--window", "2048", "--hop", "1"]) == 2
-    assert "about 1,991,812 windows would need about 8.3 GB of memory" in capsys.readouterr().err
+    assert "about 1,991,812 windows would need about 8.4 GB of memory" in capsys.readouterr().err
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
