@@ -45,6 +45,12 @@ class Resources:
         if not self.scheduler:
             resolve_devices(self.device)
 
+    def check(self, settings: Settings) -> None:
+        """Refuse, before anything is written, a window or a back end that cannot be used."""
+        settings.module(np.empty((0, 1, settings.window)))
+        if not self.scheduler:
+            settings.module.backends(resolve_devices(self.device)[0])
+
 
 @contextmanager
 def open_intake(
@@ -62,7 +68,7 @@ def open_intake(
     Raises:
         MismatchError: They differ in rate or channels, and those that differ are not few.
     """
-    settings.module(np.empty((0, 1, settings.window)))  # Is the window long enough?
+    resources.check(settings)
     check_unedited(settings)
     start: Callable[[list[int]], AbstractContextManager[Readers]]
     if resources.scheduler:

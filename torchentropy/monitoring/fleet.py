@@ -83,12 +83,12 @@ def monitor(
         raise ValueError(f"--dates must be one of {', '.join(DATE_ORDERS)}, not {dates!r}")
     options: dict[str, Any] = {"window": window, "channels": channels, "resample": resample}
     settings = settings_for(monitoring_extractor(), backend, **options)
-    settings.module(np.empty((0, 1, settings.window)))  # Is the window long enough?
     config = settings.to_config()
     options = {name: config[name] for name, value in options.items() if value is not None}
     shaft = Shaft(None if rpm is None else check_rpm(rpm), geometry, orders)
     fault_orders(geometry, orders)  # Impossible geometry is refused now, and not in an alarm.
     resources = Resources(device, readers, None, progress)
+    resources.check(settings)
     request, healthy = _request(baseline)
     renewed = {plain_spelling(one): one for one in ([renew] if isinstance(renew, str) else renew)}
     if since is not None and not renewed:
