@@ -1,4 +1,4 @@
-"""The manual's code runs, its commands parse, its links resolve and its reference is current."""
+"""The manual's code runs, its links resolve and its reference is current."""
 
 import doctest
 import re
@@ -12,16 +12,22 @@ import pytest
 
 import torchentropy.functional as F
 from docs import build_api
+from tests.journey.outputs import open_outputs
 from torchentropy import cli
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# Its commands work on the files that its Python blocks write. Elsewhere they name the user's files.
+# Its commands work on the files that its Python blocks write. Other pages' commands name the
+# user's files, and journey/test_manual.py runs them on stand-ins.
 SELF_CONTAINED = "tutorial.md"
 
 
 def blocks(page):
-    return re.findall(r"(?ms)^```(python|sh)\n(.*?)^```", page.read_text(encoding="utf-8"))
+    return re.findall(r"(?ms)^```(python|sh|bash)\n(.*?)^```", page.read_text(encoding="utf-8"))
+
+
+def commands_in(script):
+    return re.findall(r"(?m)^torchentropy (.*)", script.replace("\\\n", ""))
 
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
@@ -32,13 +38,12 @@ def test_code_on_the_page_runs(page, tmp_path, monkeypatch):
     for language, code in blocks(page):
         if language == "python":
             exec(compile(code, page.name, "exec"), vars(script))
-            continue
-        for command in re.findall(r"(?m)^torchentropy (.*)", code.replace("\\\n", "")):
-            arguments = shlex.split(command, comments=True)
-            assert cli.build_parser().parse_args(arguments).run
-            if page.name == SELF_CONTAINED:
+        elif page.name == SELF_CONTAINED:
+            for command in commands_in(code):
+                words = shlex.split(command, comments=True)
                 stated = re.search(r"# Exit code (\d)", command)
-                assert cli.main(arguments) == (int(stated[1]) if stated else 0)
+                assert cli.main(words) == (int(stated[1]) if stated else 0)
+                open_outputs(words[0], cli.build_parser().parse_args(words))
 
 
 def test_the_measures_give_the_values_on_their_page():
