@@ -12,7 +12,7 @@ from torch import Tensor
 
 from torchentropy.methods import probes
 from torchentropy.methods.histogram import Dispersion
-from torchentropy.methods.measure import Measure, SeriesMeasure
+from torchentropy.methods.measure import Measure
 from torchentropy.methods.numerics import total
 from torchentropy.methods.settings import Configurable, integer
 from torchentropy.methods.stopping import check_stop
@@ -72,8 +72,10 @@ class View(Configurable, ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Gauge(SeriesMeasure):
+class _Gauge(Measure):
     """No entropy, but a number that moves with the units, sign, offset and order of its series."""
+
+    dimension: int = 1
 
     def entropy(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
         value = reference.abs().mean((1, 2))
