@@ -11,6 +11,7 @@ import pytest
 import torchentropy as te
 from tests.archive.archives import WINDOW, contents, make_archive
 from tests.monitoring.plant import Logger
+from tests.released.fixtures import unpack
 from torchentropy import outputs
 from torchentropy.cli import main
 from torchentropy.report import publish, publish_fleet, publish_verdicts
@@ -70,6 +71,15 @@ def test_a_command_refuses_a_users_page_before_any_work(tmp_path, monkeypatch, c
     assert main([*command.split(), "--report", "index.html"]) == 2
     assert "index.html exists and is no HTML page that torchentropy" in capsys.readouterr().err
     assert contents(tmp_path) == {"index.html": OWN_PAGE.encode()}
+
+
+@pytest.mark.parametrize("commit", ["03d8e71", "7b07e62"])
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_a_released_page_is_replaced(writers, tmp_path, commit, line_end):
+    page = unpack(commit, tmp_path) / "page.html"
+    page.write_bytes(page.read_bytes().replace(b"\n", line_end))
+    writers["bearing.html"](page)
+    assert "Bearing analysis" in page.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -1,9 +1,8 @@
-"""What commit 03d8e71 wrote opens whole, resumes, trains and diagnoses. Its own code writes it."""
+"""Stores that released commits wrote open whole, resume, train and diagnose."""
 
-import os
 import shutil
 import subprocess
-import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,11 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import torchentropy as te
-from tests.archive.archives import WINDOW, make_archive, noise, save
+from tests.archive.archives import WINDOW, noise, save
+from tests.released.fixtures import at_origin, unpack, write_archives, write_with_temperature
+from tests.released.regenerate import Release
 from torchentropy.cli import main
 
-RELEASE = "03d8e71"
 # The kernels of two releases may add in another order.
 LAST_BITS = 1e-6
 REAL = {
@@ -23,81 +23,48 @@ REAL = {
     "femto": ["femto/Bearing2_7"],
     "ims": ["ims-test2", "--hop", "3000"],
 }
-SCRIPT = """
-import json, shlex, sys
-import torchentropy as te
-from torchentropy.cli import main
-
-assert te.__file__.startswith(sys.argv[1])
-for command in sys.argv[2:]:
-    assert main(shlex.split(command)) in (0, 1)
-"""
 
 
 @pytest.fixture(scope="module")
-def release(tmp_path_factory, pytestconfig):
-    """Runs commands of the released code in a folder, and returns what they print."""
-    code = tmp_path_factory.mktemp("release")
-    command = ["git", "archive", RELEASE, "torchentropy"]
-    packed = shutil.which("git") and subprocess.run(
-        command, cwd=pytestconfig.rootpath, capture_output=True
-    )
-    if not packed or packed.returncode:
-        pytest.skip(f"this is no git checkout with commit {RELEASE}")
-    subprocess.run(["tar", "-x", "-C", code], input=packed.stdout, check=True)
-
-    def run(folder, *commands):
-        command = [sys.executable, "-c", SCRIPT, str(code), *commands]
-        return subprocess.check_output(
-            command, cwd=folder, env=os.environ | {"PYTHONPATH": str(code)}, text=True
-        )
-
-    return run
-
-
-def write_with_temperature(path, seed):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    columns = np.c_[noise(seed, 4 * WINDOW), 20 + np.arange(4 * WINDOW) // 100 % 3 / 10]
-    np.savetxt(path, columns, "%.4f", ",", header="acc,temp_C", comments="")
-    return path
+def release(tmp_path_factory):
+    """Runs commands of commit 03d8e71, for what no committed file can show."""
+    try:
+        return Release("03d8e71", tmp_path_factory.mktemp("release")).run
+    except (FileNotFoundError, subprocess.CalledProcessError):
+        pytest.skip("this is no git checkout with commit 03d8e71")
 
 
 @pytest.fixture(scope="module")
-def old(release, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("old")
-    archive = make_archive(folder / "archive", files=8)
-    save(archive / "good" / "wide.npy", noise(20, 3 * WINDOW).astype(float) + 1e6)
-    (archive / "worn" / "bad.npy").write_bytes(b"junk")
-    rows = [f"{path},{path.parent.name},{len(path.stem)},500" for path in archive.glob("*/*")]
-    (folder / "list.csv").write_text("\n".join(["path,label,load,rate", *rows]))
-    for index, rate in enumerate([8000, 8000, 16_000, 16_000]):
-        save(folder / "rates" / str(rate) / f"{index}.wav", noise(index, 8 * WINDOW), rate)
-    for index in range(4):
-        write_with_temperature(folder / "side" / "ab"[index % 2] / f"{index}.csv", index)
-    release(
-        folder,
-        "extract side --out side-store --window 256",
-        "train side-store --out side-model",
-        "extract list.csv --out store --window 256",
-        "train store --out model",
-        "extract rates --out resampled --window 256 --resample 8000",
-    )
+def old(tmp_path_factory):
+    folder = unpack("03d8e71", tmp_path_factory.mktemp("old"))
+    write_archives(folder)
     return folder
 
 
-def test_a_released_store_opens_whole_resumes_and_trains(old, tmp_path):
-    store = shutil.copytree(old / "store", tmp_path / "store")
+def assert_same_rows(table, fresh, folder):
+    """A released store has the rows and the records that its recordings in `folder` give today."""
+    rows = fresh.to_pandas()
+    rows["source"] = rows["source"].map(lambda name: at_origin(name, folder))
+    rows["source"] = rows["source"].astype(table.to_pandas()["source"].dtype)
+    assert_frame_equal(table.to_pandas(), rows, rtol=0, atol=LAST_BITS)
+    assert [*table.failures] == [at_origin(name, folder) for name in fresh.failures]
+    for then, now in zip(table.recordings.values(), fresh.recordings.values(), strict=True):
+        assert replace(then, name=now.name, path=now.path, fingerprint=now.fingerprint) == now
+
+
+@pytest.mark.parametrize("commit", ["03d8e71", "7b07e62"])
+def test_a_released_store_opens_whole_resumes_and_trains(old, tmp_path, commit):
+    store = unpack(commit, tmp_path / "released") / "store"
     frame, table = pd.read_parquet(store), te.read_store(store)
     fresh = te.compute_features(old / "list.csv", window=WINDOW)
-    assert_frame_equal(table.to_pandas(), fresh.to_pandas(), rtol=0, atol=LAST_BITS)
-    assert (table.recordings, [*table.failures]) == (fresh.recordings, [*fresh.failures])
+    assert (len(frame), len(table.recordings), len(table.failures)) == (42, 9, 1)
+    assert_same_rows(table, fresh, old)
     assert te.train(store).windows == te.Model.load(old / "model").windows
 
-    # The folder states neither the conditions nor the rate.
-    summary = te.extract(old / "archive", store, window=WINDOW)
-    assert (len(summary.extracted), len(summary.unchanged), len(summary.failures)) == (0, 9, 1)
+    # The recordings have moved, and each takes the place of its old rows.
+    te.extract(old / "list.csv", store, window=WINDOW)
     assert te.read_store(store).recordings == fresh.recordings
-    assert_frame_equal(pd.read_parquet(store), frame)
+    np.testing.assert_allclose(te.read_store(store).values, table.values, rtol=0, atol=LAST_BITS)
     te.extract(save(tmp_path / "new.npy", noise(30, WINDOW)), store, window=WINDOW)
     assert len(te.read_store(store).rows) == len(frame) + 1
 
@@ -107,13 +74,35 @@ def test_a_released_store_opens_whole_resumes_and_trains(old, tmp_path):
         te.read_store(store)
 
 
+def test_a_released_store_of_chosen_channels_opens_resumes_and_trains(old, tmp_path):
+    store = unpack("7b07e62", tmp_path / "released") / "channel-store"
+    options = {"window": WINDOW, "channels": ["FE"]}
+    fresh = te.compute_features(old / "pair", **options)
+    assert_same_rows(te.read_store(store), fresh, old)
+    assert te.train(store).channels == ["FE"]
+    te.extract(old / "pair", store, **options)
+    assert te.read_store(store).recordings == fresh.recordings
+
+
+def test_files_that_the_release_read_in_place_are_not_read_again(release, old, tmp_path):
+    # This rests on the files' change times, which no copy keeps.
+    store = tmp_path / "store"
+    release(old, f"extract list.csv --out {store} --window 256")
+    frame, fresh = pd.read_parquet(store), te.compute_features(old / "list.csv", window=WINDOW)
+    # The folder states neither the conditions nor the rate.
+    summary = te.extract(old / "archive", store, window=WINDOW)
+    assert (len(summary.extracted), len(summary.unchanged), len(summary.failures)) == (0, 9, 1)
+    assert te.read_store(store).recordings == fresh.recordings
+    assert_frame_equal(pd.read_parquet(store), frame)
+
+
 def test_a_released_model_diagnoses_files_and_stores_alike(old):
     from_files = te.diagnose(old / "model", old / "list.csv")
     from_store = te.diagnose(old / "model", old / "store")
-    assert {one.source: one.votes for one in from_store} == {
-        one.source: one.votes for one in from_files
+    assert {verdict.source: verdict.votes for verdict in from_store} == {
+        at_origin(verdict.source, old): verdict.votes for verdict in from_files
     }
-    assert sum(bool(one.votes) for one in from_files) == 9
+    assert sum(bool(verdict.votes) for verdict in from_files) == 9
 
 
 def test_a_released_store_and_model_still_find_a_side_channel(old, tmp_path):
@@ -128,8 +117,6 @@ def test_a_released_store_and_model_still_find_a_side_channel(old, tmp_path):
 def test_a_released_store_keeps_its_filter(old, tmp_path):
     store = shutil.copytree(old / "resampled", tmp_path / "store")
     before = te.read_store(store).values
-    for path in (old / "rates").glob("*/*"):
-        path.chmod(0o600)
     assert len(te.extract(old / "rates", store, window=WINDOW, resample=8000).extracted) == 4
     np.testing.assert_allclose(te.read_store(store).values, before, rtol=0, atol=LAST_BITS)
     assert any("no common pass band" in note for note in te.train(store).notes)

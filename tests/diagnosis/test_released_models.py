@@ -1,43 +1,33 @@
-"""Models and stores that commit 03d8e71 wrote get as much protection as their arrays allow."""
-
-import json
-import shutil
+"""Models and stores that released commits wrote get as much protection as their arrays allow."""
 
 import numpy as np
 import pytest
 
 import torchentropy as te
-from tests.archive.test_released import release  # noqa: F401
-from tests.diagnosis.rig import TRAINED, labelled_folders, samples, save
-from torchentropy.diagnosis.heads import HEADS
-
-MODELS = {head: f"--head {head}" for head in HEADS} | {"mhde": "--preset mhde"}
-HISS = 1e-4 * np.random.default_rng(0).standard_normal(8 * 2048)
+from tests.diagnosis.rig import samples, save
+from tests.released.fixtures import HISS, MODELS, expected, unpack, write_bearings
 
 
 @pytest.fixture(scope="module")
-def old(release, tmp_path_factory):  # noqa: F811
-    folder = tmp_path_factory.mktemp("old")
-    labelled_folders(folder / "data", recordings=4)
-    labelled_folders(folder / "gone", recordings=4)
-    for seed, state in enumerate([*TRAINED, "ball"] * 2):
-        save(folder / "new" / f"{seed}.wav", samples(state, 900 + seed, 1 + 3 * seed))
-    save(folder / "odd" / "hiss.wav", HISS)
-    release(
-        folder,
-        *(f"train data --out {name}.model {options}" for name, options in MODELS.items()),
-        *(f"extract {name} --out {name}-mhde" for name in ("data", "gone", "odd")),
-        "extract gone --out gone-diagnosis --preset diagnosis",
-    )
-    shutil.rmtree(folder / "gone")
+def old(tmp_path_factory):
+    folder = unpack("03d8e71", tmp_path_factory.mktemp("old"))
+    write_bearings(folder)
     return folder
 
 
-def test_released_models_name_the_same_classes(release, old, tmp_path):  # noqa: F811
-    printed = release(old, *(f"diagnose {name}.model new --json" for name in MODELS))
-    then = [json.loads(line) for line in printed.splitlines()]
-    now = [one for name in MODELS for one in te.diagnose(old / f"{name}.model", old / "new")]
-    assert len(now) == 8 * len(MODELS)
+@pytest.fixture(autouse=True)
+def _beside_the_recordings(old, monkeypatch):
+    """The stores `data-mhde` and `odd-mhde` name their files by relative paths."""
+    monkeypatch.chdir(old)
+
+
+@pytest.mark.parametrize(("commit", "names"), [("03d8e71", MODELS), ("7b07e62", ["discriminant"])])
+def test_released_models_name_the_same_classes(old, tmp_path, commit, names):
+    unpack(commit, tmp_path)
+    paths = [tmp_path / f"{name}.model" for name in names]
+    then = expected(commit)["verdicts"]
+    now = [verdict for path in paths for verdict in te.diagnose(path, old / "new")]
+    assert len(now) == 8 * len(names)
     for before, after in zip(then, now, strict=True):
         assert [before[key] for key in ("label", "known", "votes")] == [
             after.label,
@@ -45,10 +35,9 @@ def test_released_models_name_the_same_classes(release, old, tmp_path):  # noqa:
             after.votes,
         ]
         assert after.distance == pytest.approx(before["distance"], rel=1e-3)
-    te.Model.load(old / "forest.model").save(tmp_path / "again")
-    assert te.diagnose(tmp_path / "again", old / "new") == te.diagnose(
-        old / "forest.model", old / "new"
-    )
+    for path in paths:
+        te.Model.load(path).save(path)
+    assert [verdict for path in paths for verdict in te.diagnose(path, old / "new")] == now
 
 
 def test_a_released_model_keeps_its_stand_in_for_an_undefined_entropy(old, tmp_path):
@@ -75,10 +64,11 @@ def test_a_released_model_that_is_blind_to_level_says_so(old):
     assert "train the model again" in verdict.notes[-1]
 
 
-@pytest.mark.parametrize("store", ["data-mhde", "gone-diagnosis"])
-def test_a_released_store_gives_its_levels_by_its_files_or_its_features(old, store):
+@pytest.mark.parametrize(("store", "hop"), [("data-mhde", None), ("gone-diagnosis", 16_384)])
+def test_a_released_store_gives_its_levels_by_its_files_or_its_features(old, store, hop):
     model = te.train(old / store)
-    assert model.levels.typical == pytest.approx(te.train(old / "data").levels.typical, abs=1e-3)
+    from_files = te.train(old / "data", window=2048, hop=hop)
+    assert model.levels.typical == pytest.approx(from_files.levels.typical, abs=1e-3)
     [verdict] = te.diagnose(model, old / ("odd-mhde" if "mhde" in store else "odd"))
     assert (verdict.known, verdict.reasons[0]) == (False, "the level is 81 dB below normal")
 
