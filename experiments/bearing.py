@@ -17,7 +17,7 @@ import numpy as np
 import torch
 
 import torchentropy as te
-from tests.monitoring import bearing_oracle
+from tests.monitoring.bearing import oracle
 from torchentropy.data import find_sources
 from torchentropy.monitoring.bearing.orders import FAULTS, fault_orders
 from torchentropy.monitoring.bearing.stated import stated_rpm
@@ -97,7 +97,7 @@ def time_both(repeats=5, rate=48_000, rpm=1772):
     orders = vars(fault_orders(SKF_6205))
 
     def scipy(path, whiten, decimate):
-        bearing_oracle.analyse(np.load(path), rate, rpm, orders, whiten, decimate)
+        oracle.analyse(np.load(path), rate, rpm, orders, whiten, decimate)
 
     with tempfile.TemporaryDirectory() as folder:
         noise, fault = Path(folder, "noise.npy"), Path(folder, "fault.npy")

@@ -17,7 +17,7 @@ import pandas as pd
 
 import torchentropy as te
 from torchentropy.data import find_sources, resample
-from torchentropy.monitoring.profile import monitoring_extractor
+from torchentropy.monitoring.features import monitoring_extractor
 
 FEMTO_RECORD, FEMTO_RATE, IMS_RATE = 2560, 25_600, 20_480
 EARLIEST, SPARE_RECORDS, IN_A_ROW = 0.4, 6, 5

@@ -49,9 +49,9 @@ def with_kernels(archive):
 
 def read_only(archive):
     """One reader's work: open, cut, hash, pack into a slot, and flag."""
-    from torchentropy.data.batches import SLOT_BYTES, Batch, read_batches
-    from torchentropy.data.cutting import Cutting
-    from torchentropy.data.marks import examine
+    from torchentropy.data.pipeline.batches import SLOT_BYTES, Batch, read_batches
+    from torchentropy.data.pipeline.windowing import Cutting
+    from torchentropy.data.quality.marks import examine
 
     sources, slot = find_sources(archive)[:5000], np.zeros(SLOT_BYTES, np.uint8)
     began = time.perf_counter()

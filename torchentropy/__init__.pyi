@@ -2,10 +2,10 @@ from . import archive, data, functional
 from .archive import compute_features, extract, read_store
 from .comparison import Comparison, compare
 from .data import Recording, read
-from .diagnosis.evaluation import Evaluation, evaluate
-from .diagnosis.extension import ExtensionClassifier
+from .diagnosis.evaluation.evaluate import Evaluation, evaluate
+from .diagnosis.heads.extension import ExtensionClassifier
+from .diagnosis.heads.tsne import TSNE
 from .diagnosis.model import Model, train
-from .diagnosis.tsne import TSNE
 from .diagnosis.verdicts import Verdict, diagnose
 from .features import Column, Extractor, preset
 from .features.transformer import FeatureTransformer

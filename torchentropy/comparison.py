@@ -11,9 +11,9 @@ import pandas as pd
 
 from torchentropy.archive import FeatureTable
 from torchentropy.data.discovery import Inputs
-from torchentropy.diagnosis.contenders import Several
-from torchentropy.diagnosis.summary import as_frame, as_text
-from torchentropy.diagnosis.trials import Trials, run_trials
+from torchentropy.diagnosis.evaluation.choices import Several
+from torchentropy.diagnosis.evaluation.tables import as_frame, as_text
+from torchentropy.diagnosis.evaluation.trials import Trials, run_trials
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,13 +43,13 @@ class Comparison(Trials):
 
         It replaces an earlier such figure, but no other file.
         """
-        from torchentropy.report.comparison_charts import write_figure
+        from torchentropy.report.plots.comparison import write_figure
 
         write_figure(self, Path(path))
 
     def publish(self, logdir: str | Path | None = None, report: str | Path | None = None) -> None:
         """Write a TensorBoard run for each row into `logdir`, and an HTML page to `report`."""
-        from torchentropy.report.comparison import publish_comparison
+        from torchentropy.report.pages.comparison import publish_comparison
 
         publish_comparison(self, logdir, report)
 

@@ -14,12 +14,12 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from torchentropy.data import Source, find_sources
-from torchentropy.data.cutting import Cutting
 from torchentropy.data.datasets import cwru
-from torchentropy.data.intake import storable
-from torchentropy.data.loading import load_recordings
-from torchentropy.data.reading import Channels
-from torchentropy.data.selection import as_texts, select
+from torchentropy.data.formats.opening import Channels
+from torchentropy.data.pipeline.in_memory import load_recordings
+from torchentropy.data.pipeline.runner import storable
+from torchentropy.data.pipeline.windowing import Cutting
+from torchentropy.data.sources.selection import as_texts, select
 from torchentropy.data.splits.partition import partition
 from torchentropy.data.splits.parts import Shares
 from torchentropy.data.splits.saved import SavedSplit

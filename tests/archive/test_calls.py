@@ -12,7 +12,9 @@ from tests.data.files import write_cwru
 from torchentropy import backends
 from torchentropy.archive import Settings
 from torchentropy.cli import main
-from torchentropy.data import find_sources, folders, memory
+from torchentropy.common import memory
+from torchentropy.data import find_sources
+from torchentropy.data.sources import folders
 
 
 def test_every_form_of_the_call_makes_the_same_store(archive, tmp_path):

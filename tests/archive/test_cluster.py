@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 
 from tests.archive.archives import fresh_frame, make_archive, run
 from torchentropy.archive import cluster, read_store
-from torchentropy.data import batches, readers
+from torchentropy.data.pipeline import batches, reader_pool
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def test_dask_equals_a_local_run_though_a_worker_is_lost(client, tmp_path, monke
     (tmp_path / "archive" / "good" / "bad.npy").write_bytes(b"junk")
     (tmp_path / "25.die").touch()
     client.run(die_at_marked_files)
-    monkeypatch.setattr(readers, "JOB_FILES", 5)
+    monkeypatch.setattr(reader_pool, "JOB_FILES", 5)
     monkeypatch.chdir(tmp_path)  # The workers are somewhere else.
     summary = run("archive", "store", scheduler=client.scheduler.address)
     assert not Path("25.die").exists()
@@ -91,7 +91,7 @@ def test_a_file_that_only_waited_on_dying_workers_is_tried_alone(client, tmp_pat
 
     client.wait_for_workers(2)
     monkeypatch.setattr(cluster, "_do", lose_workers)
-    monkeypatch.setattr(readers, "JOB_FILES", 1)
+    monkeypatch.setattr(reader_pool, "JOB_FILES", 1)
     archive = make_archive(tmp_path / "archive", files=8)
     summary = run(archive, tmp_path / "store", scheduler=client.scheduler.address)
     assert [Path(name).name for name in summary.failures] == ["5.npy"]

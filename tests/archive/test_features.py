@@ -12,7 +12,8 @@ import torchentropy as te
 from tests.archive.archives import WINDOW, make_archive, noise, plain_features, save, settings
 from torchentropy import data
 from torchentropy.archive import Settings, compute_features
-from torchentropy.data import batches, find_sources, windows
+from torchentropy.data import find_sources
+from torchentropy.data.pipeline import batches, spans
 
 
 def table_of(*inputs, **options):
@@ -109,7 +110,7 @@ def test_bad_files_fail_with_their_cause_and_the_rest_go_on(tmp_path):
 
 def test_a_recording_that_fails_half_way_leaves_no_rows(tmp_path, monkeypatch):
     def fail_late(source, *rest):
-        for event in windows.read_spans(source, *rest):
+        for event in spans.read_spans(source, *rest):
             yield event
             if source.path.stem == "a":
                 raise RuntimeError("torn block")

@@ -14,8 +14,8 @@ import torchentropy as te
 from tests.archive.archives import WINDOW, contents, noise, run, save
 from tests.data.files import TABLE_FORMATS, write_table, write_uff_function
 from torchentropy.cli import main
-from torchentropy.data import survey
-from torchentropy.data.units import unit_of
+from torchentropy.data.columns.units import unit_of
+from torchentropy.data.pipeline import survey
 
 
 def archive_of(folder, files, odd, rate=8000, channels=2, label=lambda index: "ab"[index % 2]):

@@ -17,8 +17,8 @@ from scipy.io import wavfile
 import torchentropy as te
 from tests.archive.archives import WINDOW, contents, make_archive, noise, run, save, settings
 from torchentropy.archive import writer
-from torchentropy.data import readers
-from torchentropy.data.reader_process import ReaderCrashError, ReaderProcess
+from torchentropy.data.pipeline import reader_pool
+from torchentropy.data.pipeline.reader_process import ReaderCrashError, ReaderProcess
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 # Run by every new interpreter. A file's name says what happens to the process that opens it.
@@ -69,7 +69,7 @@ def mixed(tmp_path_factory):
     "options", [{}, {"hop": 200}, {"window": 2048, "hop": 9001, "preset": "diagnosis"}]
 )
 def test_a_store_is_the_same_bit_for_bit_with_any_readers(mixed, tmp_path, monkeypatch, options):
-    monkeypatch.setattr(readers, "JOB_FILES", 5)
+    monkeypatch.setattr(reader_pool, "JOB_FILES", 5)
     run(mixed, tmp_path / "0", settings(**options), readers=0)
     monkeypatch.setattr(writer, "COMMIT_SECONDS", (0.01, 0.01))
     run(mixed, tmp_path / "3", settings(**options), readers=3)
@@ -96,7 +96,9 @@ def test_every_core_reads_a_large_input_and_none_a_small_one(monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 3)
     cases = [("a.mat", 2**24, 9, 0), ("a.zip", 2**24, 9, 3), ("a.mat", 2**25, 9, 3)]
     for name, size, count, expected in [*cases, ("a.csv", 100, 400, 2)]:
-        with readers.open_readers([size] * count, [te.data.Source(Path(name), name)] * count, None):
+        with reader_pool.open_readers(
+            [size] * count, [te.data.Source(Path(name), name)] * count, None
+        ):
             assert len(psutil.Process().children()) >= expected
             time.sleep(0.05)
             assert len(reader_processes(os.getpid())) == expected

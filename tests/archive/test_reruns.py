@@ -16,7 +16,7 @@ import torchentropy as te
 from tests.archive.archives import WINDOW, contents, make_archive, noise, run, save, settings
 from torchentropy.archive import writer
 from torchentropy.cli import main
-from torchentropy.data import batches, readers
+from torchentropy.data.pipeline import batches, reader_pool
 
 
 def chmod(archive, mode=0o600):
@@ -34,7 +34,7 @@ def interrupted(archive, store, monkeypatch, at):
         return read_spans(source, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(readers, "JOB_FILES", 1)
+        patch.setattr(reader_pool, "JOB_FILES", 1)
         patch.setattr(batches, "read_spans", read_or_stop)
         with pytest.raises(KeyboardInterrupt):
             run(archive, store)

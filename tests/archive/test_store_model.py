@@ -12,7 +12,7 @@ import pytest
 import torchentropy as te
 from tests.archive.archives import WINDOW, noise, plain_features, run, save
 from torchentropy.archive import writer
-from torchentropy.data import batches, readers
+from torchentropy.data.pipeline import batches, reader_pool
 
 JUNK = None
 
@@ -173,7 +173,7 @@ STEPS = "add add change spoil relabel move delete chmod damage interrupt rerun".
 @pytest.mark.parametrize("seed", range(12))
 def test_the_store_follows_the_model(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(writer, "PART_RECORDINGS", 3)
-    monkeypatch.setattr(readers, "JOB_FILES", 1)
+    monkeypatch.setattr(reader_pool, "JOB_FILES", 1)
     history = History(tmp_path, seed)
     for _ in range(30):
         getattr(history, history.rng.choice(STEPS))()

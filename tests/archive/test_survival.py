@@ -26,7 +26,7 @@ from tests.archive.archives import (
 )
 from torchentropy.archive import is_store, read_store, writer
 from torchentropy.cli import main
-from torchentropy.data import batches, readers
+from torchentropy.data.pipeline import batches, reader_pool
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
@@ -87,7 +87,7 @@ def test_a_crash_between_any_two_file_operations(tmp_path, monkeypatch):
 
 def extract_in_small_steps(archive, store, started):
     run(next(archive.glob("*/*")), store.with_name(f"warm-up{os.getpid()}"))
-    writer.PART_RECORDINGS, readers.JOB_FILES = 3, 2
+    writer.PART_RECORDINGS, reader_pool.JOB_FILES = 3, 2
     started.set()
     run(archive, store, readers=0)
 
@@ -150,7 +150,7 @@ def test_ctrl_c_keeps_every_finished_recording(tmp_path, monkeypatch, capsys):
         return read_spans(source, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(readers, "JOB_FILES", 1)
+        patch.setattr(reader_pool, "JOB_FILES", 1)
         patch.setattr(batches, "read_spans", interrupt_and_read)
         assert main(command) == 130
     assert "same command to resume" in capsys.readouterr().err

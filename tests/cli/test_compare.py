@@ -5,8 +5,8 @@ import pytest
 from tests.diagnosis.rig import labelled_folders, manifest
 from torchentropy.cli import main
 from torchentropy.cli.train import ALL_HEADS, SAVABLE_HEADS
-from torchentropy.diagnosis.estimators import ESTIMATORS
-from torchentropy.diagnosis.heads import HEADS
+from torchentropy.diagnosis.heads.classifier import HEADS
+from torchentropy.diagnosis.heads.estimators import ESTIMATORS
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import pytest
 
 from tests.diagnosis.rig import labelled_folders
 from torchentropy.cli import build_parser, main
-from torchentropy.diagnosis.heads import DEFAULT_HEAD, HEADS
+from torchentropy.diagnosis.heads.classifier import DEFAULT_HEAD, HEADS
 from torchentropy.diagnosis.model import Model
 
 

@@ -6,7 +6,7 @@ import pytest
 from tests.diagnosis.rig import labelled_folders, samples, save
 from torchentropy.archive import Settings, extract
 from torchentropy.data import find_sources
-from torchentropy.data.marks import unknown_marks
+from torchentropy.data.quality.marks import unknown_marks
 from torchentropy.diagnosis.examples import Examples
 from torchentropy.diagnosis.inputs import load_table
 from torchentropy.features import Extractor, preset

@@ -8,8 +8,8 @@ import pytest
 import torchentropy as te
 from tests.diagnosis.rig import labelled_folders, samples, save
 from torchentropy.archive import in_memory
-from torchentropy.data import memory
-from torchentropy.diagnosis import heads
+from torchentropy.common import memory
+from torchentropy.diagnosis.heads import classifier
 from torchentropy.diagnosis.lazy_rows import CHUNK_ROWS, LazyRows
 from torchentropy.diagnosis.stretches import comparisons
 
@@ -84,7 +84,7 @@ def test_learning_stays_within_its_estimate(folder, monkeypatch, learn, options,
 def test_a_store_is_estimated_by_its_windows_and_not_by_its_files(folder, tmp_path, monkeypatch):
     te.extract(folder, tmp_path / "store", "resonance")
     windows, width = te.read_store(tmp_path / "store").values.shape
-    needed = in_memory.tables_bytes(windows, [width]) + heads.fitting_bytes(3, windows, width)
+    needed = in_memory.tables_bytes(windows, [width]) + classifier.fitting_bytes(3, windows, width)
     monkeypatch.setattr(memory, "free_memory", lambda: needed)
     assert sum(te.train(tmp_path / "store").windows.values()) == windows
     monkeypatch.setattr(memory, "free_memory", lambda: needed - 1)

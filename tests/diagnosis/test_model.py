@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.diagnosis.rig import TRAINED, labelled_folders, samples, save
-from torchentropy.diagnosis.heads import HEADS
+from torchentropy.diagnosis.heads.classifier import HEADS
 from torchentropy.diagnosis.inputs import load_table
 from torchentropy.diagnosis.model import Model, train
 from torchentropy.diagnosis.verdicts import diagnose

@@ -12,7 +12,7 @@ import torchentropy as te
 from experiments.transfer import hit_sources, marked_unknown
 from tests.diagnosis.rig import save
 from torchentropy.data import cut_windows, find_sources, resample
-from torchentropy.diagnosis.evaluation import evaluate
+from torchentropy.diagnosis.evaluation.evaluate import evaluate
 
 
 @cache

@@ -17,12 +17,13 @@ from tests.report.pages import opening, read_page, read_run, shown_text, steady
 from torchentropy.cli import main
 from torchentropy.data import Source
 from torchentropy.data.simulate import simulate_bearing
-from torchentropy.report import charts, publish, publish_fleet, publish_verdicts
-from torchentropy.report.board import BoardRun
-from torchentropy.report.excerpt import Excerpt
-from torchentropy.report.results import evaluation_answer, evaluation_sections
-from torchentropy.report.style import distinct_names, drawing
-from torchentropy.report.waveforms import waveform_sections
+from torchentropy.monitoring.inspection.overview import Excerpt
+from torchentropy.report import publish, publish_fleet, publish_verdicts
+from torchentropy.report.pages.results import evaluation_answer, evaluation_sections
+from torchentropy.report.plots import classes
+from torchentropy.report.plots.style import distinct_names, drawing
+from torchentropy.report.plots.waveforms import waveform_sections
+from torchentropy.report.tensorboard import BoardRun
 
 LABELS = {"normal": "<b>x</b>", "inner": "_$\\a^$ *b* [c](d)|", "outer": "点蚀\t2"}
 
@@ -154,7 +155,7 @@ def test_the_projector_has_a_label_for_each_point(published, table):
 
 def test_nodes_stand_at_their_frequencies(table):
     with drawing():
-        [gallery] = charts.profiles(Excerpt(table))
+        [gallery] = classes.profiles(Excerpt(table))
     [axes] = gallery.tiles["mhde of ch0"].axes
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("Frequency (Hz)", "Diversity entropy")
     order = np.argsort([column.band[0] for column in table.columns])
@@ -168,7 +169,7 @@ def test_a_feature_that_repeats_another_takes_no_figure():
     table.values[100:, [2, 4, 6]] += 9, 4, 2
     table.values[:, 3] = -table.values[:, 2] + 0.1 * table.values[:, 3]
     with drawing():
-        [gallery] = charts.class_ranges(Excerpt(table))
+        [gallery] = classes.class_ranges(Excerpt(table))
     assert [name[-1] for name in gallery.tiles] in ([*"x246"], [*"x346"])
 
 
@@ -176,7 +177,7 @@ def test_the_projection_is_scikit_learns():
     from sklearn.decomposition import PCA
 
     values = noise(0, 300, 40).astype(float) / np.arange(1, 41)
-    points, shares = charts.principal_components(values, 2)
+    points, shares = classes.principal_components(values, 2)
     pca = PCA(2, svd_solver="full")
     np.testing.assert_allclose(np.abs(points), np.abs(pca.fit_transform(values)), atol=1e-6)
     np.testing.assert_allclose(shares, pca.explained_variance_ratio_)

@@ -5,7 +5,7 @@ from torchentropy.archive.in_memory import compute_features
 from torchentropy.archive.settings import Settings
 from torchentropy.archive.store import is_store, read_store
 from torchentropy.archive.table import FeatureTable
-from torchentropy.data.records import Record
+from torchentropy.data.pipeline.records import Record
 
 __all__ = [
     "FeatureTable",

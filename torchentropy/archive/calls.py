@@ -10,8 +10,8 @@ from typing import ParamSpec, TypeVar
 from torchentropy.archive.store import is_store
 from torchentropy.data import Source, find_sources
 from torchentropy.data.discovery import Inputs, as_list
-from torchentropy.data.intake import storable
-from torchentropy.data.selection import Where, select
+from torchentropy.data.pipeline.runner import storable
+from torchentropy.data.sources.selection import Where, select
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -11,8 +11,8 @@ from typing import Any
 
 import xxhash
 
-from torchentropy.data.readers import Job, OwnReader, Result, Run, ahead, isolating
-from torchentropy.data.records import Failure
+from torchentropy.data.pipeline.reader_pool import Job, OwnReader, Result, Run, ahead, isolating
+from torchentropy.data.pipeline.records import Failure
 
 CONNECT_SECONDS = 10
 

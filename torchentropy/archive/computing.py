@@ -17,11 +17,11 @@ from torchentropy.archive.variants import VariantFeeder
 from torchentropy.backends.devices import Device, resolve_devices
 from torchentropy.backends.feeding import Feeder
 from torchentropy.data import Source
-from torchentropy.data.batches import Batch
-from torchentropy.data.conformity import Standard
-from torchentropy.data.intake import Intake
-from torchentropy.data.readers import Readers, check_reader_count, open_readers
-from torchentropy.data.records import Failure
+from torchentropy.data.pipeline.batches import Batch
+from torchentropy.data.pipeline.reader_pool import Readers, check_reader_count, open_readers
+from torchentropy.data.pipeline.records import Failure
+from torchentropy.data.pipeline.runner import Intake
+from torchentropy.data.pipeline.schema import Standard
 
 # How often the progress bar is drawn where it goes to a log.
 LOG_SECONDS = 30

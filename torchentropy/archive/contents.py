@@ -9,9 +9,9 @@ from typing import Any
 
 from torchentropy.archive.files import read_checked_json, write_checked_json
 from torchentropy.archive.settings import Settings
+from torchentropy.common.outputs import CONTENTS
 from torchentropy.data import Source
 from torchentropy.features import PRESET_NAMES
-from torchentropy.outputs import CONTENTS
 
 _INPUTS_SHOWN = 8
 

@@ -24,14 +24,14 @@ from torchentropy.archive.settings import Preset, Settings, settings_for, with_c
 from torchentropy.archive.store import StoreState, is_store
 from torchentropy.archive.writer import StoreWriter, busy, locked
 from torchentropy.backends.devices import Device
+from torchentropy.common.outputs import STORE
 from torchentropy.data import Source
-from torchentropy.data.conformity import MismatchError, Standard
 from torchentropy.data.discovery import Inputs
-from torchentropy.data.intake import Intake
-from torchentropy.data.records import Failure, Record
-from torchentropy.data.selection import Where
+from torchentropy.data.pipeline.records import Failure, Record
+from torchentropy.data.pipeline.runner import Intake
+from torchentropy.data.pipeline.schema import MismatchError, Standard
+from torchentropy.data.sources.selection import Where
 from torchentropy.features import recipes
-from torchentropy.outputs import STORE
 
 # Jobs that may wait for the disk before the readers have to.
 JOBS_QUEUED = 16

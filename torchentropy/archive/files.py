@@ -6,7 +6,7 @@ from typing import Any
 
 import xxhash
 
-from torchentropy.outputs import replacing
+from torchentropy.common.outputs import replacing
 
 
 class DamageError(ValueError):

@@ -14,15 +14,15 @@ from torchentropy.archive.settings import Preset, Settings, settings_for
 from torchentropy.archive.table import FeatureTable, describe_rows
 from torchentropy.archive.variants import Variant, VariantFeeder
 from torchentropy.backends.devices import Device, resolve_devices
+from torchentropy.common.memory import free_memory, require_memory
 from torchentropy.data import Source
-from torchentropy.data.batches import SLOT_WINDOWS
 from torchentropy.data.discovery import Inputs
-from torchentropy.data.intake import Intake
-from torchentropy.data.marks import marks_type
-from torchentropy.data.memory import free_memory, require_memory
-from torchentropy.data.records import Failure, conditions_of, labels_of
-from torchentropy.data.selection import Where
-from torchentropy.data.survey import estimate_windows
+from torchentropy.data.pipeline.batches import SLOT_WINDOWS
+from torchentropy.data.pipeline.records import Failure, conditions_of, labels_of
+from torchentropy.data.pipeline.runner import Intake
+from torchentropy.data.pipeline.survey import estimate_windows
+from torchentropy.data.quality.marks import marks_type
+from torchentropy.data.sources.selection import Where
 from torchentropy.features import Extractor
 
 _ROWS_AT_ONCE = 1 << 10

@@ -22,8 +22,8 @@ import xxhash
 
 from torchentropy.archive.files import DamageError
 from torchentropy.archive.rows import SPOOL_BYTES, Extracted, join_rows, opaque, read_all
-from torchentropy.data.marks import marks_type, unknown_marks
-from torchentropy.data.records import Record
+from torchentropy.data.pipeline.records import Record
+from torchentropy.data.quality.marks import marks_type, unknown_marks
 
 FOOTER_KEY = b"torchentropy"
 ROW_GROUP_VALUES = 1 << 22

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from torchentropy.archive.store import StoreState
 from torchentropy.data import Source
-from torchentropy.data.formats.stream import listing
-from torchentropy.data.records import Record, fingerprint
+from torchentropy.data.formats.streams.stream import listing
+from torchentropy.data.pipeline.records import Record, fingerprint
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from torchentropy.archive.parts import open_part
 from torchentropy.archive.settings import Settings
 from torchentropy.archive.store import StoreState
 from torchentropy.data import Source
-from torchentropy.data.records import Record
+from torchentropy.data.pipeline.records import Record
 from torchentropy.features import Extractor
 from torchentropy.methods import probes
 from torchentropy.methods.settings import is_all_built_in

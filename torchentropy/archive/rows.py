@@ -10,8 +10,8 @@ from typing import IO, NamedTuple, Protocol
 
 import numpy as np
 
-from torchentropy.data.marks import marks_type
-from torchentropy.data.records import Record
+from torchentropy.data.pipeline.records import Record
+from torchentropy.data.quality.marks import marks_type
 
 SPOOL_BYTES = 8 << 20
 

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from torchentropy import backends, features
-from torchentropy.archive.recipes import is_recipe_file, read_recipe
-from torchentropy.data.cutting import Cutting
+from torchentropy.data.pipeline.windowing import Cutting
 from torchentropy.features import Extractor, recipes
+from torchentropy.features.recipe_files import is_recipe_file, read_recipe
 
 CUTTING_OPTIONS = tuple(field.name for field in fields(Cutting))
 

@@ -27,9 +27,9 @@ from torchentropy.archive.parts import OpenPart, Part, open_part
 from torchentropy.archive.rows import read_all, row_type
 from torchentropy.archive.settings import Settings
 from torchentropy.archive.table import FeatureTable, describe_rows
+from torchentropy.common.outputs import IDENTITY, STORE
 from torchentropy.data import Source
-from torchentropy.data.records import Record, conditions_of, fingerprint, labels_of
-from torchentropy.outputs import IDENTITY, STORE
+from torchentropy.data.pipeline.records import Record, conditions_of, fingerprint, labels_of
 
 logger = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from torchentropy.archive.settings import Settings
-from torchentropy.data.marks import unknown_marks
+from torchentropy.data.pipeline.records import FLAG_TYPE, Record, labels_of
+from torchentropy.data.quality.marks import unknown_marks
 from torchentropy.data.recording import Source
-from torchentropy.data.records import FLAG_TYPE, Record, labels_of
-from torchentropy.data.selection import Where, select
+from torchentropy.data.sources.selection import Where, select
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from torchentropy.backends.feeding import Feeder
-from torchentropy.data.batches import SLOT_BYTES, Batch
-from torchentropy.data.noise import noise_for, with_noise
+from torchentropy.data.pipeline.batches import SLOT_BYTES, Batch
+from torchentropy.data.pipeline.noise import noise_for, with_noise
 from torchentropy.data.recording import cut_windows
 from torchentropy.features import Extractor
 

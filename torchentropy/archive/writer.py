@@ -13,8 +13,8 @@ from filelock import FileLock, Timeout
 from torchentropy.archive.parts import Part, open_part
 from torchentropy.archive.rows import Extracted
 from torchentropy.archive.store import LAST_RUN, StoreState, identity_of, is_store, part_path
-from torchentropy.data.records import Record
-from torchentropy.outputs import CONTENTS, IDENTITY, LOCK, UNFINISHED, replacing
+from torchentropy.common.outputs import CONTENTS, IDENTITY, LOCK, UNFINISHED, replacing
+from torchentropy.data.pipeline.records import Record
 
 PART_BYTES = 16 << 20
 PART_RECORDINGS = 4096

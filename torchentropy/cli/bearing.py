@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
             verdicts.append(verdict)
     if args.report:
         from torchentropy.report import how_to_open
-        from torchentropy.report.bearing import write_bearing_page
+        from torchentropy.report.pages.bearing import write_bearing_page
 
         write_bearing_page(args.report, verdicts, args.inputs)
         print(how_to_open(None, args.report), file=sys.stderr)

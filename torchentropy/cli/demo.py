@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from torchentropy.cli.monitor import ranked_lines
 from torchentropy.cli.options import add_resource_options
-from torchentropy.outputs import DEMO
+from torchentropy.common.outputs import DEMO
 
 if TYPE_CHECKING:
     from torchentropy.archive import FeatureTable
-    from torchentropy.diagnosis.scores import Evaluation
+    from torchentropy.diagnosis.evaluation.scores import Evaluation
     from torchentropy.features import Extractor
     from torchentropy.monitoring.results import Fleet
 
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     from torchentropy.archive.settings import settings_for
     from torchentropy.backends.devices import resolve_devices
     from torchentropy.report import how_to_open, publish, publish_fleet
-    from torchentropy.report.results import log_evaluation
+    from torchentropy.report.pages.results import log_evaluation
 
     device = resolve_devices(args.device)[0]
     folder = args.out or Path(tempfile.mkdtemp(prefix="torchentropy-demo-"))
@@ -158,8 +158,8 @@ def _evaluations(training: "FeatureTable", testing: "FeatureTable") -> Iterator[
     import numpy as np
     from sklearn.metrics import confusion_matrix
 
-    from torchentropy.diagnosis.heads import Classifier
-    from torchentropy.diagnosis.scores import Evaluation
+    from torchentropy.diagnosis.evaluation.scores import Evaluation
+    from torchentropy.diagnosis.heads.classifier import Classifier
 
     print("Accuracy on the testing recordings, which are at other speeds and severities:")
     for head, name in HEADS.items():

@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from torchentropy.diagnosis.evaluation import evaluate_with_table
+    from torchentropy.diagnosis.evaluation.evaluate import evaluate_with_table
 
     options = learning_options(args) | split_options(args)
     evaluation, table = evaluate_with_table(args.inputs, head=args.head, snr=args.snr, **options)

@@ -5,7 +5,7 @@ import os
 from itertools import permutations
 from pathlib import Path
 
-from torchentropy.outputs import FIGURE, LOGDIR, PAGE, TABLE, check_place
+from torchentropy.common.outputs import FIGURE, LOGDIR, PAGE, TABLE, check_place
 
 # The kind of `--out` depends on the command, which checks that itself.
 _CHECKS = {

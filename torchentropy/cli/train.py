@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from torchentropy.cli import SOME_FAILED
 from torchentropy.cli.options import add_extraction_options, given_options
-from torchentropy.outputs import MODEL
+from torchentropy.common.outputs import MODEL
 
 if TYPE_CHECKING:
     from torchentropy.archive import FeatureTable
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     MODEL.check(args.out)
 
     from torchentropy.data.splits.folds import check_seed
-    from torchentropy.diagnosis.heads import savable_head
+    from torchentropy.diagnosis.heads.classifier import savable_head
     from torchentropy.diagnosis.inputs import load_tables
     from torchentropy.diagnosis.model import fit_model
 

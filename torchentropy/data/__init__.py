@@ -1,9 +1,9 @@
 """Recordings: finding them, reading them, resampling them and cutting them into windows."""
 
 from torchentropy.data.discovery import find_sources
-from torchentropy.data.reading import OpenRecording, open_recording, read
+from torchentropy.data.formats.opening import OpenRecording, open_recording, read
+from torchentropy.data.pipeline.resampling import resample, resample_blocks
 from torchentropy.data.recording import Recording, Source, cut_windows
-from torchentropy.data.resampling import resample, resample_blocks
 
 __all__ = [
     "OpenRecording",

@@ -12,8 +12,8 @@ from torchentropy.archive import FeatureTable, Settings
 from torchentropy.archive.computing import Resources
 from torchentropy.archive.in_memory import compute_tables
 from torchentropy.archive.variants import Variant
-from torchentropy.data.curation import Candidate, Curated, curate
-from torchentropy.diagnosis.heads import fitting_bytes
+from torchentropy.data.splits.curation import Candidate, Curated, curate
+from torchentropy.diagnosis.heads.classifier import fitting_bytes
 from torchentropy.diagnosis.lazy_rows import LazyRows
 from torchentropy.features import PRESET_NAMES, preset
 

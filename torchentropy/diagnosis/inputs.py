@@ -16,14 +16,14 @@ from torchentropy.archive.settings import Preset, settings_for
 from torchentropy.archive.store import StoreState, load_store
 from torchentropy.archive.variants import Variant
 from torchentropy.backends.devices import Device
+from torchentropy.common.memory import require_memory
 from torchentropy.data import Source
-from torchentropy.data.conformity import RATE_TOLERANCE, common_band
 from torchentropy.data.discovery import Input, Inputs, as_list
-from torchentropy.data.formats.stream import listing
-from torchentropy.data.memory import require_memory
-from torchentropy.data.records import Record
-from torchentropy.data.selection import Where
-from torchentropy.diagnosis.heads import fitting_bytes
+from torchentropy.data.formats.streams.stream import listing
+from torchentropy.data.pipeline.records import Record
+from torchentropy.data.pipeline.schema import RATE_TOLERANCE, common_band
+from torchentropy.data.sources.selection import Where
+from torchentropy.diagnosis.heads.classifier import fitting_bytes
 from torchentropy.diagnosis.levels import with_levels
 
 DEFAULT_PRESET = "resonance"

@@ -10,8 +10,8 @@ import numpy as np
 from torchentropy.archive import FeatureTable, Record, Settings
 from torchentropy.archive.computing import Resources, open_intake
 from torchentropy.data import Source
-from torchentropy.data.conformity import Expectation, are_unnamed
-from torchentropy.data.records import Failure
+from torchentropy.data.pipeline.records import Failure
+from torchentropy.data.pipeline.schema import Expectation, are_unnamed
 from torchentropy.diagnosis.model import Model
 
 

@@ -9,15 +9,15 @@ import numpy as np
 
 from torchentropy.archive import FeatureTable, Settings
 from torchentropy.archive.settings import check_unedited
-from torchentropy.data.conformity import Standard
-from torchentropy.data.curation import some
+from torchentropy.data.columns.units import unit_of
 from torchentropy.data.discovery import Inputs
+from torchentropy.data.pipeline.schema import Standard
+from torchentropy.data.splits.curation import some
 from torchentropy.data.splits.folds import check_seed
-from torchentropy.data.units import unit_of
 from torchentropy.diagnosis import modelfile
 from torchentropy.diagnosis.calibration import calibrate
 from torchentropy.diagnosis.examples import Examples, features_name, recipe_name
-from torchentropy.diagnosis.heads import DEFAULT_HEAD, HEADS, Classifier, savable_head
+from torchentropy.diagnosis.heads.classifier import DEFAULT_HEAD, HEADS, Classifier, savable_head
 from torchentropy.diagnosis.inputs import load_tables
 from torchentropy.diagnosis.levels import Levels, levels_in
 from torchentropy.diagnosis.novelty import Novelty

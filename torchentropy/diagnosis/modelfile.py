@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from torchentropy.common.outputs import MODEL, MODEL_HEADER
 from torchentropy.methods import MissingClassError
-from torchentropy.outputs import MODEL, MODEL_HEADER
 
 FORMAT_VERSION = 2
 

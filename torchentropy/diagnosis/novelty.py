@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torchentropy.diagnosis.discriminant import Discriminant
+from torchentropy.diagnosis.heads.discriminant import Discriminant
 from torchentropy.features import Column
 
 

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist, pdist
 
-from torchentropy.data.curation import plain_spelling, some
-from torchentropy.data.records import Record
+from torchentropy.data.pipeline.records import Record
+from torchentropy.data.splits.curation import plain_spelling, some
 from torchentropy.data.splits.folds import Fold
 from torchentropy.diagnosis.calibration import shape_columns
-from torchentropy.diagnosis.discriminant import DRIFT_SHARE
 from torchentropy.diagnosis.examples import Examples
-from torchentropy.diagnosis.heads import MAX_CLASS_WINDOWS, evenly_by_class
+from torchentropy.diagnosis.heads.classifier import MAX_CLASS_WINDOWS, evenly_by_class
+from torchentropy.diagnosis.heads.discriminant import DRIFT_SHARE
 from torchentropy.diagnosis.novelty import without_gain
 from torchentropy.features.filling import Filler
 

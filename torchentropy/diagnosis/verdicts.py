@@ -16,13 +16,13 @@ from torchentropy.archive.settings import settings_for
 from torchentropy.backends.devices import Device
 from torchentropy.data import Source
 from torchentropy.data.discovery import Inputs
-from torchentropy.data.records import FLAGS, Failure, Record
-from torchentropy.diagnosis.changes import SoundWindows, class_of_stretch, split_changes
-from torchentropy.diagnosis.heads import rank_classes
+from torchentropy.data.pipeline.records import FLAGS, Failure, Record
+from torchentropy.diagnosis.heads.classifier import rank_classes
 from torchentropy.diagnosis.inputs import FEWEST_LONG_WINDOWS, table_or_inputs
 from torchentropy.diagnosis.lazy_rows import LazyRows
 from torchentropy.diagnosis.levels import LEAST_MARGIN, with_levels
 from torchentropy.diagnosis.matching import Features, from_files, from_table
+from torchentropy.diagnosis.misfits import SoundWindows, class_of_stretch, split_changes
 from torchentropy.diagnosis.model import Model
 from torchentropy.diagnosis.reasons import level_reasons, shape_reasons
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from torchentropy.monitoring.readings import Profiles
+from torchentropy.monitoring.history import Profiles
 
 #: The lowest lines, in dB. The watch line never lies above `ALARM_FLOOR`.
 WATCH_FLOOR, ALARM_FLOOR = 1.0, 3.0

@@ -14,16 +14,16 @@ from torchentropy.archive.computing import Resources
 from torchentropy.archive.settings import settings_for
 from torchentropy.backends.devices import Device
 from torchentropy.data import Source
-from torchentropy.data.curation import plain_spelling
+from torchentropy.data.columns.rates import check_rate
 from torchentropy.data.discovery import Input, Inputs, as_list
-from torchentropy.data.rates import check_rate
-from torchentropy.data.times import DATE_ORDERS, read_times, seconds_of
+from torchentropy.data.sources.times import DATE_ORDERS, read_times, seconds_of
+from torchentropy.data.splits.curation import plain_spelling
 from torchentropy.monitoring.bearing.orders import fault_orders
 from torchentropy.monitoring.bearing.stated import check_rpm
+from torchentropy.monitoring.bearing_check import Shaft
+from torchentropy.monitoring.features import monitoring_extractor
 from torchentropy.monitoring.logbook import Logbook, Request, open_logbooks
 from torchentropy.monitoring.machines import Delivery, find_machines, share_baseline
-from torchentropy.monitoring.naming import Shaft
-from torchentropy.monitoring.profile import monitoring_extractor
 from torchentropy.monitoring.results import RANKING, Fleet, Machine
 from torchentropy.monitoring.timeline import check_times
 from torchentropy.monitoring.updating import MachineJob, Round, Wishes

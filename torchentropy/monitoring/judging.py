@@ -8,13 +8,13 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from torchentropy.data.curation import plain_spelling, some
-from torchentropy.data.records import FLAGS
-from torchentropy.data.times import seconds_of
+from torchentropy.data.pipeline.records import FLAGS
+from torchentropy.data.sources.times import seconds_of
+from torchentropy.data.splits.curation import plain_spelling, some
 from torchentropy.features.bands import EDGES
 from torchentropy.monitoring.baseline import ALARM_FLOOR, ENOUGH, SILENCE, Baseline, are_running
+from torchentropy.monitoring.history import Capture, History, Profiles
 from torchentropy.monitoring.logbook import Logbook, Period
-from torchentropy.monitoring.readings import Capture, History, Profiles
 from torchentropy.monitoring.results import Machine, Reading
 from torchentropy.monitoring.states import Tracker
 from torchentropy.monitoring.timeline import Timed, path_key

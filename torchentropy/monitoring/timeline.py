@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from torchentropy.data import Source
-from torchentropy.data.folders import natural_key
-from torchentropy.data.times import TwoWayDateError, read_times, seconds_of, stated_time
+from torchentropy.data.sources.folders import natural_key
+from torchentropy.data.sources.times import TwoWayDateError, read_times, seconds_of, stated_time
+from torchentropy.monitoring.history import Capture
 from torchentropy.monitoring.machines import Delivery
-from torchentropy.monitoring.readings import Capture
 
 
 class Timed(NamedTuple):

@@ -14,15 +14,15 @@ from torchentropy.archive import Summary, extract, is_store
 from torchentropy.archive.computing import Resources
 from torchentropy.backends.devices import resolve_devices
 from torchentropy.data import Source
-from torchentropy.data.conformity import MismatchError
-from torchentropy.data.readers import file_sizes
-from torchentropy.data.times import seconds_of
+from torchentropy.data.pipeline.reader_pool import file_sizes
+from torchentropy.data.pipeline.schema import MismatchError
+from torchentropy.data.sources.times import seconds_of
 from torchentropy.features import Extractor
+from torchentropy.monitoring.bearing_check import Shaft, add_bearing_verdict
+from torchentropy.monitoring.history import read_history
 from torchentropy.monitoring.judging import judge
 from torchentropy.monitoring.logbook import STORE, Logbook, Period, Request, folder_of
 from torchentropy.monitoring.machines import Delivery
-from torchentropy.monitoring.naming import Shaft, add_bearing_verdict
-from torchentropy.monitoring.readings import read_history
 from torchentropy.monitoring.results import Machine
 from torchentropy.monitoring.timeline import Timed, in_time_order, refuse_interleaving
 

@@ -6,9 +6,15 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from torchentropy.diagnosis.summary import NAME_COLUMNS, as_frame, caption, cells, one_line
-from torchentropy.diagnosis.trials import Trials
-from torchentropy.outputs import LATEX_START, TABLE
+from torchentropy.common.outputs import LATEX_START, TABLE
+from torchentropy.diagnosis.evaluation.tables import (
+    NAME_COLUMNS,
+    as_frame,
+    caption,
+    cells,
+    one_line,
+)
+from torchentropy.diagnosis.evaluation.trials import Trials
 
 _LATEX = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from torchentropy.report.board import BoardRun, tag_names
-from torchentropy.report.charts import COMPARED_CLASSES, principal_components
-from torchentropy.report.course_charts import leading_features, leading_levels
-from torchentropy.report.excerpt import Excerpt, spread
+from torchentropy.monitoring.inspection.overview import Excerpt, spread
 from torchentropy.report.findings import is_of_classes
-from torchentropy.report.page import Page
-from torchentropy.report.style import SPOKEN_LETTERS, short
+from torchentropy.report.pages.skeleton import Page
+from torchentropy.report.plots.classes import COMPARED_CLASSES, principal_components
+from torchentropy.report.plots.series import leading_features, leading_levels
+from torchentropy.report.plots.style import SPOKEN_LETTERS, short
+from torchentropy.report.tensorboard import BoardRun, tag_names
 
 LOGGED_FEATURES, HISTOGRAM_FEATURES = 48, 8
 PROJECTED_WINDOWS, PROJECTED_DIMENSIONS = 5_000, 64

@@ -9,18 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from torchentropy.archive import FeatureTable
-from torchentropy.data.records import FLAGS
-from torchentropy.report.changes import (
+from torchentropy.data.pipeline.records import FLAGS
+from torchentropy.monitoring.inspection.changes import (
     LEAST_DECIBELS,
     STOP_DECIBELS,
     Change,
     Move,
     from_start,
 )
-from torchentropy.report.chronology import shared_folder
-from torchentropy.report.course import FEWEST_POINTS
-from torchentropy.report.excerpt import Excerpt
-from torchentropy.report.style import spoken_names
+from torchentropy.monitoring.inspection.chronology import shared_folder
+from torchentropy.monitoring.inspection.overview import Excerpt
+from torchentropy.monitoring.inspection.series import FEWEST_POINTS
+from torchentropy.report.plots.style import spoken_names
 from torchentropy.report.tables import counted, in_words, sentence
 
 _MOST_PAIRED_CLASSES = 200

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchentropy.archive import FeatureTable
-from torchentropy.outputs import LOGDIR, PAGE
+from torchentropy.common.outputs import LOGDIR, PAGE
 
 if TYPE_CHECKING:
+    from torchentropy.diagnosis.evaluation.scores import Evaluation
     from torchentropy.diagnosis.model import Model
-    from torchentropy.diagnosis.scores import Evaluation
 
 
 def publish(
@@ -36,9 +36,9 @@ def publish(
     if logdir is None and report is None:
         return
     check_destinations(logdir, report)
-    from torchentropy.report.excerpt import Excerpt
-    from torchentropy.report.features_page import features_page
-    from torchentropy.report.style import drawing
+    from torchentropy.monitoring.inspection.overview import Excerpt
+    from torchentropy.report.pages.features import features_page
+    from torchentropy.report.plots.style import drawing
 
     excerpt = Excerpt(table)
     with drawing():
@@ -54,7 +54,7 @@ def publish(
             name = f"{result.recipe if result else preset or 'custom'} {kind}"
             write_run(Path(logdir), name, page, excerpt)
     if logdir is not None and evaluation:
-        from torchentropy.report.results import log_evaluation
+        from torchentropy.report.pages.results import log_evaluation
 
         log_evaluation(Path(logdir), evaluation, excerpt.table)
 

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from torchentropy.data.columns.rates import Rate
 from torchentropy.data.formats.riff import finished
-from torchentropy.data.formats.starts import start_in_broadcast_wave, start_in_settings
-from torchentropy.data.formats.stream import (
+from torchentropy.data.formats.streams.starts import start_in_broadcast_wave, start_in_settings
+from torchentropy.data.formats.streams.stream import (
     CUT_SHORT,
     PIECE,
     Room,
@@ -21,7 +22,6 @@ from torchentropy.data.formats.stream import (
     choose,
     filling,
 )
-from torchentropy.data.rates import Rate
 
 # NumPy scales 16-bit samples several times as fast as libsndfile does.
 _TYPES = {"PCM_16": "int16", "PCM_32": "float64", "DOUBLE": "float64"}

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from torchentropy.data.columns.column import FileColumn
+from torchentropy.data.columns.rates import Rate, named_rate, settle
 from torchentropy.data.datasets import cwru
-from torchentropy.data.formats.column import FileColumn
-from torchentropy.data.formats.stream import Stream, Wanted
-from torchentropy.data.formats.variables import (
+from torchentropy.data.formats.streams.stream import Stream, Wanted
+from torchentropy.data.formats.streams.variables import (
     Trace,
     single_settings,
     single_values,
     stream_traces,
     stream_variables,
 )
-from torchentropy.data.rates import Rate, named_rate, settle
 
 
 @contextmanager

@@ -14,9 +14,9 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from torchentropy.data.axes import OSCILLATION_HEAD, all_oscillate
-from torchentropy.data.formats.matrix import stream_matrix, stream_named
-from torchentropy.data.formats.stream import (
+from torchentropy.data.columns.axes import OSCILLATION_HEAD, all_oscillate
+from torchentropy.data.formats.streams.matrix import stream_matrix, stream_named
+from torchentropy.data.formats.streams.stream import (
     MOST_CHANNELS,
     OtherFormatError,
     Room,

@@ -3,8 +3,8 @@
 import re
 import zipfile
 
-from torchentropy.data.folders import is_clutter, is_document
-from torchentropy.data.formats.stream import listing
+from torchentropy.data.formats.streams.stream import listing
+from torchentropy.data.sources.folders import is_clutter, is_document
 
 _METADATA = re.compile(
     r"(^|/)(meta(data)?|info|device|settings|config\w*|annotations?|summary)(/|\.\w+$)", re.I

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from torchentropy.data.axes import HEAD
-from torchentropy.data.formats.column import LISTS, NUMBER, STAMP, TEXT, FileColumn
-from torchentropy.data.formats.long_table import stream_table
-from torchentropy.data.formats.stream import BLOCK, MOST_CHANNELS, Stream, Wanted
-from torchentropy.data.rates import Rate, named_rate
+from torchentropy.data.columns.axes import HEAD
+from torchentropy.data.columns.column import LISTS, NUMBER, STAMP, TEXT, FileColumn
+from torchentropy.data.columns.rates import Rate, named_rate
+from torchentropy.data.formats.streams.long_table import stream_table
+from torchentropy.data.formats.streams.stream import BLOCK, MOST_CHANNELS, Stream, Wanted
 
 # A waveform may be packed into bytes, or spelt out in a text.
 _PACKED = (pa.binary(), pa.large_binary(), pa.string(), pa.large_string())

@@ -8,12 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from torchentropy.data.breaks import JumpFinder, is_break
-from torchentropy.data.formats.column import FileColumn
-from torchentropy.data.formats.starts import start_in_settings
-from torchentropy.data.formats.stream import Stream, Wanted, optional
-from torchentropy.data.formats.variables import Trace, stream_traces
-from torchentropy.data.rates import Rate, is_other_axis, rate_from_times, seconds_in, step_rate
+from torchentropy.data.columns.breaks import JumpFinder, is_break
+from torchentropy.data.columns.column import FileColumn
+from torchentropy.data.columns.rates import (
+    Rate,
+    is_other_axis,
+    rate_from_times,
+    seconds_in,
+    step_rate,
+)
+from torchentropy.data.formats.streams.starts import start_in_settings
+from torchentropy.data.formats.streams.stream import Stream, Wanted, optional
+from torchentropy.data.formats.streams.variables import Trace, stream_traces
 
 Function = dict[str, Any]
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from torchentropy.data.curation import Curated, some
-from torchentropy.data.splits.units import Units, find_units
+from torchentropy.data.splits.curation import Curated, some
+from torchentropy.data.splits.grouping import Units, find_units
 
 FOLDS = 5
 MAX_GROUP_FOLDS = 10

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from torchentropy.data.curation import Curated, plain_spelling, some
-from torchentropy.data.splits.units import Units, connected, divisible, find_units
+from torchentropy.data.splits.curation import Curated, plain_spelling, some
+from torchentropy.data.splits.grouping import Units, connected, divisible, find_units
 
 PARTS = ("train", "val", "test")
 _OPENING_SAMPLES = 256

@@ -6,8 +6,8 @@ from typing import Any, Self, TypedDict
 
 import numpy as np
 
-from torchentropy.data.curation import Curated, some
-from torchentropy.data.records import Record
+from torchentropy.data.pipeline.records import Record
+from torchentropy.data.splits.curation import Curated, some
 from torchentropy.data.splits.parts import PARTS, Parts
 
 #: For each part that a recording is in, its samples there, `[start, stop]`.

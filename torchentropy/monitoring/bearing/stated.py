@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from torchentropy.data.cutting import Cutting
 from torchentropy.data.datasets import cwru, phm2009, qpzz
-from torchentropy.data.reading import open_recording
+from torchentropy.data.formats.opening import open_recording
+from torchentropy.data.pipeline.windowing import Cutting
 from torchentropy.data.recording import Source
 from torchentropy.monitoring.bearing.orders import FaultOrders, fault_orders
 

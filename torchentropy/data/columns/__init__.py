@@ -1,0 +1,1 @@
+"""Which of a file's columns is what: time axes, side channels, rates, units and breaks."""

@@ -1,0 +1,132 @@
+"""Tell a table's time, index and clock columns from its signals.
+
+Positions in `--channels` count the columns that are left, so a change here moves them. A column
+that is to be left out but keep its position belongs in `side_channels.py`.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from torchentropy.data.columns.rates import even_spacing, is_other_axis, names_rate
+
+#: How many of a column's first samples are examined.
+HEAD = 1 << 16
+OSCILLATION_HEAD = 16
+
+#: What a column is, if it is no signal.
+TIME, INDEX, RAMP, CLOCK = "time", "an index", "time or an index", "part of a clock"
+LABEL, SETTING = "a class", "a rate or step"
+
+TIME_NAME = re.compile(
+    r"time|stamp|date|clock|epoch|elapsed|zeit|temps|tiempo|时间|x_value"
+    r"|^(t|ts|utc|[mnuµ]?s|m?sec|(milli|micro|nano)?_?(seconds?|s))(?![a-z\d])"
+)
+INDEX_NAME = re.compile(
+    r"(^|[\W_])(index|idx|samples?|rows?|count(er)?|seq\w*)(?![a-z])|^(n|no|i|id)$"
+)
+CALENDAR_NAME = re.compile(
+    r"(year|month|day|hour|min(ute)?|(milli_?|micro_?|[mu][-_]?)?sec(ond)?)s?"
+)
+_LABEL = re.compile(r"label|class|target|fault")
+
+
+def find_axes(names: Sequence[str], heads: Sequence[np.ndarray]) -> dict[int, str]:
+    """What each column is that is no signal, by its position. `names` are `plain_name`s.
+
+    A name alone never rules a column out, since `X105_DE_time` is a signal. Values alone do so
+    only where they rise throughout, and some other column does not.
+    """
+    untitled = all(not name or CALENDAR_NAME.fullmatch(name) for name in names[:3])
+    first = _clock_columns(heads) if len(heads) > 3 and untitled else 0
+    axes = dict.fromkeys(range(first), CLOCK)
+    for position in range(first, len(heads)):
+        name, head, leading = names[position], heads[position], len(axes) == position
+        if name and _is_named_axis(name, head):
+            axes[position] = _named_role(name)
+        elif len(heads) > 1 and _is_ramp(head, named=bool(name), leading=leading):
+            axes[position] = RAMP
+    for position, name in enumerate(names if TIME not in axes.values() else ()):
+        if position not in axes:
+            break
+        if axes[position] == RAMP and is_other_axis(name):
+            raise ValueError(f"holds a spectrum or other function of {name}, not a time signal")
+    if len(axes) == len(heads):
+        return {position: role for position, role in axes.items() if role != RAMP}
+    return axes
+
+
+@lru_cache(maxsize=1024)
+def plain_name(name: str) -> str:
+    """In lower case, with "TimeMs" as "time_ms"."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).strip().lower()
+
+
+def all_oscillate(samples: np.ndarray) -> bool:
+    """Whether every row rises and falls at its start: a quick sign that none is an axis or mask."""
+    for start in samples[:, :OSCILLATION_HEAD].tolist():
+        rising = sorted(start)
+        if start == rising or start[::-1] == rising or (rising[0] == 0 and rising[-1] == 1):
+            return False
+    return True
+
+
+def _named_role(name: str) -> str:
+    if _LABEL.fullmatch(name):
+        return LABEL
+    if names_rate(name):
+        return SETTING
+    return TIME if TIME_NAME.search(name) or CALENDAR_NAME.fullmatch(name) else INDEX
+
+
+def _is_named_axis(name: str, head: np.ndarray) -> bool:
+    if _LABEL.fullmatch(name):
+        return bool((head == np.round(head)).all())
+    calendar = CALENDAR_NAME.fullmatch(name) or names_rate(name)
+    if not (calendar or TIME_NAME.search(name) or INDEX_NAME.search(name)):
+        return False
+    known = head[np.isfinite(head)]
+    if len(known) < 2:
+        return len(known) == 1 and len(head) == 1
+    falls, rises = (known[1:] < known[:-1]).sum(), (known[1:] > known[:-1]).sum()
+    if not rises and not falls:
+        # A flat "DE_time" is a dead sensor; a flat "time" is a coarse clock.
+        return bool(calendar or TIME_NAME.match(name))
+    # Clocks wrap and restart: they fall far more seldom than they rise.
+    return bool(falls * 8 <= rises or (calendar and falls + rises < len(known) / 8))
+
+
+def _is_ramp(head: np.ndarray, named: bool, leading: bool) -> bool:
+    start = head[:32]
+    if len(head) < 4 or np.count_nonzero(start[1:] < start[:-1]):
+        return False
+    if spacing := even_spacing(head):
+        # Further right, a named ramp is a slow signal such as speed, unless it counts the rows.
+        return leading or not named or spacing[0] == 1
+    # Uneven stamps: most rows have a new one, or they count from an epoch.
+    known = head[np.isfinite(head)]
+    if not leading or len(known) < 32 or (known[1:] < known[:-1]).any():
+        return False
+    return bool(known[0] > 1e8 or (not named and (known[1:] > known[:-1]).mean() > 0.5))
+
+
+def _clock_columns(heads: Sequence[np.ndarray]) -> int:
+    """How many of the first columns are hour, minute, second and fraction, as FEMTO's."""
+    hour, minute, second, fraction = (np.asarray(head, np.float64) for head in heads[:4])
+    if not (0 <= hour[0] <= 24 and 0 <= minute[0] <= 60 and hour[0] % 1 == 0):
+        return 0
+    fields = np.array([hour, minute, second])
+    is_whole = (fields == np.rint(fields)).all(axis=1)
+    if fields.min() < 0 or fields.max() > 60 or hour.max() > 24 or not is_whole[:2].all():
+        return 0
+    seconds = hour * 3600.0 + minute * 60.0 + second
+    steps = seconds[1:] - seconds[:-1]
+    if len(heads) > 4 and fraction.min() >= 0 and is_whole[2]:
+        rising = np.count_nonzero(fraction[1:] > fraction[:-1])
+        if rising > 0.85 * len(steps) and np.count_nonzero(steps) < 0.15 * len(steps):
+            return 4
+    midnights = int(np.count_nonzero(steps < -86_000))
+    runs = seconds[0] > 0 and (seconds[-1] > seconds[0] or midnights)
+    return 3 if runs and np.count_nonzero(steps >= 0) == len(steps) - min(midnights, 1) else 0

@@ -1,0 +1,119 @@
+"""Which of a file's columns are channels, and what is known of each."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from torchentropy.data.columns.axes import RAMP, TIME, find_axes, plain_name
+from torchentropy.data.columns.column import NUMBER, STAMP, FileColumn
+from torchentropy.data.columns.rates import Rate, no_rate, seconds_in
+from torchentropy.data.columns.side_channels import find_side_channels
+from torchentropy.data.columns.timing import DATES, TIMING_ROLES, Timing, find_timing
+from torchentropy.data.formats.streams.stream import channel_names
+
+# What a struct calls its samples, when the struct bears the name.
+_ANONYMOUS = re.compile(r"data|values?|y|samples", re.I)
+
+
+class Channel(NamedTuple):
+    """The column at `position`. It is read only on request if `side` says what else it is."""
+
+    position: int
+    column: FileColumn
+    side: str
+    timing: Timing
+
+    @property
+    def rate(self) -> Rate | None:
+        return self.timing.rate_beside(self.column.rate)
+
+    @property
+    def start(self) -> float | None:
+        return self.timing.start if self.column.start is None else self.column.start
+
+
+def find_channels(columns: Sequence[FileColumn]) -> tuple[list[Channel], dict[int, str]]:
+    """The channels in the order of their positions, and what each other column is."""
+    tables: dict[tuple[str, int | None], list[int]] = {}
+    for position, column in enumerate(columns):
+        tables.setdefault((column.group, column.length), []).append(position)
+    channels: list[Channel] = []
+    others: dict[int, str] = {}
+    # Time that stands in a group of its own serves the signals of its length.
+    lone: dict[int | None, list[Timing]] = {}
+    for (_, length), table in tables.items():
+        found, roles, timings = _table(columns, table)
+        channels += found
+        others |= roles
+        if all(channel.side for channel in found):
+            lone.setdefault(length, []).extend(timing for timing in timings if timing.clock)
+    for at, channel in enumerate(channels if lone else ()):
+        timings = lone.get(channel.column.length, [])
+        if timings and not channel.timing.clock:
+            agree = len({timing.rate.hz if timing.rate else 0 for timing in timings}) == 1
+            doubtful = Timing(no_rate("several time vectors have its length"))
+            channels[at] = channel._replace(timing=timings[0] if agree else doubtful)
+    return channels, others
+
+
+def names_of(columns: Sequence[FileColumn]) -> list[str]:
+    """Short names where they tell the columns apart, whole paths where they do not."""
+    names = [column.name for column in columns]
+    if len({column.path for column in columns}) == 1:
+        return channel_names(names)
+    return channel_names(
+        [
+            column.name
+            if column.name and names.count(column.name) == 1
+            else column.path + ("" if column.row is None else f"[{column.row}]")
+            for column in columns
+        ]
+    )
+
+
+def _table(
+    columns: Sequence[FileColumn], table: list[int]
+) -> tuple[list[Channel], dict[int, str], list[Timing]]:
+    heads = {at: head for at in table if (head := columns[at].head) is not None}
+    names = {at: plain_name(f"{columns[at].name or ''} {columns[at].unit}") for at in heads}
+    numeric = [at for at in heads if columns[at].kind == NUMBER]
+    axes = find_axes([names[at] for at in numeric], [heads[at] for at in numeric])
+    others = {numeric[order]: role for order, role in axes.items()}
+    for at in table:
+        if columns[at].kind != NUMBER:
+            others[at] = DATES if columns[at].kind == STAMP else "text"
+    rest = {at: _telling_name(columns[at], names[at]) for at in numeric if at not in others}
+    is_timed = TIME in others.values() or RAMP in others.values()
+    # A file's only column is its signal, whatever it is called.
+    sides = find_side_channels(rest, heads, is_timed) if len(columns) > 1 else {}
+    roles = others | sides
+    for at, role in roles.items():
+        unit = columns[at].time_unit
+        is_time = role == TIME or (role == RAMP and heads[at][1] - heads[at][0] != 1)
+        # Seconds are assumed anyway, and may stand over a column that only counts.
+        if unit and is_time and not seconds_in(names[at]) and seconds_in(unit) not in (None, 1):
+            names[at] = f"{names[at]} ({unit})".strip()
+    # Each signal goes by the nearest time to its left, or else by the first.
+    runs = groupby(table, roles.__contains__)
+    neighbours = [
+        {at: roles[at] for at in run if roles[at] in TIMING_ROLES} for has_role, run in runs
+        if has_role
+    ]  # fmt: skip
+    timed = [run for run in neighbours if {TIME, RAMP} & {*run.values()}]
+    if len(timed) < 2:
+        timed = [{at: role for run in neighbours for at, role in run.items()}]
+    timings = {min(run): find_timing(run, names, heads) for run in timed if run}
+    rated = {at: one for at, one in timings.items() if one.rate} or timings
+    timing, channels = next(iter(rated.values()), Timing()), []
+    for at in table:
+        timing = rated.get(at, timing)
+        if at not in others:
+            channels.append(Channel(at, columns[at], sides.get(at, ""), timing))
+    return channels, others, list(timings.values())
+
+
+def _telling_name(column: FileColumn, name: str) -> str:
+    if column.group and _ANONYMOUS.fullmatch(column.name or ""):
+        return plain_name(f"{column.group.rpartition('/')[2]} {column.unit}")
+    return name

@@ -1,0 +1,170 @@
+"""Columns that have a position among a file's channels, but are no vibration."""
+
+import re
+from collections.abc import Mapping
+from itertools import pairwise
+
+import numpy as np
+
+from torchentropy.data.columns.axes import INDEX_NAME, SETTING, TIME, TIME_NAME
+from torchentropy.data.columns.rates import names_rate, names_step, seconds_in
+
+COUNTER, FLAG, SLOW = "a counter", "a mask or code", "a slow side channel"
+
+
+def _words(alternatives: str) -> str:
+    return rf"(?<![^\W\d_])(?:{alternatives})(?![^\W\d_])"
+
+
+_TIME = re.compile(
+    _words("czas|tempo|tid|tijd|aika|[cč]as|zaman|id[oő]|timp|waktu|время|час|ticks?|t")
+    + "|時間|時刻|时刻|시간"
+)
+_COUNTER = re.compile(
+    _words(r"packets?|pkt|paket|frames?|cnt|ctr|block|scan|record|nr|num(ber)?|z[aä]e?hler|lp")
+    + "|序号|计数"
+)
+_FLAG = re.compile(
+    _words(
+        r"(in)?valid|ok|good|mask|flags?|status|state|quality|err(or)?|overload|overflow|clipped"
+        r"|marker|event|alarm|mode|id|crc|checksum|version|label|class|g[uü]e?ltig|digital|dio?|d(?=\d)"
+    )
+    + "|状态"
+)
+_CODE = re.compile("crc|checksum|^id$")
+_TEMPERATURE = re.compile(
+    _words(r"te?mp|temp[eé]rat\w+|deg_?[cf]|температура") + "|°[cf]|℃|[温溫]度"
+)
+_CONDITION = re.compile(
+    _words(
+        r"(?<!\d\d)(?<!\d\d[ _])rpm|drehzahl|obroty|обороты|1/min|humid\w*|hum|rh|feuchte|v?batt?"
+        r"|battery|vcc|vdd|supply|rssi|lat(itude)?|lon(gitude)?|altitude"
+    )
+    + "|转速|回転数|湿度"
+)
+# These count only as a name's last word, since "load side" and "high speed shaft" are places.
+_OPERATION = re.compile(
+    _words("(?<!no[ _])load|speed|torque|pressure|power|flow|druck|drehmoment|vitesse|velocidad")
+    + r"[\W\d_]*([\[(].*|k?n_?m?|k?w|m?bar|[hkm]?pa|psi|hp|hz|pct)?$"
+)
+_VIBRATION = re.compile(
+    r"acc|vib|beschl|振动|加速度|m/s|"
+    + _words(r"[ag]?[xyz]|de|fe|ba|ch(an(nel)?)?|ai|g|vel(ocity)?|disp\w*|gyro?|mic\w*")
+)
+_ANGLE = re.compile(r"angle|phase|encoder|winkel")
+_QUICK_LOOK, _SHORTEST_HOLD = 32, 4
+
+
+def find_side_channels(
+    names: Mapping[int, str], heads: Mapping[int, np.ndarray], is_timed: bool
+) -> dict[int, str]:
+    """What each side channel is, among the columns of one table that `find_axes` left.
+
+    A constant column is a dead sensor unless its name says otherwise. Masks and slow channels are
+    told by their values alone only beside a signal. `is_timed` says that time has its column.
+    """
+    roles, guesses = {}, {}
+    for order, (position, name) in enumerate(names.items()):
+        head = heads[position]
+        if name and (role := _named_role(name, head)):
+            roles[position] = role
+        elif _is_lively(head[:_QUICK_LOOK].tolist()):
+            continue
+        elif role := _counting_role(name, head, may_be_time=not order and not is_timed):
+            roles[position] = role
+        elif not _VIBRATION.search(name) and (role := _resting_role(head)):
+            guesses[position] = role
+    return roles | guesses if len(roles) + len(guesses) < len(names) else roles
+
+
+def names_time(name: str) -> bool:
+    """Whether a column that counts up, and has this name, is time."""
+    return bool(TIME_NAME.search(name) or _TIME.search(name) or seconds_in(name))
+
+
+def names_count(name: str) -> bool:
+    """Whether a column that counts up, and has this name, is a counter."""
+    return bool(_COUNTER.search(name) or INDEX_NAME.search(name))
+
+
+def _is_lively(start: list[float]) -> bool:
+    falls = sum([later < earlier for earlier, later in pairwise(start)])
+    return 9 <= falls <= len(start) - 6 and len(set(start)) > 4
+
+
+def _known(head: np.ndarray) -> np.ndarray:
+    return head[np.isfinite(head)].astype(np.float64, copy=False)
+
+
+def _is_whole(values: np.ndarray) -> bool:
+    return bool((values == np.rint(values)).all())
+
+
+def _named_role(name: str, head: np.ndarray) -> str | None:
+    """A name needs values to match: `temp` may be a programmer's word for anything."""
+    is_condition = _TEMPERATURE.search(name) or (
+        _CONDITION.search(name) and not _VIBRATION.search(name)
+    )
+    is_operation = _OPERATION.search(name) and not _VIBRATION.search(name)
+    is_setting, is_flag = names_rate(name) or names_step(name), _FLAG.search(name)
+    if not (is_condition or is_operation or is_setting or is_flag):
+        return None
+    if not len(known := _known(head)):
+        return None if is_operation else SLOW
+    low, high = known.min(), known.max()
+    if is_setting and low > 0:
+        return SETTING
+    if is_flag and _is_whole(known) and (len(np.unique(known)) <= 16 or _CODE.search(name)):
+        return FLAG
+    if (is_condition or is_operation) and (low >= 0 or high <= 0):
+        return SLOW
+    is_smooth = is_condition and np.abs(np.diff(known)).mean() < 0.05 * known.std()
+    return SLOW if is_smooth else None
+
+
+def _counting_role(name: str, head: np.ndarray, may_be_time: bool) -> str | None:
+    """Time and counters that wrap, restart, jump or run backwards."""
+    known = _known(head)
+    steps = np.diff(known)
+    if len(steps) < 8 or _ANGLE.search(name):
+        return None
+    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    is_time, is_counter = names_time(name), names_count(name)
+    if falls > rises and (is_time or is_counter or (may_be_time and not rises)):
+        steps, rises, falls = -steps, falls, rises
+    if not rises:
+        return COUNTER if _COUNTER.search(name) and not _VIBRATION.search(name) else None
+    if is_time and falls * 8 <= rises:
+        return TIME
+    wraps = falls * 8 <= rises or (known[1:][steps < 0] == known.min()).all()
+    if is_counter and wraps and _is_whole(known) and (steps[steps > 0] == 1).mean() > 0.5:
+        return COUNTER
+    step = np.median(steps)
+    # Rounding gives a clock's steps two sizes, where a slow wave's have many.
+    near = steps[np.abs(steps - step) <= 0.3 * step]
+    is_even = step > 0 and len(near) > max(0.85 * len(steps), _QUICK_LOOK)
+    is_even = is_even and len(np.unique(np.rint(near / step * 200))) <= 3
+    # A shaft's angle is the one signal that counts up and starts again.
+    is_angle = falls and np.isclose(np.ptp(known) + step, [360, 2 * np.pi], atol=step).any()
+    if not is_even or is_angle or (_VIBRATION.search(name) and not may_be_time):
+        return None
+    if step == 1 and _is_whole(known):
+        return COUNTER
+    return TIME if may_be_time and known.min() >= 0 else None
+
+
+def _resting_role(head: np.ndarray) -> str | None:
+    """Masks, and channels that are measured less often than the rows are written."""
+    is_known = np.isfinite(head)
+    known = head[is_known]
+    if len(head) < _QUICK_LOOK or not len(known):
+        return None
+    if not (is_known[1:] & is_known[:-1]).any():
+        return SLOW
+    changes = np.flatnonzero(known[1:] != known[:-1])
+    # MATLAB's logical arrays come as bytes.
+    if (len(changes) or head.dtype == np.uint8) and ((known == 0) | (known == 1)).all():
+        return FLAG
+    is_held = len(changes) > 1 and np.diff(changes).min() >= _SHORTEST_HOLD
+    is_one_sided = known.min() > 0 or known.max() < 0
+    return SLOW if is_held and is_one_sided and len(np.unique(known[[*changes, -1]])) > 2 else None

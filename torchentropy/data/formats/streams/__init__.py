@@ -1,0 +1,1 @@
+"""From the columns or arrays that a format finds to one stream of channels."""

@@ -1,0 +1,42 @@
+"""One unnamed array. Most are plainly signals, and need none of the rules for columns."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from torchentropy.data.columns.axes import all_oscillate
+from torchentropy.data.formats.streams.stream import BLOCK, Stream, Wanted, channel_names, choose
+
+
+def stream_matrix(array: np.ndarray, wanted: Wanted) -> Stream:
+    """As `stream_named` for one array, but quick, since archives hold thousands."""
+    if is_series(array) and array.ndim <= 2:
+        samples = (
+            array[None] if array.ndim == 1 else array.T if len(array) >= array.shape[1] else array
+        )
+        if len(samples) == 1 or all_oscillate(samples):
+            names = channel_names([None] * len(samples))
+            chosen = choose(names, wanted)
+            rows, step = slice(None) if wanted is None else chosen, max(1, BLOCK // len(samples))
+
+            def blocks() -> Iterator[np.ndarray]:
+                return (samples[rows, at : at + step] for at in range(0, samples.shape[1], step))
+
+            return Stream(tuple(names[at] for at in chosen), None, blocks)
+    return stream_named({"": array}, wanted)
+
+
+def stream_named(variables: Mapping[str, Any], wanted: Wanted) -> Stream:
+    """`stream_variables`, whose rules a process loads only if it comes to need them."""
+    from torchentropy.data.formats.streams.variables import stream_variables
+
+    return stream_variables(variables, wanted)
+
+
+def is_series(value: Any) -> bool:
+    """Whether a value is a real vector or matrix."""
+    shape = getattr(value, "shape", None)
+    if not shape or value.dtype.kind not in "fiu" or 0 in shape:
+        return False
+    return 1 <= len(shape) - shape.count(1) <= 2

@@ -1,0 +1,113 @@
+"""What every format gives, and how the user's choice of channels applies to it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from torchentropy.data.columns.rates import Rate
+
+#: Values read at a time, over all of a file's columns.
+BLOCK = 1 << 21
+#: Values that are converted, hashed, examined and copied together, while they are in cache.
+PIECE = 1 << 18
+#: A table with more columns than this is more likely windows or a spectrogram than sensors.
+MOST_CHANNELS = 64
+CUT_SHORT = "It holds fewer samples than it states, so it was cut short"
+
+Wanted = Sequence[str | int] | None
+#: Given channels and a number of samples, gives float32 memory with contiguous rows for the next
+#: so many, or fewer.
+Room = Callable[[int, int], np.ndarray]
+
+
+class OtherFormatError(ValueError):
+    """A file lacks the signature of the format that its name promises."""
+
+
+class Stream(NamedTuple):
+    """The chosen channels of an open file. `blocks()` yields (channels, n) arrays in order.
+
+    Blocks may be read-only views of any real type. `breaks` has the first sample after each jump in
+    time, and may grow as the blocks are read. `notes` says what was assumed or left out.
+    `units` has a text for each channel, or none at all, and `left_out` each other column's name
+    and what it is. `blocks_into(room)`, where a format has it, yields the same samples in the
+    caller's memory. `settings()` gives the values that the file states beside its samples, by name.
+    `started` is when it began, as the file spells that.
+    """
+
+    channels: tuple[str, ...]
+    rate: Rate | None
+    blocks: Callable[[], Iterator[np.ndarray]]
+    breaks: Sequence[int] = ()
+    notes: Sequence[str] = ()
+    blocks_into: Callable[[Room], Iterator[np.ndarray]] | None = None
+    units: tuple[str, ...] = ()
+    left_out: Sequence[tuple[str, str]] = ()
+    settings: Callable[[], Mapping[str, Any]] = dict
+    started: str = ""
+
+
+def filling(stream: Stream, blocks_into: Callable[[Room], Iterator[np.ndarray]]) -> Stream:
+    """The stream, with all of its blocks read by `blocks_into`."""
+    return stream._replace(blocks=partial(blocks_into, new_room), blocks_into=blocks_into)
+
+
+def new_room(channels: int, most: int) -> np.ndarray:
+    """A `Room` of fresh memory."""
+    return np.empty((channels, min(most, PIECE // channels or 1)), np.float32)
+
+
+def channel_names(names: Sequence[str | None]) -> list[str]:
+    """Unique names: `ch0`, `ch1`, ... where there is none, and a suffix where one repeats."""
+    filled = [name or f"ch{position}" for position, name in enumerate(names)]
+    if len(set(filled)) == len(filled):
+        return filled
+    counts = Counter(filled)
+    return [name if counts[name] == 1 else f"{name}_{at}" for at, name in enumerate(filled)]
+
+
+def choose(names: Sequence[str], wanted: Wanted, aliases: Sequence[str] = ()) -> list[int]:
+    """The positions of the wanted channels. An alias, such as a matrix's name, may cover many."""
+    if not names:
+        raise ValueError("holds no signal, only times, counts or text")
+    if wanted is None:
+        if len(names) > MOST_CHANNELS:
+            raise ValueError(
+                f"has {len(names)} columns, too many to take for sensors: "
+                "choose some with --channels, or save one signal a column"
+            )
+        return list(range(len(names)))
+    chosen = [position for item in wanted for position in _find(str(item), item, names, aliases)]
+    if len(set(chosen)) < len(chosen):
+        raise ValueError(f"--channels names a channel twice: {', '.join(map(str, wanted))}")
+    return chosen
+
+
+def listing(items: Sequence[str]) -> str:
+    """Items for a one-line message."""
+    return ", ".join(items[:16]) + (f" and {len(items) - 16} more" if len(items) > 16 else "")
+
+
+def optional(package: str) -> ModuleType:
+    """Import a package of the `formats` extra."""
+    try:
+        return import_module(package)
+    except ImportError as error:
+        raise ValueError(f"needs {package}: pip install 'torchentropy[formats]'") from error
+
+
+def _find(text: str, item: str | int, names: Sequence[str], aliases: Sequence[str]) -> list[int]:
+    if isinstance(item, str):
+        for known in (names, aliases):
+            for fold in (str.strip, lambda name: name.strip().casefold()):
+                if found := [at for at, name in enumerate(known) if fold(name) == fold(text)]:
+                    return found
+    if text.strip().isdecimal() and int(text) < len(names):
+        return [int(text)]
+    choices = listing([f"{name} ({position})" for position, name in enumerate(names)])
+    raise ValueError(f"has no channel {item!r}; --channels takes a name or position of: {choices}")

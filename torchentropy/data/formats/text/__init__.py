@@ -1,0 +1,1 @@
+"""Delimited text and LabVIEW files: finding the table, and parsing its rows."""

@@ -1,0 +1,312 @@
+"""One account of a text file: where its table begins, its columns, and what is said of them."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice, zip_longest
+from typing import NamedTuple
+
+from torchentropy.data.columns.column import NUMBER, STAMP, TEXT
+from torchentropy.data.columns.rates import Rate, axis_unit, is_other_axis, named_rate
+from torchentropy.data.formats.text.cells import (
+    DAMAGED,
+    EMPTY,
+    MISSING,
+    Dialect,
+    kind_of,
+    kinds_of,
+    may_be_grouped,
+)
+from torchentropy.data.formats.text.header import Header, read_header, template_header
+from torchentropy.data.formats.text.settings import keyed_rows, read_settings, stated_rows
+from torchentropy.data.formats.text.template import Template, find_template
+
+COMMENT = re.compile(r"(#|%|//|```)(?!\S*[!?]|N/A)")
+NO_TABLE = "holds no table of numbers"
+
+_LABVIEW_MARK = "***End_of_Header***"
+_SAMPLED_ROWS = 10
+# Events or calibration points above the samples, or settings beside them, have no more rows.
+_MOST_SIDE_ROWS = 64
+_NOT_IN_WORDS = b'0123456789+-.,:;|/eE" \t\r'
+_DECIMAL = re.compile(r"\d[.,]\d")
+
+
+class TextLayout(NamedTuple):
+    """A text file's table.
+
+    Attributes:
+        dialect: How its rows divide into numbers, once `template` has made them plain.
+        preamble: The lines above its first row.
+        kinds: A letter for each column: NUMBER, STAMP, TEXT, or EMPTY if none has a value yet.
+        header: The columns' names and units.
+        rate: The rate that is stated above or beside it.
+        stated_rows: How many rows it is said to have, or 0.
+        keyed: The cells of each line such as "Unit,g,g", by the `letters` of its key.
+        template: What surrounds the numbers in each row, if anything does.
+        notes: What was passed over.
+        time_unit: What its settings say of the x axis.
+    """
+
+    dialect: Dialect
+    preamble: list[str]
+    kinds: str
+    header: Header
+    rate: Rate | None
+    stated_rows: int
+    keyed: dict[str, list[str]]
+    template: Template | None = None
+    notes: tuple[str, ...] = ()
+    time_unit: str = ""
+
+    @property
+    def is_labview(self) -> bool:
+        return any(_LABVIEW_MARK in line for line in self.preamble)
+
+
+def find_layout(lines: list[str], chunk: bytes) -> TextLayout:
+    """Judge the table by the last of its first `lines`, then look for where such rows begin.
+
+    `chunk` has these lines and more, for what they leave open.
+    """
+    filled = (line for line in reversed(lines) if line.strip(' \t\r,;|"'))
+    sample = list(islice(filled, _SAMPLED_ROWS))
+    # A short LabVIEW file has more header than samples.
+    if lines[0].startswith("LabVIEW") or any(_LABVIEW_MARK in line for line in sample):
+        sample = [line for line in sample if not line[0].isalpha() and line[0] != "*"]
+    elif template := find_template(sample):
+        preamble, dialect = lines[: template.first_row(lines)], Dialect("\t", template.decimal)
+        header = template_header(preamble, template)
+        return _with_settings(dialect, preamble, template.kinds, header, [])._replace(
+            template=template
+        )
+    dialect, rows, kinds = _table(sample)
+    top = _first_row(lines, dialect, kinds)
+    first = _below_other_tables(lines, top, dialect, kinds)
+    notes = ("Left out a short table that stands above the samples",) if first > top else ()
+    numbered = _is_numbered_header(dialect.cells(lines[first]), rows[0])
+    first += numbered
+    preamble, early = lines[:first], [dialect.cells(line) for line in lines[first : first + 2]]
+    if dialect.separator == "," and kinds == NUMBER * 2 and _is_one_column(preamble, lines[first:]):
+        dialect, kinds, early = Dialect(";", ","), NUMBER, []
+    else:
+        dialect = _number_marks(dialect, rows + early, kinds, _marked_rows(chunk, first, dialect))
+    header = read_header([] if numbered else preamble, dialect, kinds)
+    # A sensor that drops out in the sampled rows is still a column.
+    width = max(len(kinds), len(header.titles), *map(len, early))
+    kinds, header = kinds.ljust(width, EMPTY), header.widened(width)
+    if header.titles[-1] == "Comment":
+        kinds = kinds[:-1] + TEXT
+    kinds, beside = _settings_beside(lines[first : first + _MOST_SIDE_ROWS], dialect, kinds, header)
+    return _with_settings(dialect, preamble, kinds, header, beside)._replace(notes=notes)
+
+
+def _with_settings(
+    dialect: Dialect, preamble: list[str], kinds: str, header: Header, beside: list[str]
+) -> TextLayout:
+    if not preamble and not beside:
+        return TextLayout(dialect, preamble, kinds, header, None, 0, {})
+    settings, keyed = read_settings(preamble + beside, dialect), keyed_rows(preamble, dialect)
+    if is_other_axis(axis := axis_unit(settings)):
+        raise ValueError("holds a spectrum, not a time signal: export the waveform")
+    header, rate = header.completed_by(keyed, kinds), named_rate(settings)
+    return TextLayout(
+        dialect, preamble, kinds, header, rate, stated_rows(settings), keyed, time_unit=axis
+    )
+
+
+def _table(sample: list[str]) -> tuple[Dialect, list[list[str]], str]:
+    """The dialect that explains most of the sample as numbers, its rows, and the columns' kinds."""
+    text, best, table = "".join(sample), 0.0, None
+    # In this order, "1,5;2,5" is two numbers with decimal commas.
+    for separator in [mark for mark in "\t;|," if mark in text] + [" "]:
+        dialect = Dialect(separator)
+        rows = [dialect.cells(line) for line in sample]
+        found = [(row, kinds) for row in rows if NUMBER in (kinds := kinds_of(row))]
+        score = sum(
+            1 - (kinds.count(TEXT) / 2 + kinds.count(DAMAGED)) / len(kinds) for _, kinds in found
+        )
+        if score > best:
+            best, table = score, (dialect, found)
+        if len(found) == len(sample) and not any(DAMAGED in kinds for _, kinds in found):
+            break
+    if re.search(r'["\[](?:[-+\d.e]++[,; ]++){32}', text):
+        raise ValueError("has a list of samples in each row: save one sample a row")
+    if table is None or len(table[1]) * 3 < len(sample):
+        raise ValueError(NO_TABLE)
+    dialect, found = table
+    columns = zip_longest(*(kinds for _, kinds in found), fillvalue=EMPTY)
+    return dialect, [row for row, _ in found], "".join(map(_column_kind, columns)).rstrip(EMPTY)
+
+
+def _column_kind(cells: tuple[str, ...]) -> str:
+    if 4 * (cells.count(NUMBER) + cells.count(DAMAGED)) >= len(cells) and NUMBER in cells:
+        return NUMBER
+    kind = max((STAMP, EMPTY, MISSING, DAMAGED, TEXT), key=cells.count)
+    return {MISSING: EMPTY, DAMAGED: NUMBER}.get(kind, kind)
+
+
+def _first_row(lines: list[str], dialect: Dialect, kinds: str) -> int:
+    for number, line in enumerate(lines):
+        # Above a header, "" is an empty row. Above samples, it is a missing value.
+        rest = (below for below in islice(lines, number, None) if below.strip() != '""')
+        if _is_samples(dialect.cells(next(rest, line)), kinds):
+            following = dialect.cells(next(filter(str.strip, rest), line))
+            # A year or a serial number on a line of its own, above the header.
+            if not (line.strip().isdecimal() and set(kinds_of(following)) == {TEXT}):
+                return number
+    raise ValueError(NO_TABLE)
+
+
+def _below_other_tables(lines: list[str], first: int, dialect: Dialect, kinds: str) -> int:
+    """The first row after the last header that follows only a few rows and precedes many."""
+    is_alike = kinds_of(dialect.cells(lines[first])).count(TEXT) <= kinds.count(TEXT)
+    rows = lines[
+        first : first + min(_MOST_SIDE_ROWS * (1 if is_alike else 32), (len(lines) - first) // 2)
+    ]
+    if not "".join(rows).encode().translate(None, _NOT_IN_WORDS):
+        return first
+    above = {line.strip() for line in lines[:first]}
+    numeric = [at for at, kind in enumerate(kinds) if kind == NUMBER]
+    for at in reversed(range(1, len(rows))):
+        line = rows[at].strip()
+        if _DECIMAL.search(line) or line in above or COMMENT.match(line):
+            continue
+        found = kinds_of(dialect.cells(rows[at])).ljust(len(kinds), EMPTY)
+        # In one column, a header is told from a stray word by the blank line above it.
+        is_apart = len(numeric) > 1 or not rows[at - 1].strip()
+        if numeric and is_apart and all(found[column] == TEXT for column in numeric):
+            return first + at + _first_row(lines[first + at :], dialect, kinds)
+    return first
+
+
+def _settings_beside(
+    lines: list[str], dialect: Dialect, kinds: str, header: Header
+) -> tuple[str, list[str]]:
+    """Take "Sample Interval,1e-3" from columns that are empty further down, and call those text."""
+    spare = {at for at, kind in enumerate(kinds) if kind == EMPTY and not header.titles[at]}
+    marked, settings = list(kinds), []
+    for cells in map(dialect.cells, lines if spare else ()):
+        for at in spare:
+            if at + 1 in spare and at + 1 < len(cells) and kind_of(cells[at]) == TEXT:
+                end = next(end for end in range(at, len(kinds) + 1) if end not in spare)
+                marked[at:end] = TEXT * (end - at)
+                settings.append("\t".join(cells[at:end]))
+    return "".join(marked), settings
+
+
+def _is_samples(cells: list[str], kinds: str) -> bool:
+    """Whether a line is a row of the table. One with a bad value is, so that it is reported."""
+    found = kinds_of(cells)
+    numeric = [(c, k) for c, k, w in zip(cells, found, kinds, strict=False) if w == NUMBER]
+    # A stamp, and any labels, show that it is a row even if its values are missing.
+    if STAMP in kinds and 1 < len(cells) <= len(kinds):
+        pairs = zip(found.ljust(len(kinds), EMPTY), kinds, strict=True)
+        if all(
+            kind in (wanted, EMPTY, MISSING) if wanted == NUMBER else kind == wanted
+            for kind, wanted in pairs
+        ):
+            return True
+    if all(kind in (TEXT, STAMP, EMPTY) or not cell.strip("-") for cell, kind in numeric):
+        return False
+    # A lone whole number above a wider table is a count or a rate.
+    if len(cells) == 1 < len(kinds) and cells[0].isdecimal() and int(cells[0]) > 1:
+        return False
+    if (
+        len(numeric) > 1
+        and found[: len(kinds)] == kinds
+        and found[len(kinds) :][:2] == EMPTY + TEXT
+    ):
+        return True
+    if TEXT in found[len(kinds) :] and not any(re.search(r"\d[.,]\d", cell) for cell, _ in numeric):
+        return False
+    if NUMBER not in found and not re.fullmatch(r"[me]+|d", found):
+        return False
+    # Beside a full row, text in a column that is otherwise empty is a setting or a remark.
+    is_full = [kind for _, kind in numeric] == [NUMBER] * kinds.count(NUMBER)
+    misfits = [
+        cell
+        for at, (cell, kind, wanted) in enumerate(zip(cells, found, kinds, strict=False))
+        if kind in (TEXT, STAMP)
+        and wanted not in (TEXT, kind)
+        and not (is_full and wanted == EMPTY and 2 * EMPTY in kinds[max(at - 1, 0) : at + 2])
+    ]
+    if not misfits:
+        return True
+    measured = any(kind == NUMBER and not cell.isdecimal() for cell, kind in numeric)
+    has_digits = all(re.search(r"\d[.,]\d", cell) for cell in misfits)
+    return len(cells) == len(kinds) and (has_digits or (measured and found[0] == kinds[0] != TEXT))
+
+
+def _is_numbered_header(cells: list[str], row: list[str]) -> bool:
+    """Whether the first row is "0,1,2", as pandas writes above unnamed columns."""
+    numbers = cells[1:] if not cells[0] else cells
+    counting = [str(position) for position in range(len(numbers) + 1)]
+    if numbers not in (counting[:-1], counting[1:]):
+        return False
+    return not cells[0] or (len(cells) > 1 and not any(c.lstrip("-").isdecimal() for c in row))
+
+
+def _is_one_column(preamble: list[str], body: list[str]) -> bool:
+    """Whether rows such as "1,25" are one number each, rather than two."""
+    rows = [line.strip() for line in body if line.strip()]
+    if not all(re.fullmatch(r"[-+−]?\d+(,\d+([eE][-+]?\d+)?)?|[A-Za-z]+", row) for row in rows):
+        return False
+    if any(re.search(r"^-0,|,0\d|\d[eE]", row) for row in rows):
+        return True
+    if header := next((line for line in reversed(preamble) if line.strip()), None):
+        return "," not in header
+    firsts = [row.partition(",")[0] for row in rows]
+    if all(map(str.isdecimal, firsts)) and sorted(set(firsts), key=int) == firsts:
+        return False
+    raise ValueError(
+        f"has rows such as {rows[0]!r}, which may be one decimal number or two whole ones: "
+        "add a header row that names each column"
+    )
+
+
+def _marked_rows(chunk: bytes, first: int, dialect: Dialect) -> Iterator[list[str]]:
+    """More rows, those that have a point or comma in a number."""
+    body = chunk.split(b"\n", first)[-1]
+    marks = [mark for mark in (b".", b",") if mark != dialect.separator.encode() and mark in body]
+    for mark in marks:
+        end = 0
+        while (at := body.find(mark, end)) >= 0:
+            end = body.find(b"\n", at) + 1 or len(body)
+            line = body[body.rfind(b"\n", 0, at) + 1 : end]
+            yield dialect.cells(line.decode(errors="replace").rstrip("\r\n"))
+
+
+def _number_marks(
+    dialect: Dialect, rows: list[list[str]], kinds: str, more: Iterator[list[str]]
+) -> Dialect:
+    """With its decimal mark. "1,234" may be grouped thousands, so other numbers speak first."""
+    spelt = [cell for cell, kind in zip(rows[0], kinds, strict=False) if kind == NUMBER]
+    if "," not in "".join(map("".join, rows)) and (
+        dialect.separator == "," or any("." in one and not may_be_grouped(one) for one in spelt)
+    ):
+        return dialect
+    for extra in (0, 100):
+        rows = rows + list(islice(more, extra))
+        columns = [
+            [cell for cell in cells if cell[-1:].isdecimal()]
+            for cells, kind in zip(zip_longest(*rows, fillvalue=""), kinds, strict=False)
+            if kind == NUMBER
+        ]
+        marked = [cell for cells in columns for cell in cells if "," in cell or "." in cell]
+        if clear := [cell for cell in marked if not may_be_grouped(cell)]:
+            break
+    commas = [cell.rfind(",") > cell.rfind(".") for cell in clear or marked]
+    mark, other = ",." if 2 * sum(commas) > len(commas) else ".,"
+    if marked and not clear:
+        # Decimals would not all have three places where others in their column have none.
+        mixed = [cells for cells in columns if any(map(may_be_grouped, cells))]
+        whole = {cell for cells in mixed for cell in cells if re.fullmatch(r"\D?\d{1,3}", cell)}
+        is_large = any(len(cell.lstrip("+-−")) == 3 for cell in whole)
+        if (is_large and len(whole) >= 4) or any(cell.count(mark) > 1 for cell in marked):
+            return Dialect(dialect.separator, other, grouped=True)
+        if is_large:
+            raise ValueError(
+                f"has numbers such as {marked[0]!r}, whose mark may be decimal or mark thousands: "
+                "save the file with no thousands separators"
+            )
+    return Dialect(dialect.separator, mark)

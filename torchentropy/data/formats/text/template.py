@@ -1,0 +1,206 @@
+"""Rows whose numbers are dressed in names, units, brackets or a prefix, as loggers print them.
+
+One regular expression, learnt from a few such rows, turns each into a plain one.
+"""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from torchentropy.data.columns.column import NUMBER, STAMP, TEXT
+from torchentropy.data.columns.rates import seconds_in
+from torchentropy.data.formats.streams.stream import MOST_CHANNELS
+from torchentropy.data.formats.text.cells import MISSING_MARK
+
+_TIME_UNIT = r"[mµμun]?s(?:ec(?:ond)?s?)?|min|h"
+#: Units as they follow a number, or stand in a row of their own.
+UNIT = (
+    rf"(?:[mµμu]?m|in|deg|rad|°)/s(?:\^?2|²|/s)?|{_TIME_UNIT}|m?[gv]|volts?|[mµμu]m|k?pa|k?n|nm"
+    r"|m?bar|rpm|hz|dps|[µμu]t|(?:°|deg) ?[cf]|%|counts|lsb"
+)
+_DATE = (
+    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|(?:[A-Z][a-z]{2},? )?"
+    r"(?:[A-Z][a-z]{2} +\d\d?(?:,? \d{4})?|\d\d?[- ][A-Z][a-z]{2}[- ]\d{2,4})"
+)
+_STAMP = (
+    rf"(?:(?:{_DATE})[T ]+)?\d\d?:\d\d(?::\d\d)?+(?:[.:]\d++|,\d{{3}}(?=[\s\]]))?+"
+    r"(?: ?[AP]M|Z|[-+]\d\d:?\d\d| \d{4}(?=\]))?"
+)
+LEADING_STAMP = re.compile(rf"^\W*{_STAMP}\]?\s*(->|[>:|,;])?\s*")
+_NAME = r"[^\W\d][\w.]*+(?: \w++)?+(?: ?\([^()]{1,8}\)| ?\[[^\[\]]{1,8}\])?+"
+_ASSIGN = r'"?\s*+[:=]\s*+"?'
+_END = r'(?=[\s,;|\])}>"*:]|->|$)'
+_WORD = r'[^\s,;|\[\](){}<>"]++'
+_PLAIN = re.compile(r'[-+\d.,;|eE\s"]*')
+# A comma that can be neither a decimal mark nor one between thousands.
+_COMMA_BETWEEN = re.compile(r"\.\d+, ?[-+]?\d+\.")
+_LONGEST_ROW = 4000
+
+
+def _number(decimal: str) -> str:
+    digits = rf"[-+−]?(?:\d++[{decimal}]?\d*+|[{decimal}]\d++)(?:[eE][-+]?\d++)?+"
+    return rf"(?:{digits}|(?!-+[\s>])(?i:[-+]?(?:inf|nan)|{MISSING_MARK}))"
+
+
+def _tokens(decimal: str) -> str:
+    return (
+        r'(?P<gap>(?:[\s,;|\[\](){}<>"]|->|:(?=\s))*+)'
+        rf"(?:(?:(?P<name>{_NAME}){_ASSIGN})?"
+        rf"(?:(?P<s>{_STAMP})|(?P<n>{_number(decimal)})"
+        rf"(?: ?(?P<unit>(?i:{UNIT}))(?!\s*[:=]))?){_END}"
+        rf"|(?P<t>{_WORD})|$)"
+    )
+
+
+class _Token(NamedTuple):
+    """A number, stamp or word, and the punctuation before it. The row's end has no `kind`."""
+
+    gap: str
+    name: str
+    kind: str
+    value: str
+    unit: str
+
+    @property
+    def shape(self) -> tuple[str, bool, str, str]:
+        unit = "s" if re.fullmatch(_TIME_UNIT, self.unit) else self.unit
+        return "".join(self.gap.split()), bool(self.name), self.kind, unit
+
+
+class Template(NamedTuple):
+    """A pattern for a whole row, with a group for each column and for each unit of time."""
+
+    pattern: re.Pattern[str]
+    kinds: str
+    names: list[str | None]
+    units: list[str]
+    timed: list[int]
+    separator: str
+    decimal: str
+
+    def plain_row(self, line: str) -> str:
+        """The row's cells between tabs, or "" for a line that is no row."""
+        if not (match := self.pattern.fullmatch(line)):
+            return ""
+        cells = list(match.groups())
+        for column in self.timed:
+            # "999 us" may be followed by "1.000 ms".
+            unit, usual = cells.pop(column + 1), self.units[column]
+            if unit != usual and cells[column][-1].isdecimal():
+                value = float(cells[column].replace(",", ".").replace("−", "-"))
+                value *= (seconds_in(unit) or 1) / (seconds_in(usual) or 1)
+                cells[column] = f"{value:.15g}".replace(".", self.decimal)
+        return "\t".join(cells)
+
+    def first_row(self, lines: list[str]) -> int:
+        """The number of lines above the first row."""
+        first = next(at for at, line in enumerate(lines) if self.pattern.fullmatch(line))
+        if first >= 8 and find_template(lines[first - 8 : first]):
+            raise ValueError(
+                f"line {first + 1}: the rows change their form here: save each part in its own file"
+            )
+        return first
+
+
+def find_template(sample: list[str]) -> Template | None:
+    """The form that most of these lines share, if a plain table would lose or misname a number."""
+    text = "\n".join(sample)
+    is_mixed = ("\t" in text or ";" in text) and "," in text and _COMMA_BETWEEN.search(text)
+    if (_PLAIN.fullmatch(text) and not is_mixed) or max(map(len, sample)) > _LONGEST_ROW:
+        return None
+    bare = re.sub(_STAMP, "0", text)
+    # A stamp in a cell of its own, the usual case, needs no closer look.
+    if _PLAIN.fullmatch(bare) and not is_mixed and not re.search(r"(?m)^0[ \t]+[-+\d.]+[,;]", bare):
+        return None
+    decimal = "," if _has_decimal_commas(bare) else "."
+    rows = [_fields(line, decimal) for line in sample]
+    shapes = [tuple(field.shape for field in row) for row in rows]
+    shape, count = Counter(shapes).most_common(1)[0]
+    if count < max(2, 0.6 * len(rows)) or len(shape) > MOST_CHANNELS:
+        return None
+    alike = [row for row, own in zip(rows, shapes, strict=True) if own == shape]
+    columns = list(zip(*alike, strict=True))
+    first, names = alike[0], [{field.name for field in column} for column in columns]
+    varies = [len({field.value for field in column}) > 1 for column in columns]
+    is_needed = any(varies[at] and _is_dressed(first, at) for at in range(len(first)))
+    if not is_needed or sum(len(one) - 1 for one in names) > count * 0.6:
+        return None
+    return _template(first, varies, [len(one) > 1 for one in names], decimal)
+
+
+def _has_decimal_commas(text: str) -> bool:
+    if re.search(r"\d\.\d|\d,-|\d,\d+,\d", text):
+        return False
+    return (
+        re.search(r"-0,\d|\d,0\d|\d,\d+[^\d\n]+\d+,\d|\d,\d.*[;\t]|[;\t].*\d,\d", text) is not None
+    )
+
+
+def _fields(line: str, decimal: str) -> list[_Token]:
+    fields = []
+    for token in re.finditer(_tokens(decimal), line):
+        kind = next((kind for kind in (NUMBER, STAMP, TEXT) if token[kind]), "")
+        value = token[kind] if kind else ""
+        fields.append(_Token(token["gap"], token["name"] or "", kind, value, token["unit"] or ""))
+        if not kind:
+            break
+    return fields
+
+
+def _is_dressed(row: list[_Token], at: int) -> bool:
+    field = row[at]
+    if field.kind != NUMBER:
+        return False
+    if field.name or field.unit or "->" in field.gap:
+        return True
+    mark = _separator(row)
+    before, after = (gap.replace('"', "") for gap in (field.gap, row[at + 1].gap))
+    if mark != " ":
+        before, after = (gap.replace(" ", "").replace("\r", "") for gap in (before, after))
+    is_last = not row[at + 1].kind and not after.strip()
+    opens = before[-1:].replace("\t", " ") == mark.replace("\t", " ") or not (at or before.strip())
+    closes = after[:1].replace("\t", " ") == mark.replace("\t", " ") or is_last
+    # A whole number after a word, as in "run 17", is part of a label unless it opens the row.
+    is_first = all(earlier.kind != NUMBER and mark not in earlier.gap for earlier in row[:at])
+    is_label = at > 0 and row[at - 1].kind == TEXT and field.value.isdecimal() and not is_first
+    return not (opens and closes) and not (is_label and not opens)
+
+
+def _separator(row: list[_Token]) -> str:
+    """The last one between two cells, since a prefix may have another."""
+    marks = [mark for field in row[1:-1] for mark in field.gap if mark in "\t;|,"]
+    return marks[-1] if marks else " "
+
+
+def _template(row: list[_Token], varies: list[bool], is_key: list[bool], decimal: str) -> Template:
+    pattern, kinds, timed = "", "", []
+    units: list[str] = []
+    names: list[str | None] = []
+    numbers = [at for at, field in enumerate(row) if field.kind == NUMBER]
+    has_bare = any(not (row[at].name or row[at].unit) for at in numbers)
+    for at, field in enumerate(row):
+        pattern += r"\s*+" + "".join(rf"{re.escape(mark)}\s*+" for mark in field.shape[0])
+        if not field.kind:
+            break
+        if is_key[at]:
+            pattern, kinds = pattern + f"({_NAME}){_ASSIGN}", kinds + TEXT
+            names, units = [*names, "name"], [*units, ""]
+        elif field.name:
+            pattern += re.escape(field.name) + _ASSIGN
+        value = {NUMBER: _number(decimal), STAMP: _STAMP, TEXT: _WORD}[field.kind]
+        pattern += f"({value})"
+        if field.shape[3] == "s":
+            pattern += f" ?({_TIME_UNIT})"
+            timed.append(len(kinds))
+        elif field.unit:
+            pattern += f" ?{re.escape(field.unit)}"
+        pattern += _END * (field.kind != TEXT)
+        # Among bare numbers, a "7 mm" that never changes is a label.
+        is_label = has_bare and at in numbers[1:] and not varies[at] and (field.name or field.unit)
+        kinds += TEXT if is_label else field.kind
+        # In "accel: 1,2,3", the name is not the first number's alone.
+        is_shared = at + 1 in numbers and not row[at + 1].name and not re.match("(?i)t", field.name)
+        is_shared = is_shared and not (at - 1 in numbers and row[at - 1].name)
+        names.append(None if is_key[at] or is_shared else field.name or None)
+        units.append(field.unit)
+    return Template(re.compile(pattern), kinds, names, units, timed, _separator(row), decimal)

@@ -1,0 +1,1 @@
+"""From sources to windows: one schema, resampling, windowing and the reader processes."""

@@ -1,0 +1,99 @@
+"""What a window's samples show whatever the features: its flags, its level and its landmarks."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+
+from torchentropy.data.pipeline.records import COARSE, FLAG_CODES, Record
+
+#: Shorter windows are examined as if repeated, since the kernel reads whole vectors.
+_SHORTEST = 32
+#: The samples before a window's extreme, by which it is known again in another file. `place` is
+#: the extreme's position in the window, or 0 for no landmark. `shape` has the signs of their noise,
+#: which outlast a gain, an offset and rounding. `digest` is an exact hash.
+LANDMARK = np.dtype([("place", "<u4"), ("shape", "<u4"), ("digest", "<u4")])
+_BYTES = np.dtype((np.void, LANDMARK.itemsize))  # Copied far faster than fields are.
+SHAPE_BITS = 32
+_SHORTEST_WITH_LANDMARKS = 64
+_FLAG_NAMES = np.array(["", *FLAG_CODES])
+_NO_FLAG = np.iinfo(np.uint8).max
+
+
+@cache
+def marks_type(channels: int) -> np.dtype:
+    """A window's `landmarks`, and each channel's `level` in dB.
+
+    The landmarks are at the first channel's maximum and at the last channel's minimum.
+    """
+    return np.dtype([("landmarks", LANDMARK, (2,)), ("level", "<f4", (channels,))])
+
+
+def unknown_marks(count: int, channels: int) -> np.ndarray:
+    """Marks for windows whose samples are not at hand."""
+    marks = np.zeros(count, marks_type(channels))
+    marks["level"] = np.nan
+    return marks
+
+
+def examine(samples: np.ndarray, starts: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """The marks of the windows of (channels, time), and (channels, windows) of `FLAG_CODES`."""
+    from torchentropy.data.quality.marks_kernel import examine_windows  # numba is slow to import.
+
+    landmarks = np.zeros((2, len(starts), LANDMARK.itemsize // 4), np.uint32)
+    wanted = len(starts) * (window >= _SHORTEST_WITH_LANDMARKS)
+    if window < _SHORTEST:
+        offsets = np.arange(window).repeat(_SHORTEST)
+        samples = np.ascontiguousarray(samples[:, (starts[:, None] + offsets).ravel()])
+        starts, window = np.arange(len(starts)) * len(offsets), len(offsets)
+    shape = len(samples), len(starts)
+    levels, codes = np.empty(shape, np.float32), np.empty(shape, np.uint8)
+    for channel, row in enumerate(samples):
+        row = row.view()
+        row.flags.writeable = False  # One type for numba to compile, wherever the samples lie.
+        peaks = landmarks[0, : wanted * (channel == 0)]
+        troughs = landmarks[1, : wanted * (channel == len(samples) - 1)]
+        examine_windows(row, starts, window, peaks, troughs, levels[channel], codes[channel])
+    marks = np.empty(len(starts), marks_type(len(samples)))
+    marks["landmarks"].view(_BYTES)[:] = landmarks.view(_BYTES)[..., 0].T
+    marks["level"] = levels.T
+    return marks, codes
+
+
+def with_flags(record: Record, codes: np.ndarray) -> Record:
+    """The record with more flags, from (channels, windows) of `FLAG_CODES`."""
+    if not codes.any():
+        return record
+    codes = without_coarseness(codes)
+    first = np.where(codes, codes, _NO_FLAG).min(axis=0)
+    for flag, ranges in record.flagged.items():
+        for start, stop in ranges:
+            first[start:stop] = np.minimum(first[start:stop], FLAG_CODES[flag])
+    flagged: dict[str, list[list[int]]] = {}
+    sensors: dict[str, list[str]] = {}
+    for start, stop in runs(first):
+        if first[start] != _NO_FLAG:
+            flagged.setdefault(str(_FLAG_NAMES[first[start]]), []).append([start, stop])
+    for flag in flagged:
+        has_it = (codes == FLAG_CODES[flag]).any(axis=1)
+        earlier = record.sensors.get(flag, ())
+        if names := [
+            n for n, has in zip(record.channels, has_it, strict=True) if has or n in earlier
+        ]:
+            sensors[flag] = names
+    return replace(record, flagged=flagged, sensors=sensors)
+
+
+def without_coarseness(codes: np.ndarray) -> np.ndarray:
+    """Only true flags: where a channel is coarse, what looks like flicker is noise."""
+    is_coarse = codes == COARSE
+    is_noise = (codes == FLAG_CODES["flicker"]) & is_coarse.any(axis=1, keepdims=True)
+    return np.where(is_coarse | is_noise, 0, codes)
+
+
+def runs(values: np.ndarray) -> Iterable[tuple[int, int]]:
+    """The ranges over which `values` do not change."""
+    edges = ((values[1:] != values[:-1]).nonzero()[0] + 1).tolist()
+    return pairwise([0, *edges, len(values)])

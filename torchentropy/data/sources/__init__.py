@@ -1,0 +1,1 @@
+"""What the input says of each file: folders, manifests, conditions and times."""

@@ -1,0 +1,131 @@
+"""Manifests: tables with a `path` column, and optionally `label`, `rate` and group columns."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from torchentropy.data.columns.rates import names_rate, parse_rate
+from torchentropy.data.recording import Source
+
+_SUFFIXES = {".csv", ".tsv", ".txt", ""}
+_PATH_TITLES = ("path", "filepath", "file", "filename")
+_MENTIONS_PATH = re.compile(rb"path|file", re.I)
+_RATE_UNITS = {"rate": "", "rate (khz)": " kHz"}
+_PROBE = 4096
+
+
+def table_start(path: Path) -> bytes:
+    """The first bytes of a file that may be a table; of any other, none."""
+    try:
+        if path.suffix.lower() not in _SUFFIXES or not path.is_file():
+            return b""
+        with path.open("rb", buffering=0) as file:
+            return file.read(_PROBE)
+    except OSError:  # It fails alone, when it is read as a recording.
+        return b""
+
+
+def is_manifest(path: Path, start: bytes | None = None) -> bool:
+    """Whether a file is a table of paths, rather than a recording whose header mentions one."""
+    start = table_start(path) if start is None else start
+    if not _MENTIONS_PATH.search(start):
+        return False
+    text = start.decode("utf-8-sig", errors="replace")
+    rows = [row for _, row in _rows(text)]
+    if not rows:
+        return len(text.strip().splitlines()) == 1 and _header(text) is not None
+    paths = [row.get("path", "") for row in rows[: -1 if len(start) == _PROBE else None]]
+    if len(paths) > 9 and len(set(paths)) == 1:
+        return False
+    files = [
+        name
+        for name in paths
+        if re.search(r"[/\\]|\.[A-Za-z]\w*$", name) or (name and (path.parent / name).exists())
+    ]
+    return len(files) > sum(map(bool, paths)) / 2
+
+
+def read_manifest(path: Path) -> list[Source]:
+    """A source for each row, in the table's order. Paths are relative to the manifest."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from error
+    sources = []
+    for line, row in _rows(text):
+        try:
+            sources.append(_source(path.parent, row))
+        except ValueError as error:
+            raise ValueError(f"{path}, line {line}: {error}") from error
+    if not sources:
+        raise ValueError(f"{path} lists no recordings")
+    return sources
+
+
+def _source(folder: Path, row: dict[str, str]) -> Source:
+    if "" in row:
+        raise ValueError(f"{row['']!r} is under no heading: quote values that hold the separator")
+    if "path" not in row:
+        raise ValueError("the path is empty: fill it in, or delete the row")
+    file = folder / Path(row.pop("path").replace("\\", "/")).expanduser()
+    file = file.parent.resolve() / file.name
+    row = {title: unicodedata.normalize("NFC", cell) for title, cell in row.items()}
+    label = row.pop("label", None)
+    rates = {_rate(row.pop(title), unit) for title, unit in _RATE_UNITS.items() if title in row}
+    if len(rates := rates - {None}) > 1:
+        raise ValueError("its rates in Hz and in kHz differ: correct one")
+    return Source(file, str(file), label, rates.pop() if rates else None, groups=row)
+
+
+def _rate(cell: str, unit: str) -> float | None:
+    """A cell's own unit goes before its column's."""
+    if cell.lower() in ("nan", "na", "n/a", "none", "-"):
+        return None
+    return parse_rate(cell + unit * cell[-1].isdigit())
+
+
+def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row below the header with its line number, as its filled cells by title."""
+    header = _header(text)
+    if header is None:
+        return
+    first, separator, titles = header
+    lines = islice(io.StringIO(text, newline=None), first, None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for cells in reader:
+        cells = [cell.strip() for cell in cells]
+        if any(cells) and not cells[0].startswith(("# ", "```")) and _titles(cells) != titles:
+            row = {
+                title: cell for title, cell in zip(titles, cells, strict=False) if title and cell
+            }
+            if extra := "".join(cells[len(titles) :]):
+                row[""] = extra
+            if row:
+                yield first + reader.line_num, row
+
+
+def _header(text: str) -> tuple[int, str, list[str]] | None:
+    for number, line in enumerate(islice(io.StringIO(text, newline=None), 30), start=1):
+        for separator in sorted(",;\t|", key=line.count, reverse=True):
+            titles = _titles(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+            if "path" in titles:
+                return number, separator, titles
+    return None
+
+
+def _titles(cells: list[str]) -> list[str]:
+    titles = [cell.strip().lower() for cell in cells]
+    bare = [re.sub(r"[\W_]", "", title) for title in titles]
+    path = next((bare.index(title) for title in _PATH_TITLES if title in bare), None)
+    for position, title in enumerate(bare):
+        if position == path:
+            titles[position] = "path"
+        elif title == "ratekhz" or names_rate(title):
+            titles[position] = "rate (khz)" if title.endswith("khz") else "rate"
+        elif title in ("labels", "class") and "label" not in bare:
+            titles[position] = "label"
+    return titles

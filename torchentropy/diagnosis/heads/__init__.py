@@ -1,0 +1,1 @@
+"""The classifiers that choose a window's class from its features."""

@@ -1,0 +1,1 @@
+"""How the features of a store run through time, and where they change, for `inspect`."""

@@ -1,0 +1,243 @@
+"""What a page needs of a table or a store, from one pass over all of its windows."""
+
+from bisect import bisect
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from torchentropy.archive import FeatureTable, Record
+from torchentropy.archive.parts import OpenPart
+from torchentropy.archive.rows import read_all
+from torchentropy.archive.store import StoreState, load_store
+from torchentropy.diagnosis.levels import with_levels
+from torchentropy.diagnosis.wording import band_words
+from torchentropy.features import Column
+from torchentropy.monitoring.inspection.changes import (
+    Change,
+    final_rise,
+    find_changes,
+    running_points,
+)
+from torchentropy.monitoring.inspection.chronology import entries_of
+from torchentropy.monitoring.inspection.series import Course
+
+SAMPLED_WINDOWS = 20_000
+#: A store of format 1 has no levels. Up to this many features, they are read from its files.
+MOST_VALUES_TO_LEVEL = 1 << 25
+_VALUES_AT_ONCE = 1 << 20
+#: Windows with these flags show the sensor and not the machine. Clipping is often its failure.
+BLIND_FLAGS = ("gap", "dead", "filled", "flicker")
+
+
+class Excerpt:
+    """The course of all windows, their largest changes, and a sample of each class.
+
+    Attributes:
+        table: Describes the recordings. Its rows may be missing.
+        store: Where it was read from, if that is known.
+        columns: Each channel's level, and then the features.
+        examined: How many windows were seen. Fewer than all, if the table was a sample.
+        mean_levels: Each entry's mean level in each channel, (entries, channels).
+        classes: The labels, or else the machines or folders, in the order of the recordings.
+        windows: The sampled windows' numbers, ascending.
+        sample: Their values, a column for each of `columns`. NaN where undefined or blind.
+        labels: Their classes.
+    """
+
+    def __init__(self, given: FeatureTable | str | Path) -> None:
+        self.store = None if isinstance(given, FeatureTable) else Path(given)
+        table = given if isinstance(given, FeatureTable) else _opened(Path(given))
+        if not table.recordings:
+            causes = [f"; {name}: {cause}" for name, cause in table.failures.items()]
+            raise ValueError(
+                "there is nothing to show: no recording was read" + "".join(causes[:1])
+            )
+        is_in_memory = self.store is None or len(table.values) > 0
+        self.table = table = with_levels(table)
+        levels = [Column(f"level of {name}", channel=name) for name in table.channels]
+        self.columns = [*levels, *table.columns]
+        self.entries = entries_of(table)
+        overlap = -(-table.settings.window // table.settings.step)
+        self.course = Course(self.entries, len(self.columns), overlap)
+        self._places = {one.source: at for at, one in enumerate(self.entries)}
+        self._blind = self._blind_stretches()
+        self._level_sums = np.zeros((2, len(self.entries), len(levels)))
+        self._sampled: list[tuple[np.ndarray, np.ndarray]] = []
+        self._random, self.examined = np.random.default_rng(0), 0
+
+        labels = [one.group if one.record else None for one in self.entries]
+        sizes = Counter[str | None]()
+        for label, count in zip(labels, np.diff(self.course.firsts).tolist(), strict=True):
+            sizes[label] += count
+        self.classes = [label for label in sizes if label]
+        self.total = sum(sizes[label] for label in self.classes)
+        share = len(table.values) / self.total if is_in_memory else 1
+        quota = SAMPLED_WINDOWS / len(self.classes)
+        self._chances = np.array([quota / (share * sizes[label] or 1) for label in labels])
+        (self._scan_table if is_in_memory else self._scan_store)()
+
+        windows, values = map(np.concatenate, zip(*self._sampled, strict=True))
+        order = windows.argsort()
+        self.windows, self.sample = windows[order], pd.DataFrame(values[order].astype(np.float64))
+        self.labels = np.array(labels, object)[self.course.owners(self.windows)]
+        sums, counts = self._level_sums
+        self.mean_levels = sums / np.where(counts, counts, np.nan)
+
+    @property
+    def levels(self) -> range:
+        """The positions of the levels among `columns`."""
+        return range(len(self.table.channels))
+
+    @cached_property
+    def features(self) -> list[int]:
+        """The same for the features, but for any that only repeats a level."""
+        every = range(len(self.levels), len(self.columns))
+        return [at for at in every if self.columns[at].label != "log-rms"] or [*every]
+
+    @property
+    def noun(self) -> str:
+        """What `classes` are."""
+        return "class" if any(one.label for one in self.entries) else "group"
+
+    @cached_property
+    def running(self) -> list[np.ndarray]:
+        """The points of each run in which changes are sought."""
+        course = self.course
+        runs = (run for series in course.series for run in course.runs(series))
+        return [running_points(course, run, len(self.levels)) for run in runs]
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        """The largest first."""
+        return find_changes(self.course, self.running, len(self.levels), self.features)
+
+    @cached_property
+    def rises(self) -> list[tuple[int, float]]:
+        """For each run whose level has risen, its first point and the dB. The largest first."""
+        runs = {int(shown[0]): shown for shown in self.running if len(shown)}
+        starts, sizes = [*runs], dict[int, float]()
+        for change in (one for one in self.changes if one.is_lasting_rise):
+            sizes.setdefault(starts[bisect(starts, change.first) - 1], change.lead.size)
+        for start in runs.keys() - sizes:
+            sizes[start] = final_rise(self.course.means[runs[start], : len(self.levels)])
+        return sorted((pair for pair in sizes.items() if pair[1]), key=lambda pair: -pair[1])
+
+    @cached_property
+    def ranking(self) -> list[int]:
+        """The features' positions among `columns`, those most worth showing first.
+
+        They are those with most of their variance between classes or, with one class, those that
+        changed most, and then those with most of it between stretches of time.
+        """
+        features, count = self.sample[self.features], len(self.sample)
+        groups = self.labels if len(self.classes) > 1 else np.arange(count) * 20 // max(count, 40)
+        share = features.groupby(groups).transform("mean").var() / features.var()
+        ranked = share.fillna(0).round(9).sort_values(ascending=False, kind="stable").index.tolist()
+        return ranked if len(self.classes) > 1 else [*dict.fromkeys([*self.movers, *ranked])]
+
+    @cached_property
+    def movers(self) -> list[int]:
+        """The features that moved most in the changes: the two first of each, in turn."""
+        moves = (move for change in self.changes for move in change.features[:2])
+        return [*dict.fromkeys(move.column for move in moves)]
+
+    @cached_property
+    def standardised(self) -> np.ndarray:
+        """The sample's features at zero mean and unit variance, with 0 for what is undefined."""
+        features = self.sample.iloc[:, len(self.levels) :]
+        deviations = features.std().replace(0, np.nan)
+        return ((features - features.mean()) / deviations).fillna(0).to_numpy()
+
+    def title(self, position: int) -> str:
+        """A column's name, with its band."""
+        column = self.columns[position]
+        return column.name + (f" ({band_words(column, column)})" if column.band else "")
+
+    def _scan_table(self) -> None:
+        table, size = self.table, self._rows_at_once
+        codes, names = pd.factorize(table.rows["source"])
+        owners = np.array([self._places[name] for name in names], int)[codes]
+        windows = self.course.firsts[owners] + table.rows["start"].to_numpy() // table.settings.step
+        for first in range(0, len(windows), size):
+            rows = slice(first, first + size)
+            self._add(windows[rows], table.values[rows], table.marks["level"][rows])
+
+    def _scan_store(self) -> None:
+        assert self.store
+        seen: set[str] = set()
+
+        def visit(opened: OpenPart) -> None:
+            items = [one for one in opened.items if self._is_listed(one.record)]
+            seen.update(one.record.name for one in items)
+            firsts = self.course.firsts[[self._places[one.record.name] for one in items]]
+            edges, done = np.cumsum([0, *(one.record.windows for one in items)]), 0
+            for rows in read_all(items, self._rows_at_once):
+                numbers = np.arange(done, done := done + len(rows))
+                owners = edges.searchsorted(numbers, "right") - 1
+                windows = firsts[owners] + numbers - edges[owners]
+                self._add(windows, rows["values"], rows["marks"]["level"])
+
+        if StoreState.read(self.store, visit).damage or len(seen) < len(self.table.recordings):
+            raise ValueError(f"{self.store} changed while it was read; try again")
+
+    def _is_listed(self, record: Record) -> bool:
+        listed = self.table.recordings.get(record.name)
+        return listed is not None and listed.digests == record.digests
+
+    @property
+    def _rows_at_once(self) -> int:
+        return _VALUES_AT_ONCE // len(self.columns) + 1
+
+    def _add(self, windows: np.ndarray, features: np.ndarray, levels: np.ndarray) -> None:
+        order = windows.argsort(kind="stable")
+        windows, values = windows[order], np.hstack([levels, features], dtype=np.float32)[order]
+        values[~np.isfinite(values)] = np.nan
+        for columns, bounds in self._blind:
+            values[np.ix_(bounds.searchsorted(windows, "right") % 2 == 1, columns)] = np.nan
+        self.course.add(windows, values)
+        self.examined += len(windows)
+        owners, levels = self.course.owners(windows), values[:, : levels.shape[1]]
+        starts = np.flatnonzero(np.diff(owners, prepend=-1))
+        for side, terms in enumerate((np.nan_to_num(levels), ~np.isnan(levels))):
+            self._level_sums[side, owners[starts]] += np.add.reduceat(terms, starts, dtype=float)
+        kept = np.flatnonzero(self._random.random(len(windows)) < self._chances[owners])
+        kept = kept[~np.isnan(values[kept]).all(axis=1)]
+        self._sampled.append((windows[kept], values[kept]))
+
+    def _blind_stretches(self) -> list[tuple[list[int], np.ndarray]]:
+        """For each faulty sensor, its columns, and the windows where its faults begin and end."""
+        bounds: dict[int, list[int]] = {}
+        for entry, first in zip(self.entries, self.course.firsts.tolist(), strict=False):
+            if not (record := entry.record) or not record.flagged:
+                continue
+            flags = [flag for flag in BLIND_FLAGS if flag in record.flagged]
+            ends = [first + end for flag in flags for pair in record.flagged[flag] for end in pair]
+            sensors = {name for flag in flags for name in record.sensors.get(flag, record.channels)}
+            for name in sensors:
+                bounds.setdefault(record.channels.index(name), []).extend(ends)
+        channels = self.table.channels
+        return [
+            (
+                [at for at, one in enumerate(self.columns) if one.channel in (channels[own], None)],
+                np.sort(ends),
+            )
+            for own, ends in bounds.items()
+        ]
+
+
+def _opened(store: Path) -> FeatureTable:
+    """A store's table with no rows, or with all if their levels must be read from the files."""
+    table = load_store(store, 0)
+    records = table.recordings.values()
+    size = sum(record.windows for record in records) * len(table.feature_names)
+    if any(record.samples is None for record in records) and size <= MOST_VALUES_TO_LEVEL:
+        return load_store(store)
+    return table
+
+
+def spread(total: int, most: int) -> np.ndarray:
+    """Up to `most` evenly spaced positions below `total`."""
+    return np.linspace(0, total - 1, min(total, most)).round().astype(int)

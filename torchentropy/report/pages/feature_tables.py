@@ -1,0 +1,83 @@
+"""The tables of a page of features: its changes, classes, settings and recordings."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from torchentropy.data.pipeline.records import FLAGS
+from torchentropy.monitoring.inspection.chronology import UNLABELLED, Entry
+from torchentropy.monitoring.inspection.overview import Excerpt
+from torchentropy.report.findings import change_words, companion_words
+from torchentropy.report.tables import TextTable, index_table
+
+
+def change_tables(excerpt: Excerpt) -> Iterator[TextTable]:
+    """The changes, numbered as in the figures."""
+    course = excerpt.course
+    rows = []
+    for number, change in enumerate(excerpt.changes, 1):
+        text, others = change_words(excerpt, change), companion_words(excerpt, change)
+        step = course.steps(change.mark)
+        rows.append((f"No. {number}", f"{step:,}", f"{text} {others}".strip()))
+    if rows:
+        header = ("Change", f"{course.unit.capitalize()} number", "What happens")
+        yield TextTable("Largest changes", rows, header, is_wordy=True)
+
+
+def class_tables(excerpt: Excerpt) -> Iterator[TextTable]:
+    """The size of each class, if there are labels."""
+    if excerpt.classes == [UNLABELLED]:
+        return
+    counts = {label: np.zeros(3, int) for label in excerpt.classes}
+    for entry in excerpt.entries:
+        if record := entry.record:
+            counts[entry.group] += 1, record.windows, sum(map(record.count, record.flagged))
+    rows = [
+        (label, f"#{number}", *(f"{count:,}" for count in own))
+        for number, (label, own) in enumerate(counts.items(), 1)
+    ]
+    yield TextTable("Classes", rows, ("Class", "Number", "Recordings", "Windows", "Flagged"))
+
+
+def settings_table(excerpt: Excerpt) -> TextTable:
+    """How the features were made."""
+    table, settings = excerpt.table, excerpt.table.settings
+    seconds = f" ({settings.window / table.rate:.3g} s)" if table.rate else ""
+    rows = [
+        ("Preset", settings.extractor["name"] or "custom"),
+        ("Features", f"{len(table.feature_names):,}"),
+        ("Channels", ", ".join(table.channels)),
+        ("Window", f"{settings.window:,} samples{seconds}, every {settings.step:,}"),
+        ("Windows examined", f"{excerpt.examined:,} of {excerpt.total:,}"),
+    ]
+    return TextTable("Features", rows)
+
+
+def recording_table(excerpt: Excerpt) -> TextTable:
+    """Every recording, by the number that it has in the figures and in TensorBoard."""
+    course, failures = excerpt.course, excerpt.table.failures
+    ends = zip(course.firsts.tolist(), course.firsts[1:].tolist(), strict=False)
+    is_by_window = course.unit == "window"
+    rows = [
+        (
+            f"{first + 1}–{stop}" if is_by_window else number,
+            entry.name,
+            entry.moment,
+            "" if entry.series == UNLABELLED else entry.series,
+            "" if np.isnan(level) else f"{level:.1f} dB",
+            failures.get(entry.source) or _flags(entry),
+        )
+        for number, (entry, (first, stop), level) in enumerate(
+            zip(excerpt.entries, ends, np.fmax.reduce(excerpt.mean_levels, axis=1), strict=True), 1
+        )
+    ]
+    numbers = "Window numbers" if is_by_window else "Recording number"
+    header = (numbers, "File", "Time", "Class", "Level of its loudest channel", "Problem")
+    return index_table("Recordings", rows, header)
+
+
+def _flags(entry: Entry) -> str:
+    if not (record := entry.record) or not record.flagged:
+        return ""
+    flags = (flag for flag in FLAGS if flag in record.flagged)
+    return ", ".join(f"{flag} in {record.count(flag):,} of {record.windows:,}" for flag in flags)

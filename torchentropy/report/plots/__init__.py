@@ -1,0 +1,1 @@
+"""The figures of the pages and of TensorBoard."""
