@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchentropy.archive.store import StoreState
+from torchentropy.common.wording import listing
 from torchentropy.data import Source
-from torchentropy.data.formats.streams.stream import listing
 from torchentropy.data.pipeline.records import Record, fingerprint
 
 logger = logging.getLogger(__name__)

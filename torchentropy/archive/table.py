@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from torchentropy.archive.settings import Settings
-from torchentropy.data.pipeline.records import FLAG_TYPE, Record, labels_of
+from torchentropy.data.pipeline.records import Record, labels_of
+from torchentropy.data.quality.flags import FLAG_TYPE
 from torchentropy.data.quality.marks import unknown_marks
-from torchentropy.data.recording import Source
 from torchentropy.data.sources.selection import Where, select
+from torchentropy.data.sources.source import Source
 
 if TYPE_CHECKING:
     import pandas as pd

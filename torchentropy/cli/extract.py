@@ -79,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _remarks(records: Sequence["Record"]) -> Iterator[str]:
     """What the user should know before trusting these rows."""
-    from torchentropy.data.pipeline.records import FLAGS
+    from torchentropy.data.quality.flags import FLAGS
 
     flagged = [record for record in records if record.flagged]
     for flag, cause in FLAGS.items():

@@ -53,8 +53,8 @@ def _show_files(args: argparse.Namespace) -> int:
 def _facts(path: str, args: argparse.Namespace) -> Iterator[tuple[str, str]]:
     import numpy as np
 
+    from torchentropy.common.wording import listing
     from torchentropy.data.formats.opening import open_recording
-    from torchentropy.data.formats.streams.stream import listing
 
     with open_recording(path, args.channels, args.rate) as opened:
         samples, missing = 0, np.zeros(len(opened.channels), int)

@@ -3,7 +3,8 @@
 from torchentropy.data.discovery import find_sources
 from torchentropy.data.formats.opening import OpenRecording, open_recording, read
 from torchentropy.data.pipeline.resampling import resample, resample_blocks
-from torchentropy.data.recording import Recording, Source, cut_windows
+from torchentropy.data.recording import Recording, cut_windows
+from torchentropy.data.sources.source import Source
 
 __all__ = [
     "OpenRecording",

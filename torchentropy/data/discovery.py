@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchentropy.data.datasets import cwru, phm2009, qpzz
-from torchentropy.data.recording import Source
 from torchentropy.data.sources.folders import COMPARISON_START, list_files, report_skipped
 from torchentropy.data.sources.manifest import is_manifest, read_manifest, table_start
 from torchentropy.data.sources.merging import merge
+from torchentropy.data.sources.source import Source
 
 _DATA_SETS = {"cwru": cwru.sources, "phm2009": phm2009.sources, "qpzz": qpzz.sources}
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from torchentropy.data.splits.curation import plain_spelling
+from torchentropy.data.spelling import plain_spelling
 from torchentropy.data.splits.folds import Fold, make_split
 from torchentropy.diagnosis.examples import Examples
 from torchentropy.diagnosis.heads.classifier import MAX_CLASS_WINDOWS, evenly_by_class

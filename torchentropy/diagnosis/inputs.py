@@ -17,9 +17,9 @@ from torchentropy.archive.store import StoreState, load_store
 from torchentropy.archive.variants import Variant
 from torchentropy.backends.devices import Device
 from torchentropy.common.memory import require_memory
+from torchentropy.common.wording import listing
 from torchentropy.data import Source
 from torchentropy.data.discovery import Input, Inputs, as_list
-from torchentropy.data.formats.streams.stream import listing
 from torchentropy.data.pipeline.records import Record
 from torchentropy.data.pipeline.schema import RATE_TOLERANCE, common_band
 from torchentropy.data.sources.selection import Where

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from torchentropy.archive import FeatureTable, Settings, compute_features
-from torchentropy.data.splits.curation import some
+from torchentropy.common.wording import some
 from torchentropy.diagnosis.stretches import SCALES, largest_changes, usual_changes
 from torchentropy.features import Extractor
 from torchentropy.features.companions import TimeStatistics

@@ -9,10 +9,10 @@ import numpy as np
 
 from torchentropy.archive import FeatureTable, Settings
 from torchentropy.archive.settings import check_unedited
+from torchentropy.common.wording import some
 from torchentropy.data.columns.units import unit_of
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.pipeline.schema import Standard
-from torchentropy.data.splits.curation import some
 from torchentropy.data.splits.folds import check_seed
 from torchentropy.diagnosis import modelfile
 from torchentropy.diagnosis.calibration import calibrate

@@ -9,9 +9,9 @@ from scipy.special import logsumexp
 
 from torchentropy.diagnosis.model import Model
 from torchentropy.diagnosis.novelty import is_stopped
-from torchentropy.diagnosis.wording import band_words
 from torchentropy.features import Column
 from torchentropy.features.blocks import Block, Entropy
+from torchentropy.features.columns import band_words
 from torchentropy.features.companions import Burstiness, SpectralShape, Spectrum
 from torchentropy.features.ripple import Ripple
 

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist, pdist
 
+from torchentropy.common.wording import some
 from torchentropy.data.pipeline.records import Record
-from torchentropy.data.splits.curation import plain_spelling, some
+from torchentropy.data.spelling import plain_spelling
 from torchentropy.data.splits.folds import Fold
 from torchentropy.diagnosis.calibration import shape_columns
 from torchentropy.diagnosis.examples import Examples

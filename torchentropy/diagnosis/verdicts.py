@@ -16,7 +16,8 @@ from torchentropy.archive.settings import settings_for
 from torchentropy.backends.devices import Device
 from torchentropy.data import Source
 from torchentropy.data.discovery import Inputs
-from torchentropy.data.pipeline.records import FLAGS, Failure, Record
+from torchentropy.data.pipeline.records import Failure, Record
+from torchentropy.data.quality.flags import FLAGS
 from torchentropy.diagnosis.heads.classifier import rank_classes
 from torchentropy.diagnosis.inputs import FEWEST_LONG_WINDOWS, table_or_inputs
 from torchentropy.diagnosis.lazy_rows import LazyRows

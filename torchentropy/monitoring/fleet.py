@@ -17,7 +17,7 @@ from torchentropy.data import Source
 from torchentropy.data.columns.rates import check_rate
 from torchentropy.data.discovery import Input, Inputs, as_list
 from torchentropy.data.sources.times import DATE_ORDERS, read_times, seconds_of
-from torchentropy.data.splits.curation import plain_spelling
+from torchentropy.data.spelling import plain_spelling
 from torchentropy.monitoring.bearing.orders import fault_orders
 from torchentropy.monitoring.bearing.stated import check_rpm
 from torchentropy.monitoring.bearing_check import Shaft

@@ -10,7 +10,8 @@ from torchentropy.archive.files import DamageError
 from torchentropy.archive.parts import OpenPart
 from torchentropy.archive.store import StoreState, is_store
 from torchentropy.data import Source
-from torchentropy.data.pipeline.records import FLAGS, Record
+from torchentropy.data.pipeline.records import Record
+from torchentropy.data.quality.flags import FLAGS
 from torchentropy.features.bands import BANDS
 from torchentropy.monitoring.features import SCALES
 

@@ -8,9 +8,10 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from torchentropy.data.pipeline.records import FLAGS
+from torchentropy.common.wording import some
+from torchentropy.data.quality.flags import FLAGS
 from torchentropy.data.sources.times import seconds_of
-from torchentropy.data.splits.curation import plain_spelling, some
+from torchentropy.data.spelling import plain_spelling
 from torchentropy.features.bands import EDGES
 from torchentropy.monitoring.baseline import ALARM_FLOOR, ENOUGH, SILENCE, Baseline, are_running
 from torchentropy.monitoring.history import Capture, History, Profiles

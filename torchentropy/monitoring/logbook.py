@@ -13,7 +13,7 @@ from torchentropy.archive.files import DamageError, read_checked_json, write_che
 from torchentropy.archive.store import StoreState, is_store
 from torchentropy.archive.writer import LOCK, locked
 from torchentropy.data.sources.folders import is_clutter
-from torchentropy.data.splits.curation import plain_spelling
+from torchentropy.data.spelling import plain_spelling
 
 LOGBOOK, STORE = "machine.json", "store"
 FORMAT_VERSION = 2

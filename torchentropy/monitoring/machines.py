@@ -9,7 +9,7 @@ from torchentropy.archive.calls import list_sources
 from torchentropy.data import Source
 from torchentropy.data.discovery import Input, Inputs, as_list
 from torchentropy.data.sources.folders import is_document, list_files
-from torchentropy.data.splits.curation import plain_spelling
+from torchentropy.data.spelling import plain_spelling
 
 _MACHINE_TITLE = re.compile(r"machine[\W_]*(name|id)?")
 

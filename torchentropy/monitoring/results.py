@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from torchentropy.data.formats.streams.stream import listing
+from torchentropy.common.wording import listing
 from torchentropy.monitoring.bearing.verdict import BearingVerdict
 
 if TYPE_CHECKING:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from torchentropy.monitoring.inspection.overview import Excerpt, spread
+from torchentropy.common.sampling import spread
+from torchentropy.monitoring.inspection.overview import Excerpt
 from torchentropy.report.findings import is_of_classes
 from torchentropy.report.pages.skeleton import Page
 from torchentropy.report.plots.classes import COMPARED_CLASSES, principal_components

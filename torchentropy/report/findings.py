@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from torchentropy.archive import FeatureTable
-from torchentropy.data.pipeline.records import FLAGS
+from torchentropy.common.wording import counted, in_words, sentence
+from torchentropy.data.quality.flags import FLAGS
 from torchentropy.monitoring.inspection.changes import (
     LEAST_DECIBELS,
     STOP_DECIBELS,
@@ -21,7 +22,6 @@ from torchentropy.monitoring.inspection.chronology import shared_folder
 from torchentropy.monitoring.inspection.overview import Excerpt
 from torchentropy.monitoring.inspection.series import FEWEST_POINTS
 from torchentropy.report.plots.style import spoken_names
-from torchentropy.report.tables import counted, in_words, sentence
 
 _MOST_PAIRED_CLASSES = 200
 #: So many changes get a sentence each in the answer, and so many more machines are named.

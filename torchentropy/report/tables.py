@@ -1,6 +1,6 @@
-"""Tables of text, and the words that all pages share."""
+"""Tables of text, for a page or a TensorBoard run."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,21 +29,3 @@ def index_table(title: str, rows: Sequence[Sequence[Any]], header: Sequence[str]
     columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
     header, *kept = zip(*columns, strict=True)
     return TextTable(title, kept, header, is_index=True)
-
-
-def counted(count: int, noun: str) -> str:
-    """Such as "1 class" and "2,048 classes"."""
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
-def in_words(items: Iterable[str], most: int = 3) -> str:
-    """Such as "a, b and c" and "a, b, c and 4 more"."""
-    items = list(items)
-    rest = len(items) - most
-    *head, last = items if rest <= 1 else [*items[:most], f"{rest:,} more"]
-    return f"{', '.join(head)} and {last}" if head else last
-
-
-def sentence(text: str) -> str:
-    """With a full stop. The first letter stays as it is, since it may be a name's."""
-    return text if text.endswith(".") else f"{text}."

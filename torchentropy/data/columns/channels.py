@@ -1,6 +1,7 @@
 """Which of a file's columns are channels, and what is known of each."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -10,7 +11,6 @@ from torchentropy.data.columns.column import NUMBER, STAMP, FileColumn
 from torchentropy.data.columns.rates import Rate, no_rate, seconds_in
 from torchentropy.data.columns.side_channels import find_side_channels
 from torchentropy.data.columns.timing import DATES, TIMING_ROLES, Timing, find_timing
-from torchentropy.data.formats.streams.stream import channel_names
 
 # What a struct calls its samples, when the struct bears the name.
 _ANONYMOUS = re.compile(r"data|values?|y|samples", re.I)
@@ -117,3 +117,12 @@ def _telling_name(column: FileColumn, name: str) -> str:
     if column.group and _ANONYMOUS.fullmatch(column.name or ""):
         return plain_name(f"{column.group.rpartition('/')[2]} {column.unit}")
     return name
+
+
+def channel_names(names: Sequence[str | None]) -> list[str]:
+    """Unique names: `ch0`, `ch1`, ... where there is none, and a suffix where one repeats."""
+    filled = [name or f"ch{position}" for position, name in enumerate(names)]
+    if len(set(filled)) == len(filled):
+        return filled
+    counts = Counter(filled)
+    return [name if counts[name] == 1 else f"{name}_{at}" for at, name in enumerate(filled)]

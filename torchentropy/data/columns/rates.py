@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from torchentropy.data.spelling import letters
+
 # The patterns are compiled on first use, since most reader processes need none.
 # These three match a name's letters, without its blanks and punctuation.
 _RATE_NAME = (
@@ -267,12 +269,6 @@ def _usual(rate: float, error: float) -> float | None:
 def _roundest(rate: float, error: float) -> float:
     candidates = (float(round(rate, places)) for places in range(9))
     return next((near for near in candidates if abs(near - rate) <= rate * error), rate)
-
-
-@lru_cache(maxsize=1024)
-def letters(name: str) -> str:
-    """A name in lower case, without blanks and punctuation."""
-    return re.sub(r"[\W_]", "", name.lower())
 
 
 def _rounding(step: float) -> float:

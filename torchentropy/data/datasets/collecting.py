@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from torchentropy.data.recording import Source
 from torchentropy.data.sources.folders import list_files, report_skipped
+from torchentropy.data.sources.source import Source
 
 #: Gives a file's source and a sortable key of its run, or None if it is not of the data set.
 Identify = Callable[[Path], tuple[Any, Source] | None]

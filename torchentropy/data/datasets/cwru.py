@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from torchentropy.common.optional import optional
 from torchentropy.data.datasets.collecting import collect
-from torchentropy.data.formats.streams.stream import optional
-from torchentropy.data.recording import Source
 from torchentropy.data.sources.folders import list_files
+from torchentropy.data.sources.source import Source
 
 URL = "https://engineering.case.edu/sites/default/files/"
 RATE = 12_000.0

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from torchentropy.data.datasets.collecting import collect
-from torchentropy.data.recording import Source
+from torchentropy.data.sources.source import Source
 
 RATE = 200_000 / 3
 FILE_NAME = re.compile(r"(spur|helical)[ _]?(\d)_(\d\d)hz_(high|low)_(\d)(\.|$)", re.I)

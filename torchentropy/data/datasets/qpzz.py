@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from torchentropy.data.datasets.collecting import collect
-from torchentropy.data.recording import Source
+from torchentropy.data.sources.source import Source
 
 RATE = 5120.0
 

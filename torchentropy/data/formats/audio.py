@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from torchentropy.data.columns.channels import channel_names
 from torchentropy.data.columns.rates import Rate
 from torchentropy.data.formats.riff import finished
 from torchentropy.data.formats.streams.starts import start_in_broadcast_wave, start_in_settings
@@ -18,7 +19,6 @@ from torchentropy.data.formats.streams.stream import (
     Room,
     Stream,
     Wanted,
-    channel_names,
     choose,
     filling,
 )

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from torchentropy.common.optional import optional
 from torchentropy.data.columns.column import LISTS
 from torchentropy.data.formats.mat import stream_workspace
 from torchentropy.data.formats.npy import fields
-from torchentropy.data.formats.streams.stream import BLOCK, MOST_CHANNELS, Stream, Wanted, optional
+from torchentropy.data.formats.streams.stream import BLOCK, MOST_CHANNELS, Stream, Wanted
 
 _DEEPEST = 16
 # So many fill values straight after a live signal are space that was set aside, not samples.

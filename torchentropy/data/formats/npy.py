@@ -15,6 +15,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from torchentropy.data.columns.axes import OSCILLATION_HEAD, all_oscillate
+from torchentropy.data.columns.channels import channel_names
 from torchentropy.data.formats.streams.matrix import stream_matrix, stream_named
 from torchentropy.data.formats.streams.stream import (
     MOST_CHANNELS,
@@ -22,7 +23,6 @@ from torchentropy.data.formats.streams.stream import (
     Room,
     Stream,
     Wanted,
-    channel_names,
     choose,
     new_room,
 )

@@ -14,11 +14,12 @@ from typing import IO, Any, NoReturn, Self
 
 import numpy as np
 
+from torchentropy.common.wording import listing
 from torchentropy.data.columns.rates import Rate, check_rate
 from torchentropy.data.datasets import phm2009
 from torchentropy.data.formats.packed import only_member
 from torchentropy.data.formats.signatures import SIGNED, find_format
-from torchentropy.data.formats.streams.stream import OtherFormatError, Room, Stream, Wanted, listing
+from torchentropy.data.formats.streams.stream import OtherFormatError, Room, Stream, Wanted
 from torchentropy.data.recording import Recording
 
 logger = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 import re
 import zipfile
 
-from torchentropy.data.formats.streams.stream import listing
+from torchentropy.common.wording import listing
 from torchentropy.data.sources.folders import is_clutter, is_document
 
 _METADATA = re.compile(

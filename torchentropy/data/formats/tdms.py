@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from torchentropy.common.optional import optional
 from torchentropy.data.columns.breaks import is_break
 from torchentropy.data.columns.column import STAMP, FileColumn
 from torchentropy.data.columns.rates import Rate, is_other_axis, named_rate, seconds_in, step_rate
 from torchentropy.data.formats.streams.starts import start_in_settings
-from torchentropy.data.formats.streams.stream import CUT_SHORT, Stream, Wanted, optional
+from torchentropy.data.formats.streams.stream import CUT_SHORT, Stream, Wanted
 from torchentropy.data.formats.streams.variables import Seconds, Trace, stream_traces
 from torchentropy.data.formats.tdms_segments import Segment, read_segments
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from torchentropy.common.optional import optional
 from torchentropy.data.columns.breaks import JumpFinder, is_break
 from torchentropy.data.columns.column import FileColumn
 from torchentropy.data.columns.rates import (
@@ -18,7 +19,7 @@ from torchentropy.data.columns.rates import (
     step_rate,
 )
 from torchentropy.data.formats.streams.starts import start_in_settings
-from torchentropy.data.formats.streams.stream import Stream, Wanted, optional
+from torchentropy.data.formats.streams.stream import Stream, Wanted
 from torchentropy.data.formats.streams.variables import Trace, stream_traces
 
 Function = dict[str, Any]

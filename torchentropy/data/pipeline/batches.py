@@ -10,7 +10,7 @@ from torchentropy.data.pipeline.records import Failure, Record
 from torchentropy.data.pipeline.schema import Sighting, Standard
 from torchentropy.data.pipeline.spans import read_spans
 from torchentropy.data.pipeline.windowing import Cutting
-from torchentropy.data.recording import Source
+from torchentropy.data.sources.source import Source
 
 SLOT_BYTES = 16 << 20
 # Windows that overlap take little room, but a batch of too many would take long.

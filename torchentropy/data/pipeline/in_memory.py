@@ -13,7 +13,7 @@ from torchentropy.data.pipeline.records import Failure, Record, labels_of
 from torchentropy.data.pipeline.runner import Intake, Taken, storable
 from torchentropy.data.pipeline.windowing import Cutting
 from torchentropy.data.quality.marks import marks_type
-from torchentropy.data.recording import Source
+from torchentropy.data.sources.source import Source
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ import numpy as np
 from torchentropy.data.pipeline.batches import SLOT_BYTES
 from torchentropy.data.pipeline.reader_process import Errand, ReaderCrashError, ReaderProcess
 from torchentropy.data.pipeline.records import Failure
-from torchentropy.data.recording import Source
+from torchentropy.data.sources.source import Source
 
 JOB_FILES = 256
 JOBS_AHEAD = 4

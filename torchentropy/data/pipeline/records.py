@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +10,12 @@ import numpy as np
 import xxhash
 
 from torchentropy.data.pipeline.schema import Form
-from torchentropy.data.recording import Source
+from torchentropy.data.quality.flags import FLAG_CODES, FLAG_TYPE
+from torchentropy.data.quality.marks import runs, without_coarseness
+from torchentropy.data.sources.source import Source
 
-#: Why a window is not fit to learn from or to judge. A window has the first that applies.
-FLAGS = {
-    "gap": "missing samples (NaN or infinity)",
-    "dead": "a dead sensor (a channel that does not change)",
-    "filled": "filled-in samples (zeros, a held value, or a code such as -9999)",
-    "clipped": "clipping (the signal is beyond the sensor's range)",
-    "flicker": "a sensor that only flickers between two or three values",
-    "break": "a break in time",
-}
-#: Their numbers in arrays, where 0 is no flag.
-FLAG_CODES = {flag: code for code, flag in enumerate(FLAGS, 1)}
-#: No flag, but a sign that a channel's two-valued windows are noise under its resolution.
-COARSE = len(FLAGS) + 1
-FLAG_TYPE = np.array(list(FLAGS)).dtype
+_FLAG_NAMES = np.array(["", *FLAG_CODES])
+_NO_FLAG = np.iinfo(np.uint8).max
 
 
 @dataclass(frozen=True)
@@ -141,3 +131,27 @@ def fingerprint(source: Source, status: os.stat_result) -> str:
     file = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     stated = (source.label, source.rate, source.resample, source.channels)
     return xxhash.xxh3_64_hexdigest(ascii((file, stated, sorted(source.groups.items()))).encode())
+
+
+def with_flags(record: Record, codes: np.ndarray) -> Record:
+    """The record with more flags, from (channels, windows) of `FLAG_CODES`."""
+    if not codes.any():
+        return record
+    codes = without_coarseness(codes)
+    first = np.where(codes, codes, _NO_FLAG).min(axis=0)
+    for flag, ranges in record.flagged.items():
+        for start, stop in ranges:
+            first[start:stop] = np.minimum(first[start:stop], FLAG_CODES[flag])
+    flagged: dict[str, list[list[int]]] = {}
+    sensors: dict[str, list[str]] = {}
+    for start, stop in runs(first):
+        if first[start] != _NO_FLAG:
+            flagged.setdefault(str(_FLAG_NAMES[first[start]]), []).append([start, stop])
+    for flag in flagged:
+        has_it = (codes == FLAG_CODES[flag]).any(axis=1)
+        earlier = record.sensors.get(flag, ())
+        if names := [
+            n for n, has in zip(record.channels, has_it, strict=True) if has or n in earlier
+        ]:
+            sensors[flag] = names
+    return replace(record, flagged=flagged, sensors=sensors)

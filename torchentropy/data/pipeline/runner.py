@@ -12,12 +12,12 @@ import numpy as np
 from torchentropy.data.pipeline import schema
 from torchentropy.data.pipeline.batches import Batch, Ending, read_batches
 from torchentropy.data.pipeline.reader_pool import Job, Readers, Run, file_sizes, job_lengths
-from torchentropy.data.pipeline.records import Failure, Record
+from torchentropy.data.pipeline.records import Failure, Record, with_flags
 from torchentropy.data.pipeline.schema import Expectation, Form, Sighting, Standard
 from torchentropy.data.pipeline.survey import survey
 from torchentropy.data.pipeline.windowing import Cutting
-from torchentropy.data.quality.marks import examine, with_flags
-from torchentropy.data.recording import Source
+from torchentropy.data.quality.marks import examine
+from torchentropy.data.sources.source import Source
 
 S = TypeVar("S")
 #: Keeps what is wanted of a batch, and of its windows' marks, in a sink.

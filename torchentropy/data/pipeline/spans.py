@@ -11,12 +11,13 @@ import xxhash
 
 from torchentropy.data.formats.opening import OpenRecording, as_floats, open_recording
 from torchentropy.data.formats.streams.stream import PIECE, Room
-from torchentropy.data.pipeline.records import FLAG_CODES, Record, fingerprint
+from torchentropy.data.pipeline.records import Record, fingerprint, with_flags
 from torchentropy.data.pipeline.resampling import resample_blocks
 from torchentropy.data.pipeline.schema import Expectation, Form, Sighting, Standard
 from torchentropy.data.pipeline.windowing import Cutter, Cutting
-from torchentropy.data.quality.marks import examine, runs, with_flags
-from torchentropy.data.recording import Source
+from torchentropy.data.quality.flags import FLAG_CODES
+from torchentropy.data.quality.marks import examine, runs
+from torchentropy.data.sources.source import Source
 
 # Float32 has 24 bits. A window whose offset would take more than 6 of them stays in float64.
 OFFSET_LIMIT = 64

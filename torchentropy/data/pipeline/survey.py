@@ -12,7 +12,7 @@ from torchentropy.data.pipeline.records import Failure
 from torchentropy.data.pipeline.schema import Sighting, Standard
 from torchentropy.data.pipeline.spans import OpenSource
 from torchentropy.data.pipeline.windowing import Cutting
-from torchentropy.data.recording import Source
+from torchentropy.data.sources.source import Source
 
 FIRST_LOOK, SECOND_LOOK, MOST_KINDS = 10, 400, 16
 # A sample with no majority this large leaves no doubt about the whole.

@@ -1,13 +1,12 @@
 """What a window's samples show whatever the features: its flags, its level and its landmarks."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
-from torchentropy.data.pipeline.records import COARSE, FLAG_CODES, Record
+from torchentropy.data.quality.flags import COARSE, FLAG_CODES
 
 #: Shorter windows are examined as if repeated, since the kernel reads whole vectors.
 _SHORTEST = 32
@@ -18,8 +17,6 @@ LANDMARK = np.dtype([("place", "<u4"), ("shape", "<u4"), ("digest", "<u4")])
 _BYTES = np.dtype((np.void, LANDMARK.itemsize))  # Copied far faster than fields are.
 SHAPE_BITS = 32
 _SHORTEST_WITH_LANDMARKS = 64
-_FLAG_NAMES = np.array(["", *FLAG_CODES])
-_NO_FLAG = np.iinfo(np.uint8).max
 
 
 @cache
@@ -60,30 +57,6 @@ def examine(samples: np.ndarray, starts: np.ndarray, window: int) -> tuple[np.nd
     marks["landmarks"].view(_BYTES)[:] = landmarks.view(_BYTES)[..., 0].T
     marks["level"] = levels.T
     return marks, codes
-
-
-def with_flags(record: Record, codes: np.ndarray) -> Record:
-    """The record with more flags, from (channels, windows) of `FLAG_CODES`."""
-    if not codes.any():
-        return record
-    codes = without_coarseness(codes)
-    first = np.where(codes, codes, _NO_FLAG).min(axis=0)
-    for flag, ranges in record.flagged.items():
-        for start, stop in ranges:
-            first[start:stop] = np.minimum(first[start:stop], FLAG_CODES[flag])
-    flagged: dict[str, list[list[int]]] = {}
-    sensors: dict[str, list[str]] = {}
-    for start, stop in runs(first):
-        if first[start] != _NO_FLAG:
-            flagged.setdefault(str(_FLAG_NAMES[first[start]]), []).append([start, stop])
-    for flag in flagged:
-        has_it = (codes == FLAG_CODES[flag]).any(axis=1)
-        earlier = record.sensors.get(flag, ())
-        if names := [
-            n for n, has in zip(record.channels, has_it, strict=True) if has or n in earlier
-        ]:
-            sensors[flag] = names
-    return replace(record, flagged=flagged, sensors=sensors)
 
 
 def without_coarseness(codes: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ from torchentropy.compiled.lanes import (
     smaller,
     spread,
 )
-from torchentropy.data.pipeline.records import COARSE, FLAG_CODES
+from torchentropy.data.quality.flags import COARSE, FLAG_CODES
 from torchentropy.data.quality.landmarks_kernel import note_landmark
 
 _GAP, _DEAD, _FILLED, _CLIPPED, _FLICKER = (

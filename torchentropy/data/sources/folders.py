@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from torchentropy.data.formats.streams.stream import listing
+from torchentropy.common.wording import listing
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from torchentropy.data.columns.rates import names_rate, parse_rate
-from torchentropy.data.recording import Source
+from torchentropy.data.sources.source import Source
 
 _SUFFIXES = {".csv", ".tsv", ".txt", ""}
 _PATH_TITLES = ("path", "filepath", "file", "filename")

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torchentropy.data.recording import Source
-from torchentropy.data.splits.curation import plain_spelling
+from torchentropy.data.sources.source import Source
+from torchentropy.data.spelling import plain_spelling
 
 
 def merge(sources: Sequence[Source]) -> Source:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from torchentropy.data.recording import Source
-from torchentropy.data.splits.curation import plain_spelling, some
+from torchentropy.common.wording import some
+from torchentropy.data.sources.source import Source
+from torchentropy.data.spelling import plain_spelling
 
 #: For each condition, or "label", the value or values to keep.
 Where = Mapping[str, Any]

@@ -1,17 +1,16 @@
 """The rules for copies, labels and groups: which windows are fit to learn from, and why not."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from torchentropy.data.pipeline.records import FLAGS, Record
+from torchentropy.common.wording import some
+from torchentropy.data.pipeline.records import Record
+from torchentropy.data.quality.flags import FLAGS
+from torchentropy.data.spelling import plain_spelling
 from torchentropy.data.splits.overlaps import (
     Marked,
     Overlap,
@@ -21,10 +20,6 @@ from torchentropy.data.splits.overlaps import (
 )
 from torchentropy.data.splits.short_overlaps import look_closer
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
-_BLANKS = re.compile(r"[\s_\u00ad\u200b-\u200d\u2060\ufeff]+")
-# Only between digits does a blank say something: 1_11 is not 11_1.
-_NEEDLESS = re.compile(r"(?<!\d) | (?!\d)|(?<=\d)\.0+(?![\d.])")
 # Room for each family on the axis of `Curated.times`.
 _FAMILY_SHIFT = 42
 
@@ -176,26 +171,6 @@ def curate(
         notes=notes,
         kin=kin,
     )
-
-
-@lru_cache(maxsize=2**16)
-def plain_spelling(value: str) -> str:
-    """One spelling for texts that differ only in case, blanks, underscores or form.
-
-    >>> plain_spelling("Pump_105") == plain_spelling("pump 105.0") == "pump105"
-    True
-    >>> plain_spelling("1,0") == plain_spelling("01")
-    True
-    """
-    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", value).casefold())
-    text = _NEEDLESS.sub("", _BLANKS.sub(" ", folded))
-    number = text.replace(",", ".")
-    return f"{Decimal(number).normalize():f}" if _NUMBER.fullmatch(number) else text
-
-
-def some(names: Sequence[str], shown: int = 3) -> str:
-    """The first few names, and how many more there are."""
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" * (len(names) > shown))
 
 
 def _overlaps(candidates: list[Candidate], window: int) -> list[Overlap]:

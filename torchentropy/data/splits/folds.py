@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from torchentropy.data.splits.curation import Curated, some
+from torchentropy.common.wording import some
+from torchentropy.data.splits.curation import Curated
 from torchentropy.data.splits.grouping import Units, find_units
 
 FOLDS = 5

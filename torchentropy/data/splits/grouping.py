@@ -9,8 +9,10 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from torchentropy.common.wording import some
 from torchentropy.data.pipeline.records import Record
-from torchentropy.data.splits.curation import Curated, plain_spelling, some
+from torchentropy.data.spelling import plain_spelling
+from torchentropy.data.splits.curation import Curated
 
 #: The columns that name a unit, in the order in which they are held out by default.
 UNIT_COLUMNS = ("group", "machine", "asset", "unit", "bearing", "recording")

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from torchentropy.common.wording import some
 from torchentropy.data.pipeline.in_memory import Loaded
 from torchentropy.data.pipeline.records import Record
 from torchentropy.data.pipeline.schema import Form, Standard
 from torchentropy.data.pipeline.windowing import Cutting
-from torchentropy.data.splits.curation import Candidate, Curated, curate, some
+from torchentropy.data.splits.curation import Candidate, Curated, curate
 from torchentropy.data.splits.parts import Parts, Shares, make_parts
 from torchentropy.data.splits.saved import SavedSplit
 

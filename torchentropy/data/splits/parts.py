@@ -15,7 +15,9 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from torchentropy.data.splits.curation import Curated, plain_spelling, some
+from torchentropy.common.wording import some
+from torchentropy.data.spelling import plain_spelling
+from torchentropy.data.splits.curation import Curated
 from torchentropy.data.splits.grouping import Units, connected, divisible, find_units
 
 PARTS = ("train", "val", "test")

@@ -6,8 +6,9 @@ from typing import Any, Self, TypedDict
 
 import numpy as np
 
+from torchentropy.common.wording import some
 from torchentropy.data.pipeline.records import Record
-from torchentropy.data.splits.curation import Curated, some
+from torchentropy.data.splits.curation import Curated
 from torchentropy.data.splits.parts import PARTS, Parts
 
 #: For each part that a recording is in, its samples there, `[start, stop]`.

@@ -5,7 +5,7 @@ from unicodedata import east_asian_width
 
 import pandas as pd
 
-from torchentropy.data.splits.curation import some
+from torchentropy.common.wording import some
 from torchentropy.diagnosis.evaluation.scores import percent
 from torchentropy.diagnosis.evaluation.trials import Trial, Trials
 

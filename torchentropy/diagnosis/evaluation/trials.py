@@ -13,8 +13,8 @@ from torchentropy.archive import FeatureTable
 from torchentropy.archive.computing import Resources
 from torchentropy.archive.settings import CUTTING_OPTIONS
 from torchentropy.archive.variants import Variant
+from torchentropy.common.wording import some
 from torchentropy.data.discovery import Input, Inputs
-from torchentropy.data.splits.curation import some
 from torchentropy.data.splits.folds import Draws, Fold, Split, make_split
 from torchentropy.diagnosis.evaluation.baseline import score_baseline
 from torchentropy.diagnosis.evaluation.choices import (

@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from torchentropy.data.splits.curation import some
+from torchentropy.common.wording import some
 
 #: The usual ones of this literature. Each gets features standardised on its training windows.
 ESTIMATORS: dict[str, Callable[[], Any]] = {

@@ -9,7 +9,7 @@ from torchentropy.backends.devices import Device, resolve_devices
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.pipeline.records import Failure
 from torchentropy.data.pipeline.windowing import Cutting
-from torchentropy.data.recording import Source
+from torchentropy.data.sources.source import Source
 from torchentropy.monitoring.bearing.judging import judge
 from torchentropy.monitoring.bearing.orders import FaultOrders, fault_orders
 from torchentropy.monitoring.bearing.passages import Passage, read_passages

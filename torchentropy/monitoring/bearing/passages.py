@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.fft import prev_fast_len
 
-from torchentropy.data.pipeline.records import COARSE, FLAG_CODES, FLAGS
 from torchentropy.data.pipeline.spans import OpenSource
 from torchentropy.data.pipeline.windowing import Cutting
+from torchentropy.data.quality.flags import COARSE, FLAG_CODES, FLAGS
 from torchentropy.data.quality.marks import examine, without_coarseness
-from torchentropy.data.recording import Source
+from torchentropy.data.sources.source import Source
 from torchentropy.monitoring.bearing.envelope import LENGTH_STEP, BandPlan
 from torchentropy.monitoring.bearing.orders import FaultOrders
 

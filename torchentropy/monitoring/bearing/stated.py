@@ -8,7 +8,7 @@ from dataclasses import replace
 from torchentropy.data.datasets import cwru, phm2009, qpzz
 from torchentropy.data.formats.opening import open_recording
 from torchentropy.data.pipeline.windowing import Cutting
-from torchentropy.data.recording import Source
+from torchentropy.data.sources.source import Source
 from torchentropy.monitoring.bearing.orders import FaultOrders, fault_orders
 
 # Balls, their diameter and the pitch diameter, in inches.

@@ -13,8 +13,8 @@ from torchentropy.archive.parts import OpenPart
 from torchentropy.archive.rows import read_all
 from torchentropy.archive.store import StoreState, load_store
 from torchentropy.diagnosis.levels import with_levels
-from torchentropy.diagnosis.wording import band_words
 from torchentropy.features import Column
+from torchentropy.features.columns import band_words
 from torchentropy.monitoring.inspection.changes import (
     Change,
     final_rise,
@@ -236,8 +236,3 @@ def _opened(store: Path) -> FeatureTable:
     if any(record.samples is None for record in records) and size <= MOST_VALUES_TO_LEVEL:
         return load_store(store)
     return table
-
-
-def spread(total: int, most: int) -> np.ndarray:
-    """Up to `most` evenly spaced positions below `total`."""
-    return np.linspace(0, total - 1, min(total, most)).round().astype(int)

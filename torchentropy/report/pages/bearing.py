@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from torchentropy.data.formats.streams.stream import listing
+from torchentropy.common.wording import counted, in_words, listing
 from torchentropy.monitoring.bearing.judging import ENOUGH_TURNS, NAMED, SUSPECT
 from torchentropy.monitoring.bearing.orders import FAULTS
 from torchentropy.monitoring.bearing.verdict import PARTS, BearingVerdict
 from torchentropy.monitoring.inspection.chronology import short_paths
 from torchentropy.report.pages.skeleton import Page, Section
 from torchentropy.report.plots.style import NARROW_INCHES, WIDTH_INCHES, Chart, drawing
-from torchentropy.report.tables import TextTable, counted, in_words, index_table
+from torchentropy.report.tables import TextTable, index_table
 
 #: The clearest findings get a sentence at the top, and more of them get a figure.
 NAMED_RECORDINGS, DRAWN_RECORDINGS = 3, 8

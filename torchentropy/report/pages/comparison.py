@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from torchentropy.common.wording import sentence
 from torchentropy.diagnosis.evaluation.scores import percent
 from torchentropy.diagnosis.evaluation.tables import (
     cells,
@@ -22,7 +23,7 @@ from torchentropy.report.pages.skeleton import Page
 from torchentropy.report.plots.comparison import describe, draw
 from torchentropy.report.plots.style import NARROW_INCHES, WIDTH_INCHES, Chart, drawing
 from torchentropy.report.publishing import check_destinations
-from torchentropy.report.tables import TextTable, sentence
+from torchentropy.report.tables import TextTable
 
 _TERMS = {
     "Preset, head": "A recipe's features, and its classifier.",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from torchentropy.data.pipeline.records import FLAGS
+from torchentropy.data.quality.flags import FLAGS
 from torchentropy.monitoring.inspection.chronology import UNLABELLED, Entry
 from torchentropy.monitoring.inspection.overview import Excerpt
 from torchentropy.report.findings import change_words, companion_words

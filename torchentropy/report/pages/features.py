@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from torchentropy.common.wording import sentence
 from torchentropy.monitoring.inspection.overview import Excerpt
 from torchentropy.report.findings import (
     data_cautions,
@@ -15,7 +16,6 @@ from torchentropy.report.pages.skeleton import Page, Section
 from torchentropy.report.plots.classes import sample_galleries
 from torchentropy.report.plots.series import course_charts
 from torchentropy.report.plots.waveforms import waveform_sections
-from torchentropy.report.tables import sentence
 
 if TYPE_CHECKING:
     from torchentropy.diagnosis.evaluation.scores import Evaluation

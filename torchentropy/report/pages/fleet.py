@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from torchentropy.data.formats.streams.stream import listing
+from torchentropy.common.wording import counted, in_words, listing
 from torchentropy.monitoring.results import Fleet, Machine
 from torchentropy.report.pages.skeleton import Page
 from torchentropy.report.plots.style import Chart, drawing
 from torchentropy.report.plots.trends import trend_chart
 from torchentropy.report.publishing import check_destinations
-from torchentropy.report.tables import TextTable, counted, in_words, index_table
+from torchentropy.report.tables import TextTable, index_table
 from torchentropy.report.tensorboard import BoardRun, tag_names
 
 DRAWN_MACHINES, LISTED_STRETCHES, TOLD_DOUBTS = 20, 20, 4

@@ -7,11 +7,12 @@ import matplotlib as mpl
 import numpy as np
 
 from torchentropy.archive import FeatureTable
+from torchentropy.common.wording import counted, in_words
 from torchentropy.diagnosis.evaluation.scores import Evaluation, percent
 from torchentropy.diagnosis.model import Model
 from torchentropy.report.findings import data_name
 from torchentropy.report.plots.style import Gallery, figure_names, spoken_names, tile
-from torchentropy.report.tables import TextTable, counted, in_words
+from torchentropy.report.tables import TextTable
 from torchentropy.report.tensorboard import log_result
 
 TOLD_PAIRS, LISTED_PAIRS = 3, 15

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from torchentropy.common.outputs import PAGE
+from torchentropy.common.wording import counted, in_words, sentence
 from torchentropy.data import Source
 from torchentropy.monitoring.history import Capture
 from torchentropy.monitoring.inspection.chronology import Entry, dated, shared_folder, short_paths
@@ -22,7 +23,7 @@ from torchentropy.report.plots.style import (
     drawing,
     figure_names,
 )
-from torchentropy.report.tables import TextTable, counted, in_words, index_table, sentence
+from torchentropy.report.tables import TextTable, index_table
 
 if TYPE_CHECKING:
     from torchentropy.diagnosis.model import Model

@@ -8,12 +8,13 @@ import torch
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from torchentropy.common.sampling import spread
 from torchentropy.features import Column
 from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.companions import Burstiness, SpectralShape, Spectrum
 from torchentropy.features.ripple import Ripple
 from torchentropy.monitoring.inspection.changes import start_of
-from torchentropy.monitoring.inspection.overview import SAMPLED_WINDOWS, Excerpt, spread
+from torchentropy.monitoring.inspection.overview import SAMPLED_WINDOWS, Excerpt
 from torchentropy.report.findings import place_words, told_changes
 from torchentropy.report.plots.style import (
     COLOURED,

@@ -9,12 +9,14 @@ from matplotlib.figure import Figure
 
 from torchentropy.archive import Record
 from torchentropy.backends.operations import Decomposition
+from torchentropy.common.sampling import spread
+from torchentropy.common.wording import in_words
 from torchentropy.data.pipeline.spans import read_spans
 from torchentropy.functional.inputs import run
-from torchentropy.monitoring.inspection.overview import Excerpt, spread
+from torchentropy.monitoring.inspection.overview import Excerpt
 from torchentropy.report.findings import is_of_classes, place_words, told_changes
 from torchentropy.report.plots.style import TITLE_LETTERS, Gallery, figure_names, short, tile
-from torchentropy.report.tables import TextTable, in_words
+from torchentropy.report.tables import TextTable
 
 DECOMPOSED_WINDOWS = 2
 #: A file is read to its end to know that it has not changed, so a longer one is not drawn.

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from torchentropy.common.wording import listing
 from torchentropy.data.columns.axes import TIME
 from torchentropy.data.columns.breaks import JumpFinder
 from torchentropy.data.columns.channels import Channel, find_channels, names_of
 from torchentropy.data.columns.column import FileColumn, ReadColumns, read_whole
 from torchentropy.data.columns.rates import Rate
 from torchentropy.data.formats.streams.starts import start_in_clock
-from torchentropy.data.formats.streams.stream import Stream, Wanted, choose, listing
+from torchentropy.data.formats.streams.stream import Stream, Wanted, choose
 
 # Rates from two time columns differ in their last digits.
 _SAME_RATE = 1e-3

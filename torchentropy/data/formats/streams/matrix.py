@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from torchentropy.data.columns.axes import all_oscillate
-from torchentropy.data.formats.streams.stream import BLOCK, Stream, Wanted, channel_names, choose
+from torchentropy.data.columns.channels import channel_names
+from torchentropy.data.formats.streams.stream import BLOCK, Stream, Wanted, choose
 
 
 def stream_matrix(array: np.ndarray, wanted: Wanted) -> Stream:

@@ -1,14 +1,12 @@
 """What every format gives, and how the user's choice of channels applies to it."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from importlib import import_module
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from torchentropy.common.wording import listing
 from torchentropy.data.columns.rates import Rate
 
 #: Values read at a time, over all of a file's columns.
@@ -62,15 +60,6 @@ def new_room(channels: int, most: int) -> np.ndarray:
     return np.empty((channels, min(most, PIECE // channels or 1)), np.float32)
 
 
-def channel_names(names: Sequence[str | None]) -> list[str]:
-    """Unique names: `ch0`, `ch1`, ... where there is none, and a suffix where one repeats."""
-    filled = [name or f"ch{position}" for position, name in enumerate(names)]
-    if len(set(filled)) == len(filled):
-        return filled
-    counts = Counter(filled)
-    return [name if counts[name] == 1 else f"{name}_{at}" for at, name in enumerate(filled)]
-
-
 def choose(names: Sequence[str], wanted: Wanted, aliases: Sequence[str] = ()) -> list[int]:
     """The positions of the wanted channels. An alias, such as a matrix's name, may cover many."""
     if not names:
@@ -86,19 +75,6 @@ def choose(names: Sequence[str], wanted: Wanted, aliases: Sequence[str] = ()) ->
     if len(set(chosen)) < len(chosen):
         raise ValueError(f"--channels names a channel twice: {', '.join(map(str, wanted))}")
     return chosen
-
-
-def listing(items: Sequence[str]) -> str:
-    """Items for a one-line message."""
-    return ", ".join(items[:16]) + (f" and {len(items) - 16} more" if len(items) > 16 else "")
-
-
-def optional(package: str) -> ModuleType:
-    """Import a package of the `formats` extra."""
-    try:
-        return import_module(package)
-    except ImportError as error:
-        raise ValueError(f"needs {package}: pip install 'torchentropy[formats]'") from error
 
 
 def _find(text: str, item: str | int, names: Sequence[str], aliases: Sequence[str]) -> list[int]:

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from torchentropy.common.wording import listing
 from torchentropy.data.columns.axes import HEAD
 from torchentropy.data.columns.column import STAMP, TEXT, FileColumn
 from torchentropy.data.columns.rates import (
     Rate,
     axis_unit,
     is_other_axis,
-    letters,
     named_rate,
     names_rate,
     names_step,
@@ -24,7 +24,8 @@ from torchentropy.data.formats.streams.joining import stream_columns
 from torchentropy.data.formats.streams.long_table import Spell, stream_table
 from torchentropy.data.formats.streams.matrix import is_series
 from torchentropy.data.formats.streams.starts import start_in_settings
-from torchentropy.data.formats.streams.stream import BLOCK, MOST_CHANNELS, Stream, Wanted, listing
+from torchentropy.data.formats.streams.stream import BLOCK, MOST_CHANNELS, Stream, Wanted
+from torchentropy.data.spelling import letters
 
 _NAME_LISTS = {"channels", "channelnames", "chnames", "names", "columns"}
 _UNIT_KEYS = {"unit", "units", "unitstring", "yunit", "yunits", "channelunits"}

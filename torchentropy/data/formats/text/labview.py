@@ -4,10 +4,11 @@ import re
 
 from torchentropy.data.columns.breaks import is_break
 from torchentropy.data.columns.column import NUMBER, STAMP
-from torchentropy.data.columns.rates import letters, seconds_in
+from torchentropy.data.columns.rates import seconds_in
 from torchentropy.data.formats.text.cells import kind_of
 from torchentropy.data.formats.text.kernel import parse_cell
 from torchentropy.data.formats.text.layout import TextLayout
+from torchentropy.data.spelling import letters
 
 _KEY = re.compile(r"\*\*\*\w+\*\*\*|Channels|Samples|Date|Time|\w*Notes|[XY]_\w+|X0|Delta_X")
 # LabVIEW may put the time of each segment in its channels' names.

@@ -8,13 +8,13 @@ from torchentropy.data.columns.column import NUMBER
 from torchentropy.data.columns.rates import (
     Rate,
     axis_unit,
-    letters,
     named_rate,
     names_rate,
     names_step,
     seconds_in,
 )
 from torchentropy.data.formats.text.cells import Dialect, kind_of, may_be_grouped
+from torchentropy.data.spelling import letters
 
 _LONGEST_LINE = 2000
 _SETTING = re.compile(

@@ -1,0 +1,36 @@
+"""A recording's file, and what the input says of it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Source:
+    """A recording's file, and what its folder, manifest or data set says of it.
+
+    Attributes:
+        path: The file.
+        name: Its identity in a store. `find_sources` uses the absolute path.
+        label: Its class.
+        rate: The sampling rate in Hz, used if the file states none.
+        channels: The channels to read if the user chooses none.
+        groups: Conditions that an evaluation can hold out, such as "load" or "bearing".
+        resample: The rate to bring it to if the user chooses none.
+        origin: The INPUT that it was found in, with an absolute path.
+        folder: The folder that was listed to find it, if one was.
+    """
+
+    path: Path
+    name: str
+    label: str | None = None
+    rate: float | None = None
+    channels: tuple[str | int, ...] | None = None
+    groups: dict[str, str] = field(default_factory=dict, hash=False)
+    resample: float | None = None
+    origin: str | None = field(default=None, compare=False)
+    folder: str | None = field(default=None, compare=False)
+
+    @property
+    def has_folder_label(self) -> bool:
+        """Whether its label is only the name of a folder that it lies in."""
+        return self.label is not None and self.folder is not None and self.origin == self.folder
