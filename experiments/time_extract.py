@@ -50,12 +50,12 @@ def with_kernels(archive):
 def read_only(archive):
     """One reader's work: open, cut, hash, pack into a slot, and flag."""
     from torchentropy.data.pipeline.batches import SLOT_BYTES, Batch, read_batches
-    from torchentropy.data.pipeline.windowing import Cutting
+    from torchentropy.data.pipeline.windowing import Windowing
     from torchentropy.data.quality.marks import examine
 
     sources, slot = find_sources(archive)[:5000], np.zeros(SLOT_BYTES, np.uint8)
     began = time.perf_counter()
-    items = read_batches(sources, Cutting(), None, lambda: slot)
+    items = read_batches(sources, Windowing(), None, lambda: slot)
     batches = (item for item in items if isinstance(item, Batch))
     series = sum(examine(*batch, 2048)[1].size for batch in batches)
     return {"seconds": time.perf_counter() - began, "series": series}

@@ -18,7 +18,7 @@ from torchentropy.data.datasets import cwru
 from torchentropy.data.formats.opening import Channels
 from torchentropy.data.pipeline.in_memory import load_recordings
 from torchentropy.data.pipeline.runner import storable
-from torchentropy.data.pipeline.windowing import Cutting
+from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.sources.selection import as_texts, select
 from torchentropy.data.splits.partition import partition
 from torchentropy.data.splits.parts import Shares
@@ -174,8 +174,8 @@ class RecordingsDataModule(LightningDataModule):
         """Read and split the recordings, once for all stages."""
         if self.datasets:
             return
-        channels: Any = self.channels  # `Cutting` makes a tuple of a name, a position or a list.
-        cutting = Cutting(self.window, self.hop, channels, self.rate, self.resample, self.band)
+        channels: Any = self.channels  # `Windowing` makes a tuple of a name, a position or a list.
+        windowing = Windowing(self.window, self.hop, channels, self.rate, self.resample, self.band)
         shares = Shares(
             self.val_fraction, self.test_fraction, self.seed, self.split_by, self.test_groups
         )
@@ -186,8 +186,8 @@ class RecordingsDataModule(LightningDataModule):
             "test_groups": self.test_groups or [],
         }
         sources = {s.name: s for s in storable(select(self._find(), self.where, self.label_by))}
-        loaded = load_recordings(list(sources.values()), cutting)
-        curated, arrays, parts, saved = partition(loaded, cutting, shares, choice, self._saved)
+        loaded = load_recordings(list(sources.values()), windowing)
+        curated, arrays, parts, saved = partition(loaded, windowing, shares, choice, self._saved)
         for note in curated.notes + parts.notes:
             logger.warning("%s", note)
         self.sources = [sources[record.name] for record in curated.records]
@@ -202,7 +202,7 @@ class RecordingsDataModule(LightningDataModule):
         targets = np.array([self.classes.index(str(record.label)) for record in curated.records])
         rows = torch.from_numpy(np.c_[curated.owners, curated.starts, targets[curated.owners]])
         self.datasets = {
-            part: Windows(samples, offsets, rows[windows], cutting.window)
+            part: Windows(samples, offsets, rows[windows], windowing.window)
             for part, windows in parts.windows.items()
         }
 

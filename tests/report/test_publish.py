@@ -17,7 +17,7 @@ from tests.report.pages import opening, read_page, read_run, shown_text, steady
 from torchentropy.cli import main
 from torchentropy.data import Source
 from torchentropy.data.simulate import simulate_bearing
-from torchentropy.monitoring.inspection.overview import Excerpt
+from torchentropy.monitoring.inspection.overview import Overview
 from torchentropy.report import publish, publish_fleet, publish_verdicts
 from torchentropy.report.pages.results import evaluation_answer, evaluation_sections
 from torchentropy.report.plots import classes
@@ -155,7 +155,7 @@ def test_the_projector_has_a_label_for_each_point(published, table):
 
 def test_nodes_stand_at_their_frequencies(table):
     with drawing():
-        [gallery] = classes.profiles(Excerpt(table))
+        [gallery] = classes.profiles(Overview(table))
     [axes] = gallery.tiles["mhde of ch0"].axes
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("Frequency (Hz)", "Diversity entropy")
     order = np.argsort([column.band[0] for column in table.columns])
@@ -169,7 +169,7 @@ def test_a_feature_that_repeats_another_takes_no_figure():
     table.values[100:, [2, 4, 6]] += 9, 4, 2
     table.values[:, 3] = -table.values[:, 2] + 0.1 * table.values[:, 3]
     with drawing():
-        [gallery] = classes.class_ranges(Excerpt(table))
+        [gallery] = classes.class_ranges(Overview(table))
     assert [name[-1] for name in gallery.tiles] in ([*"x246"], [*"x346"])
 
 
@@ -213,7 +213,7 @@ def test_each_series_keeps_its_own_dates(tmp_path):
 def test_a_signal_is_drawn_only_while_its_file_is_unchanged(tmp_path, preset):
     samples = [noise(number, 2 * WINDOW) * (1 + 9 * (number == 11)) for number in range(12)]
     paths = [save(tmp_path / f"{number}.npy", x) for number, x in enumerate(samples)]
-    shown = Excerpt(te.compute_features(paths, preset, window=2 * WINDOW, backend="torch"))
+    shown = Overview(te.compute_features(paths, preset, window=2 * WINDOW, backend="torch"))
     with drawing():
         signal, *modes = waveform_sections(shown)
         drawn = signal.tiles["in it"].axes[0].lines[0].get_ydata()

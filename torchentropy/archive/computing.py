@@ -20,8 +20,8 @@ from torchentropy.data import Source
 from torchentropy.data.pipeline.batches import Batch
 from torchentropy.data.pipeline.reader_pool import Readers, check_reader_count, open_readers
 from torchentropy.data.pipeline.records import Failure
-from torchentropy.data.pipeline.runner import Intake
-from torchentropy.data.pipeline.schema import Standard
+from torchentropy.data.pipeline.runner import Pipeline
+from torchentropy.data.pipeline.schema import Schema
 
 # How often the progress bar is drawn where it goes to a log.
 LOG_SECONDS = 30
@@ -53,15 +53,15 @@ class Resources:
 
 
 @contextmanager
-def open_intake(
+def open_pipeline(
     sources: Sequence[Source],
     settings: Settings,
     resources: Resources,
-    standard: Standard | None = None,
+    schema: Schema | None = None,
     stored_labels: Collection[str | None] = (),
     variants: VariantFeeder | None = None,
-) -> Iterator[tuple[Intake, Compute]]:
-    """Start readers for `sources`, which must fit `standard` or else one another.
+) -> Iterator[tuple[Pipeline, Compute]]:
+    """Start readers for `sources`, which must fit `schema` or else one another.
 
     The features are those of `variants`, on this machine, or else those of `settings`.
 
@@ -81,10 +81,10 @@ def open_intake(
     def compute(spool_folder: Path | None) -> Iterator[list[Outcome]]:
         bar = stack.enter_context(_Progress(len(sources), resources.progress))
         if resources.scheduler:
-            jobs = intake.jobs(Spool, partial(_add_on_worker, settings, resources.device))
+            jobs = pipeline.jobs(Spool, partial(_add_on_worker, settings, resources.device))
         else:
             add = partial(_add, feeder, settings.window, bar.add_windows)
-            jobs = intake.jobs(
+            jobs = pipeline.jobs(
                 partial(Spool, spool_folder), add, bool(variants and variants.has_noise)
             )
         for outcomes in jobs:
@@ -92,11 +92,11 @@ def open_intake(
             bar.update(len(outcomes))
 
     with ExitStack() as stack:
-        intake = Intake(sources, settings.cutting, start, standard, stored_labels)
-        stack.enter_context(intake)
+        pipeline = Pipeline(sources, settings.windowing, start, schema, stored_labels)
+        stack.enter_context(pipeline)
         if not resources.scheduler:
             stack.callback(feeder.stop)  # After Ctrl-C, the readers' threads may be in a kernel.
-        yield intake, compute
+        yield pipeline, compute
 
 
 def _add(

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from torchentropy.archive.calls import list_sources, sparing_collector, with_synonyms
-from torchentropy.archive.computing import Outcome, Resources, open_intake
+from torchentropy.archive.computing import Outcome, Resources, open_pipeline
 from torchentropy.archive.contents import Contents
 from torchentropy.archive.plan import Update
 from torchentropy.archive.recomputing import check_rows
@@ -28,8 +28,8 @@ from torchentropy.common.outputs import STORE
 from torchentropy.data import Source
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.pipeline.records import Failure, Record
-from torchentropy.data.pipeline.runner import Intake
-from torchentropy.data.pipeline.schema import MismatchError, Standard
+from torchentropy.data.pipeline.runner import Pipeline
+from torchentropy.data.pipeline.schema import MismatchError, Schema
 from torchentropy.data.sources.selection import Where
 from torchentropy.features import recipes
 
@@ -136,15 +136,15 @@ def _update(
             else:  # Probe values would vouch for rows that nothing has checked.
                 kept = with_config_of(settings, stored)
         labels = {record.label for record in records.values()}
-        intake, compute = stack.enter_context(
-            open_intake(update.todo, settings, resources, _standard(state, settings), labels)
+        pipeline, compute = stack.enter_context(
+            open_pipeline(update.todo, settings, resources, _schema(state, settings), labels)
         )
         if is_new:  # Only now, so that a refusal leaves no folder behind.
             stack.enter_context(locked(out))
             if is_store(out):
                 raise busy(out)
-        state.contents.settings = replace(kept, band=intake.cutting.band)
-        run = _Run(state, update, intake)
+        state.contents.settings = replace(kept, band=pipeline.windowing.band)
+        run = _Run(state, update, pipeline)
         if is_new or state.damage or not state.is_current or state.contents != before:
             run.writer.begin()
         try:
@@ -182,10 +182,10 @@ def _state(out: Path, settings: Settings) -> StoreState:
     return state
 
 
-def _standard(state: StoreState, settings: Settings) -> Standard | None:
+def _schema(state: StoreState, settings: Settings) -> Schema | None:
     forms = [record.form for record in state.records.values()]
-    standard = Standard.of(forms, settings.channels is not None)
-    return standard and replace(standard, channels=state.parts[-1].channels)
+    schema = Schema.of(forms, settings.channels is not None)
+    return schema and replace(schema, channels=state.parts[-1].channels)
 
 
 def _count_undefined(item: Extracted) -> int:
@@ -197,9 +197,9 @@ def _count_undefined(item: Extracted) -> int:
 class _Run:
     """Hands a run's outcomes to the writer, on a thread of its own."""
 
-    def __init__(self, state: StoreState, update: Update, intake: Intake) -> None:
+    def __init__(self, state: StoreState, update: Update, pipeline: Pipeline) -> None:
         self.writer = StoreWriter(state)
-        self._contents, self._update, self._intake = state.contents, update, intake
+        self._contents, self._update, self._pipeline = state.contents, update, pipeline
         self._done: list[str] = []
         self._failures: dict[str, str] = {}
         self._superseded: list[str] = []
@@ -282,6 +282,6 @@ class _Run:
             outcome = outcome._replace(record=record)
             self._superseded.append(replaces)
         self._undefined += _count_undefined(outcome)
-        assert self._intake.standard
-        self.writer.add(outcome, replaces, self._intake.standard.channels)
+        assert self._pipeline.schema
+        self.writer.add(outcome, replaces, self._pipeline.schema.channels)
         self._done.append(record.name)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from torchentropy.archive.calls import list_sources, sparing_collector, with_synonyms
-from torchentropy.archive.computing import Resources, open_intake
+from torchentropy.archive.computing import Resources, open_pipeline
 from torchentropy.archive.rows import Extracted, read_all
 from torchentropy.archive.settings import Preset, Settings, settings_for
 from torchentropy.archive.table import FeatureTable, describe_rows
@@ -19,7 +19,7 @@ from torchentropy.data import Source
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.pipeline.batches import SLOT_WINDOWS
 from torchentropy.data.pipeline.records import Failure, conditions_of, labels_of
-from torchentropy.data.pipeline.runner import Intake
+from torchentropy.data.pipeline.runner import Pipeline
 from torchentropy.data.pipeline.survey import estimate_windows
 from torchentropy.data.quality.marks import marks_type
 from torchentropy.data.sources.selection import Where
@@ -81,16 +81,16 @@ def compute_tables(
     failures = {}
     extractors = [one.extractor for one in variants] or [settings.module]
     feeder = VariantFeeder(variants, seed, resolve_devices(resources.device)) if variants else None
-    with open_intake(sources, settings, resources, variants=feeder) as (intake, compute):
-        _require_room(intake, extractors, work)
+    with open_pipeline(sources, settings, resources, variants=feeder) as (pipeline, compute):
+        _require_room(pipeline, extractors, work)
         for outcome in chain.from_iterable(compute(None)):
             if isinstance(outcome, Failure):
                 failures[outcome.name] = outcome.cause
             else:
                 done.append(outcome)
-    standard = intake.standard if done else None
-    channels = standard.channels if standard else ()
-    names = [one.feature_names(channels) if standard else [] for one in extractors]
+    schema = pipeline.schema if done else None
+    channels = schema.channels if schema else ()
+    names = [one.feature_names(channels) if schema else [] for one in extractors]
     records = [item.record for item in done]
     rows, flags = describe_rows(records, settings.step)
     values = [np.empty((len(rows), len(own)), np.float32) for own in names]
@@ -107,8 +107,8 @@ def compute_tables(
         flags=flags,
         feature_names=names[0],
         channels=channels,
-        rate=standard.rate if standard else None,
-        settings=replace(settings, band=intake.cutting.band),
+        rate=schema.rate if schema else None,
+        settings=replace(settings, band=pipeline.windowing.band),
         recordings={record.name: record for record in records},
         failures=failures,
         failed_labels=labels_of(sources, failures),
@@ -135,17 +135,20 @@ def tables_bytes(windows: float, widths: Sequence[int]) -> float:
     return _FIXED_BYTES + rows_held * 4 * sum(widths) + windows * _ROW_BYTES
 
 
-def _require_room(intake: Intake, extractors: Sequence[Extractor], work: Work) -> None:
+def _require_room(pipeline: Pipeline, extractors: Sequence[Extractor], work: Work) -> None:
     def widths_of(channels: Sequence[str]) -> list[int]:
         return [len(extractor.columns(channels or ["one"])) for extractor in extractors]
 
     # Only counting the windows takes time, so first see whether they could be too many. No
     # window adds more work than the first.
-    most, widths = sum(intake.sizes) * _MOST_SAMPLES_A_BYTE / intake.cutting.step, widths_of([])
+    most, widths = (
+        sum(pipeline.sizes) * _MOST_SAMPLES_A_BYTE / pipeline.windowing.step,
+        widths_of([]),
+    )
     if tables_bytes(most, widths) + most * work(1, max(widths)) <= free_memory():
         return
     windows, channels = estimate_windows(
-        intake.sources, intake.sizes, intake.cutting, intake.readers
+        pipeline.sources, pipeline.sizes, pipeline.windowing, pipeline.readers
     )
     widths = widths_of(channels)
     require_memory(

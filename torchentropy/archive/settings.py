@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from torchentropy import backends, features
-from torchentropy.data.pipeline.windowing import Cutting
+from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.features import Extractor, recipes
 from torchentropy.features.recipe_files import is_recipe_file, read_recipe
 
-CUTTING_OPTIONS = tuple(field.name for field in fields(Cutting))
+WINDOWING_OPTIONS = tuple(field.name for field in fields(Windowing))
 
 
 class _Config(dict[str, Any]):
@@ -52,13 +52,13 @@ class Settings:
             )
             config.module = module
             object.__setattr__(self, "extractor", config)
-        for name, value in asdict(self.cutting).items():
+        for name, value in asdict(self.windowing).items():
             object.__setattr__(self, name, value)
 
     @property
-    def cutting(self) -> Cutting:
+    def windowing(self) -> Windowing:
         """The settings but for the extractor."""
-        return Cutting(**{name: getattr(self, name) for name in CUTTING_OPTIONS})
+        return Windowing(**{name: getattr(self, name) for name in WINDOWING_OPTIONS})
 
     @property
     def step(self) -> int:
@@ -74,7 +74,7 @@ class Settings:
 
     def to_config(self) -> dict[str, Any]:
         """Plain values, equal to what a JSON file of them gives back."""
-        return json.loads(json.dumps({"extractor": self.extractor} | asdict(self.cutting)))
+        return json.loads(json.dumps({"extractor": self.extractor} | asdict(self.windowing)))
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Settings":
@@ -86,7 +86,7 @@ class Settings:
         """The names of the settings in which `other` differs. It may leave the band open."""
         if other.band is None or not (other.band or self.band):
             other = replace(other, band=self.band)
-        names = [name for name in CUTTING_OPTIONS if getattr(self, name) != getattr(other, name)]
+        names = [name for name in WINDOWING_OPTIONS if getattr(self, name) != getattr(other, name)]
         if recipes.differences(self.extractor, other.extractor):
             return ["extractor", *names]
         return names
@@ -127,7 +127,7 @@ def with_config_of(settings: Settings, stored: Settings) -> Settings:
 
 def settings_for(preset: Preset, backend: str | None = None, **options: Any) -> Settings:
     """The settings of a preset, with the options that are not None."""
-    if unknown := options.keys() - set(CUTTING_OPTIONS):
+    if unknown := options.keys() - set(WINDOWING_OPTIONS):
         raise TypeError(f"there is no option {min(unknown)!r}")
     given = {name: value for name, value in options.items() if value is not None}
     if isinstance(preset, Settings):

@@ -58,7 +58,7 @@ class StoreState:
     """A store as it was found.
 
     Attributes:
-        parts: The sound ones.
+        parts: The valid ones.
         damage: What is wrong, by the name of each file that is damaged or missing.
         is_current: Whether it is in this release's format.
     """
@@ -71,7 +71,7 @@ class StoreState:
 
     @classmethod
     def read(cls, store: Path, visit: Callable[[OpenPart], None] = lambda _: None) -> "StoreState":
-        """Verify every file of a store, and have `visit` read what it wants of each sound part."""
+        """Verify every file of a store, and have `visit` read what it wants of each valid part."""
         damage: dict[str, str] = {}
         version, settings, contents = _read_lists(store, damage)
         found = {path.name for path in store.glob(f"part-{'[0-9]' * 8}.parquet")}

@@ -27,7 +27,7 @@ class FeatureTable:
     Attributes:
         rows: `source`, `start` (in samples, after any resampling) and `label` of each window.
         values: Float32 features, windows × features.
-        flags: Why a window is not fit to use, such as "gap" or "dead"; "" for a sound one.
+        flags: Why a window is not fit to use, such as "gap" or "dead"; "" for a valid one.
         feature_names: The columns of `values`.
         channels: The channel names in `feature_names`.
         rate: The rate of the windows in Hz, if any recording states it.

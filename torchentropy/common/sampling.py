@@ -3,6 +3,6 @@
 import numpy as np
 
 
-def spread(total: int, most: int) -> np.ndarray:
+def evenly_spaced(total: int, most: int) -> np.ndarray:
     """Up to `most` evenly spaced positions below `total`."""
     return np.linspace(0, total - 1, min(total, most)).round().astype(int)

@@ -65,8 +65,8 @@ def load_by_window(
     recordings = longer[0].recordings
     # A gap spoils a whole window, and so costs more of a recording in long ones.
     for name, record in table.recordings.items():
-        kept = _sound_windows(recordings[name]) if name in recordings else 0
-        if 2 * kept * window < _sound_windows(record) * table.settings.window:
+        kept = _valid_windows(recordings[name]) if name in recordings else 0
+        if 2 * kept * window < _valid_windows(record) * table.settings.window:
             return [tables]
     note = f"Windows of {window} samples ({window / table.rate:.2f} s) were chosen from the rate"
     return [[replace(one, notes=(*one.notes, note)) for one in longer], tables]
@@ -77,7 +77,7 @@ def window_from_rate(table: FeatureTable) -> int | None:
     if not table.rate:
         return None
     fewest = min(
-        map(_sound_windows, table.recordings.values()), key=lambda count: count or math.inf
+        map(_valid_windows, table.recordings.values()), key=lambda count: count or math.inf
     )
     most = min(
         LONGEST_WINDOW_SECONDS * table.rate / table.settings.window, fewest / FEWEST_LONG_WINDOWS
@@ -85,7 +85,7 @@ def window_from_rate(table: FeatureTable) -> int | None:
     return table.settings.window * 2 ** int(math.log2(most)) if most >= 2 else None
 
 
-def _sound_windows(record: Record) -> int:
+def _valid_windows(record: Record) -> int:
     return record.windows - sum(map(record.count, record.flagged))
 
 

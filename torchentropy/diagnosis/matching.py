@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from torchentropy.archive import FeatureTable, Record, Settings
-from torchentropy.archive.computing import Resources, open_intake
+from torchentropy.archive.computing import Resources, open_pipeline
 from torchentropy.data import Source
 from torchentropy.data.pipeline.records import Failure
 from torchentropy.data.pipeline.schema import Expectation, are_unnamed
@@ -32,7 +32,7 @@ def from_files(
         wanted = replace(wanted, channels=trained)
     # The model decides these, and not a data set.
     sources = [replace(source, channels=None, resample=None) for source in sources]
-    with open_intake(sources, wanted, resources, expectation) as (_, compute):
+    with open_pipeline(sources, wanted, resources, expectation) as (_, compute):
         for outcome in chain.from_iterable(compute(None)):
             if isinstance(outcome, Failure):
                 yield outcome

@@ -26,8 +26,8 @@ _COLUMNS_PER_FREEDOM, _FEW_COLUMNS = 4, 5
 
 
 @dataclass(frozen=True, eq=False)
-class SoundWindows:
-    """Sound windows of one recording: their positions in it, features, levels and head's scores."""
+class ValidWindows:
+    """Valid windows of one recording: their positions in it, features, levels and head's scores."""
 
     positions: np.ndarray
     features: LazyRows
@@ -37,8 +37,8 @@ class SoundWindows:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> "SoundWindows":
-        return SoundWindows(
+    def __getitem__(self, chosen: np.ndarray | slice) -> "ValidWindows":
+        return ValidWindows(
             self.positions[chosen], self.features[chosen], self.levels[chosen], self.scores[chosen]
         )
 
@@ -49,8 +49,8 @@ class SoundWindows:
 
 
 def split_changes(
-    model: Model, windows: SoundWindows, target: int
-) -> tuple[SoundWindows, list[SoundWindows]]:
+    model: Model, windows: ValidWindows, target: int
+) -> tuple[ValidWindows, list[ValidWindows]]:
     """The main part of a recording of class `target`, and its misfit stretches in time order."""
     is_main = np.ones(len(windows), bool)
     offsets = windows.features.map(lambda rows: model.novelty.offsets(rows, target))
@@ -67,7 +67,7 @@ def split_changes(
     return windows[is_main], [windows[slice(*run)] for run in runs(is_main) if not is_main[run[0]]]
 
 
-def class_of_stretch(model: Model, stretch: SoundWindows, target: int) -> int:
+def class_of_stretch(model: Model, stretch: ValidWindows, target: int) -> int:
     """Its nearest class, but never the healthy one for a shape that has just been found unlike it.
 
     A window in which a fault only begins is still nearest to the class that it leaves.

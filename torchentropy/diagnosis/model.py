@@ -12,7 +12,7 @@ from torchentropy.archive.settings import check_unedited
 from torchentropy.common.wording import some
 from torchentropy.data.columns.units import unit_of
 from torchentropy.data.discovery import Inputs
-from torchentropy.data.pipeline.schema import Standard
+from torchentropy.data.pipeline.schema import Schema
 from torchentropy.data.splits.folds import check_seed
 from torchentropy.diagnosis import modelfile
 from torchentropy.diagnosis.calibration import calibrate
@@ -223,15 +223,15 @@ def fit_model(tables: list[FeatureTable], head: str, seed: int = 0) -> Model:
     alone = [one for one in classes if len(np.unique(families[kept & (labels == one)])) == 1]
     file_rates = {record.file_rate for record in examples.records} - {None}
     spellings = {tuple(map(str.casefold, record.channels)) for record in examples.records}
-    standard = Standard.of((record.form for record in examples.records), positional=True)
-    assert standard
+    schema = Schema.of((record.form for record in examples.records), positional=True)
+    assert schema
     return Model(
         settings=table.settings,
         rate=table.rate,
         file_rate=table.settings.rate or (file_rates.pop() if len(file_rates) == 1 else table.rate),
         channels=list(table.channels),
         named_channels=len(spellings) == 1,
-        units=list(standard.units),
+        units=list(schema.units),
         head=head,
         windows=dict(zip(classes.tolist(), sizes.tolist(), strict=True)),
         notes=[

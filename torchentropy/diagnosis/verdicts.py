@@ -23,7 +23,7 @@ from torchentropy.diagnosis.inputs import FEWEST_LONG_WINDOWS, table_or_inputs
 from torchentropy.diagnosis.lazy_rows import LazyRows
 from torchentropy.diagnosis.levels import LEAST_MARGIN, with_levels
 from torchentropy.diagnosis.matching import Features, from_files, from_table
-from torchentropy.diagnosis.misfits import SoundWindows, class_of_stretch, split_changes
+from torchentropy.diagnosis.misfits import ValidWindows, class_of_stretch, split_changes
 from torchentropy.diagnosis.model import Model
 from torchentropy.diagnosis.reasons import level_reasons, shape_reasons
 
@@ -201,14 +201,14 @@ def judge(model: Model, recording: Features | Failure) -> Verdict:
     if isinstance(recording, Failure):
         return Verdict(recording.name, error=recording.cause)
     flags, record = recording.record.flags(), _without_closing(model, recording.record)
-    sound = np.flatnonzero(flags == "")
-    if 2 * np.sum(sound < record.windows) <= record.windows:
+    valid = np.flatnonzero(flags == "")
+    if 2 * np.sum(valid < record.windows) <= record.windows:
         faults = " and ".join(_faults(model, record).values())
         return Verdict(record.name, error=f"{faults}; check the sensors and record again")
 
-    seen = _sound_windows(model, recording, sound)
+    seen = _valid_windows(model, recording, valid)
     # A closing window repeats samples, so it only shows whether the end has changed.
-    windows = seen[sound < record.windows]
+    windows = seen[valid < record.windows]
     ranking, votes = rank_classes(windows.scores)
     voted = ranking[0]
     main, parts = split_changes(model, seen, voted)
@@ -251,15 +251,15 @@ def judge(model: Model, recording: Features | Failure) -> Verdict:
     )
 
 
-def _sound_windows(model: Model, recording: Features, sound: np.ndarray) -> SoundWindows:
-    features = LazyRows(recording.values, sound)
-    levels = recording.marks["level"][sound].astype(np.float64)
+def _valid_windows(model: Model, recording: Features, valid: np.ndarray) -> ValidWindows:
+    features = LazyRows(recording.values, valid)
+    levels = recording.marks["level"][valid].astype(np.float64)
     scores = model.classifier.scores(features)
-    return SoundWindows(sound, features.map(model.classifier.filler), levels, scores)
+    return ValidWindows(valid, features.map(model.classifier.filler), levels, scores)
 
 
 def _misfit_reasons(
-    model: Model, main: SoundWindows, windows: int, stretches: list[Stretch], target: int
+    model: Model, main: ValidWindows, windows: int, stretches: list[Stretch], target: int
 ) -> list[str]:
     """Why the recording is not all of one class: its stretches, and then its main part."""
     misfit = _misfit(model, main, target)
@@ -282,7 +282,7 @@ def _sensor_reasons(model: Model, record: Record, flags: np.ndarray) -> list[str
     return []
 
 
-def _marks_of_class(model: Model, windows: SoundWindows, best: int, rival: int) -> list[str]:
+def _marks_of_class(model: Model, windows: ValidWindows, best: int, rival: int) -> list[str]:
     """How a known recording differs from the healthy class, or else from the next best."""
     healthy = model.levels.quietest
     if healthy is None or healthy == best:
@@ -301,7 +301,7 @@ def _evidence(
     return evidence
 
 
-def _level(model: Model, windows: SoundWindows, target: int) -> dict[str, float]:
+def _level(model: Model, windows: ValidWindows, target: int) -> dict[str, float]:
     """Each channel's level in dB above that of a class, where both are known."""
     offsets = windows.levels.mean(axis=0) - model.levels.typical[target]
     return {
@@ -318,13 +318,13 @@ def _window_notes(model: Model, record: Record, flags: np.ndarray) -> list[str]:
         if flag not in hiding:
             notes.append(f"Left out: {fault}")
     samples = record.samples or 0
-    unseen = samples - model.settings.cutting.samples(record.windows)
+    unseen = samples - model.settings.windowing.samples(record.windows)
     if len(flags) == record.windows and unseen > DROPOUT_SHARE * samples:
         notes.append(f"Its last {unseen:,} samples have no stored row; give the file to judge them")
     return notes
 
 
-def _no_level_note(windows: SoundWindows) -> str:
+def _no_level_note(windows: ValidWindows) -> str:
     if np.isnan(windows.levels).any():
         remedy = "extract it into a new store"
     else:
@@ -334,13 +334,15 @@ def _no_level_note(windows: SoundWindows) -> str:
 
 def _without_closing(model: Model, record: Record) -> Record:
     """The record of the windows that follow one another at the hop."""
-    count = min(record.windows, model.settings.cutting.count(record.samples or 0) or record.windows)
+    count = min(
+        record.windows, model.settings.windowing.count(record.samples or 0) or record.windows
+    )
     ranges = record.flagged.items()
     flagged = {flag: [[a, min(b, count)] for a, b in some if a < count] for flag, some in ranges}
     return replace(record, windows=count, flagged=flagged)
 
 
-def _misfit(model: Model, windows: SoundWindows, target: int) -> list[str]:
+def _misfit(model: Model, windows: ValidWindows, target: int) -> list[str]:
     """Why the windows' level or shape does not fit a class. Empty if both do."""
     centre, levels = windows.centre, windows.levels.mean(axis=0)
     reasons = level_reasons(model, levels, target, model.levels.is_outside(windows.levels, target))
@@ -350,7 +352,7 @@ def _misfit(model: Model, windows: SoundWindows, target: int) -> list[str]:
     return reasons
 
 
-def _differences(model: Model, windows: SoundWindows, target: int) -> list[str]:
+def _differences(model: Model, windows: ValidWindows, target: int) -> list[str]:
     centre, levels = windows.centre, windows.levels.mean(axis=0)
     named = np.abs(levels - model.levels.typical[target]) >= LEAST_MARGIN
     return level_reasons(model, levels, target, named) + shape_reasons(
@@ -358,7 +360,7 @@ def _differences(model: Model, windows: SoundWindows, target: int) -> list[str]:
     )
 
 
-def _stretch(model: Model, record: Record, part: SoundWindows, nearest: int, rest: int) -> Stretch:
+def _stretch(model: Model, record: Record, part: ValidWindows, nearest: int, rest: int) -> Stretch:
     known = bool(nearest != rest) and not _misfit(model, part, nearest)
     span = _span(model, record, part.positions[0], part.positions[-1])
     return Stretch(*span, model.classes[nearest], known, _differences(model, part, rest))

@@ -65,7 +65,7 @@ class Baseline:
 
     @classmethod
     def learn(cls, healthy: Profiles, conditions: Sequence[Hashable] = ()) -> "Baseline":
-        """From sound recordings in time order, with each one's speed and load where stated."""
+        """From valid recordings in time order, with each one's speed and load where stated."""
         pools = _pools(healthy)
         pools = [pools[at] for at in _evenly(len(pools))]
         references = Profiles.joined([_median(healthy[pool]) for pool in pools])

@@ -1,4 +1,4 @@
-"""One profile for each recording in a machine's store, from those of its windows that are sound."""
+"""One profile for each recording in a machine's store, from those of its windows that are valid."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields

@@ -128,19 +128,19 @@ class _Judge:
         return baseline
 
     def _candidates(self) -> list[int]:
-        """The first sound recordings of the running machine, or all such that were given."""
+        """The first valid recordings of the running machine, or all such that were given."""
         given, size = set(self._period.given), self._period.size
-        sound = np.flatnonzero(
+        valid = np.flatnonzero(
             [
                 not _unfitness(one) and (not given or one.source.name in given)
                 for one in self._captures
             ]
         )
-        sound = sound[self._profiles.windows[sound] > 0]
-        size = len(sound) if given else size
-        while len(sound) and not (runs := are_running(self._profiles.levels[sound[:size]])).all():
-            sound = np.concatenate([sound[:size][runs], sound[size:]])
-        return sound[:size].tolist()
+        valid = valid[self._profiles.windows[valid] > 0]
+        size = len(valid) if given else size
+        while len(valid) and not (runs := are_running(self._profiles.levels[valid[:size]])).all():
+            valid = np.concatenate([valid[:size][runs], valid[size:]])
+        return valid[:size].tolist()
 
     def _fixed_members(self) -> list[int]:
         """Those whose samples it was learnt from, under their old names or after a move."""

@@ -36,27 +36,27 @@ def publish(
     if logdir is None and report is None:
         return
     check_destinations(logdir, report)
-    from torchentropy.monitoring.inspection.overview import Excerpt
+    from torchentropy.monitoring.inspection.overview import Overview
     from torchentropy.report.pages.features import features_page
     from torchentropy.report.plots.style import drawing
 
-    excerpt = Excerpt(table)
+    overview = Overview(table)
     with drawing():
-        page = features_page(excerpt, evaluation, model)
+        page = features_page(overview, evaluation, model)
         page = replace(page, answer=[note, *page.answer]) if note else page
         if report is not None:
             page.write(Path(report))
         if logdir is not None:
             from torchentropy.report.feature_run import write_run
 
-            result, preset = evaluation or model, excerpt.table.settings.extractor["name"]
+            result, preset = evaluation or model, overview.table.settings.extractor["name"]
             kind = "evaluation" if evaluation else "model" if model else "features"
             name = f"{result.recipe if result else preset or 'custom'} {kind}"
-            write_run(Path(logdir), name, page, excerpt)
+            write_run(Path(logdir), name, page, overview)
     if logdir is not None and evaluation:
         from torchentropy.report.pages.results import log_evaluation
 
-        log_evaluation(Path(logdir), evaluation, excerpt.table)
+        log_evaluation(Path(logdir), evaluation, overview.table)
 
 
 def how_to_open(logdir: str | Path | None, report: str | Path | None) -> str:

@@ -9,7 +9,7 @@ from scipy import signal
 import torchentropy as te
 from torchentropy.data import find_sources
 from torchentropy.data.pipeline.in_memory import load_recordings
-from torchentropy.data.pipeline.windowing import Cutting
+from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.simulate import STATES, simulate_bearing
 
 RNG = np.random.default_rng(0)
@@ -92,7 +92,7 @@ def test_only_the_faulty_stretch_is_flagged(tmp_path, resample):
 def test_the_level_is_the_rms_about_the_mean(tmp_path_factory, window, scale, offset, dtype):
     x = (scale * (NOISE[:3000].reshape(2, -1) + offset)).astype(dtype)
     np.save(path := tmp_path_factory.mktemp("level") / "a.npy", x)
-    marks = load_recordings(find_sources(path), Cutting(window, 97)).marks
+    marks = load_recordings(find_sources(path), Windowing(window, 97)).marks
     starts = range(0, 1500 - window + 1, 97)
     expected = [20 * np.log10(x[:, at : at + window].astype(float).std(axis=1)) for at in starts]
     np.testing.assert_allclose(marks["level"], expected, atol=0.01)

@@ -15,7 +15,7 @@ import torchentropy as te
 from tests.archive.archives import WINDOW, noise, save
 from tests.report.pages import steady
 from torchentropy.monitoring.inspection import overview, series
-from torchentropy.monitoring.inspection.overview import Excerpt
+from torchentropy.monitoring.inspection.overview import Overview
 from torchentropy.report.findings import data_cautions, feature_answer
 from torchentropy.report.plots.series import course_charts
 from torchentropy.report.plots.style import drawing
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def answer(table):
-    return feature_answer(Excerpt(table))
+    return feature_answer(Overview(table))
 
 
 @given(st.integers(6, 3000), st.sampled_from([1, 2, 10]), st.integers(0, 99))
@@ -38,7 +38,7 @@ def test_noise_is_no_change(recordings, windows, seed):
 def test_a_step_is_named_by_its_file_even_if_it_is_the_last(recordings, share, decibels, seed):
     table, first = steady(recordings, 2, seed), round(share * recordings)
     table.marks["level"][2 * (first - 1) :] += decibels
-    [change] = Excerpt(table).changes
+    [change] = Overview(table).changes
     assert change.lead.size == pytest.approx(decibels, abs=1)
     assert answer(table)[0].startswith(f"At {first:05}.wav, the level of x rises by")
 
@@ -46,7 +46,7 @@ def test_a_step_is_named_by_its_file_even_if_it_is_the_last(recordings, share, d
 def test_a_slope_is_a_drift_from_where_it_begins():
     table = steady(200)
     table.marks["level"][:, 0] += 0.3 * (np.arange(200) - 119).clip(0)
-    [change] = Excerpt(table).changes
+    [change] = Overview(table).changes
     assert (change.kind, change.last) == ("drift", pytest.approx(199, abs=2))
     assert change.first == pytest.approx(120, abs=3)
 
@@ -65,7 +65,7 @@ def test_stops_and_starts_are_no_changes_and_hide_none(period, running):
     table = steady(200)
     table.marks["level"][np.arange(200) % period >= running] -= 30
     assert answer(table)[0].startswith("No change stands out")
-    assert "as when a machine stops" in next(data_cautions(Excerpt(table)))
+    assert "as when a machine stops" in next(data_cautions(Overview(table)))
     table.marks["level"][168:] += 8
     assert answer(table)[0].startswith("At 00169.wav, the level of x rises by")
 
@@ -74,7 +74,7 @@ def test_bursts_that_begin_late_are_not_taken_for_the_usual_running():
     table = steady(200)
     table.marks["level"][80::2] += 20
     assert not answer(table)[0].startswith("No ")
-    assert not [*data_cautions(Excerpt(table))]
+    assert not [*data_cautions(Overview(table))]
 
 
 @pytest.mark.parametrize("most", [series.MOST_VALUES, 9_000], ids=["whole", "joined"])
@@ -86,7 +86,7 @@ def test_one_window_of_100_000_is_found(monkeypatch, recordings, place, column, 
     monkeypatch.setattr(series, "MOST_VALUES", most)
     table = steady(recordings, 100_000 // recordings)
     (table.marks["level"][:, 0] if column == "level" else table.values[:, 3])[71_234] += 15
-    shown = Excerpt(table)
+    shown = Overview(table)
     [change] = shown.changes
     assert (change.kind, change.window) == ("brief", 71_234)
     assert feature_answer(shown)[0].startswith(f"At {place}, ")
@@ -100,14 +100,14 @@ def test_the_feature_that_jumps_is_shown_before_one_that_drifts():
     table = steady(200)
     table.values[:, 1] += np.linspace(0, 6, 200)
     table.values[197:, 5] += 30
-    shown = Excerpt(table)
+    shown = Overview(table)
     assert [shown.columns[at].label for at in shown.ranking[:2]] == ["node5", "node1"]
 
 
 def test_a_change_is_sought_within_a_class_and_a_failing_one_comes_first():
     table = steady(80, label=lambda number: "fan" if number < 40 else "pump")
     table.marks["level"][40:] += 20
-    assert not Excerpt(table).changes
+    assert not Overview(table).changes
     assert "The loudest, pump, is 20 dB above the quietest, fan" in answer(table)[0]
     table.marks["level"][30:40] += 10
     assert answer(table)[0].startswith("Within fan, at 00031.wav, the level of x rises")
@@ -119,13 +119,13 @@ def test_every_machine_that_fails_is_named():
         table.marks["level"][100 * machine + 70 : 100 * machine + 100] += decibels
     text = " ".join(answer(table)[:2])
     assert re.findall(r"m\d", text) == ["m0", "m1", "m3", "m4", "m5"]
-    assert len(Excerpt(table).changes) == 5
+    assert len(Overview(table).changes) == 5
 
 
 def test_a_steep_rise_that_is_much_of_a_short_runs_scatter_is_named():
     table = steady(26, label=lambda number: "fan" if number < 13 else "pump")
     table.marks["level"][-4:, 0] += [5, 10, 15, 20]
-    assert not Excerpt(table).changes
+    assert not Overview(table).changes
     assert answer(table)[0] == "The level rises within pump (by 20 dB)."
 
 
@@ -140,7 +140,7 @@ def test_a_few_undated_recordings_are_not_joined_into_one_run():
     table.marks["level"] += np.repeat([[0], [4], [8]], 100, axis=0)
     span = np.ptp(table.marks["level"].reshape(3, -1).mean(axis=1))
     assert f"x is {span:.1f} dB higher in 00003.wav than in 00001.wav" in answer(table)[0]
-    assert not Excerpt(table).changes
+    assert not Overview(table).changes
     table.marks["level"][80:100] += 20
     table.marks["level"][280:] += 12
     first, second, *_ = answer(table)
@@ -151,7 +151,7 @@ def test_a_few_undated_recordings_are_not_joined_into_one_run():
 def test_a_peak_that_the_scatter_hides_is_told_all_the_same():
     table = steady(20)
     table.marks["level"][:, 0] += [0, 3, -3] * 4 + [6, 12, 6, 0, 3, -3, 0, 0]
-    assert not Excerpt(table).changes
+    assert not Overview(table).changes
     assert answer(table)[0].startswith("The level of x is highest at 00014.wav, 12 dB above")
 
 
@@ -165,13 +165,13 @@ def test_one_sensor_of_one_machine_that_dies_is_told(tmp_path):
 
 def test_undated_recordings_among_dated_ones_are_told(tmp_path):
     recorded(tmp_path, ["2024-01-01", "2024-01-02", "spare"], [[1]] * 3)
-    [caution] = data_cautions(Excerpt(te.compute_features(tmp_path, window=WINDOW)))
+    [caution] = data_cautions(Overview(te.compute_features(tmp_path, window=WINDOW)))
     assert caution.endswith("out of order: spare.wav.")
 
 
 def test_a_small_class_outlasts_the_sampling(monkeypatch):
     monkeypatch.setattr(overview, "SAMPLED_WINDOWS", 100)
-    shown = Excerpt(steady(1000, 5, label=lambda number: "rare" if number == 333 else "usual"))
+    shown = Overview(steady(1000, 5, label=lambda number: "rare" if number == 333 else "usual"))
     assert pd.Series(shown.labels).value_counts().to_dict() == {
         "rare": 5,
         "usual": pytest.approx(50, abs=20),
@@ -195,14 +195,14 @@ def test_dates_give_the_order_across_folders_of_months(tmp_path):
 def test_two_machines_are_not_joined_into_one_run(tmp_path):
     days = [f"2024-01-{day:02}" for day in range(1, 16)]
     folders = [recorded(tmp_path / name, days, [[len(name)]] * 15) for name in ("a", "loud")]
-    shown = Excerpt(te.compute_features(folders, window=WINDOW))
+    shown = Overview(te.compute_features(folders, window=WINDOW))
     assert (shown.classes, shown.changes) == (["a", "loud"], [])
 
 
 def test_dead_and_unreadable_recordings_are_gaps_and_an_unseen_end_is_told(tmp_path):
     recorded(tmp_path, range(20), [[number not in (5, 6, 19)] for number in range(20)])
     (tmp_path / "12.wav").write_bytes(b"RIFF and no more")
-    shown = Excerpt(te.compute_features(tmp_path, window=WINDOW))
+    shown = Overview(te.compute_features(tmp_path, window=WINDOW))
     with drawing():
         x, y = next(course_charts(shown)).figure.axes[0].lines[0].get_data()
     assert set(range(1, 21)) - set(x[~np.isnan(y)]) == {6, 7, 13, 20}
@@ -231,7 +231,7 @@ def test_a_store_is_read_in_pieces_and_gives_its_own_means_and_extremes(tmp_path
     monkeypatch.setattr(overview, "_VALUES_AT_ONCE", 5_000)
     monkeypatch.setattr(overview, "SAMPLED_WINDOWS", 100)
     tracemalloc.start()
-    shown = Excerpt(tmp_path / "store")
+    shown = Overview(tmp_path / "store")
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     frame = pd.read_parquet(tmp_path / "store")
@@ -248,13 +248,13 @@ def test_a_store_is_read_in_pieces_and_gives_its_own_means_and_extremes(tmp_path
 def test_a_sampled_table_says_what_it_cannot_show():
     table = steady(20, 10)
     parts = {name: vars(table)[name][::4] for name in ("rows", "values", "flags", "marks")}
-    [caution] = data_cautions(Excerpt(replace(table, **parts)))
+    [caution] = data_cautions(Overview(replace(table, **parts)))
     assert caution.startswith("Only 50 of 200 windows")
 
 
 def test_the_ims_bearing_drifts_from_its_fault_and_is_steady_before(real_data):
     table = te.compute_features(real_data / "ims-test2", rate=20_480)
-    change = Excerpt(table).changes[0]
+    change = Overview(table).changes[0]
     assert (change.kind, change.lead.column) == ("drift", 0)
     assert change.first == pytest.approx(45, abs=2)
     assert answer(table.without([*table.recordings][40:]))[0].startswith("No change stands out")
@@ -263,7 +263,7 @@ def test_the_ims_bearing_drifts_from_its_fault_and_is_steady_before(real_data):
 @pytest.mark.parametrize("bearing", ["1_1", "1_2", "2_1", "2_2", "3_1", "3_2"])
 def test_each_femto_run_opens_with_a_lasting_rise(real_data, bearing):
     path = real_data / "femto-runs" / f"Bearing{bearing}.flac"
-    change = Excerpt(te.compute_features(path, window=2560)).changes[0]
+    change = Overview(te.compute_features(path, window=2560)).changes[0]
     levels = 20 * np.log10(soundfile.read(path)[0].reshape(-1, 2560, 2).std(axis=1))
     assert change.kind != "brief"
     assert change.lead.size > 10

@@ -7,9 +7,9 @@ import numpy as np
 
 from torchentropy.data.formats.streams.stream import PIECE, new_room
 from torchentropy.data.pipeline.records import Failure, Record
-from torchentropy.data.pipeline.schema import Sighting, Standard
+from torchentropy.data.pipeline.schema import Header, Schema
 from torchentropy.data.pipeline.spans import read_spans
-from torchentropy.data.pipeline.windowing import Cutting
+from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.sources.source import Source
 
 SLOT_BYTES = 16 << 20
@@ -36,14 +36,14 @@ class Batch(NamedTuple):
 class Ending(NamedTuple):
     """How a source ended, and the number of its first window among those of all the batches."""
 
-    outcome: Record | Sighting | Failure
+    outcome: Record | Header | Failure
     first: int
 
 
 def read_batches(
     sources: Sequence[Source],
-    cutting: Cutting,
-    standard: Standard | None,
+    windowing: Windowing,
+    schema: Schema | None,
     take_slot: TakeSlot,
     with_places: bool = False,
 ) -> Iterator[Batch | list[Ending]]:
@@ -55,12 +55,12 @@ def read_batches(
         firsts = np.array([*(ending.first for ending in endings), first])
         return numbers - firsts[firsts.searchsorted(numbers, "right") - 1]
 
-    packer = _Packer(cutting, take_slot, places if with_places else None)
-    room = packer.room if cutting.step == cutting.window else None
+    packer = _Packer(windowing, take_slot, places if with_places else None)
+    room = packer.room if windowing.step == windowing.window else None
     for source in sources:
         first = packer.windows
         try:
-            for item in read_spans(source, cutting, standard, room):
+            for item in read_spans(source, windowing, schema, room):
                 if isinstance(item, np.ndarray):
                     yield from packer.add(item)
                 else:
@@ -74,12 +74,12 @@ def read_batches(
 class _Packer:
     def __init__(
         self,
-        cutting: Cutting,
+        windowing: Windowing,
         take_slot: TakeSlot,
         places: Callable[[np.ndarray], np.ndarray] | None,
     ) -> None:
         self.windows = 0
-        self._cutting, self._take_slot, self._places = cutting, take_slot, places
+        self._windowing, self._take_slot, self._places = windowing, take_slot, places
         self._slot = self._lent = np.empty((0, 0))
         # The samples and the windows in the slot, and how many more windows it takes.
         self._used = self._count = self._free = 0
@@ -90,7 +90,7 @@ class _Packer:
         """Where the next windows go if they lie side by side, so that `add` need not copy them."""
         if not self._count:
             self._open(channels, _FLOAT32)
-        slot, window = self._slot, self._cutting.window
+        slot, window = self._slot, self._windowing.window
         if slot.dtype != _FLOAT32 or len(slot) != channels:
             return new_room(channels, most)
         length = min(most, (PIECE // (channels * window) or 1) * window, self._free * window)
@@ -99,30 +99,30 @@ class _Packer:
 
     def add(self, span: np.ndarray) -> Iterator[Batch]:
         """Put a span in the slot, yielding each batch that this completes."""
-        cutting, left = self._cutting, self._cutting.count(span.shape[1])
+        windowing, left = self._windowing, self._windowing.count(span.shape[1])
         if self._slot.dtype != span.dtype or len(self._slot) != len(span):
             yield from self.flush()
         while left:
             if not self._free:
                 self._open(len(span), span.dtype)
             count = min(left, self._free)
-            start, length = self._used, cutting.samples(count)
+            start, length = self._used, windowing.samples(count)
             if span is not self._lent:  # NumPy also skips a view that is in place.
                 self._slot[:, start : start + length] = span[:, :length]
             self._spans.append((start, count))
             self._used, self._count = start + length, self._count + count
             self.windows, left = self.windows + count, left - count
-            room = cutting.count(self._slot.shape[1] - self._used)
+            room = windowing.count(self._slot.shape[1] - self._used)
             self._free = min(room, SLOT_WINDOWS - self._count)
             if left:
-                span = span[:, count * cutting.step :]
+                span = span[:, count * windowing.step :]
             if not self._free:
                 yield from self.flush()
 
     def flush(self) -> Iterator[Batch]:
         if self._count:
             firsts, counts = np.array(self._spans).T
-            step = self._cutting.step
+            step = self._windowing.step
             origins = np.repeat(firsts - (counts.cumsum() - counts) * step, counts)
             numbers = np.arange(self._count)
             places = self._places(numbers + self.windows - self._count) if self._places else None
@@ -133,8 +133,8 @@ class _Packer:
     def _open(self, channels: int, dtype: np.dtype) -> None:
         # Rows start on cache lines.
         length = SLOT_BYTES // (64 * channels) * 64 // dtype.itemsize
-        if length < self._cutting.window:
-            self._slot = np.empty((channels, self._cutting.window), dtype)
+        if length < self._windowing.window:
+            self._slot = np.empty((channels, self._windowing.window), dtype)
         else:
             self._slot = np.ndarray((channels, length), dtype, self._take_slot())
-        self._free = min(self._cutting.count(self._slot.shape[1]), SLOT_WINDOWS)
+        self._free = min(self._windowing.count(self._slot.shape[1]), SLOT_WINDOWS)

@@ -10,8 +10,8 @@ import numpy as np
 from torchentropy.data.pipeline.batches import Batch
 from torchentropy.data.pipeline.reader_pool import open_readers
 from torchentropy.data.pipeline.records import Failure, Record, labels_of
-from torchentropy.data.pipeline.runner import Intake, Taken, storable
-from torchentropy.data.pipeline.windowing import Cutting
+from torchentropy.data.pipeline.runner import Pipeline, Taken, storable
+from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.quality.marks import marks_type
 from torchentropy.data.sources.source import Source
 
@@ -38,25 +38,25 @@ class Loaded:
 
 
 def load_recordings(
-    sources: Sequence[Source], cutting: Cutting, readers: int | None = None
+    sources: Sequence[Source], windowing: Windowing, readers: int | None = None
 ) -> Loaded:
     """Read the very windows that `extract` computes features of."""
     records, samples, marks, failures = [], [], [], {}
     start = partial(open_readers, sources=sources, count=readers)
-    with Intake(storable(sources), cutting, start) as intake:
-        for outcomes in intake.jobs(list[_Kept], _keep):
+    with Pipeline(storable(sources), windowing, start) as pipeline:
+        for outcomes in pipeline.jobs(list[_Kept], _keep):
             for outcome in outcomes:
                 if isinstance(outcome, Failure):
                     failures[outcome.name] = outcome.cause
                 else:
                     records.append(outcome.record)
-                    samples.append(_samples(outcome, cutting))
+                    samples.append(_samples(outcome, windowing))
                     marks += [batch.marks[part] for batch, part in _parts(outcome)]
-    standard = intake.standard
-    channels, rate = (standard.channels, standard.rate) if standard else ((), None)
+    schema = pipeline.schema
+    channels, rate = (schema.channels, schema.rate) if schema else ((), None)
     joined = np.concatenate([np.empty(0, marks_type(len(channels))), *marks])
     return Loaded(
-        records, samples, joined, failures, labels_of(intake.sources, failures), channels, rate
+        records, samples, joined, failures, labels_of(pipeline.sources, failures), channels, rate
     )
 
 
@@ -81,16 +81,16 @@ def _parts(taken: Taken[list[_Kept]]) -> list[tuple[_Kept, slice]]:
     return parts
 
 
-def _samples(taken: Taken[list[_Kept]], cutting: Cutting) -> np.ndarray:
+def _samples(taken: Taken[list[_Kept]], windowing: Windowing) -> np.ndarray:
     parts, record = _parts(taken), taken.record
     dtype = np.result_type(*{batch.samples.dtype for batch, _ in parts})
-    samples = np.full((len(record.channels), cutting.samples(record.windows)), np.nan, dtype)
+    samples = np.full((len(record.channels), windowing.samples(record.windows)), np.nan, dtype)
     pieces = [
-        batch.samples[:, start : start + cutting.window]
+        batch.samples[:, start : start + windowing.window]
         for batch, part in parts
         for start in batch.starts[part].tolist()
     ]
     # Where windows overlap, unrounded samples go over rounded ones.
     for number in sorted(range(len(pieces)), key=lambda number: pieces[number].itemsize):
-        samples[:, number * cutting.step :][:, : cutting.window] = pieces[number]
+        samples[:, number * windowing.step :][:, : windowing.window] = pieces[number]
     return samples

@@ -38,11 +38,11 @@ _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_
 _START = "import sys; sys.path[:] = sys.argv[2:]; from {} import serve; serve(sys.argv[1])"
 
 #: A generator that a reader runs. It must be picklable, and never yield None.
-Errand = Callable[[TakeSlot], Iterator[Any]]
+ReaderTask = Callable[[TakeSlot], Iterator[Any]]
 
 
 class ReaderCrashError(Exception):
-    """The process died in the middle of an errand."""
+    """The process died in the middle of a task."""
 
 
 class _SharedBatch(NamedTuple):
@@ -66,15 +66,15 @@ class ReaderProcess:
         self._stopped, self._lock = False, threading.Lock()
         self._start()
 
-    def run(self, errand: Errand) -> Iterator[Any]:
-        """Yield what the errand yields. A batch's slot is reused after the next item."""
+    def run(self, reader_task: ReaderTask) -> Iterator[Any]:
+        """Yield what the task yields. A batch's slot is reused after the next item."""
         if self._is_busy or self._process.poll() is not None:
             self._reap()
             self._start()
         self._is_busy = True
         try:
             self._is_ready = self._is_ready or self._receive()
-            self._send(errand)
+            self._send(reader_task)
             while (item := self._receive()) is not None:
                 if isinstance(item, _SharedBatch):
                     yield Batch(np.ndarray(buffer=self.memory, **item.place), *item[1:])
@@ -120,7 +120,7 @@ class ReaderProcess:
             assert self._process.stdin and self._process.stdout  # noqa: PT018
             self._input, self._output = self._process.stdin, self._process.stdout
 
-    def _send(self, message: Errand | None) -> None:
+    def _send(self, message: ReaderTask | None) -> None:
         with suppress(BrokenPipeError):  # The next `_receive` finds that the process is gone.
             _write(self._input, message)
 
@@ -145,7 +145,7 @@ class ReaderProcess:
 
 
 def serve(handle: str) -> None:
-    """Run the errands that come on standard input, until it ends."""
+    """Run the tasks that come on standard input, until it ends."""
     requests, output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # On Windows, a library that looks at standard input as it loads waits for any read of that.
     with Path(os.devnull).open("rb") as nothing:
@@ -154,7 +154,7 @@ def serve(handle: str) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     memory = _map(int(handle) if handle.isdecimal() else handle)
     slots, free = cycle(np.split(memory, SLOTS)), threading.Semaphore(SLOTS)
-    errands: SimpleQueue[Errand | None] = SimpleQueue()
+    reader_tasks: SimpleQueue[ReaderTask | None] = SimpleQueue()
     filling: list[np.ndarray] = []
 
     def take_slot() -> np.ndarray:
@@ -166,12 +166,12 @@ def serve(handle: str) -> None:
     def listen() -> None:
         try:
             while True:
-                errand = pickle.load(requests)
-                free.release() if errand is None else errands.put(errand)
+                reader_task = pickle.load(requests)
+                free.release() if reader_task is None else reader_tasks.put(reader_task)
         except EOFError:
-            # A moment for the errand to remove its temporary files.
+            # A moment for the task to remove its temporary files.
             _thread.interrupt_main()
-            errands.put(None)
+            reader_tasks.put(None)
             free.release()
             time.sleep(_EXIT_SECONDS)
         finally:
@@ -180,8 +180,8 @@ def serve(handle: str) -> None:
     with suppress(KeyboardInterrupt, BrokenPipeError):
         threading.Thread(target=listen, daemon=True).start()
         _write(output, True)
-        while errand := errands.get():
-            for item in errand(take_slot):
+        while reader_task := reader_tasks.get():
+            for item in reader_task(take_slot):
                 if isinstance(item, Batch) and np.may_share_memory(item.samples, memory):
                     item = _by_reference(item, memory)
                     filling.clear()

@@ -88,7 +88,7 @@ class Record:
         return sum(stop - first for first, stop in self.flagged.get(flag, ()))
 
     def flags(self) -> np.ndarray:
-        """Each window's flag, which is "" for a sound one."""
+        """Each window's flag, which is "" for a valid one."""
         flags = np.zeros(self.windows, FLAG_TYPE)
         for flag, ranges in self.flagged.items():
             for first, stop in ranges:

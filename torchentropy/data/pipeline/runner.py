@@ -9,13 +9,21 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from torchentropy.data.pipeline import schema
 from torchentropy.data.pipeline.batches import Batch, Ending, read_batches
 from torchentropy.data.pipeline.reader_pool import Job, Readers, Run, file_sizes, job_lengths
 from torchentropy.data.pipeline.records import Failure, Record, with_flags
-from torchentropy.data.pipeline.schema import Expectation, Form, Sighting, Standard
+from torchentropy.data.pipeline.schema import (
+    MAJORITY,
+    Expectation,
+    Form,
+    Header,
+    Schema,
+    common_band,
+    require_majority,
+    warn_of_names,
+)
 from torchentropy.data.pipeline.survey import survey
-from torchentropy.data.pipeline.windowing import Cutting
+from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.quality.marks import examine
 from torchentropy.data.sources.source import Source
 
@@ -32,47 +40,47 @@ class Taken(NamedTuple, Generic[S]):
     first: int
 
 
-class Intake:
-    """Reads sources to one standard, and fails the odd ones by name.
+class Pipeline:
+    """Reads sources to one schema, and fails the odd ones by name.
 
     Attributes:
-        standard: None if no source is usable and none was given.
-        cutting: With the band that the sources need, if that was left open.
+        schema: None if no source is usable and none was given.
+        windowing: With the band that the sources need, if that was left open.
     """
 
     def __init__(
         self,
         sources: Sequence[Source],
-        cutting: Cutting,
+        windowing: Windowing,
         open_readers: Callable[[list[int]], AbstractContextManager[Readers]],
-        standard: Standard | None = None,
+        schema: Schema | None = None,
         stored_labels: Collection[str | None] = (),
     ) -> None:
-        self.sources, self.cutting = sources, cutting
+        self.sources, self.windowing = sources, windowing
         self.sizes = file_sizes(sources)
         self._opened = open_readers(self.sizes)
-        self.standard, self._is_given, self._labels = standard, bool(standard), stored_labels
-        self._sightings: list[Sighting] = []
+        self.schema, self._is_given, self._labels = schema, bool(schema), stored_labels
+        self._headers: list[Header] = []
         # The latest form that fitted. It stands for the recordings that repeat it.
-        self._usual = Sighting("", None, Form((), None))
+        self._usual = Header("", None, Form((), None))
         self._odd = 0
 
-    def __enter__(self) -> "Intake":
+    def __enter__(self) -> "Pipeline":
         """Start the readers, and refuse a mixed archive as far as a look at some files shows it."""
         self.readers = self._opened.__enter__()
         try:
-            is_alone = not self.standard and len(self.sources) == 1
-            if not is_alone and not isinstance(self.standard, Expectation):
-                self.standard, sightings = survey(
-                    self.sources, self.cutting, self.readers, self.standard, self._labels
+            is_alone = not self.schema and len(self.sources) == 1
+            if not is_alone and not isinstance(self.schema, Expectation):
+                self.schema, headers = survey(
+                    self.sources, self.windowing, self.readers, self.schema, self._labels
                 )
-                if self.standard and self.cutting.band is None and not self._is_given:
+                if self.schema and self.windowing.band is None and not self._is_given:
                     rates = [
                         (one.file_rate, one.form.rate)
-                        for one in sightings
-                        if self.standard.fits(one.form)
+                        for one in headers
+                        if self.schema.fits(one.form)
                     ]
-                    self.cutting = replace(self.cutting, band=schema.common_band(rates))
+                    self.windowing = replace(self.windowing, band=common_band(rates))
         except BaseException:
             self.__exit__()
             raise
@@ -93,47 +101,47 @@ class Intake:
         """
         edges = pairwise(accumulate(job_lengths(self.sizes), initial=0))
         jobs = (list(self.sources[first:stop]) for first, stop in edges)
-        task = partial(_take, self.cutting, self.standard, with_places, new_sink, add)
+        task = partial(_take, self.windowing, self.schema, with_places, new_sink, add)
         for outcomes in self.readers.map(task, jobs):
             yield [self._admit(outcome) for outcome in outcomes]
-        if self.standard and not isinstance(self.standard, Expectation):
+        if self.schema and not isinstance(self.schema, Expectation):
             self._require_majority()
-            fitting = filter(self.standard.fits, {one.form: None for one in self._sightings})
-            schema.warn_of_names(fitting, self.standard)
+            fitting = filter(self.schema.fits, {one.form: None for one in self._headers})
+            warn_of_names(fitting, self.schema)
 
-    def _admit(self, outcome: Taken[S] | Sighting | Failure) -> Taken[S] | Failure:
+    def _admit(self, outcome: Taken[S] | Header | Failure) -> Taken[S] | Failure:
         if isinstance(outcome, Failure):
             return outcome
-        if isinstance(outcome, Sighting):
+        if isinstance(outcome, Header):
             return self._reject(outcome)
-        if isinstance(self.standard, Expectation):
+        if isinstance(self.schema, Expectation):
             return outcome
         record = outcome.record
         if (record.channels, record.rate, record.units) != self._usual.form:
-            sighting = Sighting(record.name, record.label, record.form, record.file_rate)
-            # The readers' standard may lack a rate or names that earlier recordings have given.
-            standard = self.standard or Standard.of([sighting.form], bool(self.cutting.channels))
-            assert standard
-            order = standard.order(record.channels, record.units)
-            if not standard.has_rate(record.rate) or order != tuple(range(len(record.channels))):
-                return self._reject(sighting)
-            self.standard, self._usual = standard.completed_by(sighting.form), sighting
-        self._sightings.append(self._usual)
+            header = Header(record.name, record.label, record.form, record.file_rate)
+            # The readers' schema may lack a rate or names that earlier recordings have given.
+            schema = self.schema or Schema.of([header.form], bool(self.windowing.channels))
+            assert schema
+            order = schema.order(record.channels, record.units)
+            if not schema.has_rate(record.rate) or order != tuple(range(len(record.channels))):
+                return self._reject(header)
+            self.schema, self._usual = schema.completed_by(header.form), header
+        self._headers.append(self._usual)
         return outcome
 
-    def _reject(self, sighting: Sighting) -> Failure:
-        assert self.standard
-        self._sightings.append(sighting)
+    def _reject(self, header: Header) -> Failure:
+        assert self.schema
+        self._headers.append(header)
         self._odd += 1
-        if self._odd > (1 - schema.MAJORITY) * len(self.sources) + 1:
+        if self._odd > (1 - MAJORITY) * len(self.sources) + 1:
             self._require_majority()
         others = "the store" if self._is_given else "the other recordings"
-        difference = self.standard.difference(sighting.form, others)
-        return Failure(sighting.name, f"it {difference}, so its features would not be comparable")
+        difference = self.schema.difference(header.form, others)
+        return Failure(header.name, f"it {difference}, so its features would not be comparable")
 
     def _require_majority(self) -> None:
-        if self.standard and self._odd and not self._is_given:
-            schema.require_majority(self._sightings, self.standard)
+        if self.schema and self._odd and not self._is_given:
+            require_majority(self._headers, self.schema)
 
 
 def storable(sources: Sequence[Source]) -> list[Source]:
@@ -151,21 +159,21 @@ def storable(sources: Sequence[Source]) -> list[Source]:
 
 
 def _take(
-    cutting: Cutting,
-    standard: Standard | None,
+    windowing: Windowing,
+    schema: Schema | None,
     with_places: bool,
     new_sink: Callable[[], S],
     add: Add[S],
     job: Job,
     run: Run,
-) -> list[Taken[S] | Sighting | Failure]:
+) -> list[Taken[S] | Header | Failure]:
     sink, count = new_sink(), 0
     endings: list[Ending] = []
     flagged: list[tuple[int, np.ndarray]] = []
-    for item in run(partial(read_batches, job, cutting, standard, with_places=with_places)):
+    for item in run(partial(read_batches, job, windowing, schema, with_places=with_places)):
         if isinstance(item, Batch):
             # Here and not in the readers, which start far sooner without numba.
-            marks, codes = examine(item.samples, item.starts, cutting.window)
+            marks, codes = examine(item.samples, item.starts, windowing.window)
             flagged += [(count, codes)] * bool(codes.any())
             count += len(marks)
             add(sink, item, marks)

@@ -35,7 +35,7 @@ class Form(NamedTuple):
     units: tuple[str, ...] = ()
 
 
-class Sighting(NamedTuple):
+class Header(NamedTuple):
     """The form of one recording."""
 
     name: str
@@ -45,7 +45,7 @@ class Sighting(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Standard:
+class Schema:
     """The form that recordings must have to stand in one table, or to be judged by one model.
 
     Attributes:
@@ -64,15 +64,15 @@ class Standard:
     units: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, forms: Iterable[Form], positional: bool) -> "Standard | None":
-        """The standard of the first form, completed by those of the rest that fit it."""
-        standard = None
+    def of(cls, forms: Iterable[Form], positional: bool) -> "Schema | None":
+        """The schema of the first form, completed by those of the rest that fit it."""
+        schema = None
         for form in dict.fromkeys(forms):
-            standard = standard or cls(form.channels, positional=positional)
-            standard = standard.completed_by(form) if standard.fits(form) else standard
-        return standard
+            schema = schema or cls(form.channels, positional=positional)
+            schema = schema.completed_by(form) if schema.fits(form) else schema
+        return schema
 
-    def completed_by(self, form: Form) -> "Standard":
+    def completed_by(self, form: Form) -> "Schema":
         """With the rate, names and units of a form that fits, where there were none."""
         names = self.names or (None if are_unnamed(form.channels) else form.channels)
         found = _units(form.channels, form.units)
@@ -93,7 +93,7 @@ class Standard:
         return not (rate and self.rate) or math.isclose(rate, self.rate, rel_tol=RATE_TOLERANCE)
 
     def fits(self, form: Form) -> bool:
-        """Whether such a recording can be read to this standard."""
+        """Whether such a recording can be read to this schema."""
         return self.has_rate(form.rate) and self.order(form.channels, form.units) is not None
 
     def difference(self, form: Form, other: str) -> str:
@@ -104,7 +104,7 @@ class Standard:
         return f"has the channels {_described(form.channels, form.units)}, against {own} in {other}"
 
     def remedy(self, form: Form) -> str:
-        """The option that makes this standard's recordings and such a form alike."""
+        """The option that makes this schema's recordings and such a form alike."""
         if form.rate and self.rate and not self.has_rate(form.rate):
             return f"add --resample {min(form.rate, self.rate):g} to bring them to one rate"
         if replace(self, units=()).fits(form):
@@ -117,8 +117,8 @@ class Standard:
 
 
 @dataclass(frozen=True)
-class Expectation(Standard):
-    """A model's standard. A recording is brought to it, where that loses nothing it relies on.
+class Expectation(Schema):
+    """A model's schema. A recording is brought to it, where that loses nothing it relies on.
 
     Attributes:
         file_rate: The rate taken for a file that states none.
@@ -171,9 +171,9 @@ def are_unnamed(channels: Iterable[str | int]) -> bool:
     return all(re.fullmatch(r"ch\d+", name) for name in channels if isinstance(name, str))
 
 
-def elect(sightings: Sequence[Sighting], positional: bool) -> Standard | None:
-    """The standard that most recordings fit. The first of them names the columns."""
-    forms = [sighting.form for sighting in sightings]
+def majority_schema(headers: Sequence[Header], positional: bool) -> Schema | None:
+    """The schema that most recordings fit. The first of them names the columns."""
+    forms = [header.form for header in headers]
     if not forms:
         return None
     count = statistics.mode(len(form.channels) for form in forms)
@@ -181,9 +181,9 @@ def elect(sightings: Sequence[Sighting], positional: bool) -> Standard | None:
     rates = [form.rate for form in forms if form.rate]
     rate = statistics.median_low(rates) if rates else None
     votes = Counter(form._replace(rate=rate) for form in forms)
-    usual = Standard.of((form for form, _ in votes.most_common()), positional)
+    usual = Schema.of((form for form, _ in votes.most_common()), positional)
     assert usual
-    return Standard.of([form for form in forms if usual.fits(form)] or forms, positional)
+    return Schema.of([form for form in forms if usual.fits(form)] or forms, positional)
 
 
 def common_band(rates: Iterable[tuple[float | None, float | None]]) -> float | None:
@@ -199,53 +199,51 @@ def common_band(rates: Iterable[tuple[float | None, float | None]]) -> float | N
     return COMMON_BAND * min(map(min, known)) / 2
 
 
-def require_majority(
-    sightings: Sequence[Sighting], standard: Standard, share: float = MAJORITY
-) -> None:
+def require_majority(headers: Sequence[Header], schema: Schema, share: float = MAJORITY) -> None:
     """Refuse recordings of which some do not fit, and yet are not few enough to be called odd."""
-    forms = Counter(sighting.form for sighting in sightings)
-    usual = {form: count for form, count in forms.items() if standard.fits(form)}
+    forms = Counter(header.form for header in headers)
+    usual = {form: count for form, count in forms.items() if schema.fits(form)}
     for form in forms:
         if form not in usual:
-            own = Standard(form.channels, positional=standard.positional).completed_by(form)
+            own = Schema(form.channels, positional=schema.positional).completed_by(form)
             others = sum(count for other, count in usual.items() if not own.fits(other))
-            if others < share * (len(sightings) - 1) or 2 * others <= len(sightings):
-                odd = next(sighting for sighting in sightings if sighting.form == form)
-                other = next((s.name for s in sightings if not own.fits(s.form)), "the others")
-                raise _mismatch(odd.name, form, standard, other)
+            if others < share * (len(headers) - 1) or 2 * others <= len(headers):
+                odd = next(header for header in headers if header.form == form)
+                other = next((s.name for s in headers if not own.fits(s.form)), "the others")
+                raise _mismatch(odd.name, form, schema, other)
 
 
 def unmatched_labels(
-    sightings: Sequence[Sighting], standard: Standard, stored: Collection[str | None]
-) -> dict[str | None, Sighting]:
+    headers: Sequence[Header], schema: Schema, stored: Collection[str | None]
+) -> dict[str | None, Header]:
     """The labels of which no recording fits, here or `stored`, each with one that differs."""
-    fitting = {None, *stored, *(one.label for one in sightings if standard.fits(one.form))}
-    return {one.label: one for one in reversed(sightings) if one.label not in fitting}
+    fitting = {None, *stored, *(one.label for one in headers if schema.fits(one.form))}
+    return {one.label: one for one in reversed(headers) if one.label not in fitting}
 
 
 def require_every_label(
-    sightings: Sequence[Sighting], standard: Standard, stored: Collection[str | None]
+    headers: Sequence[Header], schema: Schema, stored: Collection[str | None]
 ) -> None:
     """Refuse to lose a whole class to the rule for odd recordings."""
-    for label, odd in unmatched_labels(sightings, standard, stored).items():
+    for label, odd in unmatched_labels(headers, schema, stored).items():
         subject = f"no recording of {label!r} is like the others: {odd.name}"
-        raise _mismatch(subject, odd.form, standard, "the rest")
+        raise _mismatch(subject, odd.form, schema, "the rest")
 
 
-def warn_of_names(forms: Iterable[Form], standard: Standard) -> None:
+def warn_of_names(forms: Iterable[Form], schema: Schema) -> None:
     """Say so if channels of different names were taken to be the same."""
     spellings: dict[tuple[str, ...], str] = {}
-    for channels in dict.fromkeys([standard.channels, *(form.channels for form in forms)]):
+    for channels in dict.fromkeys([schema.channels, *(form.channels for form in forms)]):
         spellings.setdefault(_folded(channels), ",".join(channels))
     if len(spellings) > 1:
         names = " | ".join([*spellings.values()][:8])
         logger.warning("Channels with different names were matched by position: %s", names)
 
 
-def _mismatch(subject: str, form: Form, standard: Standard, other: str) -> MismatchError:
+def _mismatch(subject: str, form: Form, schema: Schema, other: str) -> MismatchError:
     return MismatchError(
-        f"{subject} {standard.difference(form, other)}, and such features are not comparable; "
-        f"{standard.remedy(form)}"
+        f"{subject} {schema.difference(form, other)}, and such features are not comparable; "
+        f"{schema.remedy(form)}"
     )
 
 

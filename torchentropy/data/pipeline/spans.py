@@ -13,8 +13,8 @@ from torchentropy.data.formats.opening import OpenRecording, as_floats, open_rec
 from torchentropy.data.formats.streams.stream import PIECE, Room
 from torchentropy.data.pipeline.records import Record, fingerprint, with_flags
 from torchentropy.data.pipeline.resampling import resample_blocks
-from torchentropy.data.pipeline.schema import Expectation, Form, Sighting, Standard
-from torchentropy.data.pipeline.windowing import Cutter, Cutting
+from torchentropy.data.pipeline.schema import Expectation, Form, Header, Schema
+from torchentropy.data.pipeline.windowing import Cutter, Windowing
 from torchentropy.data.quality.flags import FLAG_CODES
 from torchentropy.data.quality.marks import examine, runs
 from torchentropy.data.sources.source import Source
@@ -28,13 +28,13 @@ _NOTHING_WIDE = xxhash.xxh3_128(seed=1)
 
 
 class OpenSource:
-    """A source in a `with` statement, at the rate of its windows and in the standard's order.
+    """A source in a `with` statement, at the rate of its windows and in the schema's order.
 
     The user's channels and resampling go before a data set's defaults.
     """
 
-    def __init__(self, source: Source, cutting: Cutting, standard: Standard | None = None) -> None:
-        self._source, self._cutting, self._standard = source, cutting, standard
+    def __init__(self, source: Source, windowing: Windowing, schema: Schema | None = None) -> None:
+        self._source, self._windowing, self._schema = source, windowing, schema
 
     def __enter__(self) -> Self:
         self._recording = self._open()
@@ -60,7 +60,7 @@ class OpenSource:
         if self.file_rate and self.form.rate and self._is_filtered:
             blocks = map(as_floats, blocks)
             blocks = self._examining(blocks) if examined else blocks
-            blocks = resample_blocks(blocks, self.file_rate, self.form.rate, self._cutting.band)
+            blocks = resample_blocks(blocks, self.file_rate, self.form.rate, self._windowing.band)
         for block in blocks:
             if block.size <= PIECE:
                 yield as_floats(block)
@@ -82,10 +82,10 @@ class OpenSource:
                 break
         return length
 
-    def sighting(self) -> Sighting:
+    def header(self) -> Header:
         """Its form. One that is too short for a window has no say in what others must be like."""
-        self._cutting.check_length(self.length(self._cutting.window))
-        return Sighting(self._source.name, self._source.label, self.form, self.file_rate)
+        self._windowing.check_length(self.length(self._windowing.window))
+        return Header(self._source.name, self._source.label, self.form, self.file_rate)
 
     def hidden_flags(self, count: int) -> np.ndarray | None:
         """Once the pieces are read: the flags that its `count` windows cannot show, if any.
@@ -95,23 +95,27 @@ class OpenSource:
         """
         if not self._recording.breaks and not any(map(np.any, self._raw_codes)):
             return None
-        cutting, codes = self._cutting, np.zeros((len(self.form.channels), count), np.uint8)
+        windowing, codes = self._windowing, np.zeros((len(self.form.channels), count), np.uint8)
         for sample in self._recording.breaks:
             after = math.ceil(sample * self._scale)
-            codes[:, cutting.count(after) : math.ceil(after / cutting.step)] = FLAG_CODES["break"]
+            codes[:, windowing.count(after) : math.ceil(after / windowing.step)] = FLAG_CODES[
+                "break"
+            ]
         if self._raw_codes:
             raw = np.concatenate(self._raw_codes, axis=1)
             # Gaps and dead sensors come through the filter as they are.
             raw[(raw == FLAG_CODES["gap"]) | (raw == FLAG_CODES["dead"])] = 0
             for share in (_EDGE, 1 - _EDGE):
-                samples = (np.arange(count) * cutting.step + share * cutting.window) / self._scale
+                samples = (
+                    np.arange(count) * windowing.step + share * windowing.window
+                ) / self._scale
                 under = raw.take((samples // self._raw_window).astype(int), axis=1, mode="clip")
                 codes = np.where(under, under, codes)
         return codes
 
     def _examining(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        window = self._raw_window = max(1, round(self._cutting.window / self._scale))
-        cutter = Cutter(Cutting(window))
+        window = self._raw_window = max(1, round(self._windowing.window / self._scale))
+        cutter = Cutter(Windowing(window))
         for block in blocks:
             if (span := cutter.span(block)) is not None:
                 starts = np.arange(0, span.shape[1], window)
@@ -119,38 +123,38 @@ class OpenSource:
             yield block
 
     def _open(self) -> OpenRecording:
-        source, standard = self._source, self._standard
-        rate = source.rate or self._cutting.rate
-        if isinstance(standard, Expectation) and standard.picks:
+        source, schema = self._source, self._schema
+        rate = source.rate or self._windowing.rate
+        if isinstance(schema, Expectation) and schema.picks:
             with suppress(ValueError):  # Opening it again names its own channels, or its damage.
-                return open_recording(source.path, standard.channels, rate).__enter__()
-        channels = self._cutting.channels or source.channels
+                return open_recording(source.path, schema.channels, rate).__enter__()
+        channels = self._windowing.channels or source.channels
         opened = open_recording(source.path, channels, rate).__enter__()
-        if standard and not channels and len(opened.channels) < len(standard.channels):
+        if schema and not channels and len(opened.channels) < len(schema.channels):
             with suppress(ValueError):  # A side channel is left out only where it is not needed.
-                named = open_recording(source.path, standard.names or standard.channels, rate)
+                named = open_recording(source.path, schema.names or schema.channels, rate)
                 opened, unwanted = named.__enter__(), opened
                 unwanted.__exit__()
         return opened
 
     def _conform(self) -> None:
-        recording, standard = self._recording, self._standard
+        recording, schema = self._recording, self._schema
         channels, units = recording.channels, recording.units
         self.started = recording.started
         self.file_rate, self._notes = recording.rate, []
-        target = self._cutting.resample or self._source.resample
-        if isinstance(standard, Expectation):
-            self._notes += standard.channel_notes(channels, units)
-            self.file_rate, target, notes = standard.rates(self.file_rate)
+        target = self._windowing.resample or self._source.resample
+        if isinstance(schema, Expectation):
+            self._notes += schema.channel_notes(channels, units)
+            self.file_rate, target, notes = schema.rates(self.file_rate)
             self._notes += notes
-        if (target or self._cutting.band) and self.file_rate is None:
+        if (target or self._windowing.band) and self.file_rate is None:
             raise ValueError("it states no sampling rate to resample from; give --rate HZ")
         self._scale = target / self.file_rate if target and self.file_rate else 1
-        self._is_filtered = self._scale != 1 or bool(self._cutting.band)
+        self._is_filtered = self._scale != 1 or bool(self._windowing.band)
         self._raw_codes: list[np.ndarray] = []
         self._rows: list[int] | None = None
-        rate, order = target or self.file_rate, standard and standard.order(channels, units)
-        self.fits = not standard or (order is not None and standard.has_rate(rate))
+        rate, order = target or self.file_rate, schema and schema.order(channels, units)
+        self.fits = not schema or (order is not None and schema.has_rate(rate))
         if order and len(order) > 1 and (rows := list(order)) != sorted(order):
             self._rows, channels = rows, tuple(channels[at] for at in rows)
             units = units and tuple(units[at] for at in rows)
@@ -158,34 +162,36 @@ class OpenSource:
 
 
 def read_spans(
-    source: Source, cutting: Cutting, standard: Standard | None, room: Room | None
-) -> Generator[np.ndarray | Record | Sighting, None, None]:
-    """Yield spans of whole windows and then the record; or only a sighting, if it does not fit.
+    source: Source, windowing: Windowing, schema: Schema | None, room: Room | None
+) -> Generator[np.ndarray | Record | Header, None, None]:
+    """Yield spans of whole windows and then the record; or only a header, if it does not fit.
 
     A span is (channels, time), in float32 unless that would damage its windows. The record flags
     only what the samples do not show. For a model, one more window closes the recording, since a
     failure may begin in the samples that fill no whole one.
     """
-    is_judged = isinstance(standard, Expectation)
+    is_judged = isinstance(schema, Expectation)
     # First, so that a file that changes meanwhile is done again.
     stamp = fingerprint(source, source.path.stat())
-    with OpenSource(source, cutting, standard) as opened:
+    with OpenSource(source, windowing, schema) as opened:
         form = opened.form
         if not opened.fits:
-            yield opened.sighting()
+            yield opened.header()
             return
-        digests, cutter = _Digests(len(form.channels)), Cutter(cutting)
+        digests, cutter = _Digests(len(form.channels)), Cutter(windowing)
         end = np.empty((len(form.channels), 0), np.float32) if is_judged else None
         for piece in opened.pieces(room, examined=True):
             digests.add(piece)
             if end is not None:
-                end = np.concatenate([end, piece[:, -cutting.window :]], 1)[:, -cutting.window :]
+                end = np.concatenate([end, piece[:, -windowing.window :]], 1)[
+                    :, -windowing.window :
+                ]
             if (span := cutter.span(piece)) is not None:
-                yield from _narrowed(span, cutting, digests)
-        cutting.check_length(cutter.length)
-        count = cutting.count(cutter.length)
-        if end is not None and cutter.length > cutting.samples(count):
-            yield from _narrowed(end, cutting, digests)
+                yield from _narrowed(span, windowing, digests)
+        windowing.check_length(cutter.length)
+        count = windowing.count(cutter.length)
+        if end is not None and cutter.length > windowing.samples(count):
+            yield from _narrowed(end, windowing, digests)
             count += 1
         codes = opened.hidden_flags(count)
     record = Record(
@@ -208,22 +214,24 @@ def read_spans(
     yield record if codes is None else with_flags(record, codes)
 
 
-def _narrowed(span: np.ndarray, cutting: Cutting, digests: "_Digests") -> Iterator[np.ndarray]:
+def _narrowed(span: np.ndarray, windowing: Windowing, digests: "_Digests") -> Iterator[np.ndarray]:
     """Divide a span into spans that float32 holds well, and spans that it would damage."""
     if span.itemsize == 4:
         yield span
         return
     with np.errstate(over="ignore", invalid="ignore"):
         narrow = span.astype(np.float32)
-        windows, halves = cutting.cut(narrow), [0, cutting.window // 2]
+        windows, halves = windowing.cut(narrow), [0, windowing.window // 2]
         lows, highs = (ends.reduceat(windows, halves, -1) for ends in (np.minimum, np.maximum))
         peaks = np.maximum(highs, -lows)
         in_range = (peaks > FLOAT32_PEAKS[0]) & (peaks < FLOAT32_PEAKS[1])
         safe = (in_range & (peaks <= OFFSET_LIMIT * (highs - lows))).all(axis=(1, 2))
     for first, stop in runs(safe):
-        part = (narrow if safe[first] else span)[:, first * cutting.step : cutting.samples(stop)]
+        part = (narrow if safe[first] else span)[
+            :, first * windowing.step : windowing.samples(stop)
+        ]
         if not safe[first]:
-            digests.add_wide(cutting.cut(part))
+            digests.add_wide(windowing.cut(part))
         yield part
 
 

@@ -12,7 +12,7 @@ from torchentropy.data.recording import cut_windows
 
 
 @dataclass(frozen=True)
-class Cutting:
+class Windowing:
     """How recordings become windows. The fields are those of `torchentropy.archive.Settings`."""
 
     window: int = 2048
@@ -77,25 +77,25 @@ class Cutter:
         length: The samples so far.
     """
 
-    def __init__(self, cutting: Cutting) -> None:
+    def __init__(self, windowing: Windowing) -> None:
         self.length = self._skip = 0
-        self._cutting = cutting
+        self._windowing = windowing
         self._rest: np.ndarray | None = None
 
     def span(self, piece: np.ndarray) -> np.ndarray | None:
         """The samples under the windows that this piece completes, if it completes any."""
-        cutting, length = self._cutting, piece.shape[1]
+        windowing, length = self._windowing, piece.shape[1]
         self.length += length
-        is_aligned = self._rest is None and cutting.step == cutting.window
-        if is_aligned and not length % cutting.window:  # The usual case, at less cost.
+        is_aligned = self._rest is None and windowing.step == windowing.window
+        if is_aligned and not length % windowing.window:  # The usual case, at less cost.
             return piece
         if self._skip:
             piece, self._skip = piece[:, self._skip :], max(0, self._skip - length)
         if self._rest is not None:
             piece = np.concatenate([self._rest, piece], axis=1)
         length = piece.shape[1]
-        count = cutting.count(length)
-        used = count * cutting.step
+        count = windowing.count(length)
+        used = count * windowing.step
         self._rest = piece[:, used:].copy() if used < length else None  # Its memory is reused.
         self._skip += max(0, used - length)
-        return piece[:, : cutting.samples(count)] if count else None
+        return piece[:, : windowing.samples(count)] if count else None

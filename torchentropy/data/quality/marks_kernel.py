@@ -29,7 +29,7 @@ _GAP, _DEAD, _FILLED, _CLIPPED, _FLICKER = (
     FLAG_CODES[flag] for flag in ("gap", "dead", "filled", "clipped", "flicker")
 )
 # A value has piled up if this share of the samples have it, and far fewer have the next values.
-# That holds at any resolution: however coarse a sound signal is, its counts change gradually.
+# That holds at any resolution: however coarse a valid signal is, its counts change gradually.
 CLIPPED_SHARE, CLIPPED_RATIO, SLOW_CLIPPED_RATIO = 0.02, 4, 12
 FILLED_SHARE, FILLED_RATIO = 0.05, 8
 FEWEST_PILED = 8

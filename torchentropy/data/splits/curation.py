@@ -43,7 +43,7 @@ class Candidate(NamedTuple):
     marks: np.ndarray
     keys: np.ndarray
 
-    def sound(self) -> "Candidate":
+    def valid(self) -> "Candidate":
         """Without the flagged windows."""
         kept = self.flags == ""
         return Candidate(self.record, *(values[kept] for values in self[1:]))
@@ -51,7 +51,7 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Curated:
-    """The sound windows of distinct labelled recordings, in recording order.
+    """The valid windows of distinct labelled recordings, in recording order.
 
     Attributes:
         records: The recordings.
@@ -123,7 +123,7 @@ def curate(
     for flag, cause in FLAGS.items():
         if names := [one.record.name for one in flagged if flag in one.flags]:
             notes.append(f"Left out the windows with {cause} in {some(names)}")
-    usable = {one.record.name: one for one in map(Candidate.sound, labelled) if len(one.rows)}
+    usable = {one.record.name: one for one in map(Candidate.valid, labelled) if len(one.rows)}
     longest_first = sorted(usable.values(), key=lambda one: -len(one.rows))
     overlaps = _overlaps(longest_first, window)
     # Of several originals the first is named, since the others may be left out too.

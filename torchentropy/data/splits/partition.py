@@ -9,8 +9,8 @@ import numpy as np
 from torchentropy.common.wording import some
 from torchentropy.data.pipeline.in_memory import Loaded
 from torchentropy.data.pipeline.records import Record
-from torchentropy.data.pipeline.schema import Form, Standard
-from torchentropy.data.pipeline.windowing import Cutting
+from torchentropy.data.pipeline.schema import Form, Schema
+from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.splits.curation import Candidate, Curated, curate
 from torchentropy.data.splits.parts import Parts, Shares, make_parts
 from torchentropy.data.splits.saved import SavedSplit
@@ -32,7 +32,7 @@ class Partition(NamedTuple):
 
 def partition(
     loaded: Loaded,
-    cutting: Cutting,
+    windowing: Windowing,
     shares: Shares,
     choice: dict[str, Any],
     saved: SavedSplit | None = None,
@@ -43,7 +43,7 @@ def partition(
         choice: The options by which the user picks recordings, classes and units.
     """
     if saved is None:
-        curated, samples = _curated(loaded, cutting)
+        curated, samples = _curated(loaded, windowing)
         parts = make_parts(curated, samples, shares)
         classes = np.unique(curated.labels).tolist()
     else:
@@ -52,7 +52,7 @@ def partition(
         loaded = replace(loaded, failed_labels=needed)
         known = saved.find(loaded.records) if choice == saved.choice else {}
         curated, samples = _curated(
-            loaded, cutting, lambda one: one.label in classes and (not known or one.name in known)
+            loaded, windowing, lambda one: one.label in classes and (not known or one.name in known)
         )
         if known:
             saved = replace(saved, channels=list(loaded.channels))
@@ -63,14 +63,14 @@ def partition(
 
 
 def _curated(
-    loaded: Loaded, cutting: Cutting, is_saved: Callable[[Record], bool] = lambda _: True
+    loaded: Loaded, windowing: Windowing, is_saved: Callable[[Record], bool] = lambda _: True
 ) -> tuple[Curated, list[np.ndarray]]:
     candidates, others, first = [], [], 0
     for record in loaded.records:
         numbers = np.arange(record.windows)
         rows, first = first + numbers, first + record.windows
         if record.label is None or is_saved(record):
-            starts, keys = numbers * cutting.step, np.zeros(len(rows), np.uint64)
+            starts, keys = numbers * windowing.step, np.zeros(len(rows), np.uint64)
             marks = loaded.marks[rows]
             candidates.append(Candidate(record, rows, starts, record.flags(), marks, keys))
         else:
@@ -81,7 +81,7 @@ def _curated(
         candidates,
         loaded.failures,
         loaded.failed_labels,
-        cutting.window,
+        windowing.window,
         loaded.rate,
         needs_two_classes=False,
     )
@@ -94,7 +94,7 @@ def _curated(
 def _in_order(loaded: Loaded, channels: list[str]) -> Loaded:
     """The first file orders the channels, and an added one may have taken its place."""
     form = Form(tuple(channels), None)
-    order = Standard(form.channels).completed_by(form).order(loaded.channels)
+    order = Schema(form.channels).completed_by(form).order(loaded.channels)
     if order is None or list(order) == sorted(order):
         return loaded
     samples = [one[list(order)] for one in loaded.samples]

@@ -27,7 +27,7 @@ class Recipe(NamedTuple):
     is_default: bool
 
 
-def recipes_of(presets: Several, backend: str | None, **cutting: Any) -> dict[str, Recipe]:
+def recipes_of(presets: Several, backend: str | None, **windowing: Any) -> dict[str, Recipe]:
     """The recipes by name, which all cut recordings alike."""
 
     def resolve(preset: Preset) -> tuple[str, Recipe]:
@@ -35,7 +35,7 @@ def recipes_of(presets: Several, backend: str | None, **cutting: Any) -> dict[st
             preset = extractor_of(dict(preset))
         if not (isinstance(preset, str | features.Extractor | Settings) or is_recipe_file(preset)):
             raise ValueError(f"a preset is a name, a .json file or an Extractor, not {preset!r}")
-        settings = settings_for(preset, backend, **cutting)
+        settings = settings_for(preset, backend, **windowing)
         name = features_name(settings)
         # A file goes by its own name if its recipe has none, or that of a preset which it is not.
         if is_recipe_file(preset) and name != settings.extractor["name"]:
@@ -45,7 +45,7 @@ def recipes_of(presets: Several, backend: str | None, **cutting: Any) -> dict[st
     if isinstance(presets, Mapping) and isinstance(presets.get("blocks"), list):
         presets = [presets]
     recipes = _by_name(presets, "preset", resolve)
-    if len({one.settings.cutting for one in recipes.values()}) > 1:
+    if len({one.settings.windowing for one in recipes.values()}) > 1:
         raise ValueError(
             "the presets' Settings cut recordings differently, so no folds could be shared; give "
             "their extractors, and one window, hop and choice of channels for all"

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from torchentropy.archive import FeatureTable
 from torchentropy.archive.computing import Resources
-from torchentropy.archive.settings import CUTTING_OPTIONS
+from torchentropy.archive.settings import WINDOWING_OPTIONS
 from torchentropy.archive.variants import Variant
 from torchentropy.common.wording import some
 from torchentropy.data.discovery import Input, Inputs
@@ -147,8 +147,8 @@ def run_trials(
     given = table_or_inputs(inputs, to_learn=True)
     if presets is None:
         presets = given.settings if isinstance(given, FeatureTable) else DEFAULT_PRESET
-    cutting = {name: options.get(name) for name in CUTTING_OPTIONS}
-    recipes = recipes_of(presets, options.get("backend"), **cutting)
+    windowing = {name: options.get(name) for name in WINDOWING_OPTIONS}
+    recipes = recipes_of(presets, options.get("backend"), **windowing)
 
     if isinstance(given, FeatureTable):
         examples = Examples.from_table(load_table(given, **options))

@@ -8,7 +8,7 @@ from torchentropy.archive.calls import list_sources
 from torchentropy.backends.devices import Device, resolve_devices
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.pipeline.records import Failure
-from torchentropy.data.pipeline.windowing import Cutting
+from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.sources.source import Source
 from torchentropy.monitoring.bearing.judging import judge
 from torchentropy.monitoring.bearing.orders import FaultOrders, fault_orders
@@ -72,13 +72,15 @@ def each_bearing_verdict(
 ) -> Iterator[BearingVerdict]:
     """The verdicts of `analyse_bearing`, each as soon as it is known."""
     rpm, given = None if rpm is None else check_rpm(rpm), fault_orders(geometry, orders)
-    cutting = Cutting(channels=channels, rate=rate)  # type: ignore[arg-type]
+    windowing = Windowing(channels=channels, rate=rate)  # type: ignore[arg-type]
     where, sources = resolve_devices(device)[0], list_sources(inputs)
-    bearings = [_bearing(source, rpm, given, cutting) for source in sources]
+    bearings = [_bearing(source, rpm, given, windowing) for source in sources]
     unstated = [one for one in bearings if isinstance(one, Failure)]
     if unstated and len(unstated) == len(sources):
         raise ValueError(f"{unstated[0].name}: {unstated[0].cause}")
-    items = (item for pair in zip(sources, bearings, strict=True) for item in _read(*pair, cutting))
+    items = (
+        item for pair in zip(sources, bearings, strict=True) for item in _read(*pair, windowing)
+    )
     tally = _Tally()
     for item in _judged(items, where):
         if isinstance(item, BearingVerdict):
@@ -94,12 +96,12 @@ def each_bearing_verdict(
 
 
 def _bearing(
-    source: Source, rpm: float | None, orders: FaultOrders | None, cutting: Cutting
+    source: Source, rpm: float | None, orders: FaultOrders | None, windowing: Windowing
 ) -> tuple[float, FaultOrders] | Failure:
     try:
         if not (orders := orders or stated_orders(source)):
             raise ValueError("its bearing is not stated; give --geometry or --orders")
-        if not (rpm := rpm or stated_rpm(source) or rpm_in_file(source, cutting)):
+        if not (rpm := rpm or stated_rpm(source) or rpm_in_file(source, windowing)):
             raise ValueError("its shaft speed is not stated; give --rpm")
     except (ValueError, OSError) as error:
         return Failure.of(source, error)
@@ -107,14 +109,14 @@ def _bearing(
 
 
 def _read(
-    source: Source, bearing: tuple[float, FaultOrders] | Failure, cutting: Cutting
+    source: Source, bearing: tuple[float, FaultOrders] | Failure, windowing: Windowing
 ) -> Iterator[Passage | _Closing]:
     if isinstance(bearing, Failure):
         yield _Closing([], bearing)
         return
     notes: list[str] = []
     try:
-        yield from read_passages(at_the_bearing(source), cutting, *bearing, notes)
+        yield from read_passages(at_the_bearing(source), windowing, *bearing, notes)
     except Exception as error:  # Parsers raise all kinds on a damaged file; the rest go on.
         yield _Closing([], Failure.of(source, error))
     else:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.fft import prev_fast_len
 
 from torchentropy.data.pipeline.spans import OpenSource
-from torchentropy.data.pipeline.windowing import Cutting
+from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.quality.flags import COARSE, FLAG_CODES, FLAGS
 from torchentropy.data.quality.marks import examine, without_coarseness
 from torchentropy.data.sources.source import Source
@@ -42,14 +42,14 @@ class Passage:
 
 
 def read_passages(
-    source: Source, cutting: Cutting, rpm: float, orders: FaultOrders, notes: list[str]
+    source: Source, windowing: Windowing, rpm: float, orders: FaultOrders, notes: list[str]
 ) -> Iterator[Passage]:
     """The passages that have usable samples. What was left out is added to `notes`.
 
     Raises:
         ValueError: It cannot be read, has no rate, or has no usable samples.
     """
-    with OpenSource(source, cutting) as opened:
+    with OpenSource(source, windowing) as opened:
         channels, rate = opened.form.channels, opened.form.rate
         if rate is None:
             raise ValueError("it states no sampling rate; give --rate HZ")
@@ -57,20 +57,20 @@ def read_passages(
         # For each channel and code, the samples that have it.
         counts = np.zeros((len(channels), COARSE + 1), np.int64)
         start = usable = 0
-        for samples in _cut(opened.pieces(), _fast_length(max(size, cutting.window))):
+        for samples in _cut(opened.pieces(), _fast_length(max(size, windowing.window))):
             if samples.shape[1] < LENGTH_STEP:
                 raise ValueError(f"it is too short: {samples.shape[1]} samples")
             plan = BandPlan(_fast_length(samples.shape[1]), rate, rpm, orders)
             first, start = start, start + samples.shape[1]
             samples = samples[:, : plan.length]
-            codes, lengths = _flags(samples, min(cutting.window, plan.length))
+            codes, lengths = _flags(samples, min(windowing.window, plan.length))
             np.add.at(counts, (np.arange(len(codes))[:, None], codes), lengths)
-            is_sound = ~np.isin(codes, _UNUSABLE)
-            shares = is_sound @ lengths / plan.length
+            is_valid = ~np.isin(codes, _UNUSABLE)
+            shares = is_valid @ lengths / plan.length
             if kept := np.flatnonzero(shares > 0.5).tolist():
                 rows = np.empty((len(kept), plan.length), np.float32)
                 for row, at in zip(rows, kept, strict=True):
-                    _centre(samples[at], is_sound[at], lengths, row)
+                    _centre(samples[at], is_valid[at], lengths, row)
                 rows += _DITHER * (np.random.default_rng(0).random(plan.length, np.float32) - 0.5)
                 names, turns = tuple(channels[at] for at in kept), plan.turns * shares.max()
                 usable += 1
@@ -111,9 +111,9 @@ def _flags(samples: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
     return without_coarseness(codes), np.diff(edges, append=samples.shape[1])
 
 
-def _centre(row: np.ndarray, is_sound: np.ndarray, lengths: np.ndarray, out: np.ndarray) -> None:
+def _centre(row: np.ndarray, is_valid: np.ndarray, lengths: np.ndarray, out: np.ndarray) -> None:
     """In the row's own precision, which a large offset or an odd unit may need."""
-    where = True if is_sound.all() else is_sound.repeat(lengths)
+    where = True if is_valid.all() else is_valid.repeat(lengths)
     low, high = row.min(where=where, initial=np.inf), row.max(where=where, initial=-np.inf)
     out[:] = 0
     np.divide(row - (low / 2 + high / 2), high / 2 - low / 2, out=out, where=where)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from torchentropy.data.datasets import cwru, phm2009, qpzz
 from torchentropy.data.formats.opening import open_recording
-from torchentropy.data.pipeline.windowing import Cutting
+from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.sources.source import Source
 from torchentropy.monitoring.bearing.orders import FaultOrders, fault_orders
 
@@ -46,9 +46,9 @@ def stated_rpm(source: Source) -> float | None:
     return _rpm_among(_cells(source.groups))
 
 
-def rpm_in_file(source: Source, cutting: Cutting) -> float | None:
+def rpm_in_file(source: Source, windowing: Windowing) -> float | None:
     """The speed in rpm that a header line, a variable or an attribute gives."""
-    channels, rate = cutting.channels or source.channels, source.rate or cutting.rate
+    channels, rate = windowing.channels or source.channels, source.rate or windowing.rate
     with open_recording(source.path, channels, rate) as opened:
         settings = {path.rpartition("/")[2]: str(one) for path, one in opened.settings().items()}
     if {"sr", "rate"} <= settings.keys():  # MFPT's, where `sr` is the sampling rate.

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-from torchentropy.monitoring.inspection.series import FEWEST_POINTS, Course
+from torchentropy.monitoring.inspection.series import FEWEST_POINTS, TimeSeries
 
 #: A point is compared with the median of so many before it. A step lasts for most of as many.
 NEIGHBOURS = 7
@@ -93,7 +93,7 @@ class Change:
 
 
 def find_changes(
-    course: Course, series: list[np.ndarray], levels: int, features: Sequence[int]
+    course: TimeSeries, series: list[np.ndarray], levels: int, features: Sequence[int]
 ) -> list[Change]:
     """The largest of each kind among these points, and each series' largest lasting rise.
 
@@ -117,7 +117,7 @@ def find_changes(
     return kept
 
 
-def running_points(course: Course, points: slice, levels: int) -> np.ndarray:
+def running_points(course: TimeSeries, points: slice, levels: int) -> np.ndarray:
     """Those that are no gaps and, if the machine keeps stopping and starting, no stops.
 
     Stops would pass for scatter, and hide a rise in the level at which it runs.
@@ -192,7 +192,7 @@ class _Track:
 
 class _Series:
     def __init__(
-        self, course: Course, shown: np.ndarray, levels: int, features: Sequence[int]
+        self, course: TimeSeries, shown: np.ndarray, levels: int, features: Sequence[int]
     ) -> None:
         self._course, self._shown = course, shown
         self._is_level = np.arange(course.counts.shape[1]) < levels

@@ -22,7 +22,7 @@ from torchentropy.monitoring.inspection.changes import (
     running_points,
 )
 from torchentropy.monitoring.inspection.chronology import entries_of
-from torchentropy.monitoring.inspection.series import Course
+from torchentropy.monitoring.inspection.series import TimeSeries
 
 SAMPLED_WINDOWS = 20_000
 #: A store of format 1 has no levels. Up to this many features, they are read from its files.
@@ -32,7 +32,7 @@ _VALUES_AT_ONCE = 1 << 20
 BLIND_FLAGS = ("gap", "dead", "filled", "flicker")
 
 
-class Excerpt:
+class Overview:
     """The course of all windows, their largest changes, and a sample of each class.
 
     Attributes:
@@ -61,7 +61,7 @@ class Excerpt:
         self.columns = [*levels, *table.columns]
         self.entries = entries_of(table)
         overlap = -(-table.settings.window // table.settings.step)
-        self.course = Course(self.entries, len(self.columns), overlap)
+        self.course = TimeSeries(self.entries, len(self.columns), overlap)
         self._places = {one.source: at for at, one in enumerate(self.entries)}
         self._blind = self._blind_stretches()
         self._level_sums = np.zeros((2, len(self.entries), len(levels)))

@@ -15,7 +15,7 @@ FEWEST_POINTS = 6
 TREND_RECORDINGS = 12
 
 
-class Course:
+class TimeSeries:
     """The mean and the extremes of each column at each point. Windows are added in any order.
 
     Windows are numbered from 0 through the entries. One that could not be read takes up one number,

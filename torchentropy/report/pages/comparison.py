@@ -15,7 +15,7 @@ from torchentropy.diagnosis.evaluation.tables import (
 )
 from torchentropy.diagnosis.evaluation.trials import Trial, Trials
 from torchentropy.diagnosis.examples import recipe_name
-from torchentropy.monitoring.inspection.overview import Excerpt
+from torchentropy.monitoring.inspection.overview import Overview
 from torchentropy.report.findings import data_name, input_words
 from torchentropy.report.pages.glossary import terms_table
 from torchentropy.report.pages.results import log_evaluation
@@ -39,7 +39,7 @@ def publish_comparison(
     check_destinations(logdir, report)
     if report is not None:
         title = f"Comparison on {data_name(trials.table)}"
-        about, cautions = input_words(Excerpt(trials.table)), [*map(sentence, trials.notes)]
+        about, cautions = input_words(Overview(trials.table)), [*map(sentence, trials.notes)]
         with drawing():
             Page(title, _answer(trials), about, [*_sections(trials)], cautions).write(Path(report))
     if logdir is not None:

@@ -6,17 +6,17 @@ import numpy as np
 
 from torchentropy.data.quality.flags import FLAGS
 from torchentropy.monitoring.inspection.chronology import UNLABELLED, Entry
-from torchentropy.monitoring.inspection.overview import Excerpt
+from torchentropy.monitoring.inspection.overview import Overview
 from torchentropy.report.findings import change_words, companion_words
 from torchentropy.report.tables import TextTable, index_table
 
 
-def change_tables(excerpt: Excerpt) -> Iterator[TextTable]:
+def change_tables(overview: Overview) -> Iterator[TextTable]:
     """The changes, numbered as in the figures."""
-    course = excerpt.course
+    course = overview.course
     rows = []
-    for number, change in enumerate(excerpt.changes, 1):
-        text, others = change_words(excerpt, change), companion_words(excerpt, change)
+    for number, change in enumerate(overview.changes, 1):
+        text, others = change_words(overview, change), companion_words(overview, change)
         step = course.steps(change.mark)
         rows.append((f"No. {number}", f"{step:,}", f"{text} {others}".strip()))
     if rows:
@@ -24,12 +24,12 @@ def change_tables(excerpt: Excerpt) -> Iterator[TextTable]:
         yield TextTable("Largest changes", rows, header, is_wordy=True)
 
 
-def class_tables(excerpt: Excerpt) -> Iterator[TextTable]:
+def class_tables(overview: Overview) -> Iterator[TextTable]:
     """The size of each class, if there are labels."""
-    if excerpt.classes == [UNLABELLED]:
+    if overview.classes == [UNLABELLED]:
         return
-    counts = {label: np.zeros(3, int) for label in excerpt.classes}
-    for entry in excerpt.entries:
+    counts = {label: np.zeros(3, int) for label in overview.classes}
+    for entry in overview.entries:
         if record := entry.record:
             counts[entry.group] += 1, record.windows, sum(map(record.count, record.flagged))
     rows = [
@@ -39,23 +39,23 @@ def class_tables(excerpt: Excerpt) -> Iterator[TextTable]:
     yield TextTable("Classes", rows, ("Class", "Number", "Recordings", "Windows", "Flagged"))
 
 
-def settings_table(excerpt: Excerpt) -> TextTable:
+def settings_table(overview: Overview) -> TextTable:
     """How the features were made."""
-    table, settings = excerpt.table, excerpt.table.settings
+    table, settings = overview.table, overview.table.settings
     seconds = f" ({settings.window / table.rate:.3g} s)" if table.rate else ""
     rows = [
         ("Preset", settings.extractor["name"] or "custom"),
         ("Features", f"{len(table.feature_names):,}"),
         ("Channels", ", ".join(table.channels)),
         ("Window", f"{settings.window:,} samples{seconds}, every {settings.step:,}"),
-        ("Windows examined", f"{excerpt.examined:,} of {excerpt.total:,}"),
+        ("Windows examined", f"{overview.examined:,} of {overview.total:,}"),
     ]
     return TextTable("Features", rows)
 
 
-def recording_table(excerpt: Excerpt) -> TextTable:
+def recording_table(overview: Overview) -> TextTable:
     """Every recording, by the number that it has in the figures and in TensorBoard."""
-    course, failures = excerpt.course, excerpt.table.failures
+    course, failures = overview.course, overview.table.failures
     ends = zip(course.firsts.tolist(), course.firsts[1:].tolist(), strict=False)
     is_by_window = course.unit == "window"
     rows = [
@@ -68,7 +68,8 @@ def recording_table(excerpt: Excerpt) -> TextTable:
             failures.get(entry.source) or _flags(entry),
         )
         for number, (entry, (first, stop), level) in enumerate(
-            zip(excerpt.entries, ends, np.fmax.reduce(excerpt.mean_levels, axis=1), strict=True), 1
+            zip(overview.entries, ends, np.fmax.reduce(overview.mean_levels, axis=1), strict=True),
+            1,
         )
     ]
     numbers = "Window numbers" if is_by_window else "Recording number"

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from torchentropy.common.wording import sentence
-from torchentropy.monitoring.inspection.overview import Excerpt
+from torchentropy.monitoring.inspection.overview import Overview
 from torchentropy.report.findings import (
     data_cautions,
     data_name,
@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from torchentropy.diagnosis.model import Model
 
 
-def features_page(excerpt: Excerpt, evaluation: "Evaluation | None", model: "Model | None") -> Page:
+def features_page(
+    overview: Overview, evaluation: "Evaluation | None", model: "Model | None"
+) -> Page:
     """Results come first, then the classes if there are any, and then the course in time."""
     answer: list[str] = []
     notes: list[str] = []
@@ -32,30 +34,30 @@ def features_page(excerpt: Excerpt, evaluation: "Evaluation | None", model: "Mod
         from torchentropy.report.pages import results
     if evaluation:
         answer += results.evaluation_answer(evaluation)
-        sections += results.evaluation_sections(evaluation, excerpt.classes)
+        sections += results.evaluation_sections(evaluation, overview.classes)
         notes, names = evaluation.notes, [*glossary.OF_EVALUATIONS]
     if model:
         answer += [] if evaluation else results.model_answer(model)
         notes, names = [*notes, *model.notes], [*names, *glossary.OF_MODELS]
     course: list[Section] = [
-        *course_charts(excerpt),
-        *feature_tables.change_tables(excerpt),
-        *waveform_sections(excerpt),
+        *course_charts(overview),
+        *feature_tables.change_tables(overview),
+        *waveform_sections(overview),
     ]
-    sample: list[Section] = [*sample_galleries(excerpt), *feature_tables.class_tables(excerpt)]
-    sections += sample + course if is_of_classes(excerpt) else course + sample
+    sample: list[Section] = [*sample_galleries(overview), *feature_tables.class_tables(overview)]
+    sections += sample + course if is_of_classes(overview) else course + sample
     sections += [
-        feature_tables.settings_table(excerpt),
-        feature_tables.recording_table(excerpt),
+        feature_tables.settings_table(overview),
+        feature_tables.recording_table(overview),
         glossary.terms_table(*names, *glossary.OF_FEATURES),
     ]
     title = "Evaluation" if evaluation else "Model" if model else "Features"
     # A result's own notes tell what was left out of it.
-    cautions = map(sentence, notes) if answer else data_cautions(excerpt)
+    cautions = map(sentence, notes) if answer else data_cautions(overview)
     return Page(
-        f"{title} of {data_name(excerpt.table)}",
-        answer or feature_answer(excerpt),
-        input_words(excerpt),
+        f"{title} of {data_name(overview.table)}",
+        answer or feature_answer(overview),
+        input_words(overview),
         sections,
         [*dict.fromkeys(cautions)],
     )

@@ -8,13 +8,13 @@ import torch
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from torchentropy.common.sampling import spread
+from torchentropy.common.sampling import evenly_spaced
 from torchentropy.features import Column
 from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.companions import Burstiness, SpectralShape, Spectrum
 from torchentropy.features.ripple import Ripple
 from torchentropy.monitoring.inspection.changes import start_of
-from torchentropy.monitoring.inspection.overview import SAMPLED_WINDOWS, Excerpt
+from torchentropy.monitoring.inspection.overview import SAMPLED_WINDOWS, Overview
 from torchentropy.report.findings import place_words, told_changes
 from torchentropy.report.plots.style import (
     COLOURED,
@@ -37,26 +37,26 @@ _DECIBELS = 10 / np.log(10)
 _Curve = tuple[np.ndarray, np.ndarray, object]
 
 
-def sample_galleries(excerpt: Excerpt) -> Iterator[Gallery]:
-    """Every figure that this excerpt has the data for."""
-    if len(excerpt.sample):
+def sample_galleries(overview: Overview) -> Iterator[Gallery]:
+    """Every figure that this overview has the data for."""
+    if len(overview.sample):
         for draw in (class_ranges, profiles, projection):
-            yield from draw(excerpt)
+            yield from draw(overview)
 
 
-def class_ranges(excerpt: Excerpt) -> Iterator[Gallery]:
+def class_ranges(overview: Overview) -> Iterator[Gallery]:
     """How far the classes overlap in level, and in the features that differ most."""
-    if len(excerpt.classes) < 2:
+    if len(overview.classes) < 2:
         return
-    classes, palette = excerpt.classes[:COMPARED_CLASSES], colours(excerpt.classes)
-    names = figure_names(excerpt.classes, 24)
-    loudest = int(excerpt.sample[[*excerpt.levels]].mean().fillna(-np.inf).idxmax())
-    columns = [loudest, *_unlike_features(excerpt)]
-    titles, tiles = figure_names([*map(excerpt.title, columns)], TITLE_LETTERS), {}
-    for column in (one for one in columns if excerpt.sample[one].notna().any()):
-        ranges = excerpt.sample[column].groupby(excerpt.labels).quantile([0, 0.25, 0.5, 0.75, 1])
+    classes, palette = overview.classes[:COMPARED_CLASSES], colours(overview.classes)
+    names = figure_names(overview.classes, 24)
+    loudest = int(overview.sample[[*overview.levels]].mean().fillna(-np.inf).idxmax())
+    columns = [loudest, *_unlike_features(overview)]
+    titles, tiles = figure_names([*map(overview.title, columns)], TITLE_LETTERS), {}
+    for column in (one for one in columns if overview.sample[one].notna().any()):
+        ranges = overview.sample[column].groupby(overview.labels).quantile([0, 0.25, 0.5, 0.75, 1])
         low, first, median, third, high = ranges.unstack().reindex(classes).to_numpy().T
-        figure, axes = tile(titles[excerpt.title(column)], 0.9 + 0.2 * len(classes))
+        figure, axes = tile(titles[overview.title(column)], 0.9 + 0.2 * len(classes))
         rows, tints = np.arange(len(classes)), [palette[label] for label in classes]
         axes.hlines(rows, low, high, tints, lw=1)
         axes.hlines(rows, first, third, tints, lw=7)
@@ -66,66 +66,68 @@ def class_ranges(excerpt: Excerpt) -> Iterator[Gallery]:
             ylim=(len(rows) - 0.5, -0.5), xlabel="Level (dB)" if column == loudest else "Value"
         )
         axes.xaxis.set_major_locator(MaxNLocator(4))
-        tiles[excerpt.columns[column].name] = figure
+        tiles[overview.columns[column].name] = figure
     caption = (
         "The level, and the features that differ most, without near repeats of one another. A bar "
         "holds the middle half of a class's windows, and its line reaches the rest. Classes whose "
         "lines do not meet are easy to tell apart."
-        f"{_first(classes, excerpt.classes, 'classes')}{_sampled(excerpt)}"
+        f"{_first(classes, overview.classes, 'classes')}{_sampled(overview)}"
     )
     yield Gallery("How the classes differ", caption, tiles)
 
 
-def _unlike_features(excerpt: Excerpt) -> list[int]:
+def _unlike_features(overview: Overview) -> list[int]:
     """The leading ones, less those that repeat another, as neighbouring bins of a spectrum do."""
-    values, chosen = excerpt.standardised, list[int]()
-    for at in (column - len(excerpt.levels) for column in excerpt.ranking):
+    values, chosen = overview.standardised, list[int]()
+    for at in (column - len(overview.levels) for column in overview.ranking):
         if (np.abs(values[:, at] @ values[:, chosen]) < _REPEAT * len(values)).all():
             chosen.append(at)
         if len(chosen) == COMPARED_FEATURES:
             break
-    return [at + len(excerpt.levels) for at in chosen]
+    return [at + len(overview.levels) for at in chosen]
 
 
-def profiles(excerpt: Excerpt) -> Iterator[Gallery]:
+def profiles(overview: Overview) -> Iterator[Gallery]:
     """Each numbered family of features, such as one channel's nodes, against frequency."""
-    curves, caption = _class_curves(excerpt) if len(excerpt.classes) > 1 else _time_curves(excerpt)
-    table = excerpt.table
+    curves, caption = (
+        _class_curves(overview) if len(overview.classes) > 1 else _time_curves(overview)
+    )
+    table = overview.table
     blocks = [one for one in table.settings.module.blocks for _ in one.columns(table.channels)]
     families: dict[str, list[int]] = {}
-    for position in excerpt.ranking:
-        if (column := excerpt.columns[position]).kind:
+    for position in overview.ranking:
+        if (column := overview.columns[position]).kind:
             name = f"{column.block} of {column.channel or 'all channels'}"
             families.setdefault(name, []).append(position)
     for title, is_entropy in (("Entropy by node and scale", True), ("Spectra", False)):
         own = {
             name: (members, block)
             for name, members in families.items()
-            if isinstance(block := blocks[members[0] - len(excerpt.levels)], Entropy) == is_entropy
+            if isinstance(block := blocks[members[0] - len(overview.levels)], Entropy) == is_entropy
             and len(members) > 1
         }
         if shown := [*own][:PROFILE_TILES]:
             titles = figure_names(shown, TITLE_LETTERS)
-            tiles = {name: _profile(excerpt, titles[name], *own[name], curves) for name in shown}
+            tiles = {name: _profile(overview, titles[name], *own[name], curves) for name in shown}
             key = legend_tile({name: curve[2] for name, curve in curves.items()})
             more = f" These are the {len(shown)} of {len(own)} sets of features that differ most."
             yield Gallery(title, caption + more * (len(own) > len(shown)), {**tiles, "key": key})
 
 
-def _class_curves(excerpt: Excerpt) -> tuple[dict[str, _Curve], str]:
-    by_class, classes = excerpt.sample.groupby(excerpt.labels), excerpt.classes[:COLOURED]
+def _class_curves(overview: Overview) -> tuple[dict[str, _Curve], str]:
+    by_class, classes = overview.sample.groupby(overview.labels), overview.classes[:COLOURED]
     means, deviations = (one.reindex(classes) for one in (by_class.mean(), by_class.std(ddof=0)))
     curves = zip(means.to_numpy(), deviations.to_numpy(), colours(classes).values(), strict=True)
     caption = (
         "Where in frequency the classes differ. A line is a class's mean, and its band reaches one "
-        f"standard deviation either way.{_first(classes, excerpt.classes, 'classes')}"
+        f"standard deviation either way.{_first(classes, overview.classes, 'classes')}"
     )
     return dict(zip(classes, curves, strict=True)), caption
 
 
-def _time_curves(excerpt: Excerpt) -> tuple[dict[str, _Curve], str]:
-    course, told = excerpt.course, told_changes(excerpt)
-    shown = np.concatenate([one for one in excerpt.running if not told or told[0].first in one])
+def _time_curves(overview: Overview) -> tuple[dict[str, _Curve], str]:
+    course, told = overview.course, told_changes(overview)
+    shown = np.concatenate([one for one in overview.running if not told or told[0].first in one])
     start = pd.DataFrame(course.means[start_of(shown)])
     curves: dict[str, _Curve] = {
         "at the start": (start.mean().to_numpy(), start.std(ddof=0).to_numpy(), "0.45")
@@ -133,16 +135,16 @@ def _time_curves(excerpt: Excerpt) -> tuple[dict[str, _Curve], str]:
     later = {int(shown[-1]): ("at the end", "C0")} if len(shown) > 1 else {}
     for change in told[:1]:
         point = int(course.points(change.window))
-        later[point] = f"at {place_words(excerpt, change.window)}", "#c62828"
+        later[point] = f"at {place_words(overview, change.window)}", "#c62828"
     for point, (name, colour) in later.items():
-        curves[name] = course.means[point], np.zeros(len(excerpt.columns)), colour
+        curves[name] = course.means[point], np.zeros(len(overview.columns)), colour
     return curves, "Where in frequency things change. The band is the scatter at the start."
 
 
 def _profile(
-    excerpt: Excerpt, title: str, members: list[int], block: Block, curves: dict[str, _Curve]
+    overview: Overview, title: str, members: list[int], block: Block, curves: dict[str, _Curve]
 ) -> Figure:
-    places, label = _frequencies([excerpt.columns[one] for one in members])
+    places, label = _frequencies([overview.columns[one] for one in members])
     order = np.argsort(places, kind="stable")
     places, members = places[order], [members[at] for at in order]
     figure, axes = tile(title)
@@ -154,10 +156,10 @@ def _profile(
     axes.set(xlabel=label, ylabel=name)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=label.startswith("Scale")))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
-    first = excerpt.columns[members[0]]
+    first = overview.columns[members[0]]
     if first.kind == "scale" and first.band:
-        ticks = [members[at] for at in spread(len(members), 4)]
-        shown = [(one.number, one.band) for one in (excerpt.columns[at] for at in ticks)]
+        ticks = [members[at] for at in evenly_spaced(len(members), 4)]
+        shown = [(one.number, one.band) for one in (overview.columns[at] for at in ticks)]
         texts = [f"{number}\n{band[1]:,.0f}" for number, band in shown if band]
         axes.set_xticks([number or 0 for number, _ in shown], texts)
         axes.set_xlabel("Scale, and its highest frequency (Hz)")
@@ -184,15 +186,15 @@ def _quantity(block: Block) -> tuple[str, float]:
     return ("Power (dB)", _DECIBELS) if isinstance(block, Spectrum) else (short(block.name), 1)
 
 
-def projection(excerpt: Excerpt) -> Iterator[Gallery]:
+def projection(overview: Overview) -> Iterator[Gallery]:
     """The windows on the features' first two principal components."""
-    shown = spread(len(excerpt.sample), SCATTER_POINTS)
-    values = excerpt.standardised[shown]
-    if len(excerpt.classes) < 2 or min(values.shape) < 2 or not values.any():
+    shown = evenly_spaced(len(overview.sample), SCATTER_POINTS)
+    values = overview.standardised[shown]
+    if len(overview.classes) < 2 or min(values.shape) < 2 or not values.any():
         return
     points, shares = principal_components(values, 2)
-    palette = colours(classes := excerpt.classes[:COLOURED])
-    tints = [palette.get(label, (0.8, 0.8, 0.8, 1)) for label in excerpt.labels[shown]]
+    palette = colours(classes := overview.classes[:COLOURED])
+    tints = [palette.get(label, (0.8, 0.8, 0.8, 1)) for label in overview.labels[shown]]
     figure, axes = tile(height=3.4)
     axes.scatter(points[:, 0], points[:, 1], s=7, c=tints, alpha=0.7, lw=0, rasterized=True)
     first, second = (f"{share:.0%} of the variance" for share in shares)
@@ -200,7 +202,7 @@ def projection(excerpt: Excerpt) -> Iterator[Gallery]:
     caption = (
         "Whether the classes form clusters. A dot is a window, and all features are pressed into "
         "two directions (principal components), so classes that meet here may still be separable."
-        f"{_first(classes, excerpt.classes, 'classes')}"
+        f"{_first(classes, overview.classes, 'classes')}"
     )
     yield Gallery("Projection", caption, {"windows": figure, "key": legend_tile(palette)})
 
@@ -221,6 +223,8 @@ def _first(shown: list[str], every: list[str], noun: str) -> str:
     )
 
 
-def _sampled(excerpt: Excerpt) -> str:
-    is_sample = excerpt.examined > SAMPLED_WINDOWS
-    return f" It is drawn from {len(excerpt.sample):,} windows, taken from every class." * is_sample
+def _sampled(overview: Overview) -> str:
+    is_sample = overview.examined > SAMPLED_WINDOWS
+    return (
+        f" It is drawn from {len(overview.sample):,} windows, taken from every class." * is_sample
+    )

@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 
 from torchentropy.archive import Record
 from torchentropy.backends.operations import Decomposition
-from torchentropy.common.sampling import spread
+from torchentropy.common.sampling import evenly_spaced
 from torchentropy.common.wording import in_words
 from torchentropy.data.pipeline.spans import read_spans
 from torchentropy.functional.inputs import run
-from torchentropy.monitoring.inspection.overview import Excerpt
+from torchentropy.monitoring.inspection.overview import Overview
 from torchentropy.report.findings import is_of_classes, place_words, told_changes
 from torchentropy.report.plots.style import TITLE_LETTERS, Gallery, figure_names, short, tile
 from torchentropy.report.tables import TextTable
@@ -23,47 +23,51 @@ DECOMPOSED_WINDOWS = 2
 MOST_SAMPLES = 100_000_000
 
 
-def waveform_sections(excerpt: Excerpt) -> Iterator[Gallery | TextTable]:
+def waveform_sections(overview: Overview) -> Iterator[Gallery | TextTable]:
     """The signal before and in the largest change, and the modes of a recipe that denoises."""
-    table, told = excerpt.table, told_changes(excerpt)
-    compared = [told[0].quiet_window, told[0].window] if told and not is_of_classes(excerpt) else []
+    table, told = overview.table, told_changes(overview)
+    compared = (
+        [told[0].quiet_window, told[0].window] if told and not is_of_classes(overview) else []
+    )
     is_denoised = table.settings.module.denoise is not None
-    decomposed = excerpt.windows[spread(len(excerpt.windows), DECOMPOSED_WINDOWS * is_denoised)]
-    samples, stale = _read(excerpt, [*compared, *decomposed.tolist()])
+    decomposed = overview.windows[
+        evenly_spaced(len(overview.windows), DECOMPOSED_WINDOWS * is_denoised)
+    ]
+    samples, stale = _read(overview, [*compared, *decomposed.tolist()])
     if stale:
         cause = f"Not drawn, as moved or changed since the features were made: {in_words(stale)}."
         yield TextTable("The signal", [("Note", cause)])
     if compared and all(window in samples for window in compared):
-        name = excerpt.columns[told[0].lead.column].channel or table.channels[0]
+        name = overview.columns[told[0].lead.column].channel or table.channels[0]
         traces = {window: samples[window][table.channels.index(name)] for window in compared}
         caption = f"One window of {name} away from change 1 and one in it, to the same scale."
-        yield Gallery("The signal at the largest change", caption, _traces(excerpt, traces))
+        yield Gallery("The signal at the largest change", caption, _traces(overview, traces))
     if shown := [window for window in decomposed.tolist() if window in samples]:
         caption = (
             f"What denoising splits a window of {table.channels[0]} into. Each row has its own "
             "scale, with its standard deviation beside its name."
         )
-        tiles = {f"window {one + 1}": _modes(excerpt, one, samples[one][0]) for one in shown}
+        tiles = {f"window {one + 1}": _modes(overview, one, samples[one][0]) for one in shown}
         yield Gallery("UPEMD modes", caption, tiles)
 
 
-def _read(excerpt: Excerpt, windows: list[int]) -> tuple[dict[int, np.ndarray], list[str]]:
+def _read(overview: Overview, windows: list[int]) -> tuple[dict[int, np.ndarray], list[str]]:
     """Those windows whose files are unchanged, each (channels, time), and the other files."""
-    course, cutting = excerpt.course, excerpt.table.settings.cutting
+    course, windowing = overview.course, overview.table.settings.windowing
     samples: dict[int, np.ndarray] = {}
     stale = []
     for owner in np.unique(course.owners(np.array(windows, int))):
-        entry, first = excerpt.entries[owner], int(course.firsts[owner])
+        entry, first = overview.entries[owner], int(course.firsts[owner])
         record, again = entry.record, None
         found: dict[int, np.ndarray] = {}
-        if not record or cutting.samples(record.windows) * len(record.channels) > MOST_SAMPLES:
+        if not record or windowing.samples(record.windows) * len(record.channels) > MOST_SAMPLES:
             continue
         # The record names its own channels, in the order of the features.
-        own = replace(cutting, channels=None)
+        own = replace(windowing, channels=None)
         with suppress(ValueError, OSError):
             for again in read_spans(record.to_source(), own, None, None):
                 if isinstance(again, np.ndarray):
-                    cut = cutting.cut(again)
+                    cut = windowing.cut(again)
                     inside = (one for one in windows if first <= one < first + len(cut))
                     found |= {one: cut[one - first].astype(np.float64) for one in inside}
                     first += len(cut)
@@ -74,16 +78,16 @@ def _read(excerpt: Excerpt, windows: list[int]) -> tuple[dict[int, np.ndarray], 
     return samples, stale
 
 
-def _times(excerpt: Excerpt) -> tuple[np.ndarray, str]:
-    numbers, rate = np.arange(excerpt.table.settings.window), excerpt.table.rate
+def _times(overview: Overview) -> tuple[np.ndarray, str]:
+    numbers, rate = np.arange(overview.table.settings.window), overview.table.rate
     return (1000 * numbers / rate, "Time in the window (ms)") if rate else (numbers, "Sample")
 
 
-def _traces(excerpt: Excerpt, traces: dict[int, np.ndarray]) -> dict[str, Figure]:
-    times, label = _times(excerpt)
+def _traces(overview: Overview, traces: dict[int, np.ndarray]) -> dict[str, Figure]:
+    times, label = _times(overview)
     centred = {window: trace - trace.mean() for window, trace in traces.items()}
     limit = 1.05 * np.nan_to_num(np.abs([*centred.values()])).max() or 1
-    places = [place_words(excerpt, window, is_exact=True) for window in traces]
+    places = [place_words(overview, window, is_exact=True) for window in traces]
     titles, tiles = figure_names(places, TITLE_LETTERS), {}
     roles = ("away from it", "0.4"), ("in it", "#c62828")
     for place, trace, (role, colour) in zip(places, centred.values(), roles, strict=False):
@@ -94,16 +98,16 @@ def _traces(excerpt: Excerpt, traces: dict[int, np.ndarray]) -> dict[str, Figure
     return tiles
 
 
-def _modes(excerpt: Excerpt, window: int, signal: np.ndarray) -> Figure:
-    denoise = excerpt.table.settings.module.denoise
+def _modes(overview: Overview, window: int, signal: np.ndarray) -> Figure:
+    denoise = overview.table.settings.module.denoise
     assert denoise
     # Too little to compile a kernel for.
     rows = [signal, *run(Decomposition(denoise), signal, "torch").numpy()]
     names = ["signal", *(f"mode {number}" for number in range(1, len(rows) - 1)), "residue"]
     figure, axes = tile(
-        short(place_words(excerpt, window, True), TITLE_LETTERS), 0.9 + 0.35 * len(rows)
+        short(place_words(overview, window, True), TITLE_LETTERS), 0.9 + 0.35 * len(rows)
     )
-    times, label = _times(excerpt)
+    times, label = _times(overview)
     for place, row in enumerate(rows):
         trace = (row - (row.max() + row.min()) / 2) / (np.ptp(row) or 1)
         axes.plot(times, 0.85 * trace - place, color="C0" if place else "0.15", lw=0.5)

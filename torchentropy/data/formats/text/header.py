@@ -23,32 +23,34 @@ _KEY = re.compile(r"^\s*(header|col(umn)?|field|legend|format)s?\s*[:=]\s*(?![,;
 _GAPS = (r"\s+(?![\[(])", r"\s{2,}|\t", r",\s*", r";\s*", r"\n")
 
 
-class Header(NamedTuple):
+class ColumnTitles(NamedTuple):
     """A title and a unit for each column. `is_distant` titles do not stand just above the rows."""
 
     titles: list[str | None]
     units: list[str]
     is_distant: bool = False
 
-    def widened(self, width: int) -> "Header":
+    def widened(self, width: int) -> "ColumnTitles":
         """With an item for each of `width` columns."""
         titles, units = [*self.titles, *[None] * width], [*self.units, *[""] * width]
         return self._replace(titles=titles[:width], units=units[:width])
 
-    def completed_by(self, keyed: Mapping[str, list[str]], kinds: str) -> "Header":
+    def completed_by(self, keyed: Mapping[str, list[str]], kinds: str) -> "ColumnTitles":
         """With what it lacks from lines such as "Legend,X,Y", whose key stands over the time."""
         header, needed = self, kinds.rfind(NUMBER) + 1
         for key, cells in keyed.items():
             if len(cells) not in (needed, len(kinds)) or kind_of(cells[-1]) != TEXT:
                 continue
             if _TITLES_KEY.fullmatch(key) and not any(header.titles):
-                header = Header([None, *(cell or None for cell in cells[1:])], header.units, True)
+                header = ColumnTitles(
+                    [None, *(cell or None for cell in cells[1:])], header.units, True
+                )
             elif _UNITS_KEY.fullmatch(key) and not any(header.units):
                 header = header._replace(units=["", *cells[1:]])
         return header.widened(len(kinds))
 
 
-def read_header(preamble: list[str], dialect: Dialect, kinds: str) -> Header:
+def read_header(preamble: list[str], dialect: Dialect, kinds: str) -> ColumnTitles:
     """The names and the units in the one or two lines just above the samples."""
     units: list[str] = []
     needed = kinds.rfind(NUMBER) + 1
@@ -61,12 +63,12 @@ def read_header(preamble: list[str], dialect: Dialect, kinds: str) -> Header:
         if len(cells) < needed or _is_setting(line, cells, kinds):
             break
         if units or not (all(map(_UNIT.fullmatch, cells)) or _is_under_time(cells, lines, dialect)):
-            return Header([cell or None for cell in cells], units)
+            return ColumnTitles([cell or None for cell in cells], units)
         units = cells
-    return Header([unit or None for unit in units], [])
+    return ColumnTitles([unit or None for unit in units], [])
 
 
-def template_header(preamble: list[str], template: Template) -> Header:
+def template_header(preamble: list[str], template: Template) -> ColumnTitles:
     """The names in the line above the rows, which may skip their prefixes, or else in the rows."""
     kinds = template.kinds
     for line in _last_lines(preamble):
@@ -80,9 +82,11 @@ def template_header(preamble: list[str], template: Template) -> Header:
                 line, cells, kinds
             ):
                 titles = dict(zip(places, cells, strict=True))
-                return Header([titles.get(at) or None for at in range(len(kinds))], template.units)
+                return ColumnTitles(
+                    [titles.get(at) or None for at in range(len(kinds))], template.units
+                )
         break
-    return Header(template.names, template.units, is_distant=True)
+    return ColumnTitles(template.names, template.units, is_distant=True)
 
 
 def _is_under_time(cells: list[str], lines: list[str], dialect: Dialect) -> bool:

@@ -16,7 +16,7 @@ from torchentropy.data.formats.text.cells import (
     kinds_of,
     may_be_grouped,
 )
-from torchentropy.data.formats.text.header import Header, read_header, template_header
+from torchentropy.data.formats.text.header import ColumnTitles, read_header, template_header
 from torchentropy.data.formats.text.settings import keyed_rows, read_settings, stated_rows
 from torchentropy.data.formats.text.template import Template, find_template
 
@@ -50,7 +50,7 @@ class TextLayout(NamedTuple):
     dialect: Dialect
     preamble: list[str]
     kinds: str
-    header: Header
+    header: ColumnTitles
     rate: Rate | None
     stated_rows: int
     keyed: dict[str, list[str]]
@@ -101,7 +101,7 @@ def find_layout(lines: list[str], chunk: bytes) -> TextLayout:
 
 
 def _with_settings(
-    dialect: Dialect, preamble: list[str], kinds: str, header: Header, beside: list[str]
+    dialect: Dialect, preamble: list[str], kinds: str, header: ColumnTitles, beside: list[str]
 ) -> TextLayout:
     if not preamble and not beside:
         return TextLayout(dialect, preamble, kinds, header, None, 0, {})
@@ -180,7 +180,7 @@ def _below_other_tables(lines: list[str], first: int, dialect: Dialect, kinds: s
 
 
 def _settings_beside(
-    lines: list[str], dialect: Dialect, kinds: str, header: Header
+    lines: list[str], dialect: Dialect, kinds: str, header: ColumnTitles
 ) -> tuple[str, list[str]]:
     """Take "Sample Interval,1e-3" from columns that are empty further down, and call those text."""
     spare = {at for at, kind in enumerate(kinds) if kind == EMPTY and not header.titles[at]}
