@@ -11,6 +11,7 @@ from typing import Any
 
 import xxhash
 
+from torchentropy.common.option_names import naming_flags, uses_flags
 from torchentropy.data.pipeline.reader_pool import Job, OwnReader, Result, Run, ahead, isolating
 from torchentropy.data.pipeline.records import Failure
 
@@ -49,7 +50,7 @@ class Cluster:
         under_way: deque[Any] = deque()
 
         def submit(job: Job) -> Any:
-            work = cloudpickle.dumps(partial(_do, task, job))
+            work = cloudpickle.dumps(partial(_do, task, job, uses_flags()))
             return self._client.submit(self._call, work, pure=False)
 
         def start(job: Job) -> Job:
@@ -111,5 +112,6 @@ def _guarded_call(expected: str) -> Callable[[bytes | None], bytes | None]:
     return call
 
 
-def _do(task: Callable[[Job, Run], list[Result]], job: Job) -> bytes:
-    return pickle.dumps(task(job, OwnReader().run))
+def _do(task: Callable[[Job, Run], list[Result]], job: Job, as_flags: bool) -> bytes:
+    with naming_flags(as_flags):
+        return pickle.dumps(task(job, OwnReader().run))

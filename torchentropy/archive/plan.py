@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchentropy.archive.store import StoreState
-from torchentropy.common.wording import listing
+from torchentropy.common.wording import MANY, listing
 from torchentropy.data import Source
 from torchentropy.data.pipeline.records import Record, fingerprint
 
@@ -110,7 +110,9 @@ class Update:
                 lost += [name] * (has_lost_rows or name in contents.pending)
                 contents.forget([name])
         if lost:
-            logger.warning("No longer expected, having no rows and no file: %s", listing(lost))
+            logger.warning(
+                "No longer expected, having no rows and no file: %s", listing(lost, MANY)
+            )
 
     def _inherit(self, record: Record, old: Record) -> Record:
         sources = self._contents.sources
@@ -225,5 +227,5 @@ def _warn_of_kept_labels(given: Sequence[Source], sources: Sequence[Source]) -> 
     if kept := [new.name for new, old in pairs if new.label not in (None, old.label)]:
         logger.warning(
             "Kept the stored label, and not the folder's name, of %s. A manifest changes a label.",
-            listing(kept),
+            listing(kept, MANY),
         )

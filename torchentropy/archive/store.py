@@ -28,6 +28,7 @@ from torchentropy.archive.rows import read_all, row_type
 from torchentropy.archive.settings import Settings
 from torchentropy.archive.table import FeatureTable, describe_rows
 from torchentropy.common.outputs import IDENTITY, STORE
+from torchentropy.common.sampling import evenly_spaced
 from torchentropy.data import Source
 from torchentropy.data.pipeline.records import Record, conditions_of, fingerprint, labels_of
 
@@ -169,7 +170,7 @@ def _unfinished(state: StoreState) -> str | None:
 def _evenly(records: dict[str, Record], most: int) -> dict[str, np.ndarray]:
     """The numbers of each recording's windows, among `most` that are evenly spaced over all."""
     edges = np.cumsum([0, *(record.windows for record in records.values())])
-    chosen = np.linspace(0, edges[-1] - 1, min(most, edges[-1])).round().astype(np.int64)
+    chosen = evenly_spaced(edges[-1], most)
     shares = np.split(chosen, np.searchsorted(chosen, edges[1:]))
     return {name: some - edge for name, some, edge in zip(records, shares, edges, strict=False)}
 

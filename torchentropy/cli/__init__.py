@@ -16,6 +16,7 @@ from importlib.metadata import version
 from typing import Any, NoReturn
 
 from torchentropy.cli.outputs import check_outputs
+from torchentropy.common.option_names import naming_flags
 
 COMMANDS = (
     "demo",
@@ -81,8 +82,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         _spare_full_collections()
     args = build_parser().parse_args(argv)
     try:
-        check_outputs(args)
-        return args.run(args)
+        with naming_flags():
+            check_outputs(args)
+            return args.run(args)
     except BrokenPipeError:
         # The reader of our output, such as `head`, has left. Keep the flush at exit quiet too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

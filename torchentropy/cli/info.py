@@ -53,7 +53,7 @@ def _show_files(args: argparse.Namespace) -> int:
 def _facts(path: str, args: argparse.Namespace) -> Iterator[tuple[str, str]]:
     import numpy as np
 
-    from torchentropy.common.wording import listing
+    from torchentropy.common.wording import MANY, listing
     from torchentropy.data.formats.opening import open_recording
 
     with open_recording(path, args.channels, args.rate) as opened:
@@ -70,9 +70,9 @@ def _facts(path: str, args: argparse.Namespace) -> Iterator[tuple[str, str]]:
         counts = zip(names, missing, strict=True)
         yield "Missing", ", ".join(f"{count:,} in {name}" for name, count in counts if count)
     if opened.breaks:
-        yield "Breaks", "time jumps before sample " + listing(list(map(str, opened.breaks)))
+        yield "Breaks", "time jumps before sample " + listing(list(map(str, opened.breaks)), MANY)
     if opened.left_out:
-        yield "Left out", listing([f"{name} ({cause})" for name, cause in opened.left_out])
+        yield "Left out", listing([f"{name} ({cause})" for name, cause in opened.left_out], MANY)
     yield from (("Note", note) for note in opened.notes)
 
 

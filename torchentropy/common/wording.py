@@ -1,31 +1,47 @@
 """The small pieces of English that messages and pages share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+
+#: How many items to list where the user may need any one of them, as with a file's channels.
+MANY = 16
+
+
+def listing(items: Iterable[str], most: int = 3) -> str:
+    """Join items into one phrase, and count those that are too many to name.
+
+    >>> listing("abc"), listing("abcdefg")
+    ('a, b and c', 'a, b, c and 4 more')
+    """
+    named = list(items)
+    if len(named) > most + 1:  # "and 1 more" would be no shorter than the item.
+        named[most:] = [f"{len(named) - most:,} more"]
+    if len(named) < 2:
+        return "".join(named)
+    return f"{', '.join(named[:-1])} and {named[-1]}"
 
 
 def counted(count: int, noun: str) -> str:
-    """Such as "1 class" and "2,048 classes"."""
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+    """Put a number before a noun, in the plural unless it is 1.
+
+    >>> counted(1, "class"), counted(2048, "class")
+    ('1 class', '2,048 classes')
+    """
+    if count == 1:
+        return f"1 {noun}"
+    ending = "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending}"
 
 
-def in_words(items: Iterable[str], most: int = 3) -> str:
-    """Such as "a, b and c" and "a, b, c and 4 more"."""
-    items = list(items)
-    rest = len(items) - most
-    *head, last = items if rest <= 1 else [*items[:most], f"{rest:,} more"]
-    return f"{', '.join(head)} and {last}" if head else last
+def decibels(value: float, fine_below: float = float("inf")) -> str:
+    """Write a level in dB, with one decimal if its size is under `fine_below`.
+
+    >>> decibels(12.34), decibels(12.34, fine_below=10)
+    ('12.3 dB', '12 dB')
+    """
+    decimals = 1 if abs(value) < fine_below else 0
+    return f"{value:.{decimals}f} dB"
 
 
 def sentence(text: str) -> str:
-    """With a full stop. The first letter stays as it is, since it may be a name's."""
+    """End a text with a full stop. Its first letter stays, since it may be a name's."""
     return text if text.endswith(".") else f"{text}."
-
-
-def some(names: Sequence[str], shown: int = 3) -> str:
-    """The first few names, and how many more there are."""
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" * (len(names) > shown))
-
-
-def listing(items: Sequence[str]) -> str:
-    """Items for a one-line message."""
-    return ", ".join(items[:16]) + (f" and {len(items) - 16} more" if len(items) > 16 else "")

@@ -17,7 +17,7 @@ from torchentropy.archive.store import StoreState, load_store
 from torchentropy.archive.variants import Variant
 from torchentropy.backends.devices import Device
 from torchentropy.common.memory import require_memory
-from torchentropy.common.wording import listing
+from torchentropy.common.wording import MANY, listing
 from torchentropy.data import Source
 from torchentropy.data.discovery import Input, Inputs, as_list
 from torchentropy.data.pipeline.records import Record
@@ -208,7 +208,7 @@ def _settle_withdrawn(table: FeatureTable, include: bool) -> FeatureTable:
     names = [name for name in table.recordings if name in table.withdrawn]
     if not names:
         return table
-    what = f"withdrawn, since their files were deleted from their folder: {listing(names)}"
+    what = f"withdrawn, since their files were deleted from their folder: {listing(names, MANY)}"
     if include:
         return replace(
             table, withdrawn=frozenset(), notes=(*table.notes, f"Included, though {what}")

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from torchentropy.archive import FeatureTable, Settings, compute_features
-from torchentropy.common.wording import some
+from torchentropy.common.wording import listing
 from torchentropy.diagnosis.stretches import SCALES, largest_changes, usual_changes
 from torchentropy.features import Extractor
 from torchentropy.features.companions import TimeStatistics
@@ -111,7 +111,8 @@ def with_levels(table: FeatureTable) -> FeatureTable:
     notes = table.notes
     if lost := [name for name in names if name not in read]:
         notes += (
-            f"The store has no level for {some(lost)}, whose files have moved or changed; extract "
+            f"The store has no level for {listing(lost)}, whose files have moved or "
+            "changed; extract "
             "them into a new store to have their level judged",
         )
     return replace(table, marks=marks, notes=notes)

@@ -9,7 +9,7 @@ import numpy as np
 
 from torchentropy.archive import FeatureTable, Settings
 from torchentropy.archive.settings import check_unedited
-from torchentropy.common.wording import some
+from torchentropy.common.wording import listing
 from torchentropy.data.columns.units import unit_of
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.pipeline.schema import Schema
@@ -251,7 +251,8 @@ def _limits(alone: list[str], rate: float | None) -> list[str]:
     notes = []
     if alone:
         notes.append(
-            f"Only one recording shows {some(alone)}, so the test for unknown faults cannot learn "
+            f"Only one recording shows {listing(alone)}, so the test for unknown faults "
+            "cannot learn "
             "how recordings of such a class differ. Add some at other loads or speeds."
         )
     if rate is None:

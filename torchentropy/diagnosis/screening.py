@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist, pdist
 
-from torchentropy.common.wording import some
+from torchentropy.common.wording import listing
 from torchentropy.data.pipeline.records import Record
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.data.splits.folds import Fold
@@ -50,7 +50,7 @@ def screen_folds(examples: Examples, folds: list[Fold]) -> tuple[list[Fold], lis
             only_in[own[owner]].append(fold.name)
     notes = [
         *causes.values(),
-        *(f"{why} (only in {some(names)})" for why, names in only_in.items()),
+        *(f"{why} (only in {listing(names)})" for why, names in only_in.items()),
     ]
     tested = "What is left out of the fit is still tested, under the label that it has."
     return screened, notes + [tested] * bool(notes)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from torchentropy.common.sampling import evenly_spaced
 from torchentropy.monitoring.history import Profiles
 
 #: The lowest lines, in dB. The watch line never lies above `ALARM_FLOOR`.
@@ -67,7 +68,7 @@ class Baseline:
     def learn(cls, healthy: Profiles, conditions: Sequence[Hashable] = ()) -> "Baseline":
         """From valid recordings in time order, with each one's speed and load where stated."""
         pools = _pools(healthy)
-        pools = [pools[at] for at in _evenly(len(pools))]
+        pools = [pools[at] for at in evenly_spaced(len(pools), MOST_REFERENCES)]
         references = Profiles.joined([_median(healthy[pool]) for pool in pools])
         apart = _distances(references.levels)
         gaps = apart.min(axis=1)
@@ -175,10 +176,6 @@ def _median(pool: Profiles) -> Profiles:
         return pool
     levels, entropies = (np.median(x, axis=0, keepdims=True) for x in (pool.levels, pool.entropies))
     return Profiles(levels, entropies, pool.windows.sum(keepdims=True))
-
-
-def _evenly(count: int) -> np.ndarray:
-    return np.linspace(0, count - 1, min(count, MOST_REFERENCES)).round().astype(int)
 
 
 def _distances(levels: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from torchentropy.common.wording import some
+from torchentropy.common.wording import listing
 from torchentropy.data.quality.flags import FLAGS
 from torchentropy.data.sources.times import seconds_of
 from torchentropy.data.spelling import plain_spelling
@@ -157,7 +157,7 @@ class _Judge:
     def _remark_on(self, baseline: Baseline, members: Profiles, outliers: list[str]) -> None:
         notes = self._machine.notes
         if outliers:
-            notes.append(f"Left out of its baseline, as unlike the rest: {some(outliers)}.")
+            notes.append(f"Left out of its baseline, as unlike the rest: {listing(outliers)}.")
         if not baseline.is_enough and (self._period.given or self._period.baseline):
             notes.append(_sentence(_TOO_SMALL))
         if not self._period.given and len(members) >= 2 * ENOUGH[0][0]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from torchentropy.common.wording import listing
+from torchentropy.common.wording import MANY, listing
 from torchentropy.monitoring.bearing.verdict import BearingVerdict
 
 if TYPE_CHECKING:
@@ -161,4 +161,4 @@ class Fleet:
         for machine in self.machines:
             for note in machine.notes:
                 noted.setdefault(note, []).append(machine.name)
-        return {note: listing(names) for note, names in noted.items()}
+        return {note: listing(names, MANY) for note, names in noted.items()}

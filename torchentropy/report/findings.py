@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from torchentropy.archive import FeatureTable
-from torchentropy.common.wording import counted, in_words, sentence
+from torchentropy.common.wording import counted, listing, sentence
 from torchentropy.data.quality.flags import FLAGS
 from torchentropy.monitoring.inspection.changes import (
     LEAST_DECIBELS,
@@ -89,7 +89,7 @@ def _other_rises(overview: Overview, told: list[Change]) -> Iterator[str]:
         name = entry.series if len(course.runs(entry.series)) == 1 else entry.name
         places.append(f"{name} (by {_decibels(size)})")
     if places and len(overview.running) > 1:
-        yield f"The level {'also ' * bool(said)}rises within {in_words(places, _NAMED)}."
+        yield f"The level {'also ' * bool(said)}rises within {listing(places, _NAMED)}."
 
 
 def _uneven_levels(overview: Overview) -> Iterator[str]:
@@ -107,7 +107,7 @@ def _uneven_levels(overview: Overview) -> Iterator[str]:
         text = f"the {overview.title(channel)} is {_decibels(span)} higher in {loudest} than in "
         yield _within(overview, series, f"{text}{quietest}")
     if others := [f"{series} ({_decibels(span)})" for span, series, *_ in found[1:]]:
-        yield f"The level also differs between the recordings of {in_words(others, _NAMED)}."
+        yield f"The level also differs between the recordings of {listing(others, _NAMED)}."
 
 
 def _blind_ends(overview: Overview) -> Iterator[str]:
@@ -122,10 +122,10 @@ def _blind_ends(overview: Overview) -> Iterator[str]:
             found.append((series, first, [overview.table.channels[at] for at in blind]))
     for series, first, channels in found[:_TOLD]:
         start = place_words(overview, int(course.edges[first]))
-        text = f"from {start} on, there is no usable signal in {in_words(channels)}"
+        text = f"from {start} on, there is no usable signal in {listing(channels)}"
         yield _within(overview, series, f"{text}, so what happens there is not known")
     if others := [series for series, *_ in found[_TOLD:]]:
-        yield f"The signal is also lost at the end of {in_words(others, _NAMED)}."
+        yield f"The signal is also lost at the end of {listing(others, _NAMED)}."
 
 
 def _within(overview: Overview, series: str, text: str) -> str:
@@ -220,7 +220,7 @@ def companion_words(overview: Overview, change: Change, most: int = 3) -> str:
         for move in change.features
         if move.column != change.lead.column
     ]
-    return f"With it, {in_words(moves[:most])}." if moves else ""
+    return f"With it, {listing(moves[:most])}." if moves else ""
 
 
 def place_words(overview: Overview, window: int, is_exact: bool = False) -> str:
@@ -252,7 +252,7 @@ def _class_answer(overview: Overview) -> Iterator[str]:
     means, variances = by_class.mean(), by_class.var()
     recordings = counted(len(overview.table.recordings), "recording")
     if len(means) < 2:
-        yield f"These {recordings} are of {in_words(overview.course.series)}."
+        yield f"These {recordings} are of {listing(overview.course.series)}."
         return
     names = spoken_names(overview.classes)
     opening = f"These {recordings} are in {counted(len(overview.classes), overview.noun)}."
@@ -288,7 +288,7 @@ def data_cautions(overview: Overview) -> Iterator[str]:
     table, course = overview.table, overview.course
     undated = [one.name for one in overview.entries if not one.time]
     if 0 < len(undated) < len(overview.entries):
-        yield f"These have no date, so they may be out of order: {in_words(undated)}."
+        yield f"These have no date, so they may be out of order: {listing(undated)}."
     if stops := np.count_nonzero(course.counts.any(axis=1)) - sum(map(len, overview.running)):
         yield (
             f"The level keeps dropping by {STOP_DECIBELS:.0f} dB or more, as when a machine stops. "
@@ -297,12 +297,12 @@ def data_cautions(overview: Overview) -> Iterator[str]:
     for flag, cause in FLAGS.items():
         own = [one for one in overview.entries if one.record and one.record.count(flag)]
         if count := sum(one.record.count(flag) for one in own if one.record):
-            names = in_words(one.name for one in own)
+            names = listing(one.name for one in own)
             yield f"{counted(count, 'window')} with {cause}, in {names}."
     if failed := [one.name for one in overview.entries if one.source in table.failures]:
-        yield f"{counted(len(failed), 'file')} could not be read: {in_words(failed)}."
+        yield f"{counted(len(failed), 'file')} could not be read: {listing(failed)}."
     if withdrawn := [one.name for one in overview.entries if one.source in table.withdrawn]:
-        yield f"Deleted from their folder, and still shown: {in_words(withdrawn)}."
+        yield f"Deleted from their folder, and still shown: {listing(withdrawn)}."
     if np.isnan(overview.mean_levels).all() and course.counts.any():
         yield "The store holds no levels, which may hide a failure. Extract into a new store."
     yield from map(sentence, filter(None, [table.unfinished, *table.notes]))
@@ -329,7 +329,7 @@ def input_words(overview: Overview) -> str:
     rates = Counter(one.file_rate for one in records if one.file_rate not in (None, one.rate))
     moved = [f"{count:,} from {rate:g} Hz" for rate, count in rates.items()]
     text += (
-        f". Resampled to {table.rate:g} Hz: {in_words(moved, 6)}."
+        f". Resampled to {table.rate:g} Hz: {listing(moved, 6)}."
         if moved
         else (f". At {table.rate:g} Hz, not resampled.")
     )

@@ -14,7 +14,7 @@ from typing import IO, Any, NoReturn, Self
 
 import numpy as np
 
-from torchentropy.common.wording import listing
+from torchentropy.common.wording import MANY, listing
 from torchentropy.data.columns.rates import Rate, check_rate
 from torchentropy.data.datasets import phm2009
 from torchentropy.data.formats.packed import only_member
@@ -165,7 +165,9 @@ def read(path: str | Path, channels: Channels = None, rate: float | None = None)
     for note in opened.notes:
         logger.warning("%s: %s", path, note)
     if opened.breaks:
-        logger.warning("%s: Time jumps before sample %s", path, listing([*map(str, opened.breaks)]))
+        logger.warning(
+            "%s: Time jumps before sample %s", path, listing([*map(str, opened.breaks)], MANY)
+        )
     samples = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
     return Recording(samples, opened.channels, opened.rate)
 

@@ -3,7 +3,7 @@
 import re
 import zipfile
 
-from torchentropy.common.wording import listing
+from torchentropy.common.wording import MANY, listing
 from torchentropy.data.sources.folders import is_clutter, is_document
 
 _METADATA = re.compile(
@@ -29,7 +29,9 @@ def only_member(archive: zipfile.ZipFile) -> tuple[str, list[str]]:
     if len(members) > 1:
         names = [one.filename for one in members if not _is_metadata(archive, one)] or every
     if len(names) != 1:
-        raise ValueError(f"holds {len(names)} recordings, not one ({listing(names)}): unzip it")
+        raise ValueError(
+            f"holds {len(names)} recordings, not one ({listing(names, MANY)}): unzip it"
+        )
     return names[0], [name for name in every if name != names[0]]
 
 

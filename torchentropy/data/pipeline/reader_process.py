@@ -26,6 +26,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from torchentropy.common.option_names import naming_flags, uses_flags
 from torchentropy.data.pipeline.batches import SLOT_BYTES, Batch, TakeSlot
 
 # One is filled while the other is computed.
@@ -35,7 +36,7 @@ _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 # In a small process, glibc gives each block's memory back and faults it in again, which takes
 # about as long as parsing it.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
-_START = "import sys; sys.path[:] = sys.argv[2:]; from {} import serve; serve(sys.argv[1])"
+_START = "import sys; sys.path[:] = sys.argv[2:]; from {} import serve; serve(sys.argv[1], {})"
 
 #: A generator that a reader runs. It must be picklable, and never yield None.
 ReaderTask = Callable[[TakeSlot], Iterator[Any]]
@@ -109,8 +110,9 @@ class ReaderProcess:
             if self._stopped:
                 raise OSError("the reader was stopped")
             self._is_ready = self._is_busy = False
+            start = _START.format(__name__, uses_flags())
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _START.format(__name__), str(self._handle), *sys.path],
+                [sys.executable, "-c", start, str(self._handle), *sys.path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=_KEEP_MEMORY | os.environ | _ONE_THREAD,
@@ -144,7 +146,7 @@ class ReaderProcess:
         return code
 
 
-def serve(handle: str) -> None:
+def serve(handle: str, as_flags: bool) -> None:
     """Run the tasks that come on standard input, until it ends."""
     requests, output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # On Windows, a library that looks at standard input as it loads waits for any read of that.
@@ -177,7 +179,7 @@ def serve(handle: str) -> None:
         finally:
             os._exit(1)
 
-    with suppress(KeyboardInterrupt, BrokenPipeError):
+    with naming_flags(as_flags), suppress(KeyboardInterrupt, BrokenPipeError):
         threading.Thread(target=listen, daemon=True).start()
         _write(output, True)
         while reader_task := reader_tasks.get():

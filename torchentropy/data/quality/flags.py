@@ -16,3 +16,9 @@ FLAG_CODES = {flag: code for code, flag in enumerate(FLAGS, 1)}
 #: No flag, but a sign that a channel's two-valued windows are noise under its resolution.
 COARSE = len(FLAGS) + 1
 FLAG_TYPE = np.array(list(FLAGS)).dtype
+
+#: Windows with these flags show the sensor and not the machine. Clipped ones still show it, since
+#: clipping is often its failure, and so do those with a break in time.
+BLINDING_FLAGS = ("gap", "dead", "filled", "flicker")
+#: Windows with these flags have lost samples, in which a failure may hide.
+LOSSY_FLAGS = (*BLINDING_FLAGS, "clipped")

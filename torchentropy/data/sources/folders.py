@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from torchentropy.common.wording import listing
+from torchentropy.common.wording import MANY, listing
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def list_files(folder: Path) -> list[Path]:
 def report_skipped(folder: Path, paths: Sequence[Path], reason: str) -> None:
     """Tell the user, in one line, of files that are not used."""
     if paths:
-        names = listing([path.relative_to(folder).as_posix() for path in paths])
+        names = listing([path.relative_to(folder).as_posix() for path in paths], MANY)
         logger.warning("Skipped in %s, as %s: %s", folder, reason, names)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from torchentropy.common.wording import some
+from torchentropy.common.wording import listing
 from torchentropy.data.sources.source import Source
 from torchentropy.data.spelling import plain_spelling
 
@@ -26,7 +26,7 @@ def select(
         present = {spelt(value) for value in found if value is not None}
         if absent := [value for value in values or [""] if spelt(value) not in present]:
             among = f" with {' and '.join(met)}" * bool(met)
-            known = some(sorted(set(filter(None, found))), _VALUES_SHOWN)
+            known = listing(sorted(set(filter(None, found))), _VALUES_SHOWN)
             raise ValueError(
                 f"no recording{among} has the {name} {absent[0]!r}; there are: {known}"
             )

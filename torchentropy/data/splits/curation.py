@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchentropy.common.wording import some
+from torchentropy.common.wording import listing
 from torchentropy.data.pipeline.records import Record
 from torchentropy.data.quality.flags import FLAGS
 from torchentropy.data.spelling import plain_spelling
@@ -117,12 +117,12 @@ def curate(
         for name, cause in failures.items()
     ]
     if unlabelled := [one.record.name for one in candidates if one.record.label is None]:
-        notes.append(f"Left out for having no label: {some(unlabelled)}")
+        notes.append(f"Left out for having no label: {listing(unlabelled)}")
     labelled = [one for one in candidates if one.record.label is not None]
     flagged = [one for one in labelled if (one.flags != "").any()]
     for flag, cause in FLAGS.items():
         if names := [one.record.name for one in flagged if flag in one.flags]:
-            notes.append(f"Left out the windows with {cause} in {some(names)}")
+            notes.append(f"Left out the windows with {cause} in {listing(names)}")
     usable = {one.record.name: one for one in map(Candidate.valid, labelled) if len(one.rows)}
     longest_first = sorted(usable.values(), key=lambda one: -len(one.rows))
     overlaps = _overlaps(longest_first, window)
@@ -142,9 +142,9 @@ def curate(
     kin = {names[at]: (names[first], start) for at, (first, start) in timelines(overlaps).items()}
     sizes = Counter(kin[name][0] for name in usable if name in kin)
     if sharing := [name for name in usable if name in kin and sizes[kin[name][0]] > 1]:
-        notes.append(f"Held out together, since they share samples with others: {some(sharing)}")
+        notes.append(f"Held out together, since they share samples with others: {listing(sharing)}")
     if rate and (unstated := [record.name for record in records if record.rate is None]):
-        notes.append(f"Taken to be at {rate:g} Hz like the rest: {some(unstated)}")
+        notes.append(f"Taken to be at {rate:g} Hz like the rest: {listing(unstated)}")
     classes = {str(record.label) for record in records}
     losses = {
         label: f"{name} could not be used: {failures[name]}"
@@ -157,7 +157,8 @@ def curate(
     _require_distinct(classes)
     if lost := sorted(losses.keys() - classes):
         raise ValueError(
-            f"{some([*map(repr, lost)])} {'have' if lost[1:] else 'has'} no usable window to train "
+            f"{listing([*map(repr, lost)])} {'have' if lost[1:] else 'has'} no usable "
+            "window to train "
             f"on: {losses[lost[0]]}; replace or remove that class's recordings, or choose other "
             "--channels or a shorter --window"
         )

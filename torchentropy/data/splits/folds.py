@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from torchentropy.common.wording import some
+from torchentropy.common.wording import listing
 from torchentropy.data.splits.curation import Curated
 from torchentropy.data.splits.grouping import Units, find_units
 
@@ -96,7 +96,7 @@ def _by_group(curated: Curated, units: Units, train_on_one: bool) -> Split:
     folds, is_purged = [], False
     for part in np.unique(parts):
         chosen = parts == part
-        name = f"{group} {some(values[chosen].groupby(codes[chosen]).first().tolist())}"
+        name = f"{group} {listing(values[chosen].groupby(codes[chosen]).first().tolist())}"
         train, test = (chosen, ~chosen) if train_on_one else (~chosen, chosen)
         tests, is_apart = {name: test}, ~np.isin(bundles, bundles[test])
         is_purged |= not is_apart[train].all()
@@ -140,7 +140,7 @@ def _by_recording(curated: Curated, bundles: np.ndarray, all_by_time: bool) -> S
         note = f"Training and test windows come from the same recordings. This {limit}"
         return Split("held out by blocks of time", folds, [note])
     note = (
-        f"For {some(by_time)}, with one recording or one set that overlaps, blocks of time are "
+        f"For {listing(by_time)}, with one recording or one set that overlaps, blocks of time are "
         f"held out. That {limit}"
     )
     return Split("held out by recording, and some classes by blocks of time", folds, [note])
@@ -223,7 +223,7 @@ def _testable(split: Split, labels: np.ndarray) -> Split:
     notes = list(split.notes)
     tested = {label for fold in folds for label in np.unique(labels[fold.test])}
     if never := sorted(set(labels) - tested):
-        notes.append(f"Never tested, for lack of other data to train on: {some(never)}")
+        notes.append(f"Never tested, for lack of other data to train on: {listing(never)}")
     if partly := sorted(skipped & tested):
-        notes.append(f"Not tested in the folds that could not train on them: {some(partly)}")
+        notes.append(f"Not tested in the folds that could not train on them: {listing(partly)}")
     return Split(split.description, folds, notes)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from torchentropy.common.wording import some
+from torchentropy.common.wording import listing
 from torchentropy.data.pipeline.records import Record
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.data.splits.curation import Curated
@@ -72,7 +72,7 @@ def find_units(
         )
     if lacking := [record.name for record in records if name not in record.groups]:
         raise ValueError(
-            f"no {name} is given for {some(lacking)}; fill it in, or set {option} to recording"
+            f"no {name} is given for {listing(lacking)}; fill it in, or set {option} to recording"
         )
     groups = [plain_spelling(record.groups[name]) for record in records]
     return Units(name, groups, bundles, notes)
@@ -157,7 +157,8 @@ def _optimistic_notes(records: Sequence[Record], columns: list[str], option: str
 
 def _divided_notes(divided: dict[str, list[str]]) -> list[str]:
     return [
-        f"No unit was new for {some(labels)}: for lack of another {name} to hold out, the same is "
+        f"No unit was new for {listing(labels)}: for lack of another {name} to hold out, "
+        "the same is "
         f"trained on and tested. Expect less on a new {name}."
         for name, labels in divided.items()
     ]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchentropy.common.wording import some
+from torchentropy.common.wording import listing
 from torchentropy.data.pipeline.in_memory import Loaded
 from torchentropy.data.pipeline.records import Record
 from torchentropy.data.pipeline.schema import Form, Schema
@@ -76,7 +76,7 @@ def _curated(
         else:
             others.append(record.name)
     if others and not candidates:
-        raise ValueError(f"the checkpoint has none of the classes of {some(others)}")
+        raise ValueError(f"the checkpoint has none of the classes of {listing(others)}")
     curated = curate(
         candidates,
         loaded.failures,
@@ -86,7 +86,7 @@ def _curated(
         needs_two_classes=False,
     )
     if others:
-        curated.notes.append(f"Left out, as new to the checkpoint: {some(others)}")
+        curated.notes.append(f"Left out, as new to the checkpoint: {listing(others)}")
     samples = {r.name: one for r, one in zip(loaded.records, loaded.samples, strict=True)}
     return curated, [samples[record.name] for record in curated.records]
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from torchentropy.common.wording import some
+from torchentropy.common.wording import listing
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.data.splits.curation import Curated
 from torchentropy.data.splits.grouping import Units, connected, divisible, find_units
@@ -81,7 +81,7 @@ def make_parts(curated: Curated, samples: Sequence[np.ndarray], shares: Shares) 
         sides = _one_side_each(bundles, labels, sides, shares)
         if unused := [r.name for r, side in zip(curated.records, sides, strict=True) if not side]:
             notes.append(
-                f"Left out, for sharing samples or a unit with another part: {some(unused)}"
+                f"Left out, for sharing samples or a unit with another part: {listing(unused)}"
             )
     places, times = np.array(sides, "U5")[curated.owners], curated.times
     for first, windows in () if units.groups else _by_time(curated, units.bundles):
@@ -245,9 +245,9 @@ def _limits(
     if timed := np.unique(labels[parts["test"][is_trained]]).tolist():
         notes.append(
             "Tested on the end of their training recordings, which cannot show how a model does "
-            f"on a new one: {some(timed)}"
+            f"on a new one: {listing(timed)}"
         )
     for part, verb in (("test", "tested"), ("val", "validated")):
         if fractions[part] and (absent := np.setdiff1d(labels, labels[parts[part]]).tolist()):
-            notes.append(f"Never {verb}, for lack of a {units.name} to spare: {some(absent)}")
+            notes.append(f"Never {verb}, for lack of a {units.name} to spare: {listing(absent)}")
     return notes

@@ -6,7 +6,7 @@ from typing import Any, Self, TypedDict
 
 import numpy as np
 
-from torchentropy.common.wording import some
+from torchentropy.common.wording import listing
 from torchentropy.data.pipeline.records import Record
 from torchentropy.data.splits.curation import Curated
 from torchentropy.data.splits.parts import PARTS, Parts
@@ -92,7 +92,7 @@ class SavedSplit:
                 curated.records[at].name for at in np.unique(curated.owners[windows[part][seen]])
             ]:
                 notes.append(
-                    f"Left out of {part}, as the checkpoint trained on them: {some(names)}"
+                    f"Left out of {part}, as the checkpoint trained on them: {listing(names)}"
                 )
             windows[part] = windows[part][~seen]
         return Parts(windows, notes)

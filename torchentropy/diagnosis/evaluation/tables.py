@@ -5,7 +5,7 @@ from unicodedata import east_asian_width
 
 import pandas as pd
 
-from torchentropy.common.wording import some
+from torchentropy.common.wording import listing
 from torchentropy.diagnosis.evaluation.scores import percent
 from torchentropy.diagnosis.evaluation.trials import Trial, Trials
 
@@ -66,7 +66,9 @@ def method(trials: Trials) -> str:
         f"{trials.table.settings.window} samples.",
     ]
     if first.untested:
-        sentences.append(f"Never tested, and so counted as missed: {some(list(first.untested))}.")
+        sentences.append(
+            f"Never tested, and so counted as missed: {listing(list(first.untested))}."
+        )
     if levels != [None]:
         sentences.append(f"White noise {noise} is in training and test windows.")
     return " ".join(sentences)

@@ -13,7 +13,7 @@ from torchentropy.archive import FeatureTable
 from torchentropy.archive.computing import Resources
 from torchentropy.archive.settings import WINDOWING_OPTIONS
 from torchentropy.archive.variants import Variant
-from torchentropy.common.wording import some
+from torchentropy.common.wording import listing
 from torchentropy.data.discovery import Input, Inputs
 from torchentropy.data.splits.folds import Draws, Fold, Split, make_split
 from torchentropy.diagnosis.evaluation.baseline import score_baseline
@@ -115,7 +115,7 @@ class Trials:
         return [
             note
             if len(rows) == len(self.rows) or note == NOISE_NOTE
-            else f"For {some([*dict.fromkeys(map(_features_of, rows))])}: {note}"
+            else f"For {listing([*dict.fromkeys(map(_features_of, rows))])}: {note}"
             for note, rows in holders.items()
         ]
 
@@ -253,7 +253,7 @@ def _rows(
     for name, head in heads.items():
         recipe, seconds = recipe_name(preset, name, snr), np.zeros(2)
         scores = score_folds(examples, _results(examples, head, recipe, folds, seed, seconds))
-        missed = f"Counted as missed, since never tested: {some(list(scores.untested))}"
+        missed = f"Counted as missed, since never tested: {listing(list(scores.untested))}"
         yield Trial(
             **vars(scores),
             recipe=recipe,

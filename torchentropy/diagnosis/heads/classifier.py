@@ -5,6 +5,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from torchentropy.common.sampling import evenly_spaced
 from torchentropy.diagnosis.heads.discriminant import Discriminant
 from torchentropy.diagnosis.heads.estimators import ESTIMATORS, FittedEstimator, check_estimator
 from torchentropy.diagnosis.heads.extension import ExtensionClassifier, correlate
@@ -150,5 +151,5 @@ def rank_classes(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def evenly_by_class(targets: np.ndarray, most: int) -> np.ndarray:
     """The positions of at most `most` evenly spaced members of each class, ascending."""
     members = (np.flatnonzero(targets == target) for target in np.unique(targets))
-    chosen = [m[np.linspace(0, len(m) - 1, min(most, len(m))).round().astype(int)] for m in members]
+    chosen = [rows[evenly_spaced(len(rows), most)] for rows in members]
     return np.sort(np.concatenate(chosen))

@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from torchentropy.common.wording import some
+from torchentropy.common.wording import listing
 
 #: The usual ones of this literature. Each gets features standardised on its training windows.
 ESTIMATORS: dict[str, Callable[[], Any]] = {
@@ -93,7 +93,7 @@ class FittedEstimator:
         if strangers := chosen[~scores.any(axis=1), 0].tolist():
             raise ValueError(
                 f"it predicted {strangers[0]!r}, which is none of the labels that it was fitted "
-                f"to: {some(self.classes.tolist())}"
+                f"to: {listing(self.classes.tolist())}"
             )
         return scores.astype(float)
 

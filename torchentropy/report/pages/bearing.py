@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from torchentropy.common.wording import counted, in_words, listing
+from torchentropy.common.wording import MANY, counted, listing
 from torchentropy.monitoring.bearing.judging import ENOUGH_TURNS, NAMED, SUSPECT
 from torchentropy.monitoring.bearing.orders import FAULTS
 from torchentropy.monitoring.bearing.verdict import PARTS, BearingVerdict
@@ -55,7 +55,7 @@ def write_bearing_page(
     in_order = [*zip(names, verdicts, strict=True)]
     ranked = sorted(in_order, key=lambda pair: pair[1].clarity, reverse=True)
     drawable = [(name, one) for name, one in ranked if one.spectrum is not None]
-    about = f"Input: {listing(inputs)}. Each recording is analysed at its own rate."
+    about = f"Input: {listing(inputs, MANY)}. Each recording is analysed at its own rate."
     if len(drawable) > DRAWN_RECORDINGS:
         about += f" The {DRAWN_RECORDINGS} clearest of {len(drawable):,} spectra are drawn."
     with drawing():
@@ -97,13 +97,13 @@ def _answer(ranked: Sequence[_Named], in_order: Sequence[_Named]) -> Iterator[st
             None: "{:,} could not be analysed.",
         }
         others = (words.format(counts[key]) for key, words in rest.items() if counts[key])
-        yield " ".join([f"{opening}: {in_words(named)}." if named else f"{opening}.", *others])
+        yield " ".join([f"{opening}: {listing(named)}." if named else f"{opening}.", *others])
         for name, one in ranked[:NAMED_RECORDINGS]:
             if one.is_named or one.verdict == "suspect":
                 yield _sentence(name, one)
         for fault in (one for one in FAULTS if counts[one] and total > NAMED_RECORDINGS):
             own = (name for name, one in in_order if one.verdict == fault)
-            yield f"The {PARTS[fault]} is named in {in_words(own)}."
+            yield f"The {PARTS[fault]} is named in {listing(own)}."
     if counts["none"]:
         yield "No evidence does not mean healthy: some damage leaves no lines."
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from torchentropy.common.wording import counted, in_words, listing
+from torchentropy.common.wording import MANY, counted, listing
 from torchentropy.monitoring.results import Fleet, Machine
 from torchentropy.report.pages.skeleton import Page
 from torchentropy.report.plots.style import Chart, drawing
@@ -59,7 +59,7 @@ def publish_fleet(
         return
     check_destinations(logdir, report)
     rates = [f"{names}: {text}" for text, names in fleet.notes().items() if "resampled" in text]
-    about = " ".join([f"Input: {listing(fleet.inputs)}.", *rates])
+    about = " ".join([f"Input: {listing(fleet.inputs, MANY)}.", *rates])
     with drawing():
         sections = [*_sections(fleet, is_for_page=report is not None)]
         page = Page("Monitoring", [*filter(None, [note]), *_answer(fleet)], about, sections)
@@ -76,14 +76,14 @@ def publish_fleet(
 
 def _cautions(fleet: Fleet) -> Iterator[str]:
     if blind := [one.name for one in fleet.machines if one.state == "error" or one.has_ceased]:
-        yield f"The newest recordings of {in_words(blind)} are missing or unusable."
+        yield f"The newest recordings of {listing(blind)} are missing or unusable."
     # A fault in the baseline makes "ok" untrue.
     doubts = [f"{names}: {note}" for note, names in fleet.notes().items() if "baseline" in note]
     yield from doubts[:TOLD_DOUBTS]
     if doubts[TOLD_DOUBTS:]:
         yield f"The Notes below hold {len(doubts) - TOLD_DOUBTS:,} more on baselines."
     if failed := [Path(name).name for name in fleet.failures]:
-        yield f"{counted(len(failed), 'file')} could not be read: {in_words(failed)}."
+        yield f"{counted(len(failed), 'file')} could not be read: {listing(failed)}."
 
 
 def _answer(fleet: Fleet) -> Iterator[str]:
@@ -94,13 +94,13 @@ def _answer(fleet: Fleet) -> Iterator[str]:
         opening = "No machine is in watch or alarm."
     else:  # To say that nothing is in alarm would pass for good news.
         unknown = (one.name for one in fleet.machines if one.state != "ok")
-        opening = f"The present health of {in_words(unknown)} is not known."
+        opening = f"The present health of {listing(unknown)} is not known."
     yield f"{opening} {fleet.headline()}"
     if worst.state != "ok":
         yield f"{worst.name}: {worst.summary}"
     for state in ("alarm", "watch"):
         if names := [one.name for one in rest if one.state == state]:
-            yield f"{'Also in' if state == worst.state else 'In'} {state}: {in_words(names, 8)}."
+            yield f"{'Also in' if state == worst.state else 'In'} {state}: {listing(names, 8)}."
 
 
 def _sections(fleet: Fleet, is_for_page: bool) -> Iterator[TextTable | Chart]:
@@ -109,7 +109,9 @@ def _sections(fleet: Fleet, is_for_page: bool) -> Iterator[TextTable | Chart]:
     notes = [(names, note) for note, names in fleet.notes().items()]
     judged = [one for one in fleet.machines if one.first_alarm or one.latest]
     if undrawn := [one.name for one in judged[DRAWN_MACHINES:]]:
-        notes.append((listing(undrawn), f"Only the worst {DRAWN_MACHINES} machines are drawn."))
+        notes.append(
+            (listing(undrawn, MANY), f"Only the worst {DRAWN_MACHINES} machines are drawn.")
+        )
     if notes:
         yield TextTable("Notes", notes, ("Machines", "Note"), True)
     for machine in judged[:DRAWN_MACHINES]:

@@ -7,7 +7,7 @@ import matplotlib as mpl
 import numpy as np
 
 from torchentropy.archive import FeatureTable
-from torchentropy.common.wording import counted, in_words
+from torchentropy.common.wording import counted, listing
 from torchentropy.diagnosis.evaluation.scores import Evaluation, percent
 from torchentropy.diagnosis.model import Model
 from torchentropy.report.findings import data_name
@@ -25,7 +25,7 @@ def model_answer(model: Model) -> list[str]:
     fewest = min(model.windows, key=model.windows.__getitem__)
     names = spoken_names(model.classes)
     return [
-        f"This model chooses among {len(names)} classes: {in_words(names.values(), 6)}.",
+        f"This model chooses among {len(names)} classes: {listing(names.values(), 6)}.",
         "Training does not measure its accuracy: run the evaluate command on the same input.",
         f"The recipe {model.recipe} was fitted to {counted(sum(model.windows.values()), 'window')}"
         f". No class has fewer than {names[fewest]}, with {model.windows[fewest]:,}. The figures "
@@ -54,7 +54,7 @@ def evaluation_answer(evaluation: Evaluation) -> Iterator[str]:
     else:
         yield f"None of {tests} went wrong."
     if evaluation.untested:
-        yield f"Never tested, and so counted as missed: {in_words(evaluation.untested)}."
+        yield f"Never tested, and so counted as missed: {listing(evaluation.untested)}."
     if plain := evaluation.baseline:
         lead = np.sign(plain.window_accuracy - evaluation.window_accuracy)
         how = {1: "does better", 0: "does as well", -1: "does worse"}[lead]

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from torchentropy.common.outputs import PAGE
-from torchentropy.common.wording import counted, in_words, sentence
+from torchentropy.common.wording import counted, listing, sentence
 from torchentropy.data import Source
 from torchentropy.monitoring.history import Capture
 from torchentropy.monitoring.inspection.chronology import Entry, dated, shared_folder, short_paths
@@ -61,7 +61,7 @@ def publish_verdicts(
         page = Page("Diagnosis", [*_answer(groups)], _about(verdicts, model), sections)
         page.cautions += [
             f"A verdict is the best fit among the classes of training"
-            f"{f': {in_words(model.classes, 6)}' if model else ''}. A new fault may resemble one, "
+            f"{f': {listing(model.classes, 6)}' if model else ''}. A new fault may resemble one, "
             "and the evaluate command measures how often the model is right.",
             *map(sentence, model.notes if model else ()),
         ]
@@ -104,12 +104,12 @@ def _answer(groups: dict[str, list[_Pair]]) -> Iterator[str]:
         counts[COUNTED_CLASSES:] = [f"{sum(map(len, rest)):,} as other classes"]
     words = {_UNKNOWN: "No trained class fits {}.", _ERROR: "{} could not be diagnosed."}
     opening = [text.format(f"{len(groups[one]):,}") for one, text in words.items() if one in groups]
-    found = f"the model names {in_words(counts, len(counts))}" if counts else "none has a class"
+    found = f"the model names {listing(counts, len(counts))}" if counts else "none has a class"
     yield " ".join([f"Of {total:,} recordings, {found}.", *opening])
     for name in words:
         yield from (_sentence(*pair) for pair in groups.get(name, ())[:TOLD_RECORDINGS])
     for name, own in [*named.items()][:TOLD_CLASSES]:
-        yield f"Diagnosed as {name}: {in_words(str(entry) for entry, _ in own)}."
+        yield f"Diagnosed as {name}: {listing(str(entry) for entry, _ in own)}."
 
 
 def _sentence(entry: Entry, verdict: "Verdict") -> str:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from torchentropy.archive import Record
 from torchentropy.backends.operations import Decomposition
 from torchentropy.common.sampling import evenly_spaced
-from torchentropy.common.wording import in_words
+from torchentropy.common.wording import listing
 from torchentropy.data.pipeline.spans import read_spans
 from torchentropy.functional.inputs import run
 from torchentropy.monitoring.inspection.overview import Overview
@@ -35,7 +35,7 @@ def waveform_sections(overview: Overview) -> Iterator[Gallery | TextTable]:
     ]
     samples, stale = _read(overview, [*compared, *decomposed.tolist()])
     if stale:
-        cause = f"Not drawn, as moved or changed since the features were made: {in_words(stale)}."
+        cause = f"Not drawn, as moved or changed since the features were made: {listing(stale)}."
         yield TextTable("The signal", [("Note", cause)])
     if compared and all(window in samples for window in compared):
         name = overview.columns[told[0].lead.column].channel or table.channels[0]

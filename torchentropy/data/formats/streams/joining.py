@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from torchentropy.common.wording import listing
+from torchentropy.common.wording import MANY, listing
 from torchentropy.data.columns.axes import TIME
 from torchentropy.data.columns.breaks import JumpFinder
 from torchentropy.data.columns.channels import Channel, find_channels, names_of
@@ -48,7 +48,7 @@ def stream_columns(
     notes = []
     unusual = [f"{name} ({cause})" for name, cause in passed.items() if cause != TIME]
     if unusual and wanted is None:
-        notes.append(f"Left out as no vibration: {listing(unusual)}")
+        notes.append(f"Left out as no vibration: {listing(unusual, MANY)}")
     if chosen[0].timing.is_backwards:
         notes.append("Its time runs backwards, so it is read from its last row to its first")
     left_out = [(columns[at].name or f"column {at + 1}", others[at]) for at in sorted(others)]
@@ -89,7 +89,9 @@ def _positions(channels: Sequence[Channel], names: list[str], wanted: Wanted) ->
         choose([names[at] for at in positions], None)
     elif not (positions := [at for at, one in enumerate(channels) if one.column.other_axis]):
         choose(names[:1], None)
-        found = listing([f"{name} ({one.side})" for name, one in zip(names, channels, strict=True)])
+        found = listing(
+            [f"{name} ({one.side})" for name, one in zip(names, channels, strict=True)], MANY
+        )
         raise ValueError(f"holds no vibration, only {found}: to read one, name it in --channels")
     for at in positions:
         column = channels[at].column
@@ -138,7 +140,7 @@ def _shared_rate(chosen: Sequence[Channel], names: list[str], is_asked: bool) ->
     else:
         given = [rate for rate in rates if rate is not None]
         return max(given, key=lambda rate: (bool(rate), bool(rate.doubt)), default=None)
-    found = listing([_offer(*pair) for pair in zip(names, chosen, strict=True)])
+    found = listing([_offer(*pair) for pair in zip(names, chosen, strict=True)], MANY)
     raise ValueError(f"holds channels that {cause} one recording: {found}; choose with --channels")
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchentropy.common.wording import listing
+from torchentropy.common.wording import MANY, listing
 from torchentropy.data.columns.rates import Rate
 
 #: Values read at a time, over all of a file's columns.
@@ -85,5 +85,5 @@ def _find(text: str, item: str | int, names: Sequence[str], aliases: Sequence[st
                     return found
     if text.strip().isdecimal() and int(text) < len(names):
         return [int(text)]
-    choices = listing([f"{name} ({position})" for position, name in enumerate(names)])
+    choices = listing([f"{name} ({position})" for position, name in enumerate(names)], MANY)
     raise ValueError(f"has no channel {item!r}; --channels takes a name or position of: {choices}")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchentropy.common.wording import listing
+from torchentropy.common.wording import MANY, listing
 from torchentropy.data.columns.axes import HEAD
 from torchentropy.data.columns.column import STAMP, TEXT, FileColumn
 from torchentropy.data.columns.rates import (
@@ -59,7 +59,7 @@ def stream_variables(variables: Mapping[str, Any], wanted: Wanted) -> Stream:
         found = [_describe(path, value) for path, value in variables.items()]
         raise ValueError(
             "holds no real vector or (channels, time) matrix"
-            + (f", only {listing(found)}" if found else "")
+            + (f", only {listing(found, MANY)}" if found else "")
         )
     # Short vectors beside long ones are settings, such as sensitivities.
     shortest = min(MOST_CHANNELS, max(max(array.shape) for array in arrays.values()) // 16)
