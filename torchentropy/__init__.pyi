@@ -5,7 +5,8 @@ from .data import Recording, read
 from .diagnosis.evaluation.evaluate import Evaluation, evaluate
 from .diagnosis.heads.extension import ExtensionClassifier
 from .diagnosis.heads.tsne import TSNE
-from .diagnosis.model import Model, train
+from .diagnosis.model import Model
+from .diagnosis.training import train
 from .diagnosis.verdicts import Verdict, diagnose
 from .features import Column, Extractor, preset
 from .features.transformer import FeatureTransformer

@@ -9,7 +9,7 @@ import pytest
 from tests.diagnosis.rig import labelled_folders, samples, save
 from tests.report.pages import opening
 from torchentropy.cli import main
-from torchentropy.diagnosis.model import train
+from torchentropy.diagnosis.training import train
 from torchentropy.diagnosis.verdicts import diagnose
 
 

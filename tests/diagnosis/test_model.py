@@ -9,7 +9,8 @@ import pytest
 from tests.diagnosis.rig import TRAINED, labelled_folders, samples, save
 from torchentropy.diagnosis.heads.classifier import HEADS
 from torchentropy.diagnosis.inputs import load_table
-from torchentropy.diagnosis.model import Model, train
+from torchentropy.diagnosis.model import Model
+from torchentropy.diagnosis.training import train
 from torchentropy.diagnosis.verdicts import diagnose
 
 HEADER = "torchentropy-model.json"

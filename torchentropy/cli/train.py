@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     from torchentropy.data.splits.folds import check_seed
     from torchentropy.diagnosis.heads.classifier import savable_head
     from torchentropy.diagnosis.inputs import load_tables
-    from torchentropy.diagnosis.model import fit_model
+    from torchentropy.diagnosis.training import fit_model
 
     check_seed(args.seed)
     head = savable_head(args.head)
