@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from torchentropy.backends.devices import Device
+from torchentropy.common.notes import Note
 from torchentropy.data import Source
 from torchentropy.monitoring.bearing.analysis import analyse_bearing
 from torchentropy.monitoring.bearing.stated import stated_orders
+from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.results import Machine
 
 
@@ -33,9 +35,13 @@ def add_bearing_verdict(
         if verdict.error:
             raise ValueError(verdict.error)
     except ValueError as error:
-        machine.notes.append(f"No bearing analysis: {str(error).removeprefix(f'{source.name}: ')}.")
+        cause = str(error).removeprefix(f"{source.name}: ")
+        text = f"No bearing analysis: {cause}."
+        machine.notes.append(Note(MachineNote.NO_BEARING_ANALYSIS, text, cause=cause))
         return
     assert machine.latest
     machine.bearing, machine.latest.bearing = verdict, verdict.verdict
     machine.summary += f" Bearing analysis: {verdict.summary}."
-    machine.notes += [f"On the recording for bearing analysis: {one}" for one in verdict.limits]
+    for limit in verdict.limits:
+        text = f"On the recording for bearing analysis: {limit}"
+        machine.notes.append(Note(MachineNote.BEARING_LIMIT, text, limit=limit))

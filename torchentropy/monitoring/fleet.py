@@ -23,7 +23,7 @@ from torchentropy.monitoring.bearing.stated import check_rpm
 from torchentropy.monitoring.bearing_check import Shaft
 from torchentropy.monitoring.features import monitoring_extractor
 from torchentropy.monitoring.logbook import Logbook, Request, open_logbooks
-from torchentropy.monitoring.machines import Delivery, find_machines, share_baseline
+from torchentropy.monitoring.machines import MachineInput, find_machines, share_baseline
 from torchentropy.monitoring.results import RANKING, Fleet, Machine
 from torchentropy.monitoring.timeline import check_times
 from torchentropy.monitoring.updating import MachineJob, Round, Wishes
@@ -115,7 +115,7 @@ def monitor(
                 wishes = Wishes(renew=True, since=_renewal_time(since, dates or book.dates))
             if key in asking:
                 wishes = wishes._replace(request=request, lent=lent.get(key, []))
-            jobs.append(MachineJob(book, deliveries.get(key, Delivery(key)), wishes))
+            jobs.append(MachineJob(book, deliveries.get(key, MachineInput(key)), wishes))
         this_round = Round(out, settings.module, resources, options, rate, dates, shaft)
         machines = this_round.update(jobs)
     _mark_ceased(machines)

@@ -5,9 +5,11 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
+from torchentropy.common.notes import Note
 from torchentropy.common.wording import listing
 from torchentropy.data.quality.flags import FLAGS
 from torchentropy.data.sources.times import seconds_of
@@ -16,9 +18,10 @@ from torchentropy.features.bands import EDGES
 from torchentropy.monitoring.baseline import ALARM_FLOOR, ENOUGH, SILENCE, Baseline, are_running
 from torchentropy.monitoring.history import Capture, History, Profiles
 from torchentropy.monitoring.logbook import Logbook, Period
+from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.results import Machine, Reading
 from torchentropy.monitoring.states import Tracker
-from torchentropy.monitoring.timeline import Timed, path_key
+from torchentropy.monitoring.timeline import path_key
 
 #: The bands rose alike if they scatter by less than this share of their mean rise.
 EVEN_RISE = 1 / 3
@@ -27,6 +30,13 @@ _RAISED = ("watch", "alarm")
 _TOO_SMALL = "the baseline is too small to vouch for the machine: it needs " + ", or ".join(
     f"{count} recordings with {windows} windows in all" for count, windows in ENOUGH
 )
+
+
+class Timed(NamedTuple):
+    """A recording, and when it was made if that is known."""
+
+    capture: Capture
+    time: datetime | None
 
 
 def judge(book: Logbook, history: History, timed: list[Timed], outside: list[Timed]) -> Machine:
@@ -157,16 +167,21 @@ class _Judge:
     def _remark_on(self, baseline: Baseline, members: Profiles, outliers: list[str]) -> None:
         notes = self._machine.notes
         if outliers:
-            notes.append(f"Left out of its baseline, as unlike the rest: {listing(outliers)}.")
+            text = f"Left out of its baseline, as unlike the rest: {listing(outliers)}."
+            notes.append(Note(MachineNote.BASELINE_OUTLIERS, text, sources=outliers))
         if not baseline.is_enough and (self._period.given or self._period.baseline):
-            notes.append(_sentence(_TOO_SMALL))
+            notes.append(Note(MachineNote.BASELINE_TOO_SMALL, _sentence(_TOO_SMALL)))
         if not self._period.given and len(members) >= 2 * ENOUGH[0][0]:
             half = len(members) // 2
             rise = np.median(Baseline.learn(members[:half]).rises(members.levels[-3:]).trend)
             if rise > ALARM_FLOOR:
                 notes.append(
-                    f"Its baseline ends {rise:.1f} dB above its first half. Unless the speed or "
-                    "load changed, it was not healthy: give a smaller --baseline."
+                    Note(
+                        MachineNote.BASELINE_RISES,
+                        f"Its baseline ends {rise:.1f} dB above its first half. Unless the speed "
+                        "or load changed, it was not healthy: give a smaller --baseline.",
+                        rise=float(rise),
+                    )
                 )
 
     def _follow(self, baseline: Baseline) -> None:

@@ -15,7 +15,7 @@ _MACHINE_TITLE = re.compile(r"machine[\W_]*(name|id)?")
 
 
 @dataclass
-class Delivery:
+class MachineInput:
     """One machine's share of the input.
 
     Attributes:
@@ -27,14 +27,14 @@ class Delivery:
     sources: list[Source] = field(default_factory=list)
 
 
-def find_machines(inputs: Inputs, out: Path) -> dict[str, Delivery]:
+def find_machines(inputs: Inputs, out: Path) -> dict[str, MachineInput]:
     """The machines of the input, by the plain spelling of their names."""
-    deliveries: dict[str, Delivery] = {}
-    known: dict[tuple[str, Path | None], Delivery] = {}
+    deliveries: dict[str, MachineInput] = {}
+    known: dict[tuple[str, Path | None], MachineInput] = {}
 
-    def delivery(name: str, home: Path | None) -> Delivery:
+    def delivery(name: str, home: Path | None) -> MachineInput:
         if (name, home) not in known:
-            one = deliveries.setdefault(plain_spelling(name), Delivery(name, home))
+            one = deliveries.setdefault(plain_spelling(name), MachineInput(name, home))
             if home and one.home and home != one.home:
                 raise ValueError(
                     f"{one.home} and {home} would both be the machine {name!r}; rename one, or "

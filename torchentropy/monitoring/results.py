@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from torchentropy.common.notes import Note
 from torchentropy.common.wording import MANY, listing
 from torchentropy.monitoring.bearing.verdict import BearingVerdict
 
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
 
 #: A machine's states, worst first.
 RANKING = ("alarm", "watch", "error", "ceased", "stopped", "baseline", "ok")
+
+
+def to_the_minute(time: datetime) -> str:
+    """Write a time to the minute, or only its day if it is midnight."""
+    return f"{time:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
 
 
 @dataclass(slots=True)
@@ -65,7 +71,7 @@ class Reading:
         """Its time to the minute, or else its file's name."""
         if self.time is None:
             return Path(self.source).name
-        return f"{self.time:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+        return to_the_minute(self.time)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, with the time in ISO 8601."""
@@ -103,7 +109,7 @@ class Machine:
     latest: Reading | None = None
     first_alarm: Reading | None = None
     has_ceased: bool = False
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     channels: tuple[str, ...] = ()
     rate: float | None = None
     spectra: np.ndarray | None = field(default=None, repr=False)
@@ -155,9 +161,9 @@ class Fleet:
         counts = [f"{states.count(state)} {words[state]}" for state in RANKING if state in states]
         return f"{len(states)} machine{'s' * (len(states) != 1)}: {', '.join(counts)}."
 
-    def notes(self) -> dict[str, str]:
+    def notes(self) -> dict[Note, str]:
         """Each of the machines' notes once, with the machines that have it."""
-        noted: dict[str, list[str]] = {}
+        noted: dict[Note, list[str]] = {}
         for machine in self.machines:
             for note in machine.notes:
                 noted.setdefault(note, []).append(machine.name)

@@ -1,104 +1,73 @@
 """Put a machine's recordings in time order."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from torchentropy.common.notes import Note
 from torchentropy.data import Source
+from torchentropy.data.pipeline.records import Record
 from torchentropy.data.sources.folders import natural_key
 from torchentropy.data.sources.times import TwoWayDateError, read_times, seconds_of, stated_time
-from torchentropy.monitoring.history import Capture
-from torchentropy.monitoring.machines import Delivery
+from torchentropy.monitoring.machines import MachineInput
+from torchentropy.monitoring.notes import MachineNote
+
+#: Recordings, each with the time at which it was made if that is known.
+Timeline = list[tuple[Source, datetime | None]]
 
 
-class Timed(NamedTuple):
-    """A recording, and when it was made if that is known."""
+def in_time_order(
+    sources: Sequence[Source], records: Mapping[str, Record], dates: str | None
+) -> tuple[Timeline, list[Note]]:
+    """Return the recordings from first to last, and a note if any has no time.
 
-    capture: Capture
-    time: datetime | None
+    Args:
+        sources: One machine's recordings.
+        records: By name, those that were read, whose contents may state a time.
+        dates: The order of day, month and year, for dates that can be read two ways.
+    """
+    timeline = [*zip(sources, _times_of(sources, records, dates), strict=True)]
+    undated = [source for source, time in timeline if time is None]
+    moments = [seconds_of(time) for _, time in timeline if time]
+    if not undated and len(set(moments)) == len(timeline):
+        return _sorted_by(timeline, moments), []
 
-
-def in_time_order(captures: Sequence[Capture], dates: str | None) -> tuple[list[Timed], list[str]]:
-    """The recordings from first to last, and notes on any that have no time."""
-    timed = [*map(Timed, captures, times_of(captures, dates))]
-    undated = [one for one in timed if one.time is None]
-    moments = [seconds_of(one.time) for one in timed if one.time]
-    if not undated and len(set(moments)) == len(timed):
-        return [timed[at] for at in sorted(range(len(timed)), key=moments.__getitem__)], []
-    timed.sort(key=lambda one: path_key(one.capture.source.name))
-    if 2 * len(undated) > len(timed):
-        folders = len({_folder(one.source) for one in captures})
-        note = "Its recordings have no times, so they are in the natural order of their names"
-        if folders > 1:
-            note += f", and all {folders} folders count as one machine"
-        return [Timed(one.capture, None) for one in timed], [f"{note}."]
+    timeline.sort(key=lambda pair: path_key(pair[0].name))
+    if 2 * len(undated) > len(timeline):
+        return [(source, None) for source, _ in timeline], [_note_on_no_times(sources)]
     places, place = [], min(moments, default=0.0)
-    for one in timed:
-        places.append(place := seconds_of(one.time) if one.time else place)
-    notes = [
-        f"{len(undated):,} recordings, such as {one.capture.source.path.name}, have no time, so "
-        "they follow their neighbours in the natural order of the names."
-        for one in undated[:1]
-    ]
-    return [timed[at] for at in sorted(range(len(timed)), key=places.__getitem__)], notes
+    for _, time in timeline:
+        if time:
+            place = seconds_of(time)
+        places.append(place)
+    notes = [_note_on_undated(undated)] if undated else []
+    return _sorted_by(timeline, places), notes
 
 
 def path_key(name: str) -> list[Any]:
-    """Sorts paths in natural order."""
+    """Return the key that sorts paths in natural order."""
     return natural_key(name.replace(os.sep, "\0"))[0]
 
 
-def times_of(captures: Sequence[Capture], dates: str | None) -> list[datetime | None]:
-    """Each one's time: from its manifest, or else its contents, or else its name."""
-    sources = [capture.source for capture in captures]
-    cells = [stated_time(source.groups) if source.groups else None for source in sources]
-    times = read_times(cells, dates)
-    for source, cell, time in zip(sources, cells, times, strict=True):
-        if cell and not time:
-            raise ValueError(
-                f"{source.origin} gives {source.path.name} the time {cell!r}, which is no date; "
-                "write it as 2024-01-31 14:30"
-            )
-    starts = [capture.record.started if capture.record else "" for capture in captures]
-    # Files that share a start were cut from one recording, or made from one template.
-    if len(set(filter(None, starts))) > sum(map(bool, starts)) / 2:
-        times = _filled_in(times, starts, dates, in_names=False)
-    if None in times:
-        times = _filled_in(times, [one.path.name for one in sources], dates)
-    if None in times:
-        times = _filled_in(times, [*map(_below_origin, sources)], dates)
-    return times
-
-
-def _filled_in(
-    times: list[datetime | None], texts: Sequence[str], dates: str | None, in_names: bool = True
-) -> list[datetime | None]:
-    wanted = [None if time else text for time, text in zip(times, texts, strict=True)]
-    found = read_times(wanted, dates, in_names)
-    return [time or other for time, other in zip(times, found, strict=True)]
-
-
-def check_times(delivery: Delivery, dates: str | None) -> None:
+def check_times(machine: MachineInput, dates: str | None) -> None:
     """Refuse what can be refused before any file is read, so that it never enters a store."""
-    captures = [*map(Capture, delivery.sources)]
     with suppress(TwoWayDateError):  # The files' contents, or earlier dates, may yet settle it.
-        timed = [*map(Timed, captures, times_of(captures, dates))]
-        if delivery.home:
-            refuse_interleaving(delivery.name, timed)
+        times = _times_of(machine.sources, {}, dates)
+        if machine.home:
+            refuse_interleaving(machine.name, zip(machine.sources, times, strict=True))
 
 
-def refuse_interleaving(name: str, timed: Sequence[Timed]) -> None:
+def refuse_interleaving(name: str, timeline: Iterable[tuple[Source, datetime | None]]) -> None:
     """Refuse a machine whose folders were recorded side by side, as several machines are."""
     moments: dict[str, list[float]] = {}
-    for capture, time in timed:
+    for source, time in timeline:
         if time:
-            folder = _folder(capture.source)
-            moments.setdefault(folder, []).append(seconds_of(time))
-    spans = sorted((min(own), max(own), folder) for folder, own in moments.items())
+            moments.setdefault(_folder(source), []).append(seconds_of(time))
+    spans = sorted((min(seconds), max(seconds), folder) for folder, seconds in moments.items())
     for (_, end, first), (start, _, second) in pairwise(spans):
         if start < end:
             raise ValueError(
@@ -109,11 +78,71 @@ def refuse_interleaving(name: str, timed: Sequence[Timed]) -> None:
             )
 
 
+def _times_of(
+    sources: Sequence[Source], records: Mapping[str, Record], dates: str | None
+) -> list[datetime | None]:
+    """Return each recording's time: from its manifest, or else its contents, or else its name."""
+    times = _manifest_times(sources, dates)
+    starts = [records[source.name].started if source.name in records else "" for source in sources]
+    # Files that share a start were cut from one recording, or made from one template.
+    stated = [start for start in starts if start]
+    if len(set(stated)) > len(stated) / 2:
+        times = _filled_in(times, starts, dates, in_names=False)
+    if None in times:
+        times = _filled_in(times, [source.path.name for source in sources], dates)
+    if None in times:
+        times = _filled_in(times, [_below_origin(source) for source in sources], dates)
+    return times
+
+
+def _manifest_times(sources: Sequence[Source], dates: str | None) -> list[datetime | None]:
+    cells = [stated_time(source.groups) if source.groups else None for source in sources]
+    times = read_times(cells, dates)
+    for source, cell, time in zip(sources, cells, times, strict=True):
+        if cell and not time:
+            raise ValueError(
+                f"{source.origin} gives {source.path.name} the time {cell!r}, which is no date; "
+                "write it as 2024-01-31 14:30"
+            )
+    return times
+
+
+def _filled_in(
+    times: list[datetime | None], texts: Sequence[str], dates: str | None, in_names: bool = True
+) -> list[datetime | None]:
+    """Return the times, with each missing one read from its text where that holds a date."""
+    wanted = [None if time else text for time, text in zip(times, texts, strict=True)]
+    found = read_times(wanted, dates, in_names)
+    return [time or other for time, other in zip(times, found, strict=True)]
+
+
+def _sorted_by(timeline: Timeline, places: Sequence[float]) -> Timeline:
+    return [timeline[at] for at in sorted(range(len(timeline)), key=places.__getitem__)]
+
+
+def _note_on_no_times(sources: Sequence[Source]) -> Note:
+    folders = len({_folder(source) for source in sources})
+    text = "Its recordings have no times, so they are in the natural order of their names"
+    if folders > 1:
+        text += f", and all {folders} folders count as one machine"
+    return Note(MachineNote.NO_TIMES, f"{text}.", folders=folders)
+
+
+def _note_on_undated(undated: Sequence[Source]) -> Note:
+    return Note(
+        MachineNote.SOME_UNDATED,
+        f"{len(undated):,} recordings, such as {undated[0].path.name}, have no time, so they "
+        "follow their neighbours in the natural order of the names.",
+        count=len(undated),
+        example=undated[0].name,
+    )
+
+
 def _folder(source: Source) -> str:
     return source.name.rpartition(os.sep)[0]
 
 
 def _below_origin(source: Source) -> str:
-    """Its path within its machine's folder, if that has more than its name."""
+    """Return a file's path within its machine's folder, or "" if that is only its name."""
     below = source.name.removeprefix(f"{source.origin}{os.sep}")
     return below.replace(os.sep, "/") if below != source.name and os.sep in below else ""

@@ -13,18 +13,20 @@ from tqdm import tqdm
 from torchentropy.archive import Summary, extract, is_store
 from torchentropy.archive.computing import Resources
 from torchentropy.backends.devices import resolve_devices
+from torchentropy.common.notes import Note
 from torchentropy.data import Source
 from torchentropy.data.pipeline.reader_pool import file_sizes
 from torchentropy.data.pipeline.schema import MismatchError
 from torchentropy.data.sources.times import seconds_of
 from torchentropy.features import Extractor
 from torchentropy.monitoring.bearing_check import Shaft, add_bearing_verdict
-from torchentropy.monitoring.history import read_history
-from torchentropy.monitoring.judging import judge
+from torchentropy.monitoring.history import Capture, read_history
+from torchentropy.monitoring.judging import Timed, judge
 from torchentropy.monitoring.logbook import STORE, Logbook, Period, Request, folder_of
-from torchentropy.monitoring.machines import Delivery
+from torchentropy.monitoring.machines import MachineInput
+from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.results import Machine
-from torchentropy.monitoring.timeline import Timed, in_time_order, refuse_interleaving
+from torchentropy.monitoring.timeline import in_time_order, refuse_interleaving
 
 _LARGE_FILES, _LARGE_BYTES = 2_000, 128 << 20
 _MACHINES_AT_ONCE = 4
@@ -48,7 +50,7 @@ class MachineJob(NamedTuple):
     """One machine's part in a run."""
 
     book: Logbook
-    delivery: Delivery
+    delivery: MachineInput
     wishes: Wishes
 
     @property
@@ -127,15 +129,21 @@ class Round:
         book.outside = sorted(outside)
         own = [one for one in history.captures if one.source.name not in outside]
         lent = [one for one in history.captures if one.source.name in outside]
-        timed, notes = in_time_order(own, book.dates)
+        timed, notes = _timed(own, book.dates)
         if delivery.home:
-            present = [one for one in timed if one.capture.source.name in delivered]
+            present = [(one.source, time) for one, time in timed if one.source.name in delivered]
             refuse_interleaving(book.name, present)
         fresh = {*(record.name for record in summary.extracted), *summary.failures}
         notes += _revise(book, wishes, timed, fresh)
-        machine = judge(book, history, timed, in_time_order(lent, book.dates)[0])
+        machine = judge(book, history, timed, _timed(lent, book.dates)[0])
         if hertz := book.options.get("resample"):
-            notes.append(f"Its recordings are resampled to {hertz:g} Hz.")
+            notes.append(
+                Note(
+                    MachineNote.RESAMPLED,
+                    f"Its recordings are resampled to {hertz:g} Hz.",
+                    to_rate=hertz,
+                )
+            )
         machine.notes[:0] = notes
         if is_store(folder / STORE):
             book.write(folder)
@@ -147,25 +155,41 @@ class Round:
         return machine
 
 
+def _timed(captures: list[Capture], dates: str | None) -> tuple[list[Timed], list[Note]]:
+    named = {one.source.name: one for one in captures}
+    records = {name: one.record for name, one in named.items() if one.record}
+    timeline, notes = in_time_order([one.source for one in captures], records, dates)
+    return [Timed(named[source.name], time) for source, time in timeline], notes
+
+
 def _is_small(sources: Sequence[Source]) -> bool:
     return len(sources) < _LARGE_FILES and sum(file_sizes(sources)) < _LARGE_BYTES
 
 
-def _revise(book: Logbook, wishes: Wishes, timed: list[Timed], fresh: Collection[str]) -> list[str]:
+def _revise(
+    book: Logbook, wishes: Wishes, timed: list[Timed], fresh: Collection[str]
+) -> list[Note]:
     """Change the periods as the user wishes, and say what that did."""
     request, last, notes = wishes.request, book.periods[-1], []
     given = [source.name for source in wishes.lent]
     size = request if isinstance(request, int) else last.size
     if isinstance(request, list) and not given:
-        notes.append("None of the recordings of --baseline is of this machine.")
+        notes.append(
+            Note(
+                MachineNote.BASELINE_NOT_GIVEN,
+                "None of the recordings of --baseline is of this machine.",
+            )
+        )
     if wishes.renew and (period := _renewal(book, wishes.since, timed, fresh)):
         # A --baseline that goes with a renewal is for that alone, so a daily job's stays no news.
         earlier = [one for one in book.periods if _precedes(one, period)]
         book.periods = [*earlier, replace(period, size=size, given=given)]
-        return [*notes, "Its baseline was renewed."]
+        return [*notes, Note(MachineNote.BASELINE_RENEWED, "Its baseline was renewed.")]
     if (given or isinstance(request, int)) and (size, given) != (last.size, last.given):
         book.periods[-1] = Period(size, last.since, last.after, given)
-        notes += ["Its baseline was learnt again, since --baseline changed."] * bool(last.baseline)
+        if last.baseline:
+            text = "Its baseline was learnt again, since --baseline changed."
+            notes.append(Note(MachineNote.BASELINE_RELEARNT, text))
     if request and not (wishes.renew and book.request):
         book.request = request
     return notes

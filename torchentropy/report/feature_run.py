@@ -28,7 +28,7 @@ def write_run(logdir: Path, name: str, page: Page, overview: Overview) -> None:
 
 
 def _log_courses(run: BoardRun, overview: Overview) -> None:
-    course, changes = overview.course, overview.changes
+    course, changes = overview.time_series, overview.changes
     columns = [*leading_levels(overview), *leading_features(overview)[:LOGGED_FEATURES]]
     names = tag_names([*map(overview.title, columns)])
     times = [overview.entries[owner].time for owner in course.owners(course.edges[:-1])]
@@ -71,7 +71,7 @@ def _log_histograms(run: BoardRun, overview: Overview) -> None:
 
 
 def _log_embedding(run: BoardRun, overview: Overview) -> None:
-    course, shown = overview.course, evenly_spaced(len(overview.sample), PROJECTED_WINDOWS)
+    course, shown = overview.time_series, evenly_spaced(len(overview.sample), PROJECTED_WINDOWS)
     windows, points = overview.windows[shown], overview.standardised[shown]
     if min(points.shape) > PROJECTED_DIMENSIONS:  # The browser has to load it all, as text.
         points, _ = principal_components(points, PROJECTED_DIMENSIONS)

@@ -30,9 +30,9 @@ _TOLD, _NAMED = 2, 8
 
 def feature_answer(overview: Overview) -> list[str]:
     """What happened, or how the classes differ."""
-    if not overview.course.counts.any():
+    if not overview.time_series.counts.any():
         return ["Nothing can be said of the machine: no window holds a usable signal."]
-    if len(overview.course.series) == 1:
+    if len(overview.time_series.series) == 1:
         return [*_course_answer(overview)]
     told = [change for change in told_changes(overview) if change.is_level][:_TOLD]
     events = [*(change_words(overview, change) for change in told), *_other_rises(overview, told)]
@@ -47,8 +47,10 @@ def is_of_classes(overview: Overview) -> bool:
 
     Labelled folders may be machines, so a lasting rise over recordings comes first even then.
     """
-    is_over_time = overview.course.unit == "recording" or any(one.time for one in overview.entries)
-    return len(overview.course.series) > 1 and not (overview.rises and is_over_time)
+    is_over_time = overview.time_series.unit == "recording" or any(
+        one.time for one in overview.entries
+    )
+    return len(overview.time_series.series) > 1 and not (overview.rises and is_over_time)
 
 
 def told_changes(overview: Overview) -> list[Change]:
@@ -80,7 +82,7 @@ def _course_answer(overview: Overview) -> Iterator[str]:
 
 def _other_rises(overview: Overview, told: list[Change]) -> Iterator[str]:
     """Of several runs, the others whose level has risen, so that none passes for steady."""
-    course, runs = overview.course, [one for one in overview.running if len(one)]
+    course, runs = overview.time_series, [one for one in overview.running if len(one)]
     firsts = [change.first for change in told if change.is_lasting_rise]
     said = {shown[0] for shown in runs if any(shown[0] <= one <= shown[-1] for one in firsts)}
     places = []
@@ -94,7 +96,7 @@ def _other_rises(overview: Overview, told: list[Change]) -> Iterator[str]:
 
 def _uneven_levels(overview: Overview) -> Iterator[str]:
     """How far the level differs between a series' recordings, where each is a run of its own."""
-    course, entries, found = overview.course, overview.entries, []
+    course, entries, found = overview.time_series, overview.entries, []
     for series, members in groupby(range(len(entries)), lambda at: entries[at].series):
         own = [*members]
         spans = np.nan_to_num(_span(levels := overview.mean_levels[own]))
@@ -112,7 +114,7 @@ def _uneven_levels(overview: Overview) -> Iterator[str]:
 
 def _blind_ends(overview: Overview) -> Iterator[str]:
     """Sensors that fail and do not come back. A failing machine may have broken them."""
-    course, found = overview.course, []
+    course, found = overview.time_series, []
     is_seen = course.counts[:, overview.levels] > 0
     is_seen = is_seen if is_seen.any() else is_seen | course.counts.any(axis=1, keepdims=True)
     for series, points in course.series.items():
@@ -130,7 +132,7 @@ def _blind_ends(overview: Overview) -> Iterator[str]:
 
 def _within(overview: Overview, series: str, text: str) -> str:
     """A sentence about one series. It is named if there are others, unless its files name it."""
-    if len(overview.course.series) > 1 and f" {series}{os.sep}" not in text:
+    if len(overview.time_series.series) > 1 and f" {series}{os.sep}" not in text:
         text = f"within {series}, {text}"
     return f"{text[0].upper()}{text[1:]}."
 
@@ -141,7 +143,7 @@ def _span(levels: np.ndarray) -> np.ndarray:
 
 def _steadiness(overview: Overview) -> str:
     """What did not happen, and how far the level varies all the same."""
-    course = overview.course
+    course = overview.time_series
     shown = overview.running
     levels = [course.means[points][:, overview.levels] for points in shown if len(points) > 1]
     span = np.fmax.reduce([np.fmax.reduce(_span(one)) for one in levels], initial=np.nan)
@@ -170,7 +172,7 @@ def _ending(overview: Overview, told: list[Change]) -> Iterator[str]:
     """How the level of one run ends and where it peaks, if far from its start and not yet said."""
     if len(overview.running) > 1:
         return
-    course, [shown] = overview.course, overview.running
+    course, [shown] = overview.time_series, overview.running
     moves = from_start(course.means[shown][:, overview.levels])
     said = [change for change in told if change.is_level]
 
@@ -190,7 +192,7 @@ def _ending(overview: Overview, told: list[Change]) -> Iterator[str]:
 
 def change_words(overview: Overview, change: Change) -> str:
     """One change, with its files."""
-    course, lead = overview.course, change.lead
+    course, lead = overview.time_series, change.lead
     what = "the " * change.is_level + overview.title(lead.column)
     size = _move_words(overview, lead)
     start = place_words(overview, int(course.edges[change.first]))
@@ -225,7 +227,7 @@ def companion_words(overview: Overview, change: Change, most: int = 3) -> str:
 
 def place_words(overview: Overview, window: int, is_exact: bool = False) -> str:
     """A window's file and date and, if points are windows or it `is_exact`, its place in that."""
-    course, table = overview.course, overview.table
+    course, table = overview.time_series, overview.table
     owner = int(course.owners(window))
     entry, sample = overview.entries[owner], (window - course.firsts[owner]) * table.settings.step
     if course.unit == "recording" and not is_exact:
@@ -252,7 +254,7 @@ def _class_answer(overview: Overview) -> Iterator[str]:
     means, variances = by_class.mean(), by_class.var()
     recordings = counted(len(overview.table.recordings), "recording")
     if len(means) < 2:
-        yield f"These {recordings} are of {listing(overview.course.series)}."
+        yield f"These {recordings} are of {listing(overview.time_series.series)}."
         return
     names = spoken_names(overview.classes)
     opening = f"These {recordings} are in {counted(len(overview.classes), overview.noun)}."
@@ -285,7 +287,7 @@ def _gaps(means: np.ndarray, variances: np.ndarray) -> Iterator[tuple[float, int
 
 def data_cautions(overview: Overview) -> Iterator[str]:
     """What the page could not see: dead sensors, files that failed, and the like."""
-    table, course = overview.table, overview.course
+    table, course = overview.table, overview.time_series
     undated = [one.name for one in overview.entries if not one.time]
     if 0 < len(undated) < len(overview.entries):
         yield f"These have no date, so they may be out of order: {listing(undated)}."

@@ -1,6 +1,7 @@
 """What the analysis says of a recording."""
 
 from dataclasses import asdict, dataclass, field, replace
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,24 @@ import numpy as np
 from torchentropy.monitoring.bearing.orders import FAULTS
 
 PARTS = {"outer": "outer race", "inner": "inner race", "ball": "ball"}
+
+
+class BearingNote(StrEnum):
+    """What one of a verdict's `limits` or `notes` is about. Each comment names the facts.
+
+    The notes of reading, such as on a rate, keep their own kinds.
+    """
+
+    SHORT = "short"  # turns, can_name
+    LOW_RATE = "low_rate"  # rate, needed
+    NEAR_SHAFT_HARMONIC = "near_shaft_harmonic"  # fault, order, harmonic
+    SPIN_FOR_BALL = "spin_for_ball"  # order
+    SPEED_UNCONFIRMED = "speed_unconfirmed"
+    SEVERAL_FAULTS = "several_faults"
+    LIKE_GEAR = "like_gear"  # fault
+    LIKE_HUM = "like_hum"  # fault, hz
+    FLAGGED = "flagged"  # flag; and channel, share and is_kept, except for a break in time
+    PASSAGES = "passages"  # count, verdicts
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -12,20 +12,18 @@ from typing import NamedTuple
 
 from torchentropy.archive import FeatureTable, Record
 from torchentropy.data import Source
-from torchentropy.monitoring.history import Capture
 from torchentropy.monitoring.machines import stated_machine
-from torchentropy.monitoring.timeline import in_time_order, path_key, refuse_interleaving
+from torchentropy.monitoring.results import to_the_minute
+from torchentropy.monitoring.timeline import Timeline, in_time_order, path_key, refuse_interleaving
 
 UNLABELLED = "(no label)"
 _FEWEST_A_FOLDER = 6
 # A folder of a year, a month or a day makes a label, but is no class.
 _PERIOD = re.compile(r"(19|20)\d\d([-_./ ]?\d\d?){0,2}")
 
-_Timed = Sequence[tuple[Capture, datetime | None]]
 
-
-class Entry(NamedTuple):
-    """A recording's place in a page.
+class SeriesEntry(NamedTuple):
+    """A recording's place in a series, and the name that a page calls it by.
 
     Attributes:
         name: Its file's name, with as much of its path as tells it from the others.
@@ -42,107 +40,128 @@ class Entry(NamedTuple):
 
     @property
     def group(self) -> str:
-        """What it is compared by: its class, or else its series."""
+        """The class, or else the series, by which the recording is compared with others."""
         return self.label or self.series
 
     @property
     def moment(self) -> str:
-        """Its time to the minute, or ""."""
-        return f"{self.time:%Y-%m-%d %H:%M}".removesuffix(" 00:00") if self.time else ""
+        """The recording's time to the minute, or "" if that is not known."""
+        return to_the_minute(self.time) if self.time else ""
 
     def __str__(self) -> str:
         is_spelt = re.sub(r"\D", "", self.moment) in re.sub(r"\D", "", self.name)
         return self.name if is_spelt else f"{self.name} ({self.moment})"
 
 
-def entries_of(table: FeatureTable) -> list[Entry]:
-    """Each series in turn: in time order if its recordings are dated, or else as given."""
-    captures = [Capture(record.to_source(), record) for record in table.recordings.values()]
-    failed = [name for name in table.failures if name not in table.recordings]
-    captures = _with_failed(captures, failed, table.failed_labels)
-    sources = [capture.source.name for capture in captures]
-    labels = {one.source.name: one.source.label or "" for one in captures}
-    if all(map(_PERIOD.fullmatch, labels.values())):
-        # A speed may look like a year, so the files' own dates must agree.
-        bare = [replace(one, source=replace(one.source, label=None)) for one in captures]
-        if all(str(time or "")[:4] == labels[one.source.name][:4] for one, time in dated(bare)):
-            captures = bare
-    names = dict(zip(sources, short_names(sources), strict=True))
-    return [
-        Entry(one.source.name, names[one.source.name], one.record, series, time, one.source.label)
-        for name, members in _grouped(captures, _series).items()
-        for series, timed in _by_folder(name, members)
-        for one, time in timed
-    ]
+def entries_of(table: FeatureTable) -> list[SeriesEntry]:
+    """Return a table's recordings series by series, in time order where they are dated."""
+    records = table.recordings
+    failed = [name for name in table.failures if name not in records]
+    sources = [record.to_source() for record in records.values()]
+    sources = _with_failed(sources, failed, table.failed_labels)
+    if _are_labelled_by_period(sources, records):
+        sources = [replace(source, label=None) for source in sources]
+    paths = [source.name for source in sources]
+    names = dict(zip(paths, short_names(paths), strict=True))
+    entries = []
+    for series, timeline in _each_series(sources, records):
+        for source, time in timeline:
+            name, record = names[source.name], records.get(source.name)
+            entries.append(SeriesEntry(source.name, name, record, series, time, source.label))
+    return entries
 
 
-def _by_folder(name: str, captures: list[Capture]) -> Iterator[tuple[str, _Timed]]:
-    """Unlabelled folders are a series each, unless they are small or their dates join them."""
-    timed, folders = dated(captures), _grouped(captures, lambda source: str(source.path.parent))
-    is_joined = any(time for _, time in timed) or len(captures) < _FEWEST_A_FOLDER * len(folders)
-    if name != UNLABELLED or is_joined or len(folders) == 1:
-        yield name, timed
-    else:
-        yield from zip(short_names([*folders]), map(dated, folders.values()), strict=True)
+def dated(sources: Sequence[Source], records: Mapping[str, Record] | None = None) -> Timeline:
+    """Return one machine's recordings in time order, or as given if their dates are unusable.
 
-
-def _grouped(captures: list[Capture], key: Callable[[Source], str]) -> dict[str, list[Capture]]:
-    groups: dict[str, list[Capture]] = {}
-    for capture in captures:
-        groups.setdefault(key(capture.source), []).append(capture)
-    return groups
-
-
-def dated(captures: Sequence[Capture]) -> _Timed:
-    """One machine's recordings in time order. If `monitor` would refuse their dates, as given."""
+    Args:
+        sources: The recordings.
+        records: By name, those that were read, whose contents may state a time.
+    """
     with suppress(ValueError):
-        timed, _ = in_time_order(captures, None)
-        refuse_interleaving("", timed)
-        if any(one.time for one in timed):
-            return timed
-    return [(capture, None) for capture in captures]
+        timeline, _ = in_time_order(sources, records or {}, None)
+        refuse_interleaving("", timeline)
+        if any(time for _, time in timeline):
+            return timeline
+    return [(source, None) for source in sources]
 
 
 def short_names(sources: Sequence[str]) -> list[str]:
-    """The files' names or, if those repeat, their `short_paths`."""
+    """Return the files' names or, if those repeat, their `short_paths`."""
     names = [*map(basename, sources)]
     return names if len(set(names)) == len(set(sources)) else short_paths(sources)
 
 
 def short_paths(sources: Sequence[str]) -> list[str]:
-    """The paths below the folder that they share. A sub-folder may be all that names a machine."""
+    """Return the paths below the folder that they share, since a sub-folder may name a machine."""
     if len({*map(dirname, sources)}) == 1:
         return [*map(basename, sources)]
-    folder = shared_folder(sources)
-    return [source[len(folder) + bool(folder) :] for source in sources]
+    if folder := shared_folder(sources):
+        return [source[len(folder) + 1 :] for source in sources]
+    return list(sources)
 
 
 def shared_folder(sources: Iterable[str]) -> str:
-    """The folder that holds them all, or "" if they share only a root, or not even that."""
+    """Return the folder that holds all the files, or "" if they share no more than a root."""
     with suppress(ValueError):
-        if Path(folder := commonpath([*{*map(dirname, sources)}])).name:
+        folder = commonpath([*{*map(dirname, sources)}])
+        if Path(folder).name:
             return folder
     return ""
 
 
-def _series(source: Source) -> str:
+def _are_labelled_by_period(sources: list[Source], records: Mapping[str, Record]) -> bool:
+    if not all(_PERIOD.fullmatch(source.label or "") for source in sources):
+        return False
+    # A speed may look like a year, so the files' own dates must agree.
+    return all(
+        time is not None and str(source.label)[:4] == str(time.year)
+        for source, time in dated(sources, records)
+    )
+
+
+def _each_series(
+    sources: list[Source], records: Mapping[str, Record]
+) -> Iterator[tuple[str, Timeline]]:
+    """Yield each series' name and recordings.
+
+    Unlabelled folders are a series each, unless they are small or their dates join them.
+    """
+    for name, members in _grouped(sources, _series_name).items():
+        timeline = dated(members, records)
+        folders = _grouped(members, lambda source: str(source.path.parent))
+        is_dated = any(time for _, time in timeline)
+        are_small = len(members) < _FEWEST_A_FOLDER * len(folders)
+        if name != UNLABELLED or is_dated or are_small or len(folders) == 1:
+            yield name, timeline
+            continue
+        for folder, files in zip(short_names([*folders]), folders.values(), strict=True):
+            yield folder, dated(files, records)
+
+
+def _grouped(sources: list[Source], key: Callable[[Source], str]) -> dict[str, list[Source]]:
+    groups: dict[str, list[Source]] = {}
+    for source in sources:
+        groups.setdefault(key(source), []).append(source)
+    return groups
+
+
+def _series_name(source: Source) -> str:
     parts = dict.fromkeys(filter(None, [source.label, stated_machine(source)]))
     return ", ".join(parts) or UNLABELLED
 
 
-def _with_failed(
-    captures: list[Capture], failed: list[str], labels: dict[str, str]
-) -> list[Capture]:
-    """A table keeps no place for a file that failed, so it follows its neighbour by name."""
+def _with_failed(sources: list[Source], failed: list[str], labels: dict[str, str]) -> list[Source]:
+    """Put each failed file after its neighbour by name, since a table keeps no place for it."""
     if not failed:
-        return captures
-    known = sorted((path_key(one.source.name), at) for at, one in enumerate(captures))
-    places = [float(at) for at in range(len(captures))]
+        return sources
+    by_name = sorted((path_key(source.name), at) for at, source in enumerate(sources))
+    placed = [(float(at), source) for at, source in enumerate(sources)]
     for name in sorted(failed, key=path_key):
-        rank = bisect(known, (path_key(name), -1))
-        neighbour = known[max(rank - 1, 0)][1]
-        machine = stated_machine(captures[neighbour].source)
+        rank = bisect(by_name, (path_key(name), -1))
+        neighbour = by_name[max(rank - 1, 0)][1]
+        machine = stated_machine(sources[neighbour])
         groups = {"machine": machine} if machine else {}
-        captures.append(Capture(Source(Path(name), name, labels.get(name), groups=groups)))
-        places.append(neighbour + (0.5 if rank else -0.5))
-    return [captures[at] for at in sorted(range(len(places)), key=places.__getitem__)]
+        place = neighbour + 0.5 if rank else neighbour - 0.5
+        placed.append((place, Source(Path(name), name, labels.get(name), groups=groups)))
+    return [source for _, source in sorted(placed, key=lambda pair: pair[0])]

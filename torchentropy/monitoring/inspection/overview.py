@@ -61,7 +61,7 @@ class Overview:
         self.columns = [*levels, *table.columns]
         self.entries = entries_of(table)
         overlap = -(-table.settings.window // table.settings.step)
-        self.course = TimeSeries(self.entries, len(self.columns), overlap)
+        self.time_series = TimeSeries(self.entries, len(self.columns), overlap)
         self._places = {one.source: at for at, one in enumerate(self.entries)}
         self._blind = self._blind_stretches()
         self._level_sums = np.zeros((2, len(self.entries), len(levels)))
@@ -70,7 +70,7 @@ class Overview:
 
         labels = [one.group if one.record else None for one in self.entries]
         sizes = Counter[str | None]()
-        for label, count in zip(labels, np.diff(self.course.firsts).tolist(), strict=True):
+        for label, count in zip(labels, np.diff(self.time_series.firsts).tolist(), strict=True):
             sizes[label] += count
         self.classes = [label for label in sizes if label]
         self.total = sum(sizes[label] for label in self.classes)
@@ -82,7 +82,7 @@ class Overview:
         windows, values = map(np.concatenate, zip(*self._sampled, strict=True))
         order = windows.argsort()
         self.windows, self.sample = windows[order], pd.DataFrame(values[order].astype(np.float64))
-        self.labels = np.array(labels, object)[self.course.owners(self.windows)]
+        self.labels = np.array(labels, object)[self.time_series.owners(self.windows)]
         sums, counts = self._level_sums
         self.mean_levels = sums / np.where(counts, counts, np.nan)
 
@@ -105,14 +105,14 @@ class Overview:
     @cached_property
     def running(self) -> list[np.ndarray]:
         """The points of each run in which changes are sought."""
-        course = self.course
+        course = self.time_series
         runs = (run for series in course.series for run in course.runs(series))
         return [running_points(course, run, len(self.levels)) for run in runs]
 
     @cached_property
     def changes(self) -> list[Change]:
         """The largest first."""
-        return find_changes(self.course, self.running, len(self.levels), self.features)
+        return find_changes(self.time_series, self.running, len(self.levels), self.features)
 
     @cached_property
     def rises(self) -> list[tuple[int, float]]:
@@ -122,7 +122,7 @@ class Overview:
         for change in (one for one in self.changes if one.is_lasting_rise):
             sizes.setdefault(starts[bisect(starts, change.first) - 1], change.lead.size)
         for start in runs.keys() - sizes:
-            sizes[start] = final_rise(self.course.means[runs[start], : len(self.levels)])
+            sizes[start] = final_rise(self.time_series.means[runs[start], : len(self.levels)])
         return sorted((pair for pair in sizes.items() if pair[1]), key=lambda pair: -pair[1])
 
     @cached_property
@@ -160,7 +160,9 @@ class Overview:
         table, size = self.table, self._rows_at_once
         codes, names = pd.factorize(table.rows["source"])
         owners = np.array([self._places[name] for name in names], int)[codes]
-        windows = self.course.firsts[owners] + table.rows["start"].to_numpy() // table.settings.step
+        windows = (
+            self.time_series.firsts[owners] + table.rows["start"].to_numpy() // table.settings.step
+        )
         for first in range(0, len(windows), size):
             rows = slice(first, first + size)
             self._add(windows[rows], table.values[rows], table.marks["level"][rows])
@@ -172,7 +174,7 @@ class Overview:
         def visit(opened: OpenPart) -> None:
             items = [one for one in opened.items if self._is_listed(one.record)]
             seen.update(one.record.name for one in items)
-            firsts = self.course.firsts[[self._places[one.record.name] for one in items]]
+            firsts = self.time_series.firsts[[self._places[one.record.name] for one in items]]
             edges, done = np.cumsum([0, *(one.record.windows for one in items)]), 0
             for rows in read_all(items, self._rows_at_once):
                 numbers = np.arange(done, done := done + len(rows))
@@ -197,9 +199,9 @@ class Overview:
         values[~np.isfinite(values)] = np.nan
         for columns, bounds in self._blind:
             values[np.ix_(bounds.searchsorted(windows, "right") % 2 == 1, columns)] = np.nan
-        self.course.add(windows, values)
+        self.time_series.add(windows, values)
         self.examined += len(windows)
-        owners, levels = self.course.owners(windows), values[:, : levels.shape[1]]
+        owners, levels = self.time_series.owners(windows), values[:, : levels.shape[1]]
         starts = np.flatnonzero(np.diff(owners, prepend=-1))
         for side, terms in enumerate((np.nan_to_num(levels), ~np.isnan(levels))):
             self._level_sums[side, owners[starts]] += np.add.reduceat(terms, starts, dtype=float)
@@ -210,7 +212,7 @@ class Overview:
     def _blind_stretches(self) -> list[tuple[list[int], np.ndarray]]:
         """For each faulty sensor, its columns, and the windows where its faults begin and end."""
         bounds: dict[int, list[int]] = {}
-        for entry, first in zip(self.entries, self.course.firsts.tolist(), strict=False):
+        for entry, first in zip(self.entries, self.time_series.firsts.tolist(), strict=False):
             if not (record := entry.record) or not record.flagged:
                 continue
             flags = [flag for flag in BLIND_FLAGS if flag in record.flagged]

@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from torchentropy.monitoring.inspection.chronology import Entry
+from torchentropy.monitoring.inspection.chronology import SeriesEntry
 
 #: Points times columns. Beyond it, a point stands for several recordings or windows.
 MOST_VALUES, POINTS_ALWAYS_KEPT = 2_000_000, 1_000
@@ -34,7 +34,7 @@ class TimeSeries:
         extreme_windows: Which windows those are.
     """
 
-    def __init__(self, entries: list[Entry], columns: int, overlap: int = 1) -> None:
+    def __init__(self, entries: list[SeriesEntry], columns: int, overlap: int = 1) -> None:
         self.entries = entries
         self.firsts = np.cumsum([0, *(one.record.windows if one.record else 1 for one in entries)])
         sizes = {name: len([*own]) for name, own in groupby(one.series for one in entries)}

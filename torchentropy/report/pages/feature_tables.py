@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from torchentropy.data.quality.flags import FLAGS
-from torchentropy.monitoring.inspection.chronology import UNLABELLED, Entry
+from torchentropy.monitoring.inspection.chronology import UNLABELLED, SeriesEntry
 from torchentropy.monitoring.inspection.overview import Overview
 from torchentropy.report.findings import change_words, companion_words
 from torchentropy.report.tables import TextTable, index_table
@@ -13,7 +13,7 @@ from torchentropy.report.tables import TextTable, index_table
 
 def change_tables(overview: Overview) -> Iterator[TextTable]:
     """The changes, numbered as in the figures."""
-    course = overview.course
+    course = overview.time_series
     rows = []
     for number, change in enumerate(overview.changes, 1):
         text, others = change_words(overview, change), companion_words(overview, change)
@@ -55,7 +55,7 @@ def settings_table(overview: Overview) -> TextTable:
 
 def recording_table(overview: Overview) -> TextTable:
     """Every recording, by the number that it has in the figures and in TensorBoard."""
-    course, failures = overview.course, overview.table.failures
+    course, failures = overview.time_series, overview.table.failures
     ends = zip(course.firsts.tolist(), course.firsts[1:].tolist(), strict=False)
     is_by_window = course.unit == "window"
     rows = [
@@ -77,7 +77,7 @@ def recording_table(overview: Overview) -> TextTable:
     return index_table("Recordings", rows, header)
 
 
-def _flags(entry: Entry) -> str:
+def _flags(entry: SeriesEntry) -> str:
     if not (record := entry.record) or not record.flagged:
         return ""
     flags = (flag for flag in FLAGS if flag in record.flagged)

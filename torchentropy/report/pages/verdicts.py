@@ -12,8 +12,12 @@ from matplotlib.ticker import MaxNLocator
 from torchentropy.common.outputs import PAGE
 from torchentropy.common.wording import counted, listing, sentence
 from torchentropy.data import Source
-from torchentropy.monitoring.history import Capture
-from torchentropy.monitoring.inspection.chronology import Entry, dated, shared_folder, short_paths
+from torchentropy.monitoring.inspection.chronology import (
+    SeriesEntry,
+    dated,
+    shared_folder,
+    short_paths,
+)
 from torchentropy.report.pages.glossary import OF_VERDICTS, terms_table
 from torchentropy.report.pages.skeleton import Page, Section
 from torchentropy.report.plots.style import (
@@ -34,7 +38,7 @@ TOLD_CLASSES, COUNTED_CLASSES, DRAWN_CLASSES = 3, 5, 20
 # No class's name has a line break.
 _UNKNOWN, _ERROR = "unknown\n", "no diagnosis\n"
 
-_Pair = tuple[Entry, "Verdict"]
+_Pair = tuple[SeriesEntry, "Verdict"]
 
 
 def publish_verdicts(
@@ -73,9 +77,9 @@ def _in_order(verdicts: Sequence["Verdict"]) -> list[_Pair]:
     names = short_paths([one.source for one in verdicts])
     known = dict(zip(map(id, sources), zip(names, verdicts, strict=True), strict=True))
     return [
-        (Entry(capture.source.name, name, None, "", time), verdict)
-        for capture, time in dated([*map(Capture, sources)])
-        for name, verdict in [known[id(capture.source)]]
+        (SeriesEntry(source.name, name, None, "", time), verdict)
+        for source, time in dated(sources)
+        for name, verdict in [known[id(source)]]
     ]
 
 
@@ -112,7 +116,7 @@ def _answer(groups: dict[str, list[_Pair]]) -> Iterator[str]:
         yield f"Diagnosed as {name}: {listing(str(entry) for entry, _ in own)}."
 
 
-def _sentence(entry: Entry, verdict: "Verdict") -> str:
+def _sentence(entry: SeriesEntry, verdict: "Verdict") -> str:
     if verdict.error:
         return sentence(f"{entry} has no diagnosis: {verdict.error}")
     why = f": {'; '.join(verdict.reasons[:2])}" * bool(verdict.reasons)

@@ -126,7 +126,7 @@ def _class_curves(overview: Overview) -> tuple[dict[str, _Curve], str]:
 
 
 def _time_curves(overview: Overview) -> tuple[dict[str, _Curve], str]:
-    course, told = overview.course, told_changes(overview)
+    course, told = overview.time_series, told_changes(overview)
     shown = np.concatenate([one for one in overview.running if not told or told[0].first in one])
     start = pd.DataFrame(course.means[start_of(shown)])
     curves: dict[str, _Curve] = {

@@ -42,7 +42,7 @@ class _Axis(NamedTuple):
 
 def course_charts(overview: Overview) -> Iterator[Chart]:
     """Each channel's level, and then the features that change most."""
-    course, axis = overview.course, _axis(overview)
+    course, axis = overview.time_series, _axis(overview)
     has_values = course.counts.max(axis=0) > 0
     levels = [one for one in leading_levels(overview) if has_values[one]]
     features = [one for one in leading_features(overview) if has_values[one]]
@@ -80,7 +80,7 @@ def leading_features(overview: Overview) -> list[int]:
 
 
 def _axis(overview: Overview) -> _Axis:
-    course, table = overview.course, overview.table
+    course, table = overview.time_series, overview.table
     firsts = course.edges[:-1]
     breaks = np.array([points.start for points in course.series.values()])
     if course.unit == "window":
@@ -98,7 +98,7 @@ def _axis(overview: Overview) -> _Axis:
 def _figure(overview: Overview, axis: _Axis, columns: Sequence[int], is_narrow: bool) -> Figure:
     height = (1.5 if is_narrow else 1.35) * len(columns) + 0.9
     figure = Figure((NARROW_INCHES if is_narrow else WIDTH_INCHES, height))
-    if len(overview.course.series) > 1:
+    if len(overview.time_series.series) > 1:
         _name_colours(figure, overview, 2 if is_narrow else 5)
     panels = figure.subplots(len(columns), squeeze=False, sharex=True)[:, 0]
     letters = (TITLE_LETTERS - 8) * (1 if is_narrow else 3)
@@ -118,7 +118,7 @@ def _figure(overview: Overview, axis: _Axis, columns: Sequence[int], is_narrow: 
         panels[-1].xaxis.set_major_locator(locator)
         panels[-1].xaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
     if overview.changes and len(overview.entries) > 1:
-        change, course = overview.changes[0], overview.course
+        change, course = overview.changes[0], overview.time_series
         name = short(overview.entries[course.owners(change.mark)].name, letters - 14)
         word = "from" if change.kind == "drift" else "at"
         figure.suptitle(f"Change 1 {word} {name}", x=0.99, ha="right", color=_MARK, size="medium")
@@ -126,12 +126,12 @@ def _figure(overview: Overview, axis: _Axis, columns: Sequence[int], is_narrow: 
 
 
 def _palette(overview: Overview) -> dict[str, Any]:
-    return colours([*dict.fromkeys([*overview.classes, *overview.course.series])])
+    return colours([*dict.fromkeys([*overview.classes, *overview.time_series.series])])
 
 
 def _name_colours(figure: Figure, overview: Overview, across: int) -> None:
     """Add a key below, and the room for it."""
-    palette, shown = _palette(overview), [*overview.course.series][:COLOURED]
+    palette, shown = _palette(overview), [*overview.time_series.series][:COLOURED]
     names = figure_names([*palette], 20)
     # Some releases of Matplotlib drop a label that starts with an underscore.
     keys = [Patch(color=palette[name], label=f" {names[name]}") for name in shown]
@@ -141,7 +141,7 @@ def _name_colours(figure: Figure, overview: Overview, across: int) -> None:
 
 
 def _draw_course(panel: Axes, overview: Overview, axis: _Axis, column: int) -> None:
-    course = overview.course
+    course = overview.time_series
     means, (lows, highs) = course.means[:, column], course.extremes[:, :, column]
     width = -(-len(means) // DRAWN_POINTS)
     # No stretch spans a break or a gap, unless those are too many to draw.
@@ -191,7 +191,7 @@ def _mark_changes(panels: np.ndarray, overview: Overview, axis: _Axis, slots: in
     """Neighbours share a label, which sits on a second axis and so never covers the data."""
     labels: dict[float, list[str]] = {}
     for number, change in enumerate(overview.changes[:MARKED_CHANGES], 1):
-        place = axis.places[overview.course.points(change.mark)]
+        place = axis.places[overview.time_series.points(change.mark)]
         for panel in panels:
             panel.axvline(
                 place, color=_MARK, lw=1 if number == 1 else 0.6, ls=(0, (4, 2)), zorder=1

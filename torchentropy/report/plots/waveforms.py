@@ -53,7 +53,7 @@ def waveform_sections(overview: Overview) -> Iterator[Gallery | TextTable]:
 
 def _read(overview: Overview, windows: list[int]) -> tuple[dict[int, np.ndarray], list[str]]:
     """Those windows whose files are unchanged, each (channels, time), and the other files."""
-    course, windowing = overview.course, overview.table.settings.windowing
+    course, windowing = overview.time_series, overview.table.settings.windowing
     samples: dict[int, np.ndarray] = {}
     stale = []
     for owner in np.unique(course.owners(np.array(windows, int))):
