@@ -27,17 +27,17 @@ def test_every_form_of_the_call_makes_the_same_store(archive, tmp_path):
         lambda out: te.extract(archive, out, Settings(extractor, WINDOW)),
         lambda out: te.archive.extract(sources, out, settings(), "cpu", None, False),
         lambda out: te.archive.extract(
-            sources=iter(sources), out=out, settings=settings(), device="cpu,cpu"
+            inputs=iter(sources), out=out, preset=settings(), device="cpu,cpu"
         ),
         lambda out: main(["extract", str(archive), "--out", str(out), "--window", "256"]),
     ]
     for number, call in enumerate(calls):
         call(tmp_path / str(number))
         assert contents(tmp_path / str(number)) == contents(tmp_path / "0")
-    table = te.compute_features(sources=sources, settings=settings())
+    table = te.compute_features(sources, settings())
     np.testing.assert_array_equal(table.values, te.read_store(tmp_path / "0").values)
     assert [column.name for column in table.columns] == table.feature_names
-    with pytest.raises(TypeError, match="no option 'windw'"):
+    with pytest.raises(TypeError, match="windw"):
         te.extract(archive, tmp_path / "typo", windw=1)
 
 

@@ -1,11 +1,9 @@
 """What `extract` and `compute_features` do with their arguments first."""
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import wraps
-from typing import ParamSpec, TypeVar
 
 from torchentropy.archive.store import is_store
 from torchentropy.data import Source, find_sources
@@ -13,17 +11,13 @@ from torchentropy.data.discovery import Inputs, as_list
 from torchentropy.data.pipeline.runner import storable
 from torchentropy.data.sources.selection import Where, select
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
-_SYNONYMS = {"sources": "inputs", "settings": "preset"}
 _is_sparing = ContextVar("is_sparing", default=False)
 
 
 def list_sources(
     inputs: Inputs, where: Where | None = None, label_by: str | None = None
 ) -> list[Source]:
-    """The recordings in files, folders, manifests and data sets, and any given as `Source`."""
+    """List the selected recordings of files, folders, manifests and data sets. Refuse a store."""
     items = as_list(inputs)
     for item in items:
         if not isinstance(item, Source) and is_store(item):
@@ -52,16 +46,3 @@ def sparing_collector() -> Iterator[None]:
         _is_sparing.reset(token)
         if is_ours:
             gc.unfreeze()
-
-
-def with_synonyms(function: Callable[P, R]) -> Callable[P, R]:
-    """Let `sources=` and `settings=` stand for `inputs=` and `preset=`, which take those too."""
-
-    @wraps(function)
-    def call(*args: P.args, **keywords: P.kwargs) -> R:
-        for synonym, name in _SYNONYMS.items():
-            if synonym in keywords and name not in keywords:
-                keywords[name] = keywords.pop(synonym)
-        return function(*args, **keywords)
-
-    return call

@@ -10,15 +10,17 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from torchentropy import backends
 from torchentropy.archive.cluster import open_cluster
 from torchentropy.archive.rows import Extracted, Spool, join_rows
 from torchentropy.archive.settings import Settings, check_unedited
 from torchentropy.archive.variants import VariantFeeder
 from torchentropy.backends.devices import Device, resolve_devices
 from torchentropy.backends.feeding import Feeder
+from torchentropy.common.options import ResourceOptions
 from torchentropy.data import Source
 from torchentropy.data.pipeline.batches import Batch
-from torchentropy.data.pipeline.reader_pool import Readers, check_reader_count, open_readers
+from torchentropy.data.pipeline.reader_pool import Readers, open_readers
 from torchentropy.data.pipeline.records import Failure
 from torchentropy.data.pipeline.runner import Pipeline
 from torchentropy.data.pipeline.schema import Schema
@@ -32,16 +34,12 @@ Compute = Callable[[Path | None], Iterator[list[Outcome]]]
 
 
 @dataclass(frozen=True)
-class Resources:
-    """Where the work is done, and whether it is shown. None of this changes a feature."""
-
-    device: Device = None
-    readers: int | None = None
-    scheduler: str | None = None
-    progress: bool = False
+class Resources(ResourceOptions):
+    """Resource options whose device and back end are known to exist."""
 
     def __post_init__(self) -> None:
-        check_reader_count(self.readers)
+        super().__post_init__()
+        backends.check_name(self.backend or "auto")
         if not self.scheduler:
             resolve_devices(self.device)
 

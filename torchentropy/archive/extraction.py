@@ -10,20 +10,27 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from queue import Empty, Full, Queue
-from typing import Any
 
 import numpy as np
 
-from torchentropy.archive.calls import list_sources, sparing_collector, with_synonyms
+from torchentropy.archive.calls import list_sources, sparing_collector
 from torchentropy.archive.computing import Outcome, Resources, open_pipeline
 from torchentropy.archive.contents import Contents
 from torchentropy.archive.plan import Update
 from torchentropy.archive.recomputing import check_rows
 from torchentropy.archive.rows import Extracted, read_all
-from torchentropy.archive.settings import Preset, Settings, settings_for, with_config_of
+from torchentropy.archive.settings import (
+    Preset,
+    Settings,
+    setting_words,
+    settings_for,
+    with_config_of,
+)
 from torchentropy.archive.store import StoreState, is_store
 from torchentropy.archive.writer import StoreWriter, busy, locked
 from torchentropy.backends.devices import Device
+from torchentropy.common.option_names import option
+from torchentropy.common.options import Channels, WindowingOptions
 from torchentropy.common.outputs import STORE
 from torchentropy.data import Source
 from torchentropy.data.discovery import Inputs
@@ -61,7 +68,6 @@ class Summary:
     undefined: int = 0
 
 
-@with_synonyms
 @sparing_collector()
 def extract(
     inputs: Inputs,
@@ -74,7 +80,12 @@ def extract(
     backend: str | None = None,
     readers: int | None = None,
     where: Where | None = None,
-    **options: Any,
+    window: int | None = None,
+    hop: int | None = None,
+    channels: Channels | None = None,
+    rate: float | None = None,
+    resample: float | None = None,
+    band: float | None = None,
 ) -> Summary:
     """Write the features of recordings to the store `out`, doing only new or changed files.
 
@@ -90,7 +101,17 @@ def extract(
         readers: Processes that read files; 0 reads in this one. By default there is one for each
             core, unless the input is small.
         where: Take only recordings with these conditions or labels, as in `{"load": [0, 1]}`.
-        **options: `window`, `hop`, `channels`, `rate`, `resample` and `band`, as in `Settings`.
+        window: Samples in a window, after any resampling. By default, 2048. This and the five
+            options below replace those of a `preset` that is `Settings`.
+        hop: Samples between the starts of windows. By default, the window.
+        channels: Names, or positions from 0. By default, each recording's signals.
+        rate: The sampling rate, in Hz, of files that state none.
+        resample: The rate, in Hz, to bring every recording to.
+        band: The frequency, in Hz, above which every recording is cut off; 0 for never. By default
+            there is one only if recordings of different rates are resampled.
+
+    Returns:
+        What this run extracted, found unchanged and could not read.
 
     Raises:
         ValueError: For different settings, recordings with no common rate and channels, or a
@@ -98,14 +119,17 @@ def extract(
         OSError: If another process is writing to the store, or its disk is full.
     """
     began, out = time.perf_counter(), Path(out).expanduser()
-    settings = settings_for(preset, backend, **options)
-    resources = Resources(device, readers, scheduler, progress)
+    windowing = WindowingOptions(window, hop, channels, rate, resample, band)
+    resources = Resources(device, readers, scheduler, progress, backend)
+    settings = settings_for(preset, backend, windowing)
     STORE.check(out)
     sources = list_sources(inputs, where)
     try:
         summary = _update(out, sources, settings, resources)
     except MismatchError as error:
-        raise MismatchError(f"{error}, and give a new --out" if is_store(out) else error) from None
+        if not is_store(out):
+            raise
+        raise MismatchError(f"{error}, and give a new {option('out')}") from None
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
@@ -161,7 +185,7 @@ def _update(
 
 
 def _state(out: Path, settings: Settings) -> StoreState:
-    """The store as it is, if it is for these settings or has never had a row."""
+    """Read the store as it is, if it is for these settings or has never had a row."""
     if not is_store(out):
         return StoreState(out, Contents(settings), [], {})
     state = StoreState.read(out)
@@ -170,12 +194,12 @@ def _state(out: Path, settings: Settings) -> StoreState:
         if settings.band is not None:
             state.contents.settings = replace(stored, band=settings.band)
     elif state.records or state.lost_parts:
-        options = ", ".join(map(stored.option, differences))
+        options = ", ".join(setting_words(stored, name) for name in differences)
         if "extractor" in differences and stored.extractor["name"] == settings.extractor["name"]:
             options += f": {'; '.join(recipes.differences(stored.extractor, settings.extractor))}"
         raise ValueError(
             f"{out} was made with different settings ({options}), as its _store.json describes; "
-            "use those, or give another --out"
+            f"use those, or give another {option('out')}"
         )
     else:
         state.contents, state.is_current = Contents(settings), False

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate, chain, pairwise
-from typing import Any
 
 import numpy as np
 
-from torchentropy.archive.calls import list_sources, sparing_collector, with_synonyms
+from torchentropy.archive.calls import list_sources, sparing_collector
 from torchentropy.archive.computing import Resources, open_pipeline
 from torchentropy.archive.rows import Extracted, read_all
 from torchentropy.archive.settings import Preset, Settings, settings_for
@@ -15,6 +14,8 @@ from torchentropy.archive.table import FeatureTable, describe_rows
 from torchentropy.archive.variants import Variant, VariantFeeder
 from torchentropy.backends.devices import Device, resolve_devices
 from torchentropy.common.memory import free_memory, require_memory
+from torchentropy.common.option_names import option
+from torchentropy.common.options import Channels, WindowingOptions
 from torchentropy.data import Source
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.pipeline.batches import SLOT_WINDOWS
@@ -39,7 +40,6 @@ _BATCH_COPIES = 3
 Work = Callable[[float, int], float]
 
 
-@with_synonyms
 def compute_features(
     inputs: Inputs,
     preset: Preset = "mhde",
@@ -49,17 +49,32 @@ def compute_features(
     backend: str | None = None,
     readers: int | None = None,
     where: Where | None = None,
-    **options: Any,
+    window: int | None = None,
+    hop: int | None = None,
+    channels: Channels | None = None,
+    rate: float | None = None,
+    resample: float | None = None,
+    band: float | None = None,
 ) -> FeatureTable:
-    """The features that `extract` would store, in memory. The arguments are its own.
+    """Compute in memory the features that `extract` would store.
 
-    A recording that cannot be read, is too short or is unlike the rest goes into `failures`.
+    Args:
+        inputs: Files, folders, manifests, data sets such as "cwru:DIR", or `Source`s.
+        preset: A preset's name, a recipe's JSON file, an `Extractor`, or `Settings`.
+        where: Take only recordings with these conditions or labels, as in `{"load": [0, 1]}`.
+        window, hop, channels, rate, resample, band: How recordings become windows, as in `extract`.
+        device, backend, readers, progress: Where the work is done, as in `extract`.
+
+    Returns:
+        A row for each window. A recording that cannot be read, is too short or is unlike the rest
+        goes into its `failures`.
 
     Raises:
         ValueError: The recordings have no common rate and channels, or would not fit in memory.
     """
-    settings = settings_for(preset, backend, **options)
-    resources = Resources(device, readers, None, progress)
+    windowing = WindowingOptions(window, hop, channels, rate, resample, band)
+    resources = Resources(device, readers, progress=progress, backend=backend)
+    settings = settings_for(preset, backend, windowing)
     return compute_tables(list_sources(inputs, where), settings, resources)[0]
 
 
@@ -154,5 +169,5 @@ def _require_room(pipeline: Pipeline, extractors: Sequence[Extractor], work: Wor
     require_memory(
         tables_bytes(windows, widths) + work(windows, max(widths)),
         f"the features of about {windows:,.0f} windows",
-        "use a longer --hop, or fewer recordings",
+        f"use a longer {option('hop')}, or fewer recordings",
     )

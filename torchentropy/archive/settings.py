@@ -3,15 +3,17 @@
 import copy
 import json
 import os
-from dataclasses import asdict, dataclass, fields, replace
+import shlex
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from torchentropy import backends, features
+from torchentropy.common.option_names import flag, option
+from torchentropy.common.options import WindowingOptions
 from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.features import Extractor, recipes
 from torchentropy.features.recipe_files import is_recipe_file, read_recipe
-
-WINDOWING_OPTIONS = tuple(field.name for field in fields(Windowing))
 
 
 class _Config(dict[str, Any]):
@@ -19,9 +21,23 @@ class _Config(dict[str, Any]):
 
     module: Extractor | None = None
 
+    @classmethod
+    def of(cls, extractor: Extractor | dict[str, Any]) -> "_Config":
+        module = extractor if isinstance(extractor, Extractor) else None
+        config = cls(json.loads(json.dumps(module.to_config() if module else extractor)))
+        config.module = module
+        return config
+
 
 @dataclass(frozen=True)
-class Settings:
+class _ExtractorField:
+    """Puts `extractor` first in `Settings`: a dataclass begins with its last base's fields."""
+
+    extractor: Any
+
+
+@dataclass(frozen=True)
+class Settings(Windowing, _ExtractorField):
     """How recordings become features. Rows made with equal settings are comparable.
 
     Args:
@@ -34,36 +50,20 @@ class Settings:
         band: The frequency, in Hz, above which every recording is cut off. None chooses one if
             recordings of different rates are resampled, so that no filter's edge tells them apart.
             0 never does.
+
+    Raises:
+        ValueError: A count, a rate or the band is out of range.
     """
 
-    extractor: Any
-    window: int = 2048
-    hop: int | None = None
-    channels: tuple[str | int, ...] | None = None
-    rate: float | None = None
-    resample: float | None = None
-    band: float | None = None
-
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not isinstance(self.extractor, _Config):
-            module = self.extractor if isinstance(self.extractor, Extractor) else None
-            config = _Config(
-                json.loads(json.dumps(module.to_config() if module else self.extractor))
-            )
-            config.module = module
-            object.__setattr__(self, "extractor", config)
-        for name, value in asdict(self.windowing).items():
-            object.__setattr__(self, name, value)
+            object.__setattr__(self, "extractor", _Config.of(self.extractor))
 
     @property
     def windowing(self) -> Windowing:
-        """The settings but for the extractor."""
-        return Windowing(**{name: getattr(self, name) for name in WINDOWING_OPTIONS})
-
-    @property
-    def step(self) -> int:
-        """The hop, as a number."""
-        return self.window if self.hop is None else self.hop
+        """The settings without the extractor, which a reader process can take without torch."""
+        return Windowing.pick(vars(self))
 
     @property
     def module(self) -> Extractor:
@@ -73,33 +73,70 @@ class Settings:
         return self.extractor.module
 
     def to_config(self) -> dict[str, Any]:
-        """Plain values, equal to what a JSON file of them gives back."""
+        """Turn the settings into plain values.
+
+        Returns:
+            A dict of the fields, equal to what a JSON file of it gives back.
+        """
         return json.loads(json.dumps({"extractor": self.extractor} | asdict(self.windowing)))
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Settings":
-        """The inverse of `to_config`."""
+        """Build settings from plain values.
+
+        Args:
+            config: What `to_config` returned.
+
+        Returns:
+            Settings equal to those that gave it.
+        """
         config = {"band": 0.0} | config  # Format 1 has none, and must not be given one.
         return cls(**config)
 
     def differences(self, other: "Settings") -> list[str]:
-        """The names of the settings in which `other` differs. It may leave the band open."""
+        """Name the fields in which other settings differ from these.
+
+        Args:
+            other: The settings to compare with. A band of None in them matches any.
+
+        Returns:
+            The names, in the order of the fields.
+        """
         if other.band is None or not (other.band or self.band):
             other = replace(other, band=self.band)
-        names = [name for name in WINDOWING_OPTIONS if getattr(self, name) != getattr(other, name)]
+        names = [name for name in Windowing.names() if getattr(self, name) != getattr(other, name)]
         if recipes.differences(self.extractor, other.extractor):
             return ["extractor", *names]
         return names
 
     def option(self, name: str) -> str:
-        """A setting as the command line spells it."""
-        value = getattr(self, name)
-        if name == "extractor":
-            return f"--preset {value['name']}" if value.get("name") else "an extractor with no name"
-        if value is None:
-            return f"no --{name}"
-        text = ",".join(map(str, value)) if name == "channels" else repr(value).removesuffix(".0")
-        return f"--{name} {text}"
+        """Spell a setting as the command line does.
+
+        Args:
+            name: A field's name.
+
+        Returns:
+            The flag and its value, with no quotes, such as "--window 2048".
+        """
+        return _spelt(self, name, _unquoted_flag)
+
+
+def setting_words(settings: Settings, name: str) -> str:
+    """Spell a setting for a message, as a keyword or a flag by the interface in use."""
+    return _spelt(settings, name, option)
+
+
+def _spelt(settings: Settings, name: str, spell: Callable[[str, Any], str]) -> str:
+    value = getattr(settings, name)
+    if name == "extractor":
+        return spell("preset", value["name"]) if value.get("name") else "an extractor with no name"
+    if value is None:
+        return f"no {spell(name, None)}"
+    return spell(name, value)
+
+
+def _unquoted_flag(name: str, value: Any) -> str:
+    return " ".join(shlex.split(flag(name, value)))
 
 
 #: A preset's name, a recipe's JSON file, or the thing itself.
@@ -119,17 +156,17 @@ def check_unedited(settings: Settings) -> None:
 
 
 def with_config_of(settings: Settings, stored: Settings) -> Settings:
-    """Settings that compute as `settings` do, and are saved with the config of `stored`."""
+    """Return settings that compute as `settings` do, and are saved with the config of `stored`."""
     config = _Config(stored.extractor)
     config.module = settings.module
     return replace(settings, extractor=config)
 
 
-def settings_for(preset: Preset, backend: str | None = None, **options: Any) -> Settings:
-    """The settings of a preset, with the options that are not None."""
-    if unknown := options.keys() - set(WINDOWING_OPTIONS):
-        raise TypeError(f"there is no option {min(unknown)!r}")
-    given = {name: value for name, value in options.items() if value is not None}
+def settings_for(
+    preset: Preset, backend: str | None = None, windowing: WindowingOptions | None = None
+) -> Settings:
+    """Return a preset's settings, changed by the back end and the windowing that are given."""
+    given = windowing.given() if windowing else {}
     if isinstance(preset, Settings):
         settings = replace(preset, **given)
     elif is_recipe_file(preset):

@@ -17,6 +17,7 @@ from torchentropy.archive.store import StoreState, load_store
 from torchentropy.archive.variants import Variant
 from torchentropy.backends.devices import Device
 from torchentropy.common.memory import require_memory
+from torchentropy.common.options import WindowingOptions
 from torchentropy.common.wording import MANY, listing
 from torchentropy.data import Source
 from torchentropy.data.discovery import Input, Inputs, as_list
@@ -127,7 +128,7 @@ def load_variants(
         require_stored(given, preset, **options)
         table = _settle_withdrawn(given.select(where, label_by), include_withdrawn)
         return [with_levels(_settle_band(table))]
-    settings = settings_for(preset or DEFAULT_PRESET, backend, **options)
+    settings = settings_for(preset or DEFAULT_PRESET, backend, WindowingOptions(**options))
     sources = list_sources(given, where, label_by)
     # A model must pick a data set's channels from a plain file too.
     if not settings.channels and len(choices := {one.channels for one in sources}) == 1:
@@ -143,7 +144,7 @@ def load_variants(
 
 def require_stored(table: FeatureTable, preset: Preset | None, **options: Any) -> None:
     """Refuse a preset or an option that the table's features were not made with."""
-    wanted = settings_for(table.settings, **options)
+    wanted = settings_for(table.settings, None, WindowingOptions(**options))
     if preset is not None:
         wanted = replace(wanted, extractor=settings_for(preset).extractor)
     for name in table.settings.differences(wanted):

@@ -14,6 +14,7 @@ from torchentropy.archive.calls import list_sources
 from torchentropy.archive.computing import Resources
 from torchentropy.archive.settings import settings_for
 from torchentropy.backends.devices import Device
+from torchentropy.common.options import WindowingOptions
 from torchentropy.data import Source
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.pipeline.records import Failure, Record
@@ -187,7 +188,9 @@ def _judge_files(
     model: Model, sources: list[Source], resources: Resources, backend: str | None, **stated: Any
 ) -> Iterator[Verdict]:
     own = replace(model.settings, rate=None, channels=None, resample=None)
-    outcomes = from_files(model, sources, settings_for(own, backend, **stated), resources)
+    outcomes = from_files(
+        model, sources, settings_for(own, backend, WindowingOptions(**stated)), resources
+    )
     for outcome, source in zip(outcomes, sources, strict=True):
         verdict = judge(model, outcome)
         if model.short and sum(verdict.votes.values()) < FEWEST_LONG_WINDOWS:

@@ -13,6 +13,7 @@ from torchentropy.archive.calls import sparing_collector
 from torchentropy.archive.computing import Resources
 from torchentropy.archive.settings import settings_for
 from torchentropy.backends.devices import Device
+from torchentropy.common.options import WindowingOptions
 from torchentropy.data import Source
 from torchentropy.data.columns.rates import check_rate
 from torchentropy.data.discovery import Input, Inputs, as_list
@@ -82,7 +83,7 @@ def monitor(
     if dates not in (None, *DATE_ORDERS):
         raise ValueError(f"--dates must be one of {', '.join(DATE_ORDERS)}, not {dates!r}")
     options: dict[str, Any] = {"window": window, "channels": channels, "resample": resample}
-    settings = settings_for(monitoring_extractor(), backend, **options)
+    settings = settings_for(monitoring_extractor(), backend, WindowingOptions(**options))
     config = settings.to_config()
     options = {name: config[name] for name, value in options.items() if value is not None}
     shaft = Shaft(None if rpm is None else check_rpm(rpm), geometry, orders)

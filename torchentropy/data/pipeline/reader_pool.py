@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from itertools import islice
-from numbers import Integral
 from queue import SimpleQueue
 from typing import Any, Protocol, TypeVar
 
@@ -106,12 +105,6 @@ def open_readers(
     count = min(count, len(job_lengths(sizes)))
     with ExitStack() as stack:
         yield ReaderPool(count, pin, stack) if count else OwnReader()
-
-
-def check_reader_count(count: int | None) -> None:
-    """Refuse what is no number of readers."""
-    if count is not None and not (isinstance(count, Integral) and count >= 0):
-        raise ValueError(f"--readers must be a whole number from 0, not {count}")
 
 
 def file_sizes(sources: Iterable[Source]) -> list[int]:

@@ -1,58 +1,39 @@
 """Where the windows of a recording lie."""
 
-import math
 from dataclasses import dataclass
-from functools import cached_property
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 
+from torchentropy.common.option_names import option
+from torchentropy.common.options import WindowingOptions
 from torchentropy.data.recording import cut_windows
 
 
 @dataclass(frozen=True)
-class Windowing:
-    """How recordings become windows. The fields are those of `torchentropy.archive.Settings`."""
+class Windowing(WindowingOptions):
+    """How recordings become windows: the options, with the window and the hop settled."""
 
     window: int = 2048
-    hop: int | None = None
+    # `WindowingOptions` makes a tuple of whatever was given.
     channels: tuple[str | int, ...] | None = None
-    rate: float | None = None
-    resample: float | None = None
-    band: float | None = None
 
     def __post_init__(self) -> None:
-        # One spelling of each value, so that settings equal their own JSON round trip.
-        for name, count in (("window", self.window), ("hop", self.hop)):
-            count = self.window if count is None else count
-            if not isinstance(count, Integral) or count < 1:
-                raise ValueError(f"--{name} must be a whole number above 0, not {count}")
-            object.__setattr__(self, name, int(count))
-        for name, hertz in (("rate", self.rate), ("resample", self.resample)):
-            if hertz is not None and not 0 < hertz < math.inf:
-                raise ValueError(f"--{name} must be a rate in Hz above 0, not {hertz}")
-            object.__setattr__(self, name, hertz and float(hertz))
-        if self.band is not None:
-            if not 0 <= self.band <= (self.resample or math.inf) / 2 or self.band == math.inf:
-                raise ValueError(f"--band must be from 0 Hz to half the rate, not {self.band}")
-            object.__setattr__(self, "band", float(self.band))
-        if self.channels is not None:
-            given: Any = [self.channels] if np.isscalar(self.channels) else self.channels
-            channels = (str(one) if isinstance(one, str) else int(one) for one in given)
-            object.__setattr__(self, "channels", tuple(channels))
+        if self.window is None:
+            raise ValueError(f"{option('window')} must be a whole number above 0, not None")
+        object.__setattr__(self, "hop", self.step)
+        super().__post_init__()
 
-    @cached_property
+    @property
     def step(self) -> int:
-        """The hop, as a number."""
+        """The samples between the starts of windows."""
         return self.window if self.hop is None else self.hop
 
     def count(self, samples: int) -> int:
-        """The whole windows in so many samples."""
+        """Count the whole windows in so many samples."""
         return (samples - self.window) // self.step + 1 if samples >= self.window else 0
 
     def samples(self, count: int) -> int:
-        """The samples under so many windows."""
+        """Count the samples under so many windows."""
         return (count - 1) * self.step + self.window
 
     def cut(self, span: np.ndarray) -> np.ndarray:
@@ -66,7 +47,7 @@ class Windowing:
         if samples < self.window:
             raise ValueError(
                 f"it is too short: {samples} samples, and a window needs {self.window} "
-                "(see --window)"
+                f"(see {option('window')})"
             )
 
 
@@ -83,7 +64,7 @@ class Cutter:
         self._rest: np.ndarray | None = None
 
     def span(self, piece: np.ndarray) -> np.ndarray | None:
-        """The samples under the windows that this piece completes, if it completes any."""
+        """Return the samples under the windows that this piece completes, if it completes any."""
         windowing, length = self._windowing, piece.shape[1]
         self.length += length
         is_aligned = self._rest is None and windowing.step == windowing.window

@@ -9,6 +9,7 @@ import numpy as np
 
 from torchentropy import features
 from torchentropy.archive.settings import Preset, Settings, settings_for
+from torchentropy.common.options import WindowingOptions
 from torchentropy.data.pipeline.noise import check_snr
 from torchentropy.diagnosis.examples import features_name
 from torchentropy.diagnosis.heads.classifier import DEFAULT_HEAD, AnyHead, check_head
@@ -35,7 +36,7 @@ def recipes_of(presets: Several, backend: str | None, **windowing: Any) -> dict[
             preset = extractor_of(dict(preset))
         if not (isinstance(preset, str | features.Extractor | Settings) or is_recipe_file(preset)):
             raise ValueError(f"a preset is a name, a .json file or an Extractor, not {preset!r}")
-        settings = settings_for(preset, backend, **windowing)
+        settings = settings_for(preset, backend, WindowingOptions(**windowing))
         name = features_name(settings)
         # A file goes by its own name if its recipe has none, or that of a preset which it is not.
         if is_recipe_file(preset) and name != settings.extractor["name"]:

@@ -11,8 +11,8 @@ from tqdm import tqdm
 
 from torchentropy.archive import FeatureTable
 from torchentropy.archive.computing import Resources
-from torchentropy.archive.settings import WINDOWING_OPTIONS
 from torchentropy.archive.variants import Variant
+from torchentropy.common.options import WindowingOptions
 from torchentropy.common.wording import listing
 from torchentropy.data.discovery import Input, Inputs
 from torchentropy.data.splits.folds import Draws, Fold, Split, make_split
@@ -147,7 +147,7 @@ def run_trials(
     given = table_or_inputs(inputs, to_learn=True)
     if presets is None:
         presets = given.settings if isinstance(given, FeatureTable) else DEFAULT_PRESET
-    windowing = {name: options.get(name) for name in WINDOWING_OPTIONS}
+    windowing = {name: options.get(name) for name in WindowingOptions.names()}
     recipes = recipes_of(presets, options.get("backend"), **windowing)
 
     if isinstance(given, FeatureTable):
