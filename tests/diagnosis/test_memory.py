@@ -11,7 +11,7 @@ from torchentropy.archive import in_memory
 from torchentropy.common import memory
 from torchentropy.diagnosis.heads import classifier
 from torchentropy.diagnosis.lazy_rows import CHUNK_ROWS, LazyRows
-from torchentropy.diagnosis.stretches import comparisons
+from torchentropy.diagnosis.stretches import contrasts
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def folder(tmp_path_factory):
 def test_contrasts_are_those_of_the_whole_recording(count):
     values = np.random.default_rng(count).normal(size=(count, 3))
     starts = {}
-    for contrast in comparisons(LazyRows.of(values)):
+    for contrast in contrasts(LazyRows.of(values)):
         starts.setdefault(contrast.length, []).extend(contrast.starts)
         stretches = [np.arange(start, start + contrast.length) for start in contrast.starts]
         means = np.array([values[rows].mean(axis=0) for rows in stretches])
@@ -71,7 +71,7 @@ def test_a_long_recording_is_judged_in_less_memory_than_its_features(folder, tmp
 def test_learning_stays_within_its_estimate(folder, monkeypatch, learn, options, hop, most_fitted):
     learn(folder, **options)  # Imports and kernels are in the fixed part of the estimate.
     estimates = []
-    for module in ("heads", "calibration", "screening"):
+    for module in ("heads.classifier", "calibration", "screening"):
         monkeypatch.setattr(f"torchentropy.diagnosis.{module}.MAX_CLASS_WINDOWS", most_fitted)
     monkeypatch.setattr(in_memory, "_FIXED_BYTES", 0)
     monkeypatch.setattr(in_memory, "free_memory", lambda: 0)

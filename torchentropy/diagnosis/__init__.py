@@ -1,1 +1,1 @@
-"""Classifiers, evaluation without leaks, and the model file."""
+"""Train a model on labelled recordings, measure its accuracy, and diagnose new recordings."""

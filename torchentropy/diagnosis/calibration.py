@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ from torchentropy.diagnosis.examples import Examples
 from torchentropy.diagnosis.heads.classifier import MAX_CLASS_WINDOWS, evenly_by_class
 from torchentropy.diagnosis.heads.discriminant import Discriminant
 from torchentropy.diagnosis.lazy_rows import LazyRows
-from torchentropy.diagnosis.novelty import Novelty, is_stopped, without_gain
+from torchentropy.diagnosis.novelty import Novelty, is_in_stop_band, without_gain
 from torchentropy.diagnosis.stretches import largest_changes, usual_changes
+from torchentropy.features import Column
 from torchentropy.features.blocks import Block
 from torchentropy.features.companions import Spectral, Spectrum
 from torchentropy.features.ripple import Ripple
@@ -34,7 +36,15 @@ _SAME_CONDITION = 0.05
 
 
 class _HeldOut(NamedTuple):
-    """A recording, or a block of one, in a space that was fitted without it."""
+    """A recording, or a block of one, in a space that was fitted without it.
+
+    Attributes:
+        target: Its class's number.
+        windows: How many windows it has.
+        square: Its squared distance from its class.
+        scatter: Each window's squared distance from it.
+        changes: Its `largest_changes`.
+    """
 
     target: int
     windows: int
@@ -44,56 +54,71 @@ class _HeldOut(NamedTuple):
 
 
 def calibrate(examples: Examples, features: LazyRows, kept: np.ndarray) -> Novelty:
-    """Fit to the examples' finite features, in the windows for which `kept` is true."""
+    """Fit the test for unknown recordings.
+
+    Args:
+        examples: The training windows.
+        features: Their features, with stand-ins for those that are not finite.
+        kept: For each window, whether to learn from it.
+    """
     classes, targets = np.unique(examples.labels, return_inverse=True)
-    numbers = range(len(classes))
-    means = np.stack([features[kept & (targets == n)].mean() for n in numbers])
+    members = [kept & (targets == target) for target in range(len(classes))]
     columns, gains = shape_columns(examples)
-    features = features.map(lambda rows: without_gain(rows[:, columns], gains))
-    trials = [list(_hold_out(examples, features, kept, folds)) for folds in _splits(examples)]
+    shapes = features.map(lambda rows: without_gain(rows[:, columns], gains))
+    trials = [list(_hold_out(examples, shapes, kept, folds)) for folds in _splits(examples)]
     trials = [trial for trial in trials if trial]
 
-    space = _fit_space(features[kept], targets[kept])
-    room = ROOM * np.median(np.sort(space.distances(space.means), axis=1)[:, 1])
+    space = _fit_space(shapes[kept], targets[kept])
     families = examples.families[examples.owners]
-    counts = np.array([len(np.unique(families[kept & (targets == n)])) for n in numbers])
-    reaches = [np.zeros((2, len(classes))), *(_reaches(trial, counts) for trial in trials)]
-    reach, pooled = np.max(reaches, axis=0)
-    widened = np.minimum(room, HEADROOM * np.maximum(reach, pooled))
-    widened[(counts == 1) | (reach == 0)] = room
-
-    held = [one for trial in trials for one in trial]
-    members = [[one for one in held if one.target == n] or held for n in numbers]
-    scatters = [np.concatenate([one.scatter for one in own] or [np.ones(1)]) for own in members]
+    counts = np.array([len(np.unique(families[is_member])) for is_member in members])
+    by_class = [_of_class(trials, target) for target in range(len(classes))]
+    scatters = [_scatter(held) for held in by_class]
     return Novelty(
-        means,
-        columns,
-        gains,
-        space,
-        radii=np.maximum(reach, widened),
-        usual_windows=np.array([np.median([one.windows for one in own] or 1) for own in members]),
+        means=np.stack([features[is_member].mean() for is_member in members]),
+        columns=columns,
+        gains=gains,
+        space=space,
+        radii=_radii(space, trials, counts),
+        usual_windows=np.array([_usual_windows(held) for held in by_class]),
         window_noise=HEADROOM * np.array([_covering(scatter) for scatter in scatters]),
         scatter=np.array([scatter.mean() for scatter in scatters]),
-        swings=np.array([usual_changes([one.changes for one in own], COVERAGE) for own in members]),
+        swings=np.array([_usual_swings(held) for held in by_class]),
     )
 
 
 def shape_columns(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-    """The features that stay put when the speed changes a little, and how a gain moves them."""
+    """Choose the features that stay put when the speed changes a little.
+
+    Returns:
+        Their positions, and the orthonormal directions in which each channel's gain moves them.
+    """
     table = examples.table
-    blocks = [b for b in table.settings.module.blocks for _ in b.columns(table.channels)]
-    fine = np.array([_shows_lines(block) for block in blocks])
-    described, band = table.columns, table.settings.band
-    stopped = np.array([is_stopped(column, band) for column in described])
-    columns = np.flatnonzero((~fine | fine.all()) & ~stopped)
-    # A gain adds the same to each logarithm of a power, and half as much to that of the RMS.
-    slopes = [
-        2 * isinstance(blocks[n], Spectrum) + (described[n].label == "log-rms") for n in columns
+    blocks = [
+        block for block in table.settings.module.blocks for _ in block.columns(table.channels)
     ]
-    owners = np.array([described[n].channel for n in columns])
-    gains = np.array([(owners == channel) * slopes for channel in table.channels], float)
-    gains = gains[gains.any(axis=1) & np.isfinite(table.marks["level"][examples.rows]).all()]
+    described, band = table.columns, table.settings.band
+    is_used = ~np.array([is_in_stop_band(column, band) for column in described])
+    shows_lines = np.array([_shows_lines(block) for block in blocks])
+    if not shows_lines.all():
+        is_used &= ~shows_lines
+    columns = np.flatnonzero(is_used)
+
+    slopes = [_gain_slope(blocks[position], described[position]) for position in columns]
+    channels = np.array([described[position].channel for position in columns])
+    gains = np.array([np.where(channels == name, slopes, 0) for name in table.channels], float)
+    # A gain may be ignored only if the level is judged apart.
+    has_levels = np.isfinite(table.marks["level"][examples.rows]).all()
+    gains = gains[gains.any(axis=1) & has_levels]
     return columns, gains / np.linalg.norm(gains, axis=1, keepdims=True)
+
+
+def _gain_slope(block: Block, column: Column) -> int:
+    """Return how far a feature moves for each neper of gain."""
+    if isinstance(block, Spectrum):
+        return 2
+    if column.label == "log-rms":
+        return 1
+    return 0
 
 
 def _shows_lines(block: Block) -> bool:
@@ -102,7 +127,7 @@ def _shows_lines(block: Block) -> bool:
 
 
 def _splits(examples: Examples) -> Iterator[list[Fold]]:
-    """The folds that hold out recordings, and those that hold out each stated condition."""
+    """Yield the folds that hold out recordings, and then those that hold out each stated condition."""
     yield make_split(examples, "recording").folds
     seen = {(0,) * len(examples.records)}
     for name in sorted({name for record in examples.records for name in record.groups}):
@@ -130,6 +155,7 @@ def _conditions(stated: list[str]) -> tuple[int, ...]:
 def _hold_out(
     examples: Examples, features: LazyRows, kept: np.ndarray, folds: list[Fold]
 ) -> Iterator[_HeldOut]:
+    """Measure each fold's test recordings in a space that is fitted to its training windows."""
     targets = np.unique(examples.labels, return_inverse=True)[1]
     for fold in folds:
         train = fold.train[kept[fold.train]]
@@ -140,12 +166,11 @@ def _hold_out(
         space = _fit_space(features[train], numbers)
         for rows in examples.by_recording(test):
             target = targets[rows[0]]
-            yield _held_out(
-                features[rows], target, space, space.means[trained.searchsorted(target)]
-            )
+            mean = space.means[trained.searchsorted(target)]
+            yield _measure(features[rows], target, space, mean)
 
 
-def _held_out(features: LazyRows, target: int, space: Discriminant, mean: np.ndarray) -> _HeldOut:
+def _measure(features: LazyRows, target: int, space: Discriminant, mean: np.ndarray) -> _HeldOut:
     offsets = features.map(lambda rows: space.whiten(rows - mean))
     centre, count = offsets.mean(), len(offsets)
     spread = offsets
@@ -155,13 +180,26 @@ def _held_out(features: LazyRows, target: int, space: Discriminant, mean: np.nda
     return _HeldOut(target, count, np.mean(centre**2), scatter, largest_changes(offsets))
 
 
-def _reaches(trial: list[_HeldOut], counts: np.ndarray) -> np.ndarray:
-    """How far each class's held-out recordings lay, drawn towards that of all; and that of all.
+def _radii(space: Discriminant, trials: list[list[_HeldOut]], counts: np.ndarray) -> np.ndarray:
+    """Give each class, which has `counts` distinct recordings, its furthest reach and headroom."""
+    to_nearest = np.sort(space.distances(space.means), axis=1)[:, 1]
+    room = ROOM * np.median(to_nearest)
+    reaches = [np.zeros((2, len(counts))), *(_reaches(trial, counts) for trial in trials)]
+    reach, pooled = np.max(reaches, axis=0)
+    widened = np.minimum(room, HEADROOM * np.maximum(reach, pooled))
+    widened[(counts == 1) | (reach == 0)] = room
+    return np.maximum(reach, widened)
 
-    Every class weighs the same in the latter. A class that the trial could not test gets zeros.
+
+def _reaches(trial: list[_HeldOut], counts: np.ndarray) -> np.ndarray:
+    """Find how far held-out recordings lay from their classes.
+
+    Returns:
+        (2, classes): each class's reach, drawn towards the pooled one; and the pooled one, in
+        which every class weighs the same. A class that the trial could not test gets zeros.
     """
-    targets = np.array([one.target for one in trial])
-    distances = np.sqrt([one.square for one in trial])
+    targets = np.array([recording.target for recording in trial])
+    distances = np.sqrt([recording.square for recording in trial])
     weights = 1 / np.bincount(targets)[targets]
     pooled = np.quantile(distances, COVERAGE, weights=weights, method="inverted_cdf")
     reaches = np.zeros((2, len(counts)))
@@ -170,6 +208,28 @@ def _reaches(trial: list[_HeldOut], counts: np.ndarray) -> np.ndarray:
         own = _covering(distances[targets == target])
         reaches[:, target] = own**share * pooled ** (1 - share), pooled
     return reaches
+
+
+def _of_class(trials: list[list[_HeldOut]], target: int) -> list[_HeldOut]:
+    """Return a class's held-out recordings, or those of all classes if it has none."""
+    held = list(chain.from_iterable(trials))
+    return [recording for recording in held if recording.target == target] or held
+
+
+def _scatter(held: list[_HeldOut]) -> np.ndarray:
+    if not held:
+        return np.ones(1)
+    return np.concatenate([recording.scatter for recording in held])
+
+
+def _usual_windows(held: list[_HeldOut]) -> float:
+    if not held:
+        return 1.0
+    return float(np.median([recording.windows for recording in held]))
+
+
+def _usual_swings(held: list[_HeldOut]) -> np.ndarray:
+    return usual_changes([recording.changes for recording in held], COVERAGE)
 
 
 def _covering(values: np.ndarray) -> float:

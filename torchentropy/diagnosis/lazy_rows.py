@@ -27,8 +27,10 @@ class LazyRows:
 
     @classmethod
     def of(cls, values: "np.ndarray | Self") -> Self:
-        """All rows of a matrix."""
-        return cls(values, np.arange(len(values))) if isinstance(values, np.ndarray) else values
+        """Choose all rows of a matrix. `LazyRows` are returned as they are."""
+        if isinstance(values, np.ndarray):
+            return cls(values, np.arange(len(values)))
+        return values
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -37,11 +39,11 @@ class LazyRows:
         return replace(self, rows=self.rows[chosen])
 
     def map(self, transform: Transform) -> Self:
-        """The same rows after one more transform."""
+        """Return these rows with one more transform."""
         return replace(self, transforms=(*self.transforms, transform))
 
     def chunks(self, size: int = CHUNK_ROWS) -> Iterator[np.ndarray]:
-        """The transformed rows in order, `size` at a time. No rows give one empty chunk."""
+        """Yield the transformed rows in order, `size` at a time. No rows give one empty chunk."""
         for first in range(0, max(1, len(self)), size):
             chunk = self.values[self.rows[first : first + size]]
             for transform in self.transforms:
@@ -49,13 +51,13 @@ class LazyRows:
             yield chunk
 
     def read(self, size: int = CHUNK_ROWS) -> np.ndarray:
-        """All of the `chunks` in one array, for rows that are few or narrow."""
+        """Join all of the `chunks` in one array, which suits rows that are few or narrow."""
         return np.concatenate(list(self.chunks(size)))
 
     def sum(self) -> np.ndarray:
-        """Each column's sum, in float64."""
+        """Return each column's sum, in float64."""
         return np.asarray(sum(chunk.sum(axis=0, dtype=np.float64) for chunk in self.chunks()))
 
     def mean(self) -> np.ndarray:
-        """Each column's mean, in float64."""
+        """Return each column's mean, in float64."""
         return self.sum() / len(self)

@@ -12,7 +12,7 @@ from torchentropy.diagnosis.heads.classifier import rank_classes
 from torchentropy.diagnosis.lazy_rows import LazyRows
 from torchentropy.diagnosis.levels import LEAST_MARGIN, MARGIN
 from torchentropy.diagnosis.model import Model
-from torchentropy.diagnosis.stretches import comparisons, fit_edges
+from torchentropy.diagnosis.stretches import contrasts, fit_edges
 
 MOST_STRETCHES = 5
 # The chance that noise alone marks some stretch of a recording, however long that is.
@@ -91,7 +91,7 @@ def _shape_misfits(
     tail = chdtri(freedom, FALSE_ALARM / len(offsets)) / freedom
     scatter, radius = novelty.scatter[target], novelty.radii[target]
     gaps = novelty.space.distances(novelty.space.means[[target]])[0]
-    for contrast, votes in zip(comparisons(offsets), comparisons(scores), strict=True):
+    for contrast, votes in zip(contrasts(offsets), contrasts(scores), strict=True):
         nearest = votes.means.argmax(axis=1)
         is_outside = np.mean(contrast.means**2, axis=1) > radius**2 + scatter / contrast.length
         room = np.where(nearest == target, np.inf, gaps[nearest])
@@ -107,7 +107,7 @@ def _shape_misfits(
 
 def _level_misfits(model: Model, levels: LazyRows, target: int) -> Iterator[_Misfit]:
     """Stretches that are louder or quieter than the rest, and than any recording of the class."""
-    for contrast in comparisons(levels):
+    for contrast in contrasts(levels):
         # At a low speed, a window may fall between two impacts, so a lull must be deeper.
         least = np.where(contrast.changes > 0, LEAST_MARGIN, 2 * MARGIN)
         limit = least + HEADROOM * model.levels.swings[target, :, contrast.scale]

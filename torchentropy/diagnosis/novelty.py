@@ -38,30 +38,30 @@ class Novelty:
     swings: np.ndarray
 
     def offsets(self, features: np.ndarray, target: int) -> np.ndarray:
-        """From a class to each row, in standard deviations, whose RMS is the distance."""
+        """Return each row's offsets from a class in standard deviations, whose RMS is a distance."""
         shapes = without_gain(features[:, self.columns], self.gains)
         return self.space.whiten(shapes - self.space.means[target])
 
     def distance(self, centre: np.ndarray, windows: int, target: int) -> float:
-        """From the mean of so many windows to a class, in radii: above 1 is outside it."""
+        """Measure from the mean of so many windows to a class, in radii: above 1 is outside it."""
         shortness = max(0, 1 / windows - 1 / self.usual_windows[target])
         radius = np.sqrt(self.radii[target] ** 2 + shortness * self.window_noise[target])
         distance = np.sqrt(np.mean(self.offsets(centre[None], target) ** 2))
         return float(distance / max(radius, np.finfo(np.float32).eps))
 
     def deviations(self, centre: np.ndarray, target: int) -> np.ndarray:
-        """How far each feature is from a class, in its own spread; 0 for those not used."""
+        """Measure how far each feature is from a class, in its own spread; 0 if it is not used."""
         result = np.zeros(len(centre))
         offsets = without_gain((centre - self.means[target])[self.columns], self.gains)
         result[self.columns] = np.abs(offsets) / self.space.scale
         return result
 
 
-def is_stopped(column: Column, band: float | None) -> bool:
-    """Whether a spectral column lies above the pass `band`, where only the filter shows."""
+def is_in_stop_band(column: Column, band: float | None) -> bool:
+    """Tell whether a spectral column lies above the pass `band`, where only the filter shows."""
     return bool(band and column.kind == "bin" and column.band and column.band[0] > band)
 
 
 def without_gain(features: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """Features (..., columns) with no part along the rows of `gains`."""
+    """Remove from features (..., columns) their part along the rows of `gains`."""
     return features - features @ gains.T @ gains

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from torchentropy.diagnosis.model import Model
-from torchentropy.diagnosis.novelty import is_stopped
+from torchentropy.diagnosis.novelty import is_in_stop_band
 from torchentropy.features import Column
 from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.columns import band_words
@@ -72,7 +72,7 @@ def _layout(model: Model) -> tuple[list[Column], list[Block], list[_BandColumns]
 
     def positions(block: Block, channel: str) -> np.ndarray:
         own = [n for n, one in enumerate(columns) if blocks[n] is block and one.channel == channel]
-        return np.array([n for n in own if not is_stopped(columns[n], model.settings.band)])
+        return np.array([n for n in own if not is_in_stop_band(columns[n], model.settings.band)])
 
     spectra = []
     for block in [one for one in blocks if isinstance(one, Spectrum | SpectralShape)][:1]:

@@ -12,7 +12,7 @@ SCALES = 8
 
 
 class Contrast(NamedTuple):
-    """Some stretches of one length, each beside the rest of the recording.
+    """Stretches of one length, each compared with the rest of the recording.
 
     Attributes:
         scale: The position of that length among the `SCALES`.
@@ -31,14 +31,15 @@ class Contrast(NamedTuple):
     variance: float
 
 
-def comparisons(values: LazyRows) -> Iterator[Contrast]:
-    """For (windows, columns), at each power of two up to half of the windows.
+def contrasts(values: LazyRows) -> Iterator[Contrast]:
+    """Compare each stretch of (windows, columns) with the rest of the windows.
 
-    The rows are read a chunk at a time, and a `Contrast` has the stretches that end in one chunk.
+    The lengths are the powers of two up to half of the windows. The rows are read a chunk at a
+    time, and a `Contrast` has the stretches that end in one chunk.
     """
     count, total = len(values), values.sum()
     lengths = [2**power for power in range((count // 2).bit_length())]
-    starts = {n: np.append(np.arange(0, count - n, max(1, n // 2)), count - n) for n in lengths}
+    starts = {length: _starts(count, length) for length in lengths}
     # The running sums at the starts of the stretches that have begun and not yet ended.
     waiting = {length: np.empty((0, len(total))) for length in lengths}
     first, sums = 0, np.zeros((1, len(total)))
@@ -58,21 +59,27 @@ def comparisons(values: LazyRows) -> Iterator[Contrast]:
         first = stop
 
 
+def _starts(count: int, length: int) -> np.ndarray:
+    """Place stretches so that they overlap by half, and the last one ends with the windows."""
+    last = count - length
+    return np.append(np.arange(0, last, max(1, length // 2)), last)
+
+
 def _between(ascending: np.ndarray, first: int, stop: int) -> np.ndarray:
     return ascending[ascending.searchsorted(first) : ascending.searchsorted(stop)]
 
 
 def largest_changes(values: np.ndarray | LazyRows) -> np.ndarray:
-    """The largest root-mean-square change at each scale. NaN where the recording is too short."""
+    """Find the largest root-mean-square change at each scale; NaN if the windows are too few."""
     largest = np.full(SCALES, np.nan)
-    for contrast in comparisons(LazyRows.of(values)):
+    for contrast in contrasts(LazyRows.of(values)):
         size = np.sqrt(np.mean(contrast.changes**2, axis=1).max())
         largest[contrast.scale] = np.fmax(largest[contrast.scale], size)
     return largest
 
 
 def usual_changes(recordings: list[np.ndarray], coverage: float) -> np.ndarray:
-    """What covers that share of the recordings' `largest_changes`, at every scale."""
+    """Find at each scale the change that covers a share of the recordings' `largest_changes`."""
     usual = np.zeros(SCALES)
     for scale, sizes in enumerate(np.reshape(recordings, (-1, SCALES)).T):
         if len(seen := sizes[np.isfinite(sizes)]):

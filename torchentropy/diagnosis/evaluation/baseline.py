@@ -21,11 +21,11 @@ def score_baseline(
     seed: int,
     resources: Resources,
 ) -> dict[float | None, Scores]:
-    """Its scores at each noise level. The recordings are read again."""
+    """Score the baseline at each noise level, for which the recordings are read again."""
     spectrum = features.preset("spectrum")
-    spectrum(np.empty((0, 1, examples.window)))  # Is the window long enough?
+    spectrum(np.empty((0, 1, examples.window)))  # Refuses a window that is too short.
     spectra = examples.read_again([Variant(spectrum, snr) for snr in levels], seed, resources)
-    scores = (score_folds(one, _results(one, folds)) for one in spectra)
+    scores = (score_folds(at_level, _results(at_level, folds)) for at_level in spectra)
     return dict(zip(levels, scores, strict=True))
 
 
@@ -40,4 +40,6 @@ def _results(examples: Examples, folds: list[Fold]) -> Iterator[FoldResult]:
         lda = LinearDiscriminantAnalysis("lsqr", shrinkage="auto", priors=priors)
         lda.fit(spectra[train].read(), labels[train])
         scores = spectra[fold.test].map(lda.decision_function).read()
-        yield fold, classes, scores if len(classes) > 2 else np.stack([-scores, scores], axis=1)
+        if len(classes) <= 2:  # scikit-learn then gives one column.
+            scores = np.stack([-scores, scores], axis=1)
+        yield fold, classes, scores

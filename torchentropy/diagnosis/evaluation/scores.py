@@ -42,7 +42,7 @@ class Scores:
 
     @property
     def recall(self) -> dict[str, float]:
-        """The same for each class that was tested."""
+        """The share of each tested class's held-out windows that got that class."""
         rows = zip(self.classes, self.confusion.diagonal(), self.confusion.sum(axis=1), strict=True)
         return {label: float(right / count) for label, right, count in rows if count}
 
@@ -57,10 +57,11 @@ class Scores:
         return float(np.std(list(self.folds.values())))
 
     def headline(self) -> dict[str, str]:
-        """The main figures as text. The folds' are withheld if they lack a class."""
-        worst, best = (
-            "-" if self.untested else percent(f(self.folds.values())) for f in (min, max)
-        )
+        """Give the main figures as text. The folds' are withheld if a class was never tested."""
+        if self.untested:
+            worst = best = "-"
+        else:
+            worst, best = percent(min(self.folds.values())), percent(max(self.folds.values()))
         return {
             "windows": percent(self.window_accuracy),
             "recordings": percent(self.recording_accuracy),
@@ -70,7 +71,7 @@ class Scores:
         }
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values for JSON."""
+        """Return the fields and the accuracies as plain values for JSON."""
         return asdict(self) | {
             "confusion": self.confusion.tolist(),
             "window_accuracy": self.window_accuracy,
@@ -99,27 +100,37 @@ class Evaluation(Scores):
     snr: float | None = field(default=None, kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values for JSON."""
+        """Convert the result for JSON.
+
+        Returns:
+            Its fields and accuracies as plain values, with the baseline's under "baseline".
+        """
         baseline = self.baseline.to_dict() | {"recipe": BASELINE} if self.baseline else None
         return super().to_dict() | {"baseline": baseline}
 
     def __str__(self) -> str:
-        recipes = {self.recipe: self, BASELINE + " (baseline)": self.baseline}
-        summary = pd.DataFrame({name: s.headline() for name, s in recipes.items() if s}).T
+        by_fold = "; ".join(f"{name}: {accuracy:.1%}" for name, accuracy in self.folds.items())
+        sections = [
+            f"Accuracy, {self.split}:\n{self._headline_text()}",
+            f"By fold: {by_fold}",
+            f"Windows by true class (rows) and chosen class (columns):\n{self._confusion_text()}",
+            "\n".join(self.notes),
+        ]
+        return "\n\n".join(sections).rstrip()
+
+    def _headline_text(self) -> str:
+        headlines = {self.recipe: self.headline()}
+        if self.baseline:
+            headlines[f"{BASELINE} (baseline)"] = self.baseline.headline()
+        return pd.DataFrame(headlines).T.to_string()
+
+    def _confusion_text(self) -> str:
         numbers = range(1, len(self.classes) + 1)
         rows = [f"{number} {label}" for number, label in enumerate(self.classes, 1)]
         matrix = pd.DataFrame(self.confusion, rows, numbers)
-        matrix["recall"] = [
-            f"{self.recall[c]:.1%}" if c in self.recall else "-" for c in self.classes
-        ]
-        return "\n\n".join(
-            [
-                f"Accuracy, {self.split}:\n{summary.to_string()}",
-                "By fold: " + "; ".join(f"{name}: {a:.1%}" for name, a in self.folds.items()),
-                f"Windows by true class (rows) and chosen class (columns):\n{matrix.to_string()}",
-                "\n".join(self.notes),
-            ]
-        ).rstrip()
+        recalls = {label: f"{share:.1%}" for label, share in self.recall.items()}
+        matrix["recall"] = [recalls.get(label, "-") for label in self.classes]
+        return matrix.to_string()
 
 
 #: A fold, the classes it trained on, and its test windows' scores for them.
@@ -147,5 +158,7 @@ def score_folds(examples: Examples, results: Iterable[FoldResult]) -> Scores:
 
 
 def percent(share: float) -> str:
-    """Only a perfect score rounds to 100%."""
-    return f"{share if share == 1 else min(share, 0.999):.1%}"
+    """Write a share as a percentage, which is 100% only for a perfect score."""
+    if share != 1:
+        share = min(share, 0.999)
+    return f"{share:.1%}"

@@ -23,19 +23,19 @@ _SAMPLE_COPIES, _CHUNK_COPIES, _SCORE_COPIES = 5, 8, 3
 
 
 class Head(Protocol):
-    """A frozen dataclass whose fields are arrays, or such dataclasses."""
+    """A classifier that a model file can hold: a frozen dataclass of arrays or such dataclasses."""
 
     @classmethod
     def fit(cls, features: np.ndarray, targets: np.ndarray, seed: int = 0) -> Self:
         """Fit to finite features and class numbers from 0."""
 
     def scores(self, features: np.ndarray) -> np.ndarray:
-        """(rows, classes), largest for the chosen class."""
+        """Score each row for each class: (rows, classes), largest for the chosen class."""
 
 
 @dataclass(frozen=True, eq=False)
 class Extension:
-    """The extension classifier's classical domains, (classes, features, 2)."""
+    """The extension classifier as a head: its classical domains, (classes, features, 2)."""
 
     domains: np.ndarray
 
@@ -83,16 +83,17 @@ AnyHead = Any
 
 
 def check_head(head: AnyHead) -> AnyHead:
-    """A known name in lower case, or a classifier. Otherwise a ValueError lists the choices."""
+    """Return a known head's name in lower case, or a classifier, and refuse anything else."""
     if not isinstance(head, str):
         return check_estimator(head)
-    if (name := head.lower()) not in (names := [*HEADS, *ESTIMATORS]):
+    name, names = head.lower(), [*HEADS, *ESTIMATORS]
+    if name not in names:
         raise ValueError(f"unknown head {head!r}; choose one of {', '.join(names)}")
     return name
 
 
 def savable_head(head: AnyHead) -> str:
-    """The name of a head that a model file can hold."""
+    """Return the name of a head that a model file can hold, and refuse any other head."""
     head = check_head(head)
     if not isinstance(head, str) or head not in HEADS:
         raise ValueError(
@@ -131,25 +132,29 @@ class Classifier:
         return cls(classes, filler, FittedEstimator.fit(head, filled, labels[sample], seed, groups))
 
     def scores(self, features: np.ndarray | LazyRows) -> np.ndarray:
-        """(rows, classes), largest for the chosen class."""
+        """Score each row for each class: (rows, classes), largest for the chosen class."""
         return LazyRows.of(features).map(self.filler).map(self.head.scores).read(_ROWS_PER_CHUNK)
 
 
 def fitting_bytes(classes: int, windows: float, features: int) -> float:
-    """The most memory that screening, fitting and scoring take beside the table of features."""
+    """Estimate the most memory that screening, fitting and scoring take beside the features."""
     sample = min(windows, classes * MAX_CLASS_WINDOWS) * _SAMPLE_COPIES
     chunk = min(windows, _ROWS_PER_CHUNK) * classes * _CHUNK_COPIES
     return 8 * ((sample + chunk) * features + _SCORE_COPIES * windows * classes)
 
 
 def rank_classes(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A recording's classes from best to worst, and each class's votes. Scores break ties."""
+    """Rank the classes by the votes of a recording's windows, with mean scores to break ties.
+
+    Returns:
+        The classes from best to worst, and each class's votes.
+    """
     votes = np.bincount(scores.argmax(axis=1), minlength=scores.shape[1])
     return np.lexsort((-scores.mean(axis=0), -votes)), votes
 
 
 def evenly_by_class(targets: np.ndarray, most: int) -> np.ndarray:
-    """The positions of at most `most` evenly spaced members of each class, ascending."""
+    """Return the positions of up to `most` evenly spaced members of each class, ascending."""
     members = (np.flatnonzero(targets == target) for target in np.unique(targets))
     chosen = [rows[evenly_spaced(len(rows), most)] for rows in members]
     return np.sort(np.concatenate(chosen))

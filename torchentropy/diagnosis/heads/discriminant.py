@@ -41,9 +41,7 @@ class Discriminant:
         weights = 1 / np.sqrt(np.maximum(sizes - 1, 1) * len(sizes))
         residuals = (features - means[targets]) * weights[targets, None]
         variance = (residuals**2).sum(axis=0) + DRIFT_SHARE * means.var(axis=0)
-        # As classes weigh the same, the small ones bound how much the windows can show.
-        spare = sizes[sizes > 1] - 1
-        freedom = round(len(spare) ** 2 / np.sum(1 / spare)) if len(spare) else 0
+        freedom = _degrees_of_freedom(sizes)
         # Among a handful of windows, some feature agrees by chance and would outweigh the rest.
         spread = np.sqrt(variance + np.median(variance) / (1 + freedom) ** 2)
         spread[spread < _SMALLEST_SCALE] = 1
@@ -57,14 +55,22 @@ class Discriminant:
         return cls(means, spread * own, axes, np.sqrt(1 + lengths**2))
 
     def whiten(self, offsets: np.ndarray) -> np.ndarray:
-        """Offsets (..., features) in standard deviations, still a column a feature."""
+        """Express offsets (..., features) in standard deviations, still a column a feature."""
         scaled = offsets / self.scale
         return scaled - (scaled @ self.axes.T * (1 - 1 / self.stretch)) @ self.axes
 
     def distances(self, features: np.ndarray) -> np.ndarray:
-        """From each row to each class, in root-mean-square standard deviations."""
+        """Measure from each row to each class, in root-mean-square standard deviations."""
         return cdist(self.whiten(features), self.whiten(self.means)) / np.sqrt(len(self.scale))
 
     def scores(self, features: np.ndarray) -> np.ndarray:
-        """(rows, classes), largest for the nearest class."""
+        """Score each row for each class: (rows, classes), largest for the nearest class."""
         return -(self.distances(features) ** 2)
+
+
+def _degrees_of_freedom(sizes: np.ndarray) -> int:
+    # As classes weigh the same, the small ones bound how much the windows can show.
+    spare = sizes[sizes > 1] - 1
+    if not len(spare):
+        return 0
+    return round(len(spare) ** 2 / np.sum(1 / spare))

@@ -19,7 +19,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from torchentropy.common.wording import listing
 
-#: The usual ones of this literature. Each gets features standardised on its training windows.
+#: The field's usual classifiers. Each gets features standardised on its training windows.
 ESTIMATORS: dict[str, Callable[[], Any]] = {
     "svm": SVC,
     "knn": KNeighborsClassifier,
@@ -33,19 +33,20 @@ _LONGEST_NAME = 48
 
 
 def check_estimator(head: Any) -> Any:
-    """Refuse what is no instance of a scikit-learn classifier."""
+    """Return an instance of a scikit-learn classifier, and refuse anything else."""
     if isinstance(head, type):
         raise ValueError(f"a head is an instance: give {head.__name__}(), not {head.__name__}")
-    if not (hasattr(head, "__sklearn_tags__") and hasattr(head, "predict") and is_classifier(head)):
-        hint = "; derive its class from ClassifierMixin and BaseEstimator" * hasattr(
-            head, "predict"
-        )
-        raise ValueError(f"a head is a name or a scikit-learn classifier, not {head!r}{hint}")
-    return head
+    predicts = hasattr(head, "predict")
+    if predicts and hasattr(head, "__sklearn_tags__") and is_classifier(head):
+        return head
+    message = f"a head is a name or a scikit-learn classifier, not {head!r}"
+    if predicts:
+        message += "; derive its class from ClassifierMixin and BaseEstimator"
+    raise ValueError(message)
 
 
 def head_name(head: Any) -> str:
-    """A head's own name, or a classifier's with the settings that were changed, if few were."""
+    """Name a head. A classifier's name shows the settings that were changed, if few were."""
     if isinstance(head, Pipeline):
         return " + ".join(head_name(step) for _, step in head.steps)
     name = " ".join(str(head).split()).removesuffix("()")
@@ -71,11 +72,16 @@ class FittedEstimator:
         """Fit a classifier or one of `ESTIMATORS`.
 
         Args:
+            head: The classifier, or the name.
+            features: Finite features, (windows, features).
+            labels: Each window's class.
             seed: Goes to each unset `random_state`.
             recordings: Each window's, for a search whose `cv` keeps groups together.
         """
-        is_named = isinstance(head, str)
-        estimator = make_pipeline(StandardScaler(), ESTIMATORS[head]()) if is_named else clone(head)
+        if isinstance(head, str):
+            estimator = make_pipeline(StandardScaler(), ESTIMATORS[head]())
+        else:
+            estimator = clone(head)
         _seed(estimator, seed)
         groups = {
             f"{name.removesuffix('cv')}groups": recordings
@@ -86,28 +92,34 @@ class FittedEstimator:
         return cls(estimator, np.unique(labels))
 
     def scores(self, features: np.ndarray) -> np.ndarray:
-        """(rows, classes): 1 for the chosen class, and 0 for the rest."""
+        """Score each row for each class: (rows, classes), 1 for the chosen class and else 0."""
         chosen = np.asarray(self.estimator.predict(features)).reshape(-1, 1)
         scores = chosen == self.classes
         # A row of zeros would count as a vote for the first class.
-        if strangers := chosen[~scores.any(axis=1), 0].tolist():
+        if unknown := chosen[~scores.any(axis=1), 0].tolist():
             raise ValueError(
-                f"it predicted {strangers[0]!r}, which is none of the labels that it was fitted "
+                f"it predicted {unknown[0]!r}, which is none of the labels that it was fitted "
                 f"to: {listing(self.classes.tolist())}"
             )
         return scores.astype(float)
 
 
 def _seed(part: Any, seed: int) -> None:
-    """Also reach a search's splitter and the classifiers in its grid, as `set_params` does not."""
+    """Give the seed to each unset `random_state` in an estimator or in one of its settings.
+
+    Unlike `set_params`, this reaches a search's splitter and the classifiers in its grid.
+    """
     if isinstance(part, type):
         return
     if getattr(part, "random_state", 0) is None:
         part.random_state = seed
-    settings = part.get_params(deep=False) if hasattr(part, "get_params") else part
-    inner = [*settings.values()] if isinstance(settings, Mapping) else settings
-    for one in inner if isinstance(inner, list | tuple) else ():
-        _seed(one, seed)
+    if hasattr(part, "get_params"):
+        part = part.get_params(deep=False)
+    if isinstance(part, Mapping):
+        part = list(part.values())
+    if isinstance(part, list | tuple):
+        for setting in part:
+            _seed(setting, seed)
 
 
 def _needs_groups(splitter: Any) -> bool:

@@ -1,5 +1,6 @@
 """The extension-theory classifier."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -50,7 +51,18 @@ class ExtensionClassifier(ClassifierMixin, BaseEstimator):
         self.weights = weights
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Find the domains from features (samples, features) and their labels."""
+        """Find each class's domains.
+
+        Args:
+            X: Finite features, (samples, features).
+            y: Each sample's label.
+
+        Returns:
+            This classifier.
+
+        Raises:
+            ValueError: The features, the labels, `spread` or `weights` are not valid.
+        """
         features, labels = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(labels)
         if not 0 < self.spread < np.inf:
@@ -67,32 +79,63 @@ class ExtensionClassifier(ClassifierMixin, BaseEstimator):
         return _hull(self.classical_domains_)
 
     def correlations(self, X: ArrayLike) -> np.ndarray:
-        """Each feature's correlation with each class, (samples, classes, features).
+        """Compute each feature's correlation with each class, which explains a decision.
 
-        These explain a decision: a value is positive where the feature lies in the class's domain.
+        Args:
+            X: Features, (samples, features).
+
+        Returns:
+            (samples, classes, features), positive where the feature lies in the class's domain.
         """
         check_is_fitted(self)
         features = validate_data(self, X, dtype=np.float64, reset=False)
         return correlate(features, self.classical_domains_)
 
     def class_scores(self, X: ArrayLike) -> np.ndarray:
-        """The weighted mean correlation with each class, (samples, classes)."""
+        """Compute the weighted mean correlation with each class.
+
+        Args:
+            X: Features, (samples, features).
+
+        Returns:
+            The scores, (samples, classes).
+        """
         return (self.correlations(X) * self.weights_).sum(axis=-1)
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """The class scores; for two classes, as in scikit-learn, the second's less the first's."""
+        """Compute the class scores in scikit-learn's form.
+
+        Args:
+            X: Features, (samples, features).
+
+        Returns:
+            (samples, classes). For two classes, the second's score less the first's, (samples,).
+        """
         scores = self.class_scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """The softmax of the class scores over `temperature_`, (samples, classes).
+        """Estimate probabilities as the softmax of the class scores over `temperature_`.
 
         The method itself has no probabilities. These keep its ranking of each sample's classes.
+
+        Args:
+            X: Features, (samples, features).
+
+        Returns:
+            The probabilities, (samples, classes).
         """
         return softmax(self.class_scores(X) / self.temperature_, axis=1)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The class with the largest score."""
+        """Choose the class with the largest score.
+
+        Args:
+            X: Features, (samples, features).
+
+        Returns:
+            Each sample's label.
+        """
         best = self.class_scores(X).argmax(axis=1)
         return self.classes_[best]
 
@@ -104,12 +147,13 @@ class ExtensionClassifier(ClassifierMixin, BaseEstimator):
         return np.stack([centre - half_width, centre + half_width], axis=-1)
 
     def _temperature(self, classes: list[np.ndarray]) -> float:
-        """The best for the training samples, of which a class of n counts as (n + 1)/(n + 2) sure.
+        """Find the temperature whose probabilities fit the training samples best.
 
-        That is Platt's target. It keeps classes that do not overlap from giving 0 and 1.
+        A class of n samples counts as (n + 1)/(n + 2) sure, which is Platt's target. That keeps
+        classes that do not overlap from giving 0 and 1.
         """
         most = max(1, _TEMPERATURE_ROWS // len(classes))
-        samples = [members[:: -(-len(members) // most)] for members in classes]
+        samples = [members[:: math.ceil(len(members) / most)] for members in classes]
         counts = [len(sample) for sample in samples]
         scores = correlate(np.concatenate(samples), self.classical_domains_) @ self.weights_
         is_own = np.repeat(np.eye(len(classes), dtype=bool), counts, axis=0)
@@ -130,7 +174,7 @@ class ExtensionClassifier(ClassifierMixin, BaseEstimator):
 
 
 def correlate(features: np.ndarray, domains: np.ndarray) -> np.ndarray:
-    """The correlations of (samples, features) with classical domains (classes, features, 2)."""
+    """Correlate (samples, features) with classical domains (classes, features, 2)."""
     x = features[:, None, :]
     a, b = np.moveaxis(domains, -1, 0)
     c, d = _hull(domains).T

@@ -40,19 +40,20 @@ class Forest:
         forest = RandomForestClassifier(TREES, class_weight="balanced", random_state=seed)
         trees = [estimator.tree_ for estimator in forest.fit(features, targets).estimators_]
         roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
-        children = [np.stack([tree.children_left, tree.children_right], axis=1) for tree in trees]
+        children = []
+        for tree, root in zip(trees, roots, strict=True):
+            own = np.stack([tree.children_left, tree.children_right], axis=1)
+            children.append(np.where(own == _LEAF, _LEAF, own + root))
         return cls(
             roots,
-            np.concatenate(
-                [np.where(c == _LEAF, _LEAF, c + r) for c, r in zip(children, roots, strict=True)]
-            ),
+            np.concatenate(children),
             np.concatenate([tree.feature for tree in trees]),
             np.concatenate([tree.threshold for tree in trees]),
             np.concatenate([tree.value[:, 0] for tree in trees]),
         )
 
     def scores(self, features: np.ndarray) -> np.ndarray:
-        """The trees' mean class shares, (rows, classes)."""
+        """Score each row with the trees' mean class shares, (rows, classes)."""
         features = features.astype(np.float32)  # As scikit-learn does before it compares.
         nodes = np.tile(self.roots, (len(features), 1))
         while (inner := self.children[nodes, 0] != _LEAF).any():

@@ -50,7 +50,18 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
-        """Embed the training points, (points, features). Labels are not used."""
+        """Embed the training points.
+
+        Args:
+            X: The points, (points, features).
+            y: Not used.
+
+        Returns:
+            This transformer.
+
+        Raises:
+            ValueError: There are fewer than 2 points or more than 3,000, or one is not finite.
+        """
         points = validate_data(self, X, dtype=np.float64, ensure_min_samples=2, copy=True)
         if len(points) > MAX_TRAINING_POINTS:
             raise ValueError(
@@ -78,7 +89,14 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """Place points, each independently of the others: (points, n_components)."""
+        """Place points in the embedding, each independently of the others.
+
+        Args:
+            X: The points, (points, features).
+
+        Returns:
+            Their places, (points, n_components).
+        """
         check_is_fitted(self)
         new = validate_data(self, X, dtype=np.float64, reset=False)
         return place(new, self.points_, self.embedding_, self.perplexity_)
@@ -96,7 +114,7 @@ def place(
     *,
     as_unseen: bool = False,
 ) -> np.ndarray:
-    """Where each new point belongs in the frozen `embedding` of `points`.
+    """Find where each new point belongs in the frozen `embedding` of `points`.
 
     One of `points` keeps its own place, unless `as_unseen` has it placed by the others alone.
     """
@@ -114,7 +132,7 @@ def place(
 
 
 def _affinities(distances: np.ndarray, perplexity: float) -> np.ndarray:
-    """Gaussian neighbour probabilities, each row's bandwidth bisected to the perplexity."""
+    """Compute Gaussian neighbour probabilities, with each row's bandwidth set by the perplexity."""
     distances = distances / distances.mean(axis=1, keepdims=True)
     log_precision = np.zeros((len(distances), 1))
     for step in 20 * 0.5 ** np.arange(_BISECTIONS):
