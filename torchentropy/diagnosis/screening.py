@@ -1,6 +1,5 @@
 """Training recordings that cannot be of their class: misfiled, or from an unplugged sensor."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -10,6 +9,7 @@ from scipy.spatial.distance import cdist, pdist
 
 from torchentropy.common.wording import listing
 from torchentropy.data.pipeline.records import Record
+from torchentropy.data.sources.conditions import operating_point
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.data.splits.folds import Fold
 from torchentropy.diagnosis.calibration import shape_columns
@@ -32,7 +32,6 @@ MISFILED, FITS = 2.0, 1.5
 LEVEL_GAP = 18.0
 # In a larger class, one recording hardly moves the median.
 _SMALL_CLASS = 16
-_DUTY = re.compile("speed|rpm|load|torque|power", re.IGNORECASE)
 _OTHER_DUTY = 1.1
 _MAD_TO_DEVIATION = 1.4826
 
@@ -76,7 +75,7 @@ def suspects(examples: Examples, windows: np.ndarray) -> dict[int, str]:
 
 def _is_at_another_duty(record: Record, others: list[Record]) -> bool:
     """Whether it states a speed or load well outside the others', which explains any difference."""
-    for name in filter(_DUTY.search, record.groups):
+    for name in operating_point(record.groups):
         stated = [plain_spelling(one.groups.get(name, "")) for one in (record, *others)]
         numbers = pd.to_numeric(pd.Series(stated), errors="coerce")
         own, rest = numbers[0], numbers[1:]

@@ -17,10 +17,10 @@ from torchentropy.common.options import WindowingOptions
 from torchentropy.data import Source
 from torchentropy.data.columns.rates import check_rate
 from torchentropy.data.discovery import Input, Inputs, as_list
+from torchentropy.data.sources.conditions import check_rpm
 from torchentropy.data.sources.times import DATE_ORDERS, read_times, seconds_of
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.monitoring.bearing.orders import fault_orders
-from torchentropy.monitoring.bearing.stated import check_rpm
 from torchentropy.monitoring.bearing_check import Shaft
 from torchentropy.monitoring.features import monitoring_extractor
 from torchentropy.monitoring.logbook import Logbook, Request, open_logbooks

@@ -12,6 +12,7 @@ import numpy as np
 from torchentropy.common.notes import Note
 from torchentropy.common.wording import listing
 from torchentropy.data.quality.flags import FLAGS
+from torchentropy.data.sources.conditions import operating_point
 from torchentropy.data.sources.times import seconds_of
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.features.bands import EDGES
@@ -25,7 +26,6 @@ from torchentropy.monitoring.timeline import path_key
 
 #: The bands rose alike if they scatter by less than this share of their mean rise.
 EVEN_RISE = 1 / 3
-_CONDITIONS = ("speed", "rpm", "load")
 _RAISED = ("watch", "alarm")
 _TOO_SMALL = "the baseline is too small to vouch for the machine: it needs " + ", or ".join(
     f"{count} recordings with {windows} windows in all" for count, windows in ENOUGH
@@ -271,8 +271,7 @@ def _unfitness(capture: Capture) -> str | None:
 
 
 def _condition(capture: Capture) -> tuple[str, ...]:
-    stated = sorted(capture.source.groups.items())
-    return tuple(plain_spelling(cell) for title, cell in stated if title.startswith(_CONDITIONS))
+    return tuple(map(plain_spelling, operating_point(capture.source.groups).values()))
 
 
 def _digest(capture: Capture) -> str:

@@ -1,6 +1,5 @@
 """Which machine each recording belongs to."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,10 +7,9 @@ from pathlib import Path
 from torchentropy.archive.calls import list_sources
 from torchentropy.data import Source
 from torchentropy.data.discovery import Input, Inputs, as_list
+from torchentropy.data.sources.conditions import machine_name
 from torchentropy.data.sources.folders import is_document, list_files
 from torchentropy.data.spelling import plain_spelling
-
-_MACHINE_TITLE = re.compile(r"machine[\W_]*(name|id)?")
 
 
 @dataclass
@@ -48,7 +46,7 @@ def find_machines(inputs: Inputs, out: Path) -> dict[str, MachineInput]:
         delivery(folder.name, folder)
     homes = _homes(sources)
     for source in sources:
-        if name := stated_machine(source):
+        if name := machine_name(source.groups):
             delivery(name, None).sources.append(source)
         else:
             home = homes.get(source.origin) or source.path.absolute().parent
@@ -65,11 +63,11 @@ def share_baseline(inputs: Inputs, machines: Collection[str], out: Path) -> dict
     for source in sources:
         path = source.path
         top = len(Path(source.folder).parts) - 1 if source.folder else -2
-        stated = stated_machine(source)
+        stated = machine_name(source.groups)
         names = map(plain_spelling, [stated] if stated else reversed(path.parts[top:-1]))
         if owner := next((name for name in names if name in machines), None):
             shares.setdefault(owner, []).append(source)
-    if shares or any(map(stated_machine, sources)):
+    if shares or any(machine_name(source.groups) for source in sources):
         return shares
     return dict.fromkeys(machines, sources)
 
@@ -101,12 +99,6 @@ def _is_bystander(item: Input, out: Path) -> bool:
     return path.resolve() == out if path.is_dir() else is_document(path.name) and path.exists()
 
 
-def stated_machine(source: Source) -> str | None:
-    """The machine that its manifest names, if any."""
-    cells = (cell for title, cell in source.groups.items() if _MACHINE_TITLE.fullmatch(title))
-    return next(cells, None) if source.groups else None
-
-
 def _homes(sources: Sequence[Source]) -> dict[str | None, Path]:
     """What the machine of each input but a loose file is named after."""
     members: dict[str, list[Source]] = {}
@@ -115,7 +107,7 @@ def _homes(sources: Sequence[Source]) -> dict[str | None, Path]:
             members.setdefault(source.origin, []).append(source)
     homes: dict[str | None, Path] = {}
     for origin, own in members.items():
-        unnamed = [one for one in own if not stated_machine(one)]
+        unnamed = [one for one in own if not machine_name(one.groups)]
         if own[0].folder and origin.endswith(own[0].folder):
             homes[origin] = Path(own[0].folder)
         elif unnamed and len(unnamed) < len(own):

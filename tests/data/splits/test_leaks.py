@@ -68,7 +68,7 @@ def folds_of(inputs, *how):
     windows = list(zip(names, examples.starts, strict=True))
     folds = make_split(examples, *how).folds
     assert folds
-    return [[[windows[at] for at in side] for side in fold[1:]] for fold in folds]
+    return [[[windows[at] for at in side] for side in (fold.train, fold.test)] for fold in folds]
 
 
 def parts_of(inputs, **options):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from torchentropy.common.option_names import option
 from torchentropy.common.optional import optional
 from torchentropy.data.datasets.collecting import collect
 from torchentropy.data.sources.folders import list_files
@@ -48,6 +49,8 @@ _FILE_OF_VARIABLE |= {48 + n: 3005 + n for n in range(4)}
 _OWNER_OF_PAIR = {(98, 99): 99, (175, 217): 175, (215, 217): 217}
 # Records last about 10 s. Those at 48 kHz may be much shorter.
 _LENGTHS = {12_000.0: range(120_000, 125_000), 48_000.0: range(60_000, 500_000)}
+# Balls, their diameter and the pitch diameter, in inches.
+_DRIVE_END, _FAN_END = (9, 0.3126, 1.537), (8, 0.2656, 1.122)
 _VARIABLE = re.compile(r"X(\d{3,4})_(DE|FE|BA)_time")
 
 
@@ -60,13 +63,17 @@ class PublishedFile:
     load: int
     rate: float
 
+    @property
+    def bearing(self) -> str:
+        """The seeded bearing, which was run at every load and turned for each clock position."""
+        return self.label.partition("_at")[0]
+
     def source(self, path: Path) -> Source:
         """This record as the file at `path`."""
         groups = {
             "load": str(self.load),
             "speed": str(_RPM[self.load]),
-            # One seeded bearing was run at every load, and turned for each clock position.
-            "bearing": self.label.partition("_at")[0],
+            "bearing": self.bearing,
             "fault": self.label.removeprefix("fan_").partition("_")[0],
         }
         return Source(path, str(path), self.label, self.rate, ("DE",), groups, RATE)
@@ -89,6 +96,7 @@ TEN_CLASSES = tuple(
     if record.label == "normal"
     or (record.rate == RATE and re.fullmatch(r"(inner|ball|outer)_0(07|14|21)", record.label))
 )
+_BEARINGS = {record.bearing for record in RECORDS.values()}
 
 
 def signal_variables(names: Iterable[str]) -> dict[str, tuple[int, str]]:
@@ -134,6 +142,33 @@ def sources(folder: Path) -> list[Source]:
     return collect(folder, _identify, "CWRU", advice)
 
 
+def shaft_rpm(source: Source) -> float | None:
+    """Return the shaft's speed if the source is one of this data set's."""
+    return float(source.groups["speed"]) if _bearing_of(source) else None
+
+
+def bearing_geometry(source: Source) -> tuple[float, ...] | None:
+    """Return the geometry of the seeded bearing if the source is one of this data set's.
+
+    Raises:
+        ValueError: The fault is one of 0.028 inches.
+    """
+    bearing = _bearing_of(source)
+    if not bearing:
+        return None
+    if bearing.endswith("028"):
+        raise ValueError(
+            "CWRU's 0.028-inch faults are in another maker's bearing, whose geometry is not "
+            f"published; give {option('geometry')} or {option('orders')}"
+        )
+    return _FAN_END if bearing.startswith("fan_") else _DRIVE_END
+
+
+def bearing_channels(source: Source) -> tuple[str, ...] | None:
+    """Return the fan end's channel if the source is of a fault in that bearing."""
+    return ("FE",) if _bearing_of(source).startswith("fan_") else None
+
+
 def cache_folder() -> Path:
     """Where downloads go by default."""
     return Path(optional("pooch").os_cache("torchentropy"), "cwru")
@@ -157,6 +192,13 @@ def download(
         if number not in paths:
             paths[number] = _fetch(number, folder, url)
     return [RECORDS[number].source(paths[number]) for number in numbers]
+
+
+def _bearing_of(source: Source) -> str:
+    """Return the seeded bearing's name, or "" if the source is not one of this data set's."""
+    bearing = source.groups.get("bearing", "")
+    is_cwru = source.resample == RATE and "speed" in source.groups
+    return bearing if is_cwru and bearing in _BEARINGS else ""
 
 
 def _fetch(number: int, folder: Path, url: str) -> Path:

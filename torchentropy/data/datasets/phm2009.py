@@ -23,10 +23,17 @@ def sources(folder: Path) -> list[Source]:
     return collect(folder, _identify, "PHM 2009", advice)
 
 
-def shaft_hz(path: Path) -> float | None:
-    """The speed of the input shaft, if the file has a run's name."""
-    match = FILE_NAME.match(path.name)
-    return float(match[3]) if match else None
+def shaft_rpm(source: Source) -> float | None:
+    """Return the speed of the input shaft if the file has a run's name, which gives it in Hz."""
+    match = FILE_NAME.match(source.path.name)
+    if match and int(match[3]):
+        return 60 * float(match[3])
+    return None
+
+
+def bearing_geometry(source: Source) -> tuple[float, ...] | None:
+    """Return the geometry of the gearbox's bearings if the file has a run's name."""
+    return GEOMETRY if shaft_rpm(source) else None
 
 
 def _identify(path: Path) -> tuple[tuple[str, ...], Source] | None:

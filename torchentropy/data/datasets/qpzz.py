@@ -30,10 +30,12 @@ def sources(folder: Path) -> list[Source]:
     return collect(folder, _identify, "QPZZ-II", advice)
 
 
-def states_speed(source: Source) -> bool:
-    """Whether its `speed` is the one in a run's name, which is in rpm."""
+def shaft_rpm(source: Source) -> float | None:
+    """Return the shaft's speed if the source's `speed` is the one in a run's name."""
     match = _FILE_NAME.fullmatch(source.path.name.lower())
-    return match is not None and match[2] == source.groups.get("speed")
+    if match and match[2] == source.groups.get("speed"):
+        return float(match[2])
+    return None
 
 
 def _identify(path: Path) -> tuple[tuple[str, int, str], Source] | None:

@@ -9,7 +9,9 @@ from itertools import islice
 from pathlib import Path
 
 from torchentropy.data.columns.rates import names_rate, parse_rate
+from torchentropy.data.sources.conditions import has_value
 from torchentropy.data.sources.source import Source
+from torchentropy.data.spelling import letters
 
 _SUFFIXES = {".csv", ".tsv", ".txt", ""}
 _PATH_TITLES = ("path", "filepath", "file", "filename")
@@ -83,7 +85,7 @@ def _source(folder: Path, row: dict[str, str]) -> Source:
 
 def _rate(cell: str, unit: str) -> float | None:
     """A cell's own unit goes before its column's."""
-    if cell.lower() in ("nan", "na", "n/a", "none", "-"):
+    if not has_value(cell):
         return None
     return parse_rate(cell + unit * cell[-1].isdigit())
 
@@ -119,7 +121,7 @@ def _header(text: str) -> tuple[int, str, list[str]] | None:
 
 def _titles(cells: list[str]) -> list[str]:
     titles = [cell.strip().lower() for cell in cells]
-    bare = [re.sub(r"[\W_]", "", title) for title in titles]
+    bare = list(map(letters, titles))
     path = next((bare.index(title) for title in _PATH_TITLES if title in bare), None)
     for position, title in enumerate(bare):
         if position == path:

@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta, timezone
 from functools import lru_cache
 from typing import NamedTuple
 
+from torchentropy.data.sources.conditions import names_moment
+
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 #: The seconds that are taken for Unix time: from 1989 to 2096.
 UNIX_TIMES = (6e8, 4e9)
@@ -45,10 +47,6 @@ _CLOCK = re.compile(
 _EPOCH_IN_NAME = re.compile(r"(?<![\da-f])(1[2-9]\d{8})(\d{3})?(?![\da-f])")
 _NUMBER = re.compile(r"\d+(\.\d*)?(e\+?\d+)?")
 _UNIX_EPOCH, _SPREADSHEET_EPOCH = datetime(1970, 1, 1), datetime(1899, 12, 30)
-_TIME_TITLE = re.compile(
-    r"(start(ed)?|record(ed|ing)|acqui(red|sition)|measure(d|ment))?"
-    r"(date|time|datetime|dateandtime|timestamp|at|on|when)?(utc|local|iso)?"
-)
 
 
 class TwoWayDateError(ValueError):
@@ -60,13 +58,6 @@ class _Spelt(NamedTuple):
 
     times: dict[str, datetime]
     is_open: bool = False
-
-
-@lru_cache(maxsize=1024)
-def names_moment(title: str) -> bool:
-    """Whether a column or setting, in lower case, is for when a recording was made."""
-    bare = re.sub(r"[\W_]", "", title)
-    return bool(bare and (bare == "t0" or _TIME_TITLE.fullmatch(bare)))
 
 
 def stated_time(conditions: Mapping[str, str]) -> str | None:

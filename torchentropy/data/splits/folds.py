@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,11 +18,16 @@ _ALWAYS_TRAINING = -1
 
 
 class Fold(NamedTuple):
-    """Ascending window numbers to train on and to test."""
+    """Ascending window numbers to train on and to test.
+
+    Attributes:
+        kind: A "fold" tests windows that no other does. A "repeat" is one of several random draws.
+    """
 
     name: str
     train: np.ndarray
     test: np.ndarray
+    kind: Literal["fold", "repeat"] = "fold"
 
 
 @dataclass(frozen=True)
@@ -189,7 +194,8 @@ def _at_random(curated: Curated, draws: Draws) -> Split:
             else:
                 trained = max(1, min(round(share * len(windows)), len(windows) - 1))
                 tested[windows[trained:]] = True
-        folds.append(Fold(f"repeat {repeat + 1}", np.flatnonzero(~tested), np.flatnonzero(tested)))
+        train, test = np.flatnonzero(~tested), np.flatnonzero(tested)
+        folds.append(Fold(f"repeat {repeat + 1}", train, test, kind="repeat"))
     note = (
         "Optimistic: windows of one recording are on both sides, so a model that only recognises "
         "the recording scores well. Expect less on a new one."
@@ -214,12 +220,12 @@ def _testable(split: Split, labels: np.ndarray) -> Split:
     """Drop the tests of classes that their fold does not train on, and say so."""
     folds = []
     skipped: set[str] = set()
-    for name, train, test in split.folds:
-        trained = np.unique(labels[train])
+    for fold in split.folds:
+        test, trained = fold.test, np.unique(labels[fold.train])
         fair = np.isin(labels[test], trained) & (len(trained) > 1)
         skipped.update(labels[test[~fair]])
         if fair.any():
-            folds.append(Fold(name, train, test[fair]))
+            folds.append(fold._replace(test=test[fair]))
     notes = list(split.notes)
     tested = {label for fold in folds for label in np.unique(labels[fold.test])}
     if never := sorted(set(labels) - tested):

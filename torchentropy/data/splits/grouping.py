@@ -1,6 +1,5 @@
 """What stays on one side of a split: a value of a condition, a unit, and shared samples."""
 
-import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -11,14 +10,12 @@ from scipy.sparse.csgraph import connected_components
 
 from torchentropy.common.wording import listing
 from torchentropy.data.pipeline.records import Record
+from torchentropy.data.sources.conditions import unit_columns
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.data.splits.curation import Curated
 
-#: The columns that name a unit, in the order in which they are held out by default.
-UNIT_COLUMNS = ("group", "machine", "asset", "unit", "bearing", "recording")
 #: Names a column whose title is also a way to split, such as `time`.
 CONDITION_PREFIX = "condition."
-_UNIT_TITLE = re.compile(rf"({'|'.join(UNIT_COLUMNS)})(id|no|nr|number|name|tag|serial)?")
 
 
 class Units(NamedTuple):
@@ -44,7 +41,7 @@ def find_units(
     """The units that `option` asks for: by default those of a unit's column, or else recordings."""
     records, ways = curated.records, ("recording", *other_ways)
     conditions = sorted({name for record in records for name in record.groups})
-    columns = _unit_columns(conditions)
+    columns = unit_columns(conditions)
     name = str(wanted) if wanted else _default(records, columns)
     name = name if name in conditions else name.lower()
     if name in other_ways:
@@ -76,14 +73,6 @@ def find_units(
         )
     groups = [plain_spelling(record.groups[name]) for record in records]
     return Units(name, groups, bundles, notes)
-
-
-def _unit_columns(conditions: list[str]) -> list[str]:
-    matches = {
-        name: _UNIT_TITLE.fullmatch(re.sub(r"[\W_]", "", name.lower())) for name in conditions
-    }
-    ranks = {name: UNIT_COLUMNS.index(match[1]) for name, match in matches.items() if match}
-    return sorted(ranks, key=ranks.__getitem__)
 
 
 def _default(records: Sequence[Record], columns: list[str]) -> str:

@@ -9,13 +9,13 @@ from torchentropy.backends.devices import Device, resolve_devices
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.pipeline.records import Failure
 from torchentropy.data.pipeline.windowing import Windowing
+from torchentropy.data.sources.conditions import check_rpm
 from torchentropy.data.sources.source import Source
 from torchentropy.monitoring.bearing.judging import judge
 from torchentropy.monitoring.bearing.orders import FaultOrders, fault_orders
 from torchentropy.monitoring.bearing.passages import Passage, read_passages
 from torchentropy.monitoring.bearing.stated import (
     at_the_bearing,
-    check_rpm,
     rpm_in_file,
     stated_orders,
     stated_rpm,

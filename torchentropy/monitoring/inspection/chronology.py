@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from torchentropy.archive import FeatureTable, Record
 from torchentropy.data import Source
-from torchentropy.monitoring.machines import stated_machine
+from torchentropy.data.sources.conditions import machine_name
 from torchentropy.monitoring.results import to_the_minute
 from torchentropy.monitoring.timeline import Timeline, in_time_order, path_key, refuse_interleaving
 
@@ -147,7 +147,7 @@ def _grouped(sources: list[Source], key: Callable[[Source], str]) -> dict[str, l
 
 
 def _series_name(source: Source) -> str:
-    parts = dict.fromkeys(filter(None, [source.label, stated_machine(source)]))
+    parts = dict.fromkeys(filter(None, [source.label, machine_name(source.groups)]))
     return ", ".join(parts) or UNLABELLED
 
 
@@ -160,7 +160,7 @@ def _with_failed(sources: list[Source], failed: list[str], labels: dict[str, str
     for name in sorted(failed, key=path_key):
         rank = bisect(by_name, (path_key(name), -1))
         neighbour = by_name[max(rank - 1, 0)][1]
-        machine = stated_machine(sources[neighbour])
+        machine = machine_name(sources[neighbour].groups)
         groups = {"machine": machine} if machine else {}
         place = neighbour + 0.5 if rank else neighbour - 0.5
         placed.append((place, Source(Path(name), name, labels.get(name), groups=groups)))

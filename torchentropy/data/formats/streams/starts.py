@@ -8,7 +8,8 @@ from typing import Any
 
 from torchentropy.data.columns.channels import Channel
 from torchentropy.data.columns.column import NUMBER, FileColumn
-from torchentropy.data.sources.times import UNIX_TIMES, names_moment, stated_time
+from torchentropy.data.sources.conditions import names_moment
+from torchentropy.data.sources.times import UNIX_TIMES, stated_time
 
 _SETTING = re.compile(r"[\W_]*([^\W\d][^\d:=,;\t\"|]{0,30})[\s:=,;\"|]+(\w[^\t;\"|]{3,50})")
 # A comma ends the value, unless it is a decimal mark or comes before a year or a time.
