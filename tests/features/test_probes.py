@@ -13,8 +13,9 @@ from tests.backends.contract.cases import noise
 from torchentropy import registration
 from torchentropy.archive.contents import Contents
 from torchentropy.archive.settings import Settings
-from torchentropy.archive.store import IDENTITY, identity_of
+from torchentropy.archive.store import identity_of
 from torchentropy.cli import main
+from torchentropy.common.outputs import IDENTITY
 from torchentropy.features.blocks import Block
 from torchentropy.methods import Measure, MissingClassError, probes
 

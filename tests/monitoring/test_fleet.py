@@ -5,8 +5,8 @@ import pytest
 
 import torchentropy as te
 from tests.monitoring.plant import Logger, states
-from torchentropy.archive.files import read_checked_json, write_checked_json
 from torchentropy.archive.writer import locked
+from torchentropy.common.checked_json import read_checked_json, write_checked_json
 from torchentropy.monitoring import updating
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from torchentropy.archive.store import is_store
+from torchentropy.archive.contents import is_store
 from torchentropy.data import Source, find_sources
 from torchentropy.data.discovery import Inputs, as_list
 from torchentropy.data.pipeline.runner import storable

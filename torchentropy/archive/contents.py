@@ -1,5 +1,6 @@
 """What a store should hold, and what its inputs have said of each recording."""
 
+import os
 import shlex
 from collections.abc import Collection, Iterable, Sequence
 from copy import copy
@@ -7,13 +8,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from torchentropy.archive.files import read_checked_json, write_checked_json
 from torchentropy.archive.settings import Settings
-from torchentropy.common.outputs import CONTENTS
-from torchentropy.data import Source
+from torchentropy.common.checked_json import read_checked_json, write_checked_json
+from torchentropy.common.option_names import flag
+from torchentropy.common.outputs import CONTENTS, STORE
+from torchentropy.data.sources.source import Source
 from torchentropy.features import PRESET_NAMES
 
 _INPUTS_SHOWN = 8
+
+
+def is_store(path: str | os.PathLike[str]) -> bool:
+    """Tell whether a path is a folder that `extract` wrote.
+
+    Args:
+        path: Any path. It need not exist.
+
+    Returns:
+        True for a store, even one that is unfinished or has a damaged file.
+    """
+    return STORE.recognises(Path(path))
 
 
 @dataclass
@@ -24,9 +38,9 @@ class Contents:
         settings: As in `_store.json`, which has no checksum of its own.
         parts: The names of the files that must be there.
         sources: Every recording that was given, in order, with all that was ever stated of it.
-        pending: Those that a run set out to do, and has not said that it did.
-        withdrawn: Those that a run found deleted from their folder.
-        failures: The cause, for those that could not be read when last tried.
+        pending: The recordings that a run set out to do, and has not said that it did.
+        withdrawn: The recordings that a run found deleted from their folder.
+        failures: The cause, for each recording that could not be read when last tried.
     """
 
     settings: Settings
@@ -38,23 +52,23 @@ class Contents:
 
     @classmethod
     def read(cls, store: Path) -> "Contents":
-        """The contents of a store, or `DamageError`."""
+        """Read the contents of a store, or raise `DamageError`."""
         config = read_checked_json(store / CONTENTS)
         return cls(
             Settings.from_config(config["settings"]),
             config["parts"],
-            {entry[0]: _source(*entry) for entry in config["sources"]},
+            {source.name: source for source in map(_source_from_json, config["sources"])},
             set(config["pending"]),
             set(config["withdrawn"]),
             config["failures"],
         )
 
     def write(self, store: Path) -> None:
-        """Replace the file in `store`."""
+        """Replace the store's `_contents.json`."""
         config = {
             "settings": self.settings.to_config(),
             "parts": self.parts,
-            "sources": [*map(_entry, self.sources.values())],
+            "sources": [_source_to_json(source) for source in self.sources.values()],
             "pending": sorted(self.pending),
             "withdrawn": sorted(self.withdrawn),
             "failures": self.failures,
@@ -62,7 +76,7 @@ class Contents:
         write_checked_json(store / CONTENTS, config)
 
     def copy(self) -> "Contents":
-        """A copy that later changes do not reach."""
+        """Make a copy that later changes do not reach."""
         return Contents(**{name: copy(value) for name, value in vars(self).items()})
 
     def place(self, sources: Sequence[Source]) -> None:
@@ -77,7 +91,7 @@ class Contents:
         self.sources = dict(order[:first]) | listed | later
 
     def forget(self, names: Collection[str]) -> None:
-        """Expect nothing more of these recordings."""
+        """Expect nothing more of the named recordings."""
         for name in names:
             self.sources.pop(name, None)
             self.failures.pop(name, None)
@@ -85,26 +99,30 @@ class Contents:
         self.withdrawn.difference_update(names)
 
     def command(self, store: Path, names: Iterable[str]) -> str:
-        """The command that extracts these recordings into `store`."""
+        """Write the shell command that extracts the named recordings into `store`.
+
+        An extractor that is no preset has no such command, and gets the Python call.
+        """
         sources = (self.sources[name] for name in names)
         inputs = list(dict.fromkeys(source.origin or str(source.path) for source in sources))
-        words = [*map(shlex.quote, inputs[:_INPUTS_SHOWN])] + ["..."] * (
-            len(inputs) > _INPUTS_SHOWN
-        )
-        settings = self.settings
-        if settings.extractor["name"] not in PRESET_NAMES:
-            return f"te.extract({inputs[:_INPUTS_SHOWN]}, {str(store)!r}, ...) with its extractor"
-        given = ["extractor", *settings.differences(Settings(settings.extractor))]
-        options = [shlex.join(settings.option(name).split(" ", 1)) for name in given]
-        out = ["--out", shlex.quote(str(store))]
-        return " ".join(["torchentropy extract", *(words or ["INPUT"]), *out, *options])
+        shown, settings = inputs[:_INPUTS_SHOWN], self.settings
+        preset = settings.extractor["name"]
+        if preset not in PRESET_NAMES:
+            return f"te.extract({shown}, {str(store)!r}, ...) with its extractor"
+        words = ["torchentropy extract", shlex.join(shown) or "INPUT"]
+        if len(inputs) > len(shown):
+            words.append("...")
+        words += [flag("out", store), flag("preset", preset)]
+        for name in settings.differences(Settings(settings.extractor)):
+            words.append(flag(name, getattr(settings, name)))
+        return " ".join(words)
 
 
-def _entry(source: Source) -> list[Any]:
-    path = str(source.path)
+def _source_to_json(source: Source) -> list[Any]:
+    is_named_by_path = str(source.path) == source.name
     return [
         source.name,
-        None if path == source.name else str(source.path.absolute()),
+        None if is_named_by_path else str(source.path.absolute()),
         source.label,
         source.rate,
         source.channels,
@@ -114,7 +132,7 @@ def _entry(source: Source) -> list[Any]:
     ]
 
 
-def _source(
-    name: str, path: str | None, label: str | None, rate: float | None, channels: Any, *rest: Any
-) -> Source:
-    return Source(Path(path or name), name, label, rate, channels and tuple(channels), *rest)
+def _source_from_json(fields: list[Any]) -> Source:
+    name, path, label, rate, channels, groups, resample, origin = fields
+    channels = channels and tuple(channels)
+    return Source(Path(path or name), name, label, rate, channels, groups, resample, origin)

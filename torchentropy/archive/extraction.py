@@ -15,18 +15,17 @@ import numpy as np
 
 from torchentropy.archive.calls import list_sources, sparing_collector
 from torchentropy.archive.computing import Outcome, Resources, open_pipeline
-from torchentropy.archive.contents import Contents
+from torchentropy.archive.contents import Contents, is_store
+from torchentropy.archive.migrations import settings_to_keep
 from torchentropy.archive.plan import Update
-from torchentropy.archive.recomputing import check_rows
 from torchentropy.archive.rows import Extracted, read_all
 from torchentropy.archive.settings import (
     Preset,
     Settings,
     setting_words,
     settings_for,
-    with_config_of,
 )
-from torchentropy.archive.store import StoreState, is_store
+from torchentropy.archive.store import StoreState
 from torchentropy.archive.writer import StoreWriter, busy, locked
 from torchentropy.backends.devices import Device
 from torchentropy.common.option_names import option
@@ -152,13 +151,7 @@ def _update(
         settings = replace(settings, band=stored.band)
         records, before = state.records, state.contents.copy()
         update = Update(state, sources)
-        kept = settings
-        if records and recipes.is_unproven(stored.extractor, Settings(settings.module).extractor):
-            if update.todo:
-                check_rows(state, settings, sources, resources)
-                kept = replace(settings, extractor=settings.module)
-            else:  # Probe values would vouch for rows that nothing has checked.
-                kept = with_config_of(settings, stored)
+        kept = settings_to_keep(state, settings, sources, resources, bool(update.todo))
         labels = {record.label for record in records.values()}
         pipeline, compute = stack.enter_context(
             open_pipeline(update.todo, settings, resources, _schema(state, settings), labels)

@@ -1,7 +1,7 @@
 """A store's Parquet files. Each lists its own recordings, so one rename commits a whole part.
 
 Between the last row group and the footer, where Parquet readers do not look, lie the windows' marks
-and then a checksum of every other byte of the file. Parts of format 1 have neither.
+and then a checksum of every other byte of the file.
 """
 
 import json
@@ -20,8 +20,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from torchentropy.archive.files import DamageError
+from torchentropy.archive.migrations import upgraded_footer
 from torchentropy.archive.rows import SPOOL_BYTES, Extracted, join_rows, opaque, read_all
+from torchentropy.common.checked_json import DamageError
 from torchentropy.data.pipeline.records import Record
 from torchentropy.data.quality.marks import marks_type, unknown_marks
 
@@ -110,8 +111,8 @@ class OpenPart:
         self._file = file
         self._parquet = pq.ParquetFile(file)
         metadata = self._parquet.metadata
-        footer = json.loads(metadata.metadata[FOOTER_KEY])
-        has_checksum = footer.keys() != {"channels", "recordings"}
+        footer = upgraded_footer(json.loads(metadata.metadata[FOOTER_KEY]))
+        has_checksum = footer["has_checksum"]
         self._marks_end = _footer_start(file) - _CHECKSUM_BYTES
         if has_checksum:
             ending = file.read()

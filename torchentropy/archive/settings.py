@@ -90,7 +90,6 @@ class Settings(Windowing, _ExtractorField):
         Returns:
             Settings equal to those that gave it.
         """
-        config = {"band": 0.0} | config  # Format 1 has none, and must not be given one.
         return cls(**config)
 
     def differences(self, other: "Settings") -> list[str]:

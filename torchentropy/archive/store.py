@@ -17,40 +17,39 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchentropy.archive.contents import CONTENTS, Contents
-from torchentropy.archive.files import DamageError
+from torchentropy.archive import migrations
+from torchentropy.archive.contents import Contents, is_store
 from torchentropy.archive.parts import OpenPart, Part, open_part
 from torchentropy.archive.rows import read_all, row_type
 from torchentropy.archive.settings import Settings
 from torchentropy.archive.table import FeatureTable, describe_rows
-from torchentropy.common.outputs import IDENTITY, STORE
+from torchentropy.common.checked_json import DamageError
+from torchentropy.common.outputs import CONTENTS, IDENTITY
 from torchentropy.common.sampling import evenly_spaced
-from torchentropy.data import Source
 from torchentropy.data.pipeline.records import Record, conditions_of, fingerprint, labels_of
+from torchentropy.data.sources.source import Source
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
-#: In format 1, the order of the recordings and the last run's failures.
-LAST_RUN = "_last_run.json"
-
-
-def is_store(path: str | os.PathLike[str]) -> bool:
-    """Whether `path` is a folder that `extract` wrote."""
-    return STORE.recognises(Path(path))
 
 
 def part_path(store: Path, number: int) -> Path:
-    """The file of a part. Names sort in the order of their numbers."""
+    """Return the file of a part. Names sort in the order of their numbers."""
     return store / f"part-{number:08}.parquet"
 
 
+def part_number(name: str) -> int:
+    """Return the number in the name of a part's file."""
+    return int(Path(name).stem.removeprefix("part-"))
+
+
 def identity_of(settings: Settings) -> dict[str, Any]:
-    """What `_store.json` holds."""
+    """Return what `_store.json` holds for these settings."""
     return {"format_version": FORMAT_VERSION, "settings": settings.to_config()}
 
 
@@ -59,7 +58,7 @@ class StoreState:
     """A store as it was found.
 
     Attributes:
-        parts: The valid ones.
+        parts: The parts that are not damaged.
         damage: What is wrong, by the name of each file that is damaged or missing.
         is_current: Whether it is in this release's format.
     """
@@ -74,14 +73,18 @@ class StoreState:
     def read(cls, store: Path, visit: Callable[[OpenPart], None] = lambda _: None) -> "StoreState":
         """Verify every file of a store, and have `visit` read what it wants of each valid part."""
         damage: dict[str, str] = {}
-        version, settings, contents = _read_lists(store, damage)
-        found = {path.name for path in store.glob(f"part-{'[0-9]' * 8}.parquet")}
+        version, settings, contents = _read_json_files(store, damage)
+        names = {path.name for path in store.glob(f"part-{'[0-9]' * 8}.parquet")}
+        if contents:
+            names.update(contents.parts)
         parts = []
-        for name in sorted(found.union(contents.parts if contents else ())):
-            with _noting(damage, store / name), open_part(store / name) as opened:
+        for name in sorted(names):
+            with _noting_damage(damage, store / name), open_part(store / name) as opened:
                 visit(opened)
                 parts.append(opened.part)
-        contents = contents or _recovered_contents(store, settings, parts)
+        if not contents:
+            contents = _rebuilt_contents(settings, parts)
+            migrations.add_last_run(store, contents)
         return cls(store, contents, parts, damage, version == FORMAT_VERSION)
 
     @property
@@ -95,19 +98,39 @@ class StoreState:
         """The names of the parts that are damaged or missing."""
         return [name for name in self.damage if name not in (IDENTITY, CONTENTS)]
 
+    def values_of(self, record: Record) -> np.ndarray:
+        """Read the features of one stored recording."""
+        part = next(part for part in self.parts if record in part.records)
+        with open_part(part.path) as opened:
+            item = next(item for item in opened.items if item.record.name == record.name)
+            return item.read()["values"]
+
     def command(self) -> str:
-        """The command that finishes or mends the store."""
-        contents, records = self.contents, self.records
-        lacking = (n for n in contents.sources if n not in records and n not in contents.failures)
+        """Write the command that finishes or mends the store."""
+        contents = self.contents
+        settled = self.records.keys() | contents.failures.keys()
         pending = [name for name in contents.sources if name in contents.pending]
-        return contents.command(self.path, pending or list(lacking) or contents.sources)
+        lacking = [name for name in contents.sources if name not in settled]
+        return contents.command(self.path, pending or lacking or contents.sources)
+
+
+class _ChosenRows(NamedTuple):
+    """Some rows of one recording, and the numbers of their windows in it."""
+
+    numbers: np.ndarray
+    rows: np.ndarray
 
 
 def read_store(path: str | os.PathLike[str], max_windows: int | None = None) -> FeatureTable:
-    """Load a store, with its recordings in the order of the input. Every byte is verified.
+    """Load a store, and verify every byte of it.
 
-    With `max_windows`, a larger store gives that many evenly spaced windows, and only those are
-    held in memory. `recordings` still describes all of it.
+    Args:
+        path: A folder that `extract` wrote.
+        max_windows: A larger store gives this many evenly spaced windows, and only those are held
+            in memory. `recordings` still describes all of it.
+
+    Returns:
+        Its features, with the recordings in the order of the input.
 
     Raises:
         ValueError: It is no store, or a file of it is damaged or missing.
@@ -119,33 +142,27 @@ def read_store(path: str | os.PathLike[str], max_windows: int | None = None) -> 
 
 
 def load_store(store: Path, max_windows: int | None = None) -> FeatureTable:
-    """The same, leaving it to the caller to speak of an unfinished store."""
-    wanted = None if max_windows is None else _evenly(StoreState.read(store).records, max_windows)
-    pieces: dict[str, tuple[np.ndarray, np.ndarray]] = {}
-    state = StoreState.read(store, lambda opened: pieces.update(_pieces(opened, wanted)))
+    """Load a store as `read_store` does, but give no warning if it is unfinished."""
+    wanted = None
+    if max_windows is not None:
+        wanted = _evenly_spaced_windows(StoreState.read(store).records, max_windows)
+    chosen: dict[str, _ChosenRows] = {}
+    state = StoreState.read(store, lambda opened: chosen.update(_read_chosen(opened, wanted)))
     if state.damage:
         raise DamageError(
             f"{store} is incomplete: {next(iter(state.damage.values()))}; to mend it, run: "
             f"{state.command()}"
         )
     contents, records = state.contents, state.records
-    last = state.parts[-1] if state.parts else Part(store, (), [], [])
-    kind = row_type(len(last.feature_names), len(last.channels))
-    count = sum(len(numbers) for numbers, _ in pieces.values())
-    values, marks = np.empty(count, kind["values"]), np.empty(count, kind["marks"])
-    chosen, filled, passed = np.empty(count, np.int64), 0, 0
-    for name, record in records.items():
-        numbers, some = pieces.pop(name)
-        here = slice(filled, filled + len(some))
-        values[here], marks[here], chosen[here] = some["values"], some["marks"], passed + numbers
-        filled, passed = here.stop, passed + record.windows
-    rows, flags = describe_rows(list(records.values()), contents.settings.step, chosen)
+    columns = state.parts[-1] if state.parts else Part(store, (), [], [])
+    numbers, values, marks = _join_chosen(chosen, records, columns)
+    rows, flags = describe_rows(list(records.values()), contents.settings.step, numbers)
     return FeatureTable(
         rows=rows,
         values=values,
         flags=flags,
-        feature_names=last.feature_names,
-        channels=last.channels,
+        feature_names=columns.feature_names,
+        channels=columns.channels,
         rate=next((record.rate for record in records.values() if record.rate), None),
         settings=contents.settings,
         recordings=records,
@@ -153,13 +170,14 @@ def load_store(store: Path, max_windows: int | None = None) -> FeatureTable:
         failed_labels=labels_of(contents.sources.values(), contents.failures),
         marks=marks,
         withdrawn=frozenset(contents.withdrawn & records.keys()),
-        unfinished=_unfinished(state),
+        unfinished=_why_unfinished(state),
         failed_conditions=conditions_of(contents.sources.values(), contents.failures),
     )
 
 
-def _unfinished(state: StoreState) -> str | None:
-    if not (count := len(state.contents.pending)):
+def _why_unfinished(state: StoreState) -> str | None:
+    count = len(state.contents.pending)
+    if not count:
         return None
     return (
         f"{state.path} is unfinished: a run that set out to do {count:,} of its recordings has "
@@ -167,43 +185,70 @@ def _unfinished(state: StoreState) -> str | None:
     )
 
 
-def _evenly(records: dict[str, Record], most: int) -> dict[str, np.ndarray]:
-    """The numbers of each recording's windows, among `most` that are evenly spaced over all."""
+def _evenly_spaced_windows(records: dict[str, Record], most: int) -> dict[str, np.ndarray]:
+    """Choose `most` windows evenly over all recordings, and give each recording's numbers."""
     edges = np.cumsum([0, *(record.windows for record in records.values())])
-    chosen = evenly_spaced(edges[-1], most)
-    shares = np.split(chosen, np.searchsorted(chosen, edges[1:]))
-    return {name: some - edge for name, some, edge in zip(records, shares, edges, strict=False)}
+    numbers = evenly_spaced(edges[-1], most)
+    shares = np.split(numbers, np.searchsorted(numbers, edges[1:]))
+    return {name: share - edge for name, share, edge in zip(records, shares, edges, strict=False)}
 
 
-def _pieces(
+def _read_chosen(
     opened: OpenPart, wanted: dict[str, np.ndarray] | None
-) -> Iterator[tuple[str, tuple[np.ndarray, np.ndarray]]]:
-    """For each recording of a part, the numbers of its wanted windows, and their rows."""
-    items, most = opened.items, opened.part.group_rows
+) -> Iterator[tuple[str, _ChosenRows]]:
+    """Yield the name of each recording of a part, with its `wanted` rows or else all of them."""
+    items, group_rows = opened.items, opened.part.group_rows
     if not items:
         return
-    numbers = [np.arange(item.record.windows) for item in items]
-    if wanted is not None:  # A writer may have changed a recording since its windows were chosen.
-        asked = (wanted.get(item.record.name, np.arange(0)) for item in items)
-        numbers = [some[some < len(own)] for some, own in zip(asked, numbers, strict=True)]
-    chosen = np.concatenate([some + item.first for some, item in zip(numbers, items, strict=True)])
-    shares = np.split(chosen, np.searchsorted(chosen, range(most, chosen.max(initial=0) + 1, most)))
-    groups = zip(read_all(items, most), shares, strict=False)
-    rows = np.concatenate([group[share % most] for group, share in groups])
-    for item, some in zip(items, numbers, strict=True):
-        yield item.record.name, (some, rows[: len(some)])
-        rows = rows[len(some) :]
+    numbers = [_wanted_numbers(item.record, wanted) for item in items]
+    in_part = np.concatenate([own + item.first for own, item in zip(numbers, items, strict=True)])
+    group_starts = range(group_rows, in_part.max(initial=0) + 1, group_rows)
+    shares = np.split(in_part, np.searchsorted(in_part, group_starts))
+    groups = zip(read_all(items, group_rows), shares, strict=False)
+    rows = np.concatenate([group[share % group_rows] for group, share in groups])
+    for item, own in zip(items, numbers, strict=True):
+        yield item.record.name, _ChosenRows(own, rows[: len(own)])
+        rows = rows[len(own) :]
 
 
-def _read_lists(store: Path, damage: dict[str, str]) -> tuple[int, Settings, Contents | None]:
-    """The format version, the settings and the contents. Either file stands in for the other."""
+def _wanted_numbers(record: Record, wanted: dict[str, np.ndarray] | None) -> np.ndarray:
+    if wanted is None:
+        return np.arange(record.windows)
+    # A writer may have added or changed the recording since the windows were chosen.
+    numbers = wanted.get(record.name, np.arange(0))
+    return numbers[numbers < record.windows]
+
+
+def _join_chosen(
+    chosen: dict[str, _ChosenRows], records: dict[str, Record], columns: Part
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Join rows in the order of `records`: their numbers among all windows, values and marks.
+
+    `chosen` is emptied on the way, which frees its memory.
+    """
+    dtype = row_type(len(columns.feature_names), len(columns.channels))
+    count = sum(len(piece.rows) for piece in chosen.values())
+    numbers = np.empty(count, np.int64)
+    values, marks = np.empty(count, dtype["values"]), np.empty(count, dtype["marks"])
+    filled = windows_before = 0
+    for name, record in records.items():
+        piece = chosen.pop(name)
+        here = slice(filled, filled + len(piece.rows))
+        numbers[here] = windows_before + piece.numbers
+        values[here], marks[here] = piece.rows["values"], piece.rows["marks"]
+        filled, windows_before = here.stop, windows_before + record.windows
+    return numbers, values, marks
+
+
+def _read_json_files(store: Path, damage: dict[str, str]) -> tuple[int, Settings, Contents | None]:
+    """Read the format version, the settings and the contents. Each file stands in for the other."""
     if not is_store(store):
         raise ValueError(f"{store} is not a store; make one with `torchentropy extract`")
     version, settings, contents = FORMAT_VERSION, None, None
     try:
         identity = json.loads((store / IDENTITY).read_bytes())
         version = int(identity["format_version"])
-        settings = Settings.from_config(identity["settings"])
+        settings = Settings.from_config(migrations.upgraded_settings(identity["settings"]))
     except (ValueError, KeyError, TypeError):
         identity = None
     if version > FORMAT_VERSION:
@@ -211,18 +256,20 @@ def _read_lists(store: Path, damage: dict[str, str]) -> tuple[int, Settings, Con
             f"{store} has format version {version} and this release reads up to {FORMAT_VERSION}; "
             "upgrade torchentropy"
         )
-    if version != 1:
-        with _noting(damage, store / CONTENTS):
+    if migrations.keeps_contents(version):
+        with _noting_damage(damage, store / CONTENTS):
             contents = Contents.read(store)
-    if contents and identity != identity_of(contents.settings):
-        damage[IDENTITY] = f"{store / IDENTITY} is damaged"
-    if not (settings := contents.settings if contents else settings):
+    if contents:
+        settings = contents.settings
+        if identity != identity_of(settings):
+            damage[IDENTITY] = f"{store / IDENTITY} is damaged"
+    if not settings:
         raise ValueError(f"{store / IDENTITY} is damaged; extract into a new store")
     return version, settings, contents
 
 
 @contextmanager
-def _noting(damage: dict[str, str], path: Path) -> Iterator[None]:
+def _noting_damage(damage: dict[str, str], path: Path) -> Iterator[None]:
     try:
         yield
     except DamageError as error:
@@ -231,34 +278,20 @@ def _noting(damage: dict[str, str], path: Path) -> Iterator[None]:
         damage[path.name] = f"{path} is missing"
 
 
-def _recovered_contents(store: Path, settings: Settings, parts: Sequence[Part]) -> Contents:
-    """The contents of a store of format 1, or of one whose list is lost, from its parts."""
-    last_run: dict[str, Any] = {"order": [], "failures": {}}
-    if (store / LAST_RUN).exists():
-        last_run = json.loads((store / LAST_RUN).read_bytes())
-    stated = {record.name: _stated(record) for part in parts for record in part.records}
-    failures = dict(last_run["failures"])
-    for name in last_run["order"]:
-        # A killed run or a deleted part left these, but so did a failure before the last run.
-        if name not in stated and name not in failures and os.path.lexists(name):
-            failures[name] = "it was given to extract, and has no rows; extract it again"
-    stated |= {name: Source(Path(name), name) for name in failures if name not in stated}
-    sources = {name: stated[name] for name in last_run["order"] if name in stated} | stated
-    return Contents(settings, [part.path.name for part in parts], sources, failures=failures)
+def _rebuilt_contents(settings: Settings, parts: Sequence[Part]) -> Contents:
+    """Rebuild the contents of a store that has none, from the records in its parts."""
+    sources = {record.name: _guess_source(record) for part in parts for record in part.records}
+    return Contents(settings, [part.path.name for part in parts], sources)
 
 
-def _stated(record: Record) -> Source:
-    """What the input must have said of a recording, to give it the fingerprint that it has."""
+def _guess_source(record: Record) -> Source:
+    """Find what the input must have said of a recording, to give it the fingerprint that it has."""
     source = record.to_source()
-    guesses = [
-        replace(source, rate=rate, resample=resample, channels=channels)
-        for rate, resample, channels in product(
-            (None, source.rate), (None, source.resample), (None, source.channels)
-        )
-    ]
+    choices = product((None, source.rate), (None, source.resample), (None, source.channels))
     with suppress(OSError):
         status = source.path.stat()
-        for guess in guesses:
+        for rate, resample, channels in choices:
+            guess = replace(source, rate=rate, resample=resample, channels=channels)
             if fingerprint(guess, status) == record.fingerprint:
                 return guess
     resample = record.rate if record.rate != record.file_rate else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,12 @@ if TYPE_CHECKING:
     from torchentropy.features import Column
 
 
+class TableNote(StrEnum):
+    """The kinds of note that a store gives its table."""
+
+    NO_LEVELS = "no_levels"
+
+
 @dataclass(frozen=True, eq=False)
 class FeatureTable:
     """The features of many recordings: a row a window, in recording order.
@@ -36,7 +43,7 @@ class FeatureTable:
         failures: The cause, for each source that could not be read when it was last tried.
         failed_labels: The class of each of those that has one.
         marks: What each window's samples show. `marks["level"]` is each channel's RMS in dB, about
-            its mean and against 1 in the file's units; NaN in rows from a store of format 1.
+            its mean and against 1 in the file's units; NaN where the store does not have it.
         withdrawn: The recordings whose files were deleted from their folder.
         unfinished: If the store lacks rows that it should have, why, and what finishes it.
         notes: What else to know of these rows.

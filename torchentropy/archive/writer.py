@@ -10,9 +10,11 @@ from typing import IO
 
 from filelock import FileLock, Timeout
 
+from torchentropy.archive.contents import is_store
+from torchentropy.archive.migrations import remove_obsolete_files
 from torchentropy.archive.parts import Part, open_part
 from torchentropy.archive.rows import Extracted
-from torchentropy.archive.store import LAST_RUN, StoreState, identity_of, is_store, part_path
+from torchentropy.archive.store import StoreState, identity_of, part_number, part_path
 from torchentropy.common.outputs import CONTENTS, IDENTITY, LOCK, UNFINISHED, replacing
 from torchentropy.data.pipeline.records import Record
 
@@ -59,7 +61,7 @@ class StoreWriter:
         self._bytes = self._committed = self._edited_bytes = 0
         self._has_moves = False
         names = [*(path.name for path in self._parts), *state.lost_parts]
-        numbers = [int(name[5:13]) for name in names]
+        numbers = [part_number(name) for name in names]
         self._number = max(numbers, default=0) + 1
         self._opened = self._last_commit = time.monotonic()
 
@@ -80,8 +82,9 @@ class StoreWriter:
         if not is_store(self._path) or (self._path / IDENTITY).read_bytes() != identity:
             with replacing(self._path / IDENTITY) as file:
                 file.write(identity)
-        for path in [*unwanted, self._path / LAST_RUN]:
+        for path in unwanted:
             path.unlink(missing_ok=True)
+        remove_obsolete_files(self._path)
         for name in state.lost_parts:
             with suppress(FileNotFoundError):
                 (self._path / name).replace(self._path / f"_damaged-{name}")

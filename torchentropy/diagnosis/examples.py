@@ -6,19 +6,16 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from torchentropy.archive import FeatureTable, Settings
 from torchentropy.archive.computing import Resources
 from torchentropy.archive.in_memory import compute_tables
+from torchentropy.archive.migrations import feature_keys
 from torchentropy.archive.variants import Variant
 from torchentropy.data.splits.curation import Candidate, Curated, curate
 from torchentropy.diagnosis.heads.classifier import fitting_bytes
 from torchentropy.diagnosis.lazy_rows import LazyRows
 from torchentropy.features import PRESET_NAMES, preset
-
-# Fewer features than this can agree in two different windows by chance.
-_IDENTIFYING_FEATURES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +27,7 @@ class Examples(Curated):
     @classmethod
     def from_table(cls, table: FeatureTable) -> Self:
         """Leave out what cannot be used. Refuse copies under two labels, and a single class."""
-        starts, keys = table.rows["start"].to_numpy(), _keys(table)
+        starts, keys = table.rows["start"].to_numpy(), feature_keys(table)
         columns = starts, table.flags, table.marks, keys
         candidates = [
             Candidate(table.recordings[name], rows, *(column[rows] for column in columns))
@@ -88,11 +85,3 @@ def recipe_name(features: str, head: str, snr: float | None = None) -> str:
 def noise_words(snr: float | None) -> str:
     """What follows a name if noise was added."""
     return "" if snr is None else f" at {snr:g} dB SNR"
-
-
-def _keys(table: FeatureTable) -> np.ndarray:
-    """A hash of each row's features, if some rows have no landmarks, as in a store of format 1."""
-    if (table.marks["landmarks"]["place"].any(axis=1) | (table.flags != "")).all():
-        return np.zeros(len(table.values), np.uint64)
-    hashes = pd.util.hash_pandas_object(pd.DataFrame(table.values, copy=False), index=False)
-    return hashes.to_numpy() * (np.isfinite(table.values).sum(axis=1) >= _IDENTIFYING_FEATURES)

@@ -12,6 +12,7 @@ from torchentropy.archive import FeatureTable, is_store
 from torchentropy.archive.calls import list_sources
 from torchentropy.archive.computing import Resources
 from torchentropy.archive.in_memory import compute_tables, tables_bytes
+from torchentropy.archive.migrations import with_levels
 from torchentropy.archive.settings import Preset, settings_for
 from torchentropy.archive.store import StoreState, load_store
 from torchentropy.archive.variants import Variant
@@ -25,7 +26,6 @@ from torchentropy.data.pipeline.records import Record
 from torchentropy.data.pipeline.schema import RATE_TOLERANCE, common_band
 from torchentropy.data.sources.selection import Where
 from torchentropy.diagnosis.heads.classifier import fitting_bytes
-from torchentropy.diagnosis.levels import with_levels
 
 DEFAULT_PRESET = "resonance"
 # A window should span a turn or two of a slow shaft, and leave a recording enough of them to vote.

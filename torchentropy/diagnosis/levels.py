@@ -1,15 +1,11 @@
 """How loud each class is, whatever the features. Levels are RMS in dB, a column a channel."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from torchentropy.archive import FeatureTable, Settings, compute_features
-from torchentropy.common.wording import listing
 from torchentropy.diagnosis.stretches import SCALES, largest_changes, usual_changes
-from torchentropy.features import Extractor
-from torchentropy.features.companions import TimeStatistics
 
 # Remounting a sensor or a change of load moves the level by a few dB. A doubling is a finding.
 MARGIN = 6.0
@@ -17,7 +13,6 @@ MARGIN = 6.0
 # outside, so the span and the margin together stop at the widest span if they can.
 LEAST_MARGIN, WIDEST_SPAN = 3.0, 18.0
 COVERAGE = 0.95
-_DB_PER_NEPER = 20 / np.log(10)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,53 +75,3 @@ class Levels:
         # A short recording is like a stretch of a longer one.
         swing = self.swings[target, :, min(len(levels).bit_length(), SCALES) - 1]
         return self.beyond(levels.mean(axis=0), target) > np.maximum(margin, LEAST_MARGIN + swing)
-
-
-def levels_in(features: np.ndarray, extractor: Extractor, channels: list[str]) -> np.ndarray:
-    """The levels that rows of features state, or NaN if the extractor is blind to level."""
-    columns = {
-        column.channel: position
-        for position, column in enumerate(extractor.columns(channels))
-        if column.label == "log-rms" and not extractor.denoise
-    }
-    if not columns:
-        return np.full((len(features), len(channels)), np.nan)
-    return _DB_PER_NEPER * features[:, [columns[channel] for channel in channels]]
-
-
-def with_levels(table: FeatureTable) -> FeatureTable:
-    """Fill in the levels that rows of a format-1 store lack, from their features or files."""
-    lacking = np.isnan(table.marks["level"]).all(axis=1) & (table.flags == "")
-    if not lacking.any():
-        return table
-    marks = table.marks.copy()
-    levels = marks["level"]
-    levels[lacking] = levels_in(table.values, table.settings.module, list(table.channels))[lacking]
-    names = table.rows["source"][lacking & np.isnan(levels).all(axis=1)].unique()
-    rows, starts = table.rows.groupby("source").indices, table.rows["start"].to_numpy()
-    settings = replace(table.settings, extractor=Extractor([TimeStatistics()]))
-    read = _read_again(table, list(names), settings)
-    for name, again in read.items():
-        levels[rows[name]] = again[starts[rows[name]] // settings.step]
-    notes = table.notes
-    if lost := [name for name in names if name not in read]:
-        notes += (
-            f"The store has no level for {listing(lost)}, whose files have moved or "
-            "changed; extract "
-            "them into a new store to have their level judged",
-        )
-    return replace(table, marks=marks, notes=notes)
-
-
-def _read_again(table: FeatureTable, names: list[str], settings: Settings) -> dict[str, np.ndarray]:
-    """The levels of those recordings whose files still hold the same samples."""
-    sources = [table.recordings[name].to_source() for name in names]
-    if not (sources := [source for source in sources if source.path.is_file()]):
-        return {}
-    again = compute_features(sources, settings, "cpu")
-    return {
-        name: again.marks["level"][rows]
-        for name, rows in again.rows.groupby("source").indices.items()
-        if (again.recordings[name].digests, len(rows))
-        == (table.recordings[name].digests, table.recordings[name].windows)
-    }

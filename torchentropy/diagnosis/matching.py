@@ -9,6 +9,7 @@ import numpy as np
 
 from torchentropy.archive import FeatureTable, Record, Settings
 from torchentropy.archive.computing import Resources, open_pipeline
+from torchentropy.archive.migrations import with_levels
 from torchentropy.data import Source
 from torchentropy.data.pipeline.records import Failure
 from torchentropy.data.pipeline.schema import Expectation, are_unnamed
@@ -43,6 +44,7 @@ def from_files(
 
 def from_table(model: Model, table: FeatureTable) -> Iterator[Features | Failure]:
     """Each recording of a table, which must hold the very features that the model needs."""
+    table = with_levels(table)
     notes = _check_table(model, table) if table.recordings else []
     first = 0
     for name, rows in groupby(table.rows["source"]):

@@ -8,12 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from torchentropy.archive import Settings
+from torchentropy.archive.migrations import levels_in, upgraded_settings
 from torchentropy.archive.settings import check_unedited
 from torchentropy.data.columns.units import unit_of
 from torchentropy.diagnosis import modelfile
 from torchentropy.diagnosis.examples import features_name, recipe_name
 from torchentropy.diagnosis.heads.classifier import HEADS, Classifier, savable_head
-from torchentropy.diagnosis.levels import Levels, levels_in
+from torchentropy.diagnosis.levels import Levels
 from torchentropy.diagnosis.novelty import Novelty
 from torchentropy.diagnosis.stretches import SCALES
 from torchentropy.features import Extractor
@@ -165,6 +166,7 @@ def _from_format_1(
     """Add what format 1 lacks, as far as its arrays show it. The head and the radii are kept."""
     means, radii = arrays["novelty.means"], arrays["novelty.radii"]
     usual, noise = arrays["novelty.usual_windows"], arrays["novelty.window_noise"]
+    header = header | {"settings": upgraded_settings(header["settings"])}
     extractor = Settings.from_config(header["settings"]).module
     levels = Levels.around(levels_in(means, extractor, header["channels"]))
     scatter = np.full(len(means), noise) if usual > 1 else radii**2

@@ -22,7 +22,7 @@ from torchentropy.data.quality.flags import FLAGS
 from torchentropy.diagnosis.heads.classifier import rank_classes
 from torchentropy.diagnosis.inputs import FEWEST_LONG_WINDOWS, table_or_inputs
 from torchentropy.diagnosis.lazy_rows import LazyRows
-from torchentropy.diagnosis.levels import LEAST_MARGIN, with_levels
+from torchentropy.diagnosis.levels import LEAST_MARGIN
 from torchentropy.diagnosis.matching import Features, from_files, from_table
 from torchentropy.diagnosis.misfits import ValidWindows, class_of_stretch, split_changes
 from torchentropy.diagnosis.model import Model
@@ -174,7 +174,7 @@ def each_verdict(
             raise ValueError("a store's rate and channels are settled; leave those options out")
         model = model.for_window(given.settings.window)
         model = replace(model, settings=replace(model.settings, hop=given.settings.hop))
-        verdicts = (judge(model, outcome) for outcome in from_table(model, with_levels(given)))
+        verdicts = (judge(model, outcome) for outcome in from_table(model, given))
         stated = {name: record.groups for name, record in given.recordings.items()}
     else:
         sources = list_sources(given)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from torchentropy.archive.files import DamageError
+from torchentropy.archive.contents import is_store
 from torchentropy.archive.parts import OpenPart
-from torchentropy.archive.store import StoreState, is_store
+from torchentropy.archive.store import StoreState
+from torchentropy.common.checked_json import DamageError
 from torchentropy.data import Source
 from torchentropy.data.pipeline.records import Record
 from torchentropy.data.quality.flags import FLAGS

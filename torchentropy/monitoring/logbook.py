@@ -9,9 +9,10 @@ from typing import Any
 
 import xxhash
 
-from torchentropy.archive.files import DamageError, read_checked_json, write_checked_json
-from torchentropy.archive.store import StoreState, is_store
+from torchentropy.archive.contents import is_store
+from torchentropy.archive.store import StoreState
 from torchentropy.archive.writer import LOCK, locked
+from torchentropy.common.checked_json import DamageError, read_checked_json, write_checked_json
 from torchentropy.data.sources.folders import is_clutter
 from torchentropy.data.spelling import plain_spelling
 

@@ -37,7 +37,7 @@ class Record:
         sensors: For each flag, the channels that have it.
         notes: What reading it assumed, changed or left out.
         units: Each channel's unit, if the file states any apart from the names.
-        samples: Its length, after any resampling. None in a store of format 1.
+        samples: Its length, after any resampling. None where the store does not have it.
         started: When it began, as the file spells that, or "".
     """
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from torchentropy.archive import FeatureTable, Record
+from torchentropy.archive.migrations import needs_rows_for_levels, with_levels
 from torchentropy.archive.parts import OpenPart
 from torchentropy.archive.rows import read_all
 from torchentropy.archive.store import StoreState, load_store
-from torchentropy.diagnosis.levels import with_levels
 from torchentropy.features import Column
 from torchentropy.features.columns import band_words
 from torchentropy.monitoring.inspection.changes import (
@@ -25,8 +25,6 @@ from torchentropy.monitoring.inspection.chronology import entries_of
 from torchentropy.monitoring.inspection.series import TimeSeries
 
 SAMPLED_WINDOWS = 20_000
-#: A store of format 1 has no levels. Up to this many features, they are read from its files.
-MOST_VALUES_TO_LEVEL = 1 << 25
 _VALUES_AT_ONCE = 1 << 20
 #: Windows with these flags show the sensor and not the machine. Clipping is often its failure.
 BLIND_FLAGS = ("gap", "dead", "filled", "flicker")
@@ -233,8 +231,4 @@ class Overview:
 def _opened(store: Path) -> FeatureTable:
     """A store's table with no rows, or with all if their levels must be read from the files."""
     table = load_store(store, 0)
-    records = table.recordings.values()
-    size = sum(record.windows for record in records) * len(table.feature_names)
-    if any(record.samples is None for record in records) and size <= MOST_VALUES_TO_LEVEL:
-        return load_store(store)
-    return table
+    return load_store(store) if needs_rows_for_levels(table) else table

@@ -1,4 +1,4 @@
-"""Write and read JSON files with a checksum, and tell when a store's file is damaged."""
+"""Write and read JSON files with a checksum, and tell when one is damaged."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,7 @@ from torchentropy.common.outputs import replacing
 
 
 class DamageError(ValueError):
-    """A file of a store is not as it was written."""
+    """A file of a store or a history is not as it was written."""
 
 
 def write_checked_json(path: Path, content: dict[str, Any]) -> None:
@@ -21,7 +21,7 @@ def write_checked_json(path: Path, content: dict[str, Any]) -> None:
 
 
 def read_checked_json(path: Path) -> dict[str, Any]:
-    """The object that `write_checked_json` wrote."""
+    """Read the object that `write_checked_json` wrote."""
     try:
         with path.open("rb") as file:
             first, body = file.readline(), file.read()
