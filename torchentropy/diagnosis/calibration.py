@@ -127,7 +127,7 @@ def _shows_lines(block: Block) -> bool:
 
 
 def _splits(examples: Examples) -> Iterator[list[Fold]]:
-    """Yield the folds that hold out recordings, and then those that hold out each stated condition."""
+    """Yield the folds that hold out recordings, and then those for each stated condition."""
     yield make_split(examples, "recording").folds
     seen = {(0,) * len(examples.records)}
     for name in sorted({name for record in examples.records for name in record.groups}):

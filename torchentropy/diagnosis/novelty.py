@@ -38,7 +38,7 @@ class Novelty:
     swings: np.ndarray
 
     def offsets(self, features: np.ndarray, target: int) -> np.ndarray:
-        """Return each row's offsets from a class in standard deviations, whose RMS is a distance."""
+        """Return each row's offsets from a class, in standard deviations."""
         shapes = without_gain(features[:, self.columns], self.gains)
         return self.space.whiten(shapes - self.space.means[target])
 
