@@ -19,7 +19,7 @@ from tests.data.files import (
     write_uff_function,
 )
 from torchentropy.data.columns.breaks import JumpFinder
-from torchentropy.data.formats.streams.stream import CUT_SHORT
+from torchentropy.data.formats.streams.stream import ReadingNote
 from torchentropy.data.formats.text import reader
 
 COUNT = 6000
@@ -188,7 +188,7 @@ def test_channels_that_start_apart_are_refused(tmp_path):
         file["b"].attrs["start_time"] = "2024-03-01T10:00:00.5"
     write_table(tmp_path / "a.csv", {"t": STEPS / 1000, "a": X, "time": 0.5 + STEPS / 1000, "b": Y})
     for path in tmp_path.iterdir():
-        with pytest.raises(ValueError, match=r"start 0\.5 s apart.*--channels"):
+        with pytest.raises(ValueError, match=r"start 0\.5 s apart.*`channels`"):
             opened(path)
         assert np.array_equal(opened(path, "b").samples, [Y])
 
@@ -201,6 +201,7 @@ def test_a_file_that_holds_less_than_it_states_says_so(tmp_path, monkeypatch):
     path.write_bytes(path.read_bytes()[:-800])
     for chunk in (1 << 20, 1 << 15):
         monkeypatch.setattr(reader, "_CHUNK", chunk)
-        assert {tuple(opened(path).notes) for path in tmp_path.iterdir()} == {(CUT_SHORT,)}
+        for path in tmp_path.iterdir():
+            assert [note.kind for note in opened(path).notes] == [ReadingNote.CUT_SHORT]
     with pytest.raises(ValueError, match="states 9000 samples and holds 6000"):
         opened(write_uff_function(tmp_path / "a.uff", X, stated=9000))

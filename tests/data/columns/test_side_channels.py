@@ -4,6 +4,8 @@ import pytest
 
 from tests.data.files import TABLE_FORMATS, noise, opened, write_table
 from torchentropy.data import read
+from torchentropy.data.columns.side_channels import COUNTER, FLAG, SLOW
+from torchentropy.data.formats.streams.stream import ReadingNote
 
 STEPS = np.arange(3000)
 SIGNAL, OTHER = noise(2, 3000).round(4)
@@ -18,7 +20,8 @@ def test_side_channels_are_left_out_but_keep_their_place(tmp_path, suffix):
     assert recording.channels == ("acc",)
     assert np.array_equal(recording.samples, [SIGNAL])
     (note,) = recording.notes
-    assert note.endswith("packet (a counter), temp_C (a slow side channel), valid (a mask or code)")
+    assert note.kind == ReadingNote.SIDE_CHANNELS
+    assert note.facts == {"channels": {"packet": COUNTER, "temp_C": SLOW, "valid": FLAG}}
     for wanted in ([1, 2], ["acc", "temp_c"]):
         recording = opened(path, wanted)
         assert (recording.channels, recording.notes) == (("acc", "temp_C"), [])
@@ -88,7 +91,7 @@ def test_a_mask_in_a_bare_matrix(tmp_path):
 
 def test_a_file_of_side_channels_is_refused_unless_one_is_named(tmp_path):
     path = write_table(tmp_path / "a.csv", {"time": STEPS, "temp": HELD, "rpm": OTHER + 1500})
-    with pytest.raises(ValueError, match=r"no vibration, only temp .* --channels"):
+    with pytest.raises(ValueError, match=r"no vibration.* temp .*`channels`"):
         read(path)
     assert np.array_equal(read(path, "temp").samples, [HELD])
 
@@ -99,7 +102,7 @@ def test_newest_first_is_turned_round(tmp_path, suffix):
     recording = opened(path)
     assert (recording.rate, recording.breaks) == (1000, [])
     assert np.array_equal(recording.samples, [SIGNAL])
-    assert "backwards" in recording.notes[0]
+    assert recording.notes[0].kind == ReadingNote.TIME_BACKWARDS
 
 
 @pytest.mark.parametrize("header", [True, False])

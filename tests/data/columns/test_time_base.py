@@ -17,6 +17,7 @@ from tests.data.files import (
     write_uff_function,
 )
 from torchentropy.data import read
+from torchentropy.data.formats.streams.stream import ReadingNote
 
 STEPS = np.arange(1000)
 SIGNALS = noise(2, 1000).round(4)
@@ -101,7 +102,8 @@ def test_rates_as_they_are_stated(tmp_path, top):
 def test_a_doubtful_rate_is_left_to_the_user(tmp_path, top, columns, cause):
     recording = opened(with_top(tmp_path, top, columns))
     assert recording.rate is None
-    assert cause in recording.notes[0]
+    assert recording.notes[0].kind == ReadingNote.NO_RATE
+    assert cause in recording.notes[0].facts["cause"]
     recording = opened(tmp_path / "a.csv", rate=500)
     assert (recording.rate, recording.notes) == (500, [])
 
@@ -111,7 +113,7 @@ def test_a_stated_rate_against_the_time_column(tmp_path, suffix):
     path = tmp_path / f"a.{suffix}"
     assert read(write_table(path, {"t_s": STEPS / 25_600, "x": X}, 25_000)).rate == 25_600
     assert read(write_table(path, {"t_s": STEPS / 997.3, "x": X}, 1000)).rate == 1000
-    with pytest.raises(ValueError, match=r"two rates, 1000 Hz by fs but 500 Hz .* --rate"):
+    with pytest.raises(ValueError, match=r"1000 Hz.* fs .*500 Hz.*`rate`"):
         read(write_table(path, {"t_s": STEPS / 500, "x": X}, 1000))
     assert read(path, rate=500).rate == 500
 
@@ -120,7 +122,7 @@ def test_each_channel_goes_by_its_own_time(tmp_path):
     slow = np.r_[STEPS[:400] / 400, np.full(600, np.nan)]
     columns = {"Time 1 (s)": STEPS / 1000, "a": X, "Time 2 (s)": slow, "b": Y + 0 * slow}
     path = write_table(tmp_path / "a.csv", columns)
-    with pytest.raises(ValueError, match=r"different rates.*a \(at 1000 Hz\), b \(at 400 Hz\)"):
+    with pytest.raises(ValueError, match=r"rates.* a .*1000 Hz.* b .*400 Hz"):
         read(path)
     recording = read(path, "b")
     assert recording.rate == 400

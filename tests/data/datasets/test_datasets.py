@@ -19,7 +19,7 @@ def test_99_gives_its_own_record_and_not_the_copy_of_98(tmp_path, name):
 
 def test_an_unknown_pair_of_records_is_not_guessed(tmp_path):
     last = write_cwru(tmp_path / "merged.mat", 105, 118)
-    with pytest.raises(ValueError, match=r"X105_DE_time.*X118_DE_time.*--channels"):
+    with pytest.raises(ValueError, match=r"X105_DE_time.*X118_DE_time.*channels"):
         read(tmp_path / "merged.mat")
     assert np.array_equal(read(tmp_path / "merged.mat", "X118_FE_time").samples, last[1:])
 

@@ -199,7 +199,7 @@ def test_parquet_nulls_stay_in_place(tmp_path):
 )
 def test_ambiguous_signals_are_listed(tmp_path, contents, choice):
     savemat(tmp_path / "a.mat", contents)
-    with pytest.raises(ValueError, match=r"first.*second.*--channels"):
+    with pytest.raises(ValueError, match=r"first.*second.*`channels`"):
         read(tmp_path / "a.mat")
     assert np.array_equal(read(tmp_path / "a.mat", choice).samples, [X])
 
@@ -209,7 +209,7 @@ def test_choosing_channels(tmp_path):
     np.savez(path, time=TIME, DE=X, FE=Y)
     assert read(path, ["fe", 0]).channels == ("FE", "DE")
     for wrong in ("time", 2, -1):
-        with pytest.raises(ValueError, match=r"no channel.*DE \(0\), FE \(1\)"):
+        with pytest.raises(ValueError, match=r"no channel.*DE \(0\).* FE \(1\)"):
             read(path, [wrong])
     with pytest.raises(ValueError, match="twice"):
         read(path, ["DE", 0])

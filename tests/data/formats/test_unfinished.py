@@ -15,7 +15,7 @@ from scipy.io import savemat
 
 from tests.data.files import TABLE_FORMATS, noise, opened, write_table, write_uff_function
 from torchentropy.data import read
-from torchentropy.data.formats.streams.stream import CUT_SHORT
+from torchentropy.data.formats.streams.stream import ReadingNote
 
 X = (noise(3000) * 4000).round() / 2**15
 
@@ -89,7 +89,7 @@ os._exit(0)
     subprocess.run([sys.executable, "-c", script, tmp_path / "a.h5"], check=True)
     recording = opened(tmp_path / "a.h5")
     assert recording.samples.tolist() == [[3, 1, 2] * 100]
-    assert "never closed" in recording.notes[0]
+    assert recording.notes[0].kind == ReadingNote.NEVER_CLOSED
 
 
 def test_parquet_checksums_are_checked(tmp_path):
@@ -112,7 +112,9 @@ def test_a_stale_tdms_index_is_not_trusted(tmp_path):
     recording = opened(tmp_path / "a.tdms")
     assert np.array_equal(recording.samples, [X])
     assert recording.units == ("g",)
-    assert recording.notes == ["Left out as no vibration: b (a function of Hz)"]
+    (note,) = recording.notes
+    assert (note.kind, list(note.facts["channels"])) == (ReadingNote.SIDE_CHANNELS, ["b"])
+    assert "Hz" in note.facts["channels"]["b"]
 
 
 @pytest.mark.parametrize("stated", [0, 1000])
@@ -125,7 +127,7 @@ def test_a_wav_header_that_was_never_finished(tmp_path, stated, padding):
     path.write_bytes(content)
     recording = opened(path)
     assert np.array_equal(recording.samples, [X])
-    assert "never finished" in recording.notes[0]
+    assert recording.notes[0].kind == ReadingNote.UNFINISHED_HEADER
     assert path.read_bytes() == content
 
 
@@ -143,7 +145,7 @@ def test_truncated_audio_says_so(tmp_path, kind):
     path.write_bytes(path.read_bytes()[:-2000])
     recording = opened(path)
     assert np.array_equal(recording.samples, [X[:2000]])
-    assert recording.notes == [CUT_SHORT]
+    assert [note.kind for note in recording.notes] == [ReadingNote.CUT_SHORT]
 
 
 def write_user_block(path):

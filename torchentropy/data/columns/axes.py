@@ -6,10 +6,15 @@ that is to be left out but keep its position belongs in `side_channels.py`.
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
+from torchentropy.data.columns.names import (
+    begins_with_time,
+    names_calendar_field,
+    names_index,
+    names_time_axis,
+)
 from torchentropy.data.columns.rates import even_spacing, is_other_axis, names_rate
 
 #: How many of a column's first samples are examined.
@@ -20,16 +25,6 @@ OSCILLATION_HEAD = 16
 TIME, INDEX, RAMP, CLOCK = "time", "an index", "time or an index", "part of a clock"
 LABEL, SETTING = "a class", "a rate or step"
 
-TIME_NAME = re.compile(
-    r"time|stamp|date|clock|epoch|elapsed|zeit|temps|tiempo|时间|x_value"
-    r"|^(t|ts|utc|[mnuµ]?s|m?sec|(milli|micro|nano)?_?(seconds?|s))(?![a-z\d])"
-)
-INDEX_NAME = re.compile(
-    r"(^|[\W_])(index|idx|samples?|rows?|count(er)?|seq\w*)(?![a-z])|^(n|no|i|id)$"
-)
-CALENDAR_NAME = re.compile(
-    r"(year|month|day|hour|min(ute)?|(milli_?|micro_?|[mu][-_]?)?sec(ond)?)s?"
-)
 _LABEL = re.compile(r"label|class|target|fault")
 
 
@@ -39,7 +34,7 @@ def find_axes(names: Sequence[str], heads: Sequence[np.ndarray]) -> dict[int, st
     A name alone never rules a column out, since `X105_DE_time` is a signal. Values alone do so
     only where they rise throughout, and some other column does not.
     """
-    untitled = all(not name or CALENDAR_NAME.fullmatch(name) for name in names[:3])
+    untitled = all(not name or names_calendar_field(name) for name in names[:3])
     first = _clock_columns(heads) if len(heads) > 3 and untitled else 0
     axes = dict.fromkeys(range(first), CLOCK)
     for position in range(first, len(heads)):
@@ -58,12 +53,6 @@ def find_axes(names: Sequence[str], heads: Sequence[np.ndarray]) -> dict[int, st
     return axes
 
 
-@lru_cache(maxsize=1024)
-def plain_name(name: str) -> str:
-    """In lower case, with "TimeMs" as "time_ms"."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).strip().lower()
-
-
 def all_oscillate(samples: np.ndarray) -> bool:
     """Whether every row rises and falls at its start: a quick sign that none is an axis or mask."""
     for start in samples[:, :OSCILLATION_HEAD].tolist():
@@ -78,14 +67,14 @@ def _named_role(name: str) -> str:
         return LABEL
     if names_rate(name):
         return SETTING
-    return TIME if TIME_NAME.search(name) or CALENDAR_NAME.fullmatch(name) else INDEX
+    return TIME if names_time_axis(name) else INDEX
 
 
 def _is_named_axis(name: str, head: np.ndarray) -> bool:
     if _LABEL.fullmatch(name):
         return bool((head == np.round(head)).all())
-    calendar = CALENDAR_NAME.fullmatch(name) or names_rate(name)
-    if not (calendar or TIME_NAME.search(name) or INDEX_NAME.search(name)):
+    calendar = names_calendar_field(name) or names_rate(name)
+    if not (calendar or names_time_axis(name) or names_index(name)):
         return False
     known = head[np.isfinite(head)]
     if len(known) < 2:
@@ -93,7 +82,7 @@ def _is_named_axis(name: str, head: np.ndarray) -> bool:
     falls, rises = (known[1:] < known[:-1]).sum(), (known[1:] > known[:-1]).sum()
     if not rises and not falls:
         # A flat "DE_time" is a dead sensor; a flat "time" is a coarse clock.
-        return bool(calendar or TIME_NAME.match(name))
+        return calendar or begins_with_time(name)
     # Clocks wrap and restart: they fall far more seldom than they rise.
     return bool(falls * 8 <= rises or (calendar and falls + rises < len(known) / 8))
 
@@ -113,7 +102,7 @@ def _is_ramp(head: np.ndarray, named: bool, leading: bool) -> bool:
 
 
 def _clock_columns(heads: Sequence[np.ndarray]) -> int:
-    """How many of the first columns are hour, minute, second and fraction, as FEMTO's."""
+    """Count the first columns that are a clock's hour, minute, second and fraction."""
     hour, minute, second, fraction = (np.asarray(head, np.float64) for head in heads[:4])
     if not (0 <= hour[0] <= 24 and 0 <= minute[0] <= 60 and hour[0] % 1 == 0):
         return 0

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from torchentropy.data.columns.axes import RAMP, TIME, find_axes, plain_name
+from torchentropy.data.columns.axes import RAMP, TIME, find_axes
 from torchentropy.data.columns.column import NUMBER, STAMP, FileColumn
+from torchentropy.data.columns.names import plain_name
 from torchentropy.data.columns.rates import Rate, no_rate, seconds_in
 from torchentropy.data.columns.side_channels import find_side_channels
 from torchentropy.data.columns.timing import DATES, TIMING_ROLES, Timing, find_timing

@@ -5,17 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from torchentropy.common.option_names import option
 from torchentropy.data.columns.rates import Rate
 
 NUMBER, STAMP, TEXT = "nst"
 
 #: Yields, a block at a time, the values of the columns at these positions.
 ReadColumns = Callable[[list[int]], Iterator[np.ndarray | list[np.ndarray]]]
-
-LISTS = (
-    "has a list in each row of {!r}, which may be a waveform of its own: "
-    "save one sample a row, or choose other columns with --channels"
-)
 
 # Values that are held at once, where a table cannot be read in order.
 _MOST_HELD = 1 << 26
@@ -59,6 +55,14 @@ class FileColumn(NamedTuple):
     @property
     def group(self) -> str:
         return self.path.rpartition("/")[0]
+
+
+def lists_refusal(name: str) -> ValueError:
+    """Return the error for a column that has a list in each row."""
+    return ValueError(
+        f"has a list in each row of {name!r}, which may be a waveform of its own: "
+        f"save one sample a row, or choose other columns with {option('channels')}"
+    )
 
 
 def read_whole(blocks: Iterator[np.ndarray | list[np.ndarray]], refusal: str) -> list[np.ndarray]:

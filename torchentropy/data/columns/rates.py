@@ -150,7 +150,7 @@ def named_rate(values: Mapping[str, object]) -> Rate | None:
             elif step.hz * _LONGEST_BARE_STEP >= 1:
                 vague.append(step._replace(assumed=True))
         elif name.strip().lower() == "rate":
-            # A bare "rate" is often the shaft's, as in the MFPT files.
+            # A bare "rate" is often the shaft's.
             bare = _stated_rates(name, value, 1)
             vague += [rate._replace(assumed=True) for rate in bare if rate.hz >= 100]
     rate, stepped = settle(rates), settle(steps)

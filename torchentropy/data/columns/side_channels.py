@@ -6,26 +6,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from torchentropy.data.columns.axes import INDEX_NAME, SETTING, TIME, TIME_NAME
-from torchentropy.data.columns.rates import names_rate, names_step, seconds_in
+from torchentropy.data.columns.axes import SETTING, TIME
+from torchentropy.data.columns.names import (
+    names_count,
+    names_counter,
+    names_rate_or_step,
+    names_time,
+    whole_words,
+)
 
 COUNTER, FLAG, SLOW = "a counter", "a mask or code", "a slow side channel"
 
-
-def _words(alternatives: str) -> str:
-    return rf"(?<![^\W\d_])(?:{alternatives})(?![^\W\d_])"
-
-
-_TIME = re.compile(
-    _words("czas|tempo|tid|tijd|aika|[cč]as|zaman|id[oő]|timp|waktu|время|час|ticks?|t")
-    + "|時間|時刻|时刻|시간"
-)
-_COUNTER = re.compile(
-    _words(r"packets?|pkt|paket|frames?|cnt|ctr|block|scan|record|nr|num(ber)?|z[aä]e?hler|lp")
-    + "|序号|计数"
-)
 _FLAG = re.compile(
-    _words(
+    whole_words(
         r"(in)?valid|ok|good|mask|flags?|status|state|quality|err(or)?|overload|overflow|clipped"
         r"|marker|event|alarm|mode|id|crc|checksum|version|label|class|g[uü]e?ltig|digital|dio?|d(?=\d)"
     )
@@ -33,10 +26,10 @@ _FLAG = re.compile(
 )
 _CODE = re.compile("crc|checksum|^id$")
 _TEMPERATURE = re.compile(
-    _words(r"te?mp|temp[eé]rat\w+|deg_?[cf]|температура") + "|°[cf]|℃|[温溫]度"
+    whole_words(r"te?mp|temp[eé]rat\w+|deg_?[cf]|температура") + "|°[cf]|℃|[温溫]度"
 )
 _CONDITION = re.compile(
-    _words(
+    whole_words(
         r"(?<!\d\d)(?<!\d\d[ _])rpm|drehzahl|obroty|обороты|1/min|humid\w*|hum|rh|feuchte|v?batt?"
         r"|battery|vcc|vdd|supply|rssi|lat(itude)?|lon(gitude)?|altitude"
     )
@@ -44,12 +37,14 @@ _CONDITION = re.compile(
 )
 # These count only as a name's last word, since "load side" and "high speed shaft" are places.
 _OPERATION = re.compile(
-    _words("(?<!no[ _])load|speed|torque|pressure|power|flow|druck|drehmoment|vitesse|velocidad")
+    whole_words(
+        "(?<!no[ _])load|speed|torque|pressure|power|flow|druck|drehmoment|vitesse|velocidad"
+    )
     + r"[\W\d_]*([\[(].*|k?n_?m?|k?w|m?bar|[hkm]?pa|psi|hp|hz|pct)?$"
 )
 _VIBRATION = re.compile(
     r"acc|vib|beschl|振动|加速度|m/s|"
-    + _words(r"[ag]?[xyz]|de|fe|ba|ch(an(nel)?)?|ai|g|vel(ocity)?|disp\w*|gyro?|mic\w*")
+    + whole_words(r"[ag]?[xyz]|de|fe|ba|ch(an(nel)?)?|ai|g|vel(ocity)?|disp\w*|gyro?|mic\w*")
 )
 _ANGLE = re.compile(r"angle|phase|encoder|winkel")
 _QUICK_LOOK, _SHORTEST_HOLD = 32, 4
@@ -77,16 +72,6 @@ def find_side_channels(
     return roles | guesses if len(roles) + len(guesses) < len(names) else roles
 
 
-def names_time(name: str) -> bool:
-    """Whether a column that counts up, and has this name, is time."""
-    return bool(TIME_NAME.search(name) or _TIME.search(name) or seconds_in(name))
-
-
-def names_count(name: str) -> bool:
-    """Whether a column that counts up, and has this name, is a counter."""
-    return bool(_COUNTER.search(name) or INDEX_NAME.search(name))
-
-
 def _is_lively(start: list[float]) -> bool:
     falls = sum([later < earlier for earlier, later in pairwise(start)])
     return 9 <= falls <= len(start) - 6 and len(set(start)) > 4
@@ -106,7 +91,7 @@ def _named_role(name: str, head: np.ndarray) -> str | None:
         _CONDITION.search(name) and not _VIBRATION.search(name)
     )
     is_operation = _OPERATION.search(name) and not _VIBRATION.search(name)
-    is_setting, is_flag = names_rate(name) or names_step(name), _FLAG.search(name)
+    is_setting, is_flag = names_rate_or_step(name), _FLAG.search(name)
     if not (is_condition or is_operation or is_setting or is_flag):
         return None
     if not len(known := _known(head)):
@@ -133,7 +118,7 @@ def _counting_role(name: str, head: np.ndarray, may_be_time: bool) -> str | None
     if falls > rises and (is_time or is_counter or (may_be_time and not rises)):
         steps, rises, falls = -steps, falls, rises
     if not rises:
-        return COUNTER if _COUNTER.search(name) and not _VIBRATION.search(name) else None
+        return COUNTER if names_counter(name) and not _VIBRATION.search(name) else None
     if is_time and falls * 8 <= rises:
         return TIME
     wraps = falls * 8 <= rises or (known[1:][steps < 0] == known.min()).all()

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchentropy.data.columns.axes import CALENDAR_NAME, CLOCK, INDEX, RAMP, SETTING, TIME
+from torchentropy.data.columns.axes import CLOCK, INDEX, RAMP, SETTING, TIME
+from torchentropy.data.columns.names import names_part_of_time, names_time
 from torchentropy.data.columns.rates import (
     Rate,
     disputed,
@@ -17,14 +18,13 @@ from torchentropy.data.columns.rates import (
     seconds_in,
     settle,
 )
-from torchentropy.data.columns.side_channels import COUNTER, names_time
+from torchentropy.data.columns.side_channels import COUNTER
 
 DATES = "dates or times of day"
 TIMING_ROLES = (TIME, RAMP, CLOCK, DATES, INDEX, COUNTER, SETTING)
 
 _DAY = 86_400
 _NO_TIME_UNIT = re.compile(r"[\[(](ticks?|samples?|counts?|cycles?|points?)[\])]")
-_FRACTION = re.compile(r"n(ano)?_?sec(ond)?s?|[mnu]s")
 
 
 class Clock(NamedTuple):
@@ -113,7 +113,7 @@ def _clocks(
 
 
 def _is_calendar(name: str, role: str) -> bool:
-    return role == TIME and bool(CALENDAR_NAME.fullmatch(name) or _FRACTION.fullmatch(name))
+    return role == TIME and names_part_of_time(name)
 
 
 def _are_fields(units: Mapping[int, float], heads: Mapping[int, np.ndarray]) -> bool:

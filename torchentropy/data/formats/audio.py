@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from torchentropy.common.notes import Note
 from torchentropy.data.columns.channels import channel_names
 from torchentropy.data.columns.rates import Rate
 from torchentropy.data.formats.riff import finished
@@ -16,6 +17,7 @@ from torchentropy.data.formats.streams.starts import start_in_broadcast_wave, st
 from torchentropy.data.formats.streams.stream import (
     CUT_SHORT,
     PIECE,
+    ReadingNote,
     Room,
     Stream,
     Wanted,
@@ -30,7 +32,10 @@ _OVERSTATED = re.compile(r"(data|SSND|riff|Riff size) : (\d+) \(should be (\d+)"
 _RIFF_SIZES = re.compile(r"Length : (\d+)\nRIF[FX] : (\d+)")
 # What a writer states if it cannot seek back, as into a pipe.
 _UNKNOWN = (0x7FFFF000, 0x7FFFFFFF, 0xFFFFFFFF)
-_UNFINISHED = "Its header was never finished, so it is read to the end of the file"
+_UNFINISHED = Note(
+    ReadingNote.UNFINISHED_HEADER,
+    "Its header was never finished, so it is read to the end of the file",
+)
 
 
 @contextmanager

@@ -8,16 +8,25 @@ from typing import Any
 
 import numpy as np
 
+from torchentropy.common.notes import Note
 from torchentropy.common.optional import optional
-from torchentropy.data.columns.column import LISTS
+from torchentropy.data.columns.column import lists_refusal
 from torchentropy.data.formats.mat import stream_workspace
 from torchentropy.data.formats.npy import fields
-from torchentropy.data.formats.streams.stream import BLOCK, MOST_CHANNELS, Stream, Wanted
+from torchentropy.data.formats.streams.stream import (
+    BLOCK,
+    MOST_CHANNELS,
+    ReadingNote,
+    Stream,
+    Wanted,
+)
 
 _DEEPEST = 16
 # So many fill values straight after a live signal are space that was set aside, not samples.
 _UNWRITTEN_TAIL = 128
 _MARKS_MISSING = ("_FillValue", "missing_value")
+# Stands for a data set whose rows are lists.
+_RAGGED = "a list in each row"
 
 
 @contextmanager
@@ -31,13 +40,14 @@ def open_hdf5(path: Path, wanted: Wanted) -> Iterator[Stream]:
         if "already open for write" not in str(error):
             raise
         file = _open_unclosed(path)
-        notes = ["It is still being written, or was never closed, so more samples may be missing"]
+        text = "It is still being written, or was never closed, so more samples may be missing"
+        notes = [Note(ReadingNote.NEVER_CLOSED, text)]
     with file:
         # Older h5py keeps the order of creation in the root group, but not in the file's own list.
         variables = dict(_flatten("", file["/"], 0))
-        for name, value in variables.items() if wanted is None else ():
-            if value is LISTS:
-                raise ValueError(LISTS.format(name))
+        ragged = [name for name, value in variables.items() if value is _RAGGED]
+        if ragged and wanted is None:
+            raise lists_refusal(ragged[0])
         stream = stream_workspace(path, variables, wanted)
         yield stream._replace(notes=[*notes, *stream.notes])
 
@@ -126,7 +136,7 @@ def _flatten(path: str, node: Any, depth: int) -> Iterator[tuple[str, Any]]:
     elif _matlab_class(node) == "char":
         yield path, _matlab_text(node)
     elif isinstance(h5py.check_vlen_dtype(node.dtype), np.dtype):
-        yield path, LISTS
+        yield path, _RAGGED
     elif node.dtype.names == ("real", "imag"):
         yield f"{path} (complex)", None
     elif node.size <= MOST_CHANNELS and not _missing_filter(path, node):

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from torchentropy.data.columns.column import FileColumn
-from torchentropy.data.columns.rates import Rate, named_rate, settle
-from torchentropy.data.datasets import cwru
+from torchentropy.data.columns.rates import named_rate, settle
+from torchentropy.data.datasets.recognition import known_signals, rate_of_known_signal
 from torchentropy.data.formats.streams.stream import Stream, Wanted
 from torchentropy.data.formats.streams.variables import (
     Trace,
@@ -30,30 +29,17 @@ def open_mat(path: Path, wanted: Wanted) -> Iterator[Stream]:
 
 
 def stream_workspace(path: Path, variables: dict[str, Any], wanted: Wanted) -> Stream:
-    """Choose among MATLAB variables, knowing CWRU's by their names."""
-    found = cwru.signal_variables(variables)
-    if not found:
+    """Stream the recording among MATLAB variables, which a data set may know by their names."""
+    known = known_signals(path, variables, {str(item) for item in wanted or ()})
+    if not known:
         return stream_variables(variables, wanted)
-    own = cwru.own_number(path, {number for number, _ in found.values()})
-    asked = {str(item) for item in wanted or ()}
     stated = settle(map(named_rate, single_values(variables).values()))
     traces = []
-    for name, (number, channel) in found.items():
-        if own in (number, None) or name in asked:
-            samples = variables[name]
-            # With no record of its own, each keeps to a group, and the user has to choose.
-            place, short = (name, channel) if number == own else (f"{number}/{name}", name)
-            rate, fault = stated or _catalogue_rate(number, samples), getattr(samples, "fault", "")
-            traces.append(Trace(FileColumn(short, rate=rate, path=place, fault=fault), samples))
+    for name, column in known.items():
+        samples = variables[name]
+        rate, fault = stated or rate_of_known_signal(name, samples), getattr(samples, "fault", "")
+        traces.append(Trace(column._replace(rate=rate, fault=fault), samples))
     return stream_traces(traces, wanted)._replace(settings=partial(single_settings, variables))
-
-
-def _catalogue_rate(number: int, samples: Any) -> Rate | None:
-    if not (record := cwru.record_for(number)):
-        return None
-    if cwru.is_as_published(record, samples):
-        return Rate(record.rate, f"CWRU record {record.number}")
-    return Rate(record.rate, f"names like those of CWRU record {record.number}", assumed=True)
 
 
 def _flatten(path: str, value: Any) -> Iterator[tuple[str, Any]]:

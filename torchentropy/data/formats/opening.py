@@ -14,12 +14,20 @@ from typing import IO, Any, NoReturn, Self
 
 import numpy as np
 
+from torchentropy.common.notes import Note
+from torchentropy.common.option_names import option
 from torchentropy.common.wording import MANY, listing
 from torchentropy.data.columns.rates import Rate, check_rate
-from torchentropy.data.datasets import phm2009
+from torchentropy.data.datasets.recognition import rate_by_file_name
 from torchentropy.data.formats.packed import only_member
 from torchentropy.data.formats.signatures import SIGNED, find_format
-from torchentropy.data.formats.streams.stream import OtherFormatError, Room, Stream, Wanted
+from torchentropy.data.formats.streams.stream import (
+    OtherFormatError,
+    ReadingNote,
+    Room,
+    Stream,
+    Wanted,
+)
 from torchentropy.data.recording import Recording
 
 logger = logging.getLogger(__name__)
@@ -44,7 +52,7 @@ class OpenRecording:
     channels: tuple[str, ...]
     rate: float | None
     breaks: Sequence[int]
-    notes: Sequence[str]
+    notes: Sequence[Note]
     _found: Rate | None
 
     def __init__(self, path: Path, wanted: Wanted, rate: float | None) -> None:
@@ -64,8 +72,8 @@ class OpenRecording:
             _blame(self._path, error)
         self.channels, found = self._stream.channels, self._stream.rate
         self.breaks, self.notes = self._stream.breaks, self._stream.notes
-        if not found and phm2009.FILE_NAME.match(self._path.name):
-            found = Rate(phm2009.RATE, "its name, as a PHM 2009 run", assumed=True)
+        if not found:
+            found = rate_by_file_name(self._path) or found
         self._found = None
         if found is not None and not (self.rate and (found.assumed or not found)):
             self._take_rate(found)
@@ -94,19 +102,22 @@ class OpenRecording:
     def rate_origin(self) -> str:
         """Where the rate comes from, in words."""
         if self._found is None:
-            return "from --rate" if self.rate else ""
-        return f"{'assumed ' * self._found.assumed}from {self._found.origin}"
+            return f"from {option('rate')}" if self.rate else ""
+        origin = f"from {self._found.origin}"
+        return f"assumed {origin}" if self._found.assumed else origin
 
     def _take_rate(self, found: Rate) -> None:
         if not found:
-            self._add_note(f"It has no rate, because {found.doubt} (see --rate)")
+            text = f"It has no rate, because {found.doubt} (see {option('rate')})"
+            self._add_note(Note(ReadingNote.NO_RATE, text, cause=found.doubt))
         elif found.doubt:
             self.__exit__()
-            raise ValueError(f"{self._path}: {found.doubt}; to read it anyway, give --rate HZ")
+            advice = f"to read it anyway, give {option('rate')} in Hz"
+            raise ValueError(f"{self._path}: {found.doubt}; {advice}")
         else:
             self._found, self.rate = found, found.hz
 
-    def _add_note(self, note: str) -> None:
+    def _add_note(self, note: Note) -> None:
         # In the reader's own list, to which it may yet add.
         self.notes = self.notes if isinstance(self.notes, list) else list(self.notes)
         self.notes.append(note)
@@ -141,7 +152,9 @@ def open_recording(
     """Open a file in a `with` statement, to read it in blocks. The arguments are `read`'s."""
     wanted = [channels] if isinstance(channels, str | int) else channels
     if wanted is not None and not len(wanted):
-        raise ValueError("no channel was chosen: name some, or leave --channels out for all")
+        raise ValueError(
+            f"no channel was chosen: name some, or leave {option('channels')} out for all"
+        )
     path = path if isinstance(path, Path) else Path(path)
     return OpenRecording(path, wanted, None if rate is None else check_rate(rate))
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from torchentropy.data.columns.axes import HEAD
-from torchentropy.data.columns.column import LISTS, NUMBER, STAMP, TEXT, FileColumn
+from torchentropy.data.columns.column import NUMBER, STAMP, TEXT, FileColumn, lists_refusal
 from torchentropy.data.columns.rates import Rate, named_rate
 from torchentropy.data.formats.streams.long_table import stream_table
 from torchentropy.data.formats.streams.stream import BLOCK, MOST_CHANNELS, Stream, Wanted
@@ -113,7 +113,7 @@ def _refuse_lists(head: pa.RecordBatch, wanted: Wanted) -> None:
     """The numbers beside a list of samples, such as each row's speed, are no recording."""
     for name, column in zip(head.schema.names, head.columns, strict=True):
         if (wanted is None or name in wanted) and _holds_lists(column):
-            raise ValueError(LISTS.format(name))
+            raise lists_refusal(name)
 
 
 def _holds_lists(column: pa.Array) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from torchentropy.common.notes import Note
 from torchentropy.common.optional import optional
 from torchentropy.data.columns.breaks import JumpFinder, is_break
 from torchentropy.data.columns.column import FileColumn
@@ -19,7 +20,7 @@ from torchentropy.data.columns.rates import (
     step_rate,
 )
 from torchentropy.data.formats.streams.starts import start_in_settings
-from torchentropy.data.formats.streams.stream import Stream, Wanted
+from torchentropy.data.formats.streams.stream import ReadingNote, Stream, Wanted
 from torchentropy.data.formats.streams.variables import Trace, stream_traces
 
 Function = dict[str, Any]
@@ -57,7 +58,8 @@ def open_uff(path: Path, wanted: Wanted) -> Iterator[Stream]:
     started = start_in_settings({"time": series[0]["id3"]})
     stream = stream_traces(traces, wanted)._replace(started=started)
     if len(series) < len(functions):
-        note = "Left out as no time signals: its spectra or other derived functions"
+        text = "Left out as no time signals: its spectra or other derived functions"
+        note = Note(ReadingNote.DERIVED_FUNCTIONS, text, count=len(functions) - len(series))
         stream = stream._replace(notes=[*stream.notes, note])
     yield stream
 

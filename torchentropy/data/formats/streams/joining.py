@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from torchentropy.common.notes import Note
+from torchentropy.common.option_names import option
 from torchentropy.common.wording import MANY, listing
 from torchentropy.data.columns.axes import TIME
 from torchentropy.data.columns.breaks import JumpFinder
@@ -12,7 +14,7 @@ from torchentropy.data.columns.channels import Channel, find_channels, names_of
 from torchentropy.data.columns.column import FileColumn, ReadColumns, read_whole
 from torchentropy.data.columns.rates import Rate
 from torchentropy.data.formats.streams.starts import start_in_clock
-from torchentropy.data.formats.streams.stream import Stream, Wanted, choose
+from torchentropy.data.formats.streams.stream import ReadingNote, Stream, Wanted, choose
 
 # Rates from two time columns differ in their last digits.
 _SAME_RATE = 1e-3
@@ -45,12 +47,6 @@ def stream_columns(
         for at, (name, channel) in enumerate(zip(names, channels, strict=True))
         if at not in positions
     }
-    notes = []
-    unusual = [f"{name} ({cause})" for name, cause in passed.items() if cause != TIME]
-    if unusual and wanted is None:
-        notes.append(f"Left out as no vibration: {listing(unusual, MANY)}")
-    if chosen[0].timing.is_backwards:
-        notes.append("Its time runs backwards, so it is read from its last row to its first")
     left_out = [(columns[at].name or f"column {at + 1}", others[at]) for at in sorted(others)]
     # Where one table holds several rates, the slower columns end in empty cells.
     is_padded = (
@@ -65,11 +61,24 @@ def stream_columns(
         rate,
         lambda: _blocks(chosen, read, stated, breaks, is_padded),
         breaks=breaks,
-        notes=notes,
+        notes=_notes(passed if wanted is None else {}, chosen[0].timing.is_backwards),
         units=tuple(re.sub(r"^[\[(](.*)[\])]$|^-$", r"\1", one.column.unit) for one in chosen),
         left_out=[*left_out, *passed.items()],
         started=start_in_clock(chosen[0], columns),
     )
+
+
+def _notes(passed: Mapping[str, str], is_backwards: bool) -> list[Note]:
+    """Say which channels were passed over unasked, and whether the rows are read backwards."""
+    notes = []
+    if unusual := {name: cause for name, cause in passed.items() if cause != TIME}:
+        named = listing([f"{name} ({cause})" for name, cause in unusual.items()], MANY)
+        text = f"Left out as no vibration: {named}"
+        notes.append(Note(ReadingNote.SIDE_CHANNELS, text, channels=unusual))
+    if is_backwards:
+        text = "Its time runs backwards, so it is read from its last row to its first"
+        notes.append(Note(ReadingNote.TIME_BACKWARDS, text))
+    return notes
 
 
 def _cause(channel: Channel) -> str:
@@ -92,7 +101,9 @@ def _positions(channels: Sequence[Channel], names: list[str], wanted: Wanted) ->
         found = listing(
             [f"{name} ({one.side})" for name, one in zip(names, channels, strict=True)], MANY
         )
-        raise ValueError(f"holds no vibration, only {found}: to read one, name it in --channels")
+        raise ValueError(
+            f"holds no vibration, only {found}: to read one, name it in {option('channels')}"
+        )
     for at in positions:
         column = channels[at].column
         if column.other_axis:
@@ -101,7 +112,7 @@ def _positions(channels: Sequence[Channel], names: list[str], wanted: Wanted) ->
                 "time signal: export the waveform"
             )
         if column.fault:
-            others = "; --channels can choose the rest" if len(channels) > 1 else ""
+            others = f"; {option('channels')} can choose the rest" if len(channels) > 1 else ""
             raise ValueError(column.fault + others)
     return positions
 
@@ -141,7 +152,9 @@ def _shared_rate(chosen: Sequence[Channel], names: list[str], is_asked: bool) ->
         given = [rate for rate in rates if rate is not None]
         return max(given, key=lambda rate: (bool(rate), bool(rate.doubt)), default=None)
     found = listing([_offer(*pair) for pair in zip(names, chosen, strict=True)], MANY)
-    raise ValueError(f"holds channels that {cause} one recording: {found}; choose with --channels")
+    raise ValueError(
+        f"holds channels that {cause} one recording: {found}; choose with {option('channels')}"
+    )
 
 
 def _offer(name: str, channel: Channel) -> str:

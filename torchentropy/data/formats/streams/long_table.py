@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from torchentropy.data.columns.axes import HEAD, TIME, plain_name
+from torchentropy.data.columns.axes import HEAD, TIME
 from torchentropy.data.columns.breaks import JumpFinder
 from torchentropy.data.columns.channels import find_channels
 from torchentropy.data.columns.column import (
@@ -18,7 +18,7 @@ from torchentropy.data.columns.column import (
     ReadColumns,
     read_whole,
 )
-from torchentropy.data.columns.side_channels import names_count
+from torchentropy.data.columns.names import names_count, plain_name
 from torchentropy.data.formats.streams.joining import stream_columns
 from torchentropy.data.formats.streams.stream import MOST_CHANNELS, Stream, Wanted
 

@@ -1,11 +1,14 @@
 """What every format gives, and how the user's choice of channels applies to it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from enum import StrEnum
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from torchentropy.common.notes import Note
+from torchentropy.common.option_names import option
 from torchentropy.common.wording import MANY, listing
 from torchentropy.data.columns.rates import Rate
 
@@ -15,12 +18,32 @@ BLOCK = 1 << 21
 PIECE = 1 << 18
 #: A table with more columns than this is more likely windows or a spectrogram than sensors.
 MOST_CHANNELS = 64
-CUT_SHORT = "It holds fewer samples than it states, so it was cut short"
 
 Wanted = Sequence[str | int] | None
 #: Given channels and a number of samples, gives float32 memory with contiguous rows for the next
 #: so many, or fewer.
 Room = Callable[[int, int], np.ndarray]
+
+
+class ReadingNote(StrEnum):
+    """The kinds of note on how a file was read."""
+
+    CUT_SHORT = "cut_short"
+    UNFINISHED_HEADER = "unfinished_header"
+    NEVER_CLOSED = "never_closed"
+    #: Its fact `cause` says why what the file states gives no rate.
+    NO_RATE = "no_rate"
+    TIME_BACKWARDS = "time_backwards"
+    #: Its fact `channels` says what each one is, by its name.
+    SIDE_CHANNELS = "side_channels"
+    #: Its fact `count` says how many were left out.
+    DERIVED_FUNCTIONS = "derived_functions"
+    OTHER_TABLE = "other_table"
+
+
+CUT_SHORT = Note(
+    ReadingNote.CUT_SHORT, "It holds fewer samples than it states, so it was cut short"
+)
 
 
 class OtherFormatError(ValueError):
@@ -42,7 +65,7 @@ class Stream(NamedTuple):
     rate: Rate | None
     blocks: Callable[[], Iterator[np.ndarray]]
     breaks: Sequence[int] = ()
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
     blocks_into: Callable[[Room], Iterator[np.ndarray]] | None = None
     units: tuple[str, ...] = ()
     left_out: Sequence[tuple[str, str]] = ()
@@ -68,12 +91,13 @@ def choose(names: Sequence[str], wanted: Wanted, aliases: Sequence[str] = ()) ->
         if len(names) > MOST_CHANNELS:
             raise ValueError(
                 f"has {len(names)} columns, too many to take for sensors: "
-                "choose some with --channels, or save one signal a column"
+                f"choose some with {option('channels')}, or save one signal a column"
             )
         return list(range(len(names)))
     chosen = [position for item in wanted for position in _find(str(item), item, names, aliases)]
     if len(set(chosen)) < len(chosen):
-        raise ValueError(f"--channels names a channel twice: {', '.join(map(str, wanted))}")
+        asked = ", ".join(map(str, wanted))
+        raise ValueError(f"{option('channels')} names a channel twice: {asked}")
     return chosen
 
 
@@ -86,4 +110,6 @@ def _find(text: str, item: str | int, names: Sequence[str], aliases: Sequence[st
     if text.strip().isdecimal() and int(text) < len(names):
         return [int(text)]
     choices = listing([f"{name} ({position})" for position, name in enumerate(names)], MANY)
-    raise ValueError(f"has no channel {item!r}; --channels takes a name or position of: {choices}")
+    raise ValueError(
+        f"has no channel {item!r}; {option('channels')} takes a name or position of: {choices}"
+    )

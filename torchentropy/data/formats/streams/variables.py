@@ -12,14 +12,8 @@ import numpy as np
 from torchentropy.common.wording import MANY, listing
 from torchentropy.data.columns.axes import HEAD
 from torchentropy.data.columns.column import STAMP, TEXT, FileColumn
-from torchentropy.data.columns.rates import (
-    Rate,
-    axis_unit,
-    is_other_axis,
-    named_rate,
-    names_rate,
-    names_step,
-)
+from torchentropy.data.columns.names import names_rate_or_step
+from torchentropy.data.columns.rates import Rate, axis_unit, is_other_axis, named_rate
 from torchentropy.data.formats.streams.joining import stream_columns
 from torchentropy.data.formats.streams.long_table import Spell, stream_table
 from torchentropy.data.formats.streams.matrix import is_series
@@ -184,7 +178,7 @@ def _listed_rates(metadata: Mapping[str, Any], group: str, width: int) -> list[R
     """A rate for each row of a matrix, from a vector such as `fs` beside it."""
     for key, value in metadata.items():
         scope, _, name = key.rpartition("/")
-        if scope == group and (names_rate(name) or names_step(name)) and _size(value) == width:
+        if scope == group and names_rate_or_step(name) and _size(value) == width:
             return [named_rate({name: one}) for one in np.ravel(value).tolist()]
     return []
 

@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from torchentropy.data.columns.axes import plain_name
 from torchentropy.data.columns.column import NUMBER, TEXT
+from torchentropy.data.columns.names import names_time, plain_name
 from torchentropy.data.columns.rates import seconds_in
-from torchentropy.data.columns.side_channels import names_time
 from torchentropy.data.formats.text.cells import Dialect, kind_of
 from torchentropy.data.formats.text.template import LEADING_STAMP, UNIT, Template
 from torchentropy.data.spelling import letters

@@ -10,12 +10,14 @@ import numba
 import numpy as np
 
 from torchentropy.compiled.jit import kernel
-from torchentropy.data.columns.column import NUMBER, STAMP
-from torchentropy.data.formats.text.cells import OVERLOADS
+from torchentropy.data.columns.column import NUMBER, STAMP, TEXT
+from torchentropy.data.formats.text.cells import EMPTY, OVERLOADS
 
 _TAB, _NEWLINE, _RETURN, _BLANK, _QUOTE, _PLUS, _MINUS, _ZERO, _NINE = b'\t\n\r "+-09'
 _A, _E, _N, _COLON, _POINT, _COMMA = b"aen:.,"
-_NUMBER, _STAMP = ord(NUMBER), ord(STAMP)
+# Compiled code may use no constant from outside this folder, on which its cache is keyed.
+_NUMBER, _STAMP, _TEXT = range(3)
+_CODES = str.maketrans({NUMBER: _NUMBER, EMPTY: _NUMBER, STAMP: _STAMP, TEXT: _TEXT})
 _LOWER_CASE = 32
 _DIGITS, _REACH = 18, 200
 _EXACT_POWERS = [Fraction(10) ** exponent for exponent in range(-_REACH, _REACH + 1)]
@@ -202,7 +204,7 @@ def parse_rows(
 ) -> tuple[int, int]:
     """Fill `out[:, row:]` from the lines at `start`. Returns the next line's start and next row.
 
-    `text` ends with a newline. `kinds` has a letter for each row of `out`, which holds NaN so far.
+    `text` ends with a newline. `kinds` has the `kind_codes` of the rows of `out`, all NaN so far.
     A regular line has at least `needed` cells, and something in at least one.
     """
     while start < len(text) and row < out.shape[1]:
@@ -241,10 +243,14 @@ def parse_rows(
     return start, row
 
 
+def kind_codes(kinds: str) -> np.ndarray:
+    """Turn the letters of a table's columns into the codes that `parse_rows` takes."""
+    return np.frombuffer(kinds.translate(_CODES).encode(), np.uint8)
+
+
 def parse_cell(cell: str, kind: str) -> float:
-    """The seconds of one STAMP, or the code of one TEXT, as `parse_rows` gives them."""
+    """Return the seconds of one STAMP, or the code of one TEXT, as `parse_rows` gives them."""
     line = "0\t" + cell.replace("\t", " ").replace('"', " ") + "\n"
-    text, kinds = (np.frombuffer(one.encode(), np.uint8) for one in (line, NUMBER + kind))
-    out = np.full((2, 1), np.nan)
-    parse_rows(text, 0, _TAB, _POINT, kinds, 1, out, 0)
+    text, out = np.frombuffer(line.encode(), np.uint8), np.full((2, 1), np.nan)
+    parse_rows(text, 0, _TAB, _POINT, kind_codes(NUMBER + kind), 1, out, 0)
     return out[1, 0]

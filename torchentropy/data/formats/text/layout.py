@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
+from torchentropy.common.notes import Note
 from torchentropy.data.columns.column import NUMBER, STAMP, TEXT
 from torchentropy.data.columns.rates import Rate, axis_unit, is_other_axis, named_rate
+from torchentropy.data.formats.streams.stream import ReadingNote
 from torchentropy.data.formats.text.cells import (
     DAMAGED,
     EMPTY,
@@ -23,6 +25,7 @@ from torchentropy.data.formats.text.template import Template, find_template
 COMMENT = re.compile(r"(#|%|//|```)(?!\S*[!?]|N/A)")
 NO_TABLE = "holds no table of numbers"
 
+_OTHER_TABLE = Note(ReadingNote.OTHER_TABLE, "Left out a short table that stands above the samples")
 _LABVIEW_MARK = "***End_of_Header***"
 _SAMPLED_ROWS = 10
 # Events or calibration points above the samples, or settings beside them, have no more rows.
@@ -55,7 +58,7 @@ class TextLayout(NamedTuple):
     stated_rows: int
     keyed: dict[str, list[str]]
     template: Template | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     time_unit: str = ""
 
     @property
@@ -82,7 +85,7 @@ def find_layout(lines: list[str], chunk: bytes) -> TextLayout:
     dialect, rows, kinds = _table(sample)
     top = _first_row(lines, dialect, kinds)
     first = _below_other_tables(lines, top, dialect, kinds)
-    notes = ("Left out a short table that stands above the samples",) if first > top else ()
+    notes = (_OTHER_TABLE,) if first > top else ()
     numbered = _is_numbered_header(dialect.cells(lines[first]), rows[0])
     first += numbered
     preamble, early = lines[:first], [dialect.cells(line) for line in lines[first : first + 2]]

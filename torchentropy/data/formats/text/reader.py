@@ -10,6 +10,7 @@ from typing import IO
 
 import numpy as np
 
+from torchentropy.common.option_names import option
 from torchentropy.data.columns.axes import HEAD
 from torchentropy.data.columns.column import NUMBER, STAMP, TEXT, FileColumn, read_whole
 from torchentropy.data.columns.rates import settle
@@ -66,7 +67,7 @@ def open_text(opener: Callable[[], IO[bytes]], wanted: Wanted) -> Iterator[Strea
                 if empty and not np.isnan(block[empty]).all():
                     raise ValueError(
                         "has a column that is empty for its first megabyte but not later: "
-                        "choose the others with --channels, or fill it with NaN"
+                        f"choose the others with {option('channels')}, or fill it with NaN"
                     )
                 yield block[[filled[position] for position in positions]]
 

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from torchentropy.common.notes import Note
 from torchentropy.data.columns.column import NUMBER, STAMP, TEXT
 from torchentropy.data.columns.rates import named_rate
 from torchentropy.data.formats.streams.stream import CUT_SHORT
 from torchentropy.data.formats.text.cells import EMPTY, kind_of
-from torchentropy.data.formats.text.kernel import parse_cell, parse_rows
+from torchentropy.data.formats.text.kernel import kind_codes, parse_cell, parse_rows
 from torchentropy.data.formats.text.labview import Segments
 from torchentropy.data.formats.text.layout import COMMENT, TextLayout
 from torchentropy.data.formats.text.settings import read_settings
@@ -27,9 +28,9 @@ class RowParser:
         notes: Is given what turns out only at the end.
     """
 
-    def __init__(self, layout: TextLayout, segments: dict[int, bool], notes: list[str]) -> None:
+    def __init__(self, layout: TextLayout, segments: dict[int, bool], notes: list[Note]) -> None:
         self._layout, self._dialect, self._kinds = layout, layout.dialect, layout.kinds
-        self._codes = np.frombuffer(layout.kinds.replace(EMPTY, NUMBER).encode(), np.uint8)
+        self._codes = kind_codes(layout.kinds)
         self._width = layout.kinds.rfind(NUMBER) + 1
         self._headers = {line.strip() for line in layout.preamble}
         self._segments = Segments(layout, segments) if layout.is_labview else None

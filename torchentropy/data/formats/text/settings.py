@@ -5,14 +5,8 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 from torchentropy.data.columns.column import NUMBER
-from torchentropy.data.columns.rates import (
-    Rate,
-    axis_unit,
-    named_rate,
-    names_rate,
-    names_step,
-    seconds_in,
-)
+from torchentropy.data.columns.names import names_rate_or_step
+from torchentropy.data.columns.rates import Rate, axis_unit, named_rate, names_step, seconds_in
 from torchentropy.data.formats.text.cells import Dialect, kind_of, may_be_grouped
 from torchentropy.data.spelling import letters
 
@@ -78,7 +72,7 @@ def column_rates(
     axis = {cells[0]: cells[1] for cells in keyed.values() if axis_unit({cells[0]: cells[1]})}
     for key, (name, *cells) in keyed.items():
         values = {at: cell for at, cell in enumerate(cells) if kind_of(cell) == NUMBER}
-        if not (names_rate(key) or names_step(key)) or not values:
+        if not names_rate_or_step(key) or not values:
             continue
         numbers = {at: cell.replace(dialect.decimal, ".") for at, cell in values.items()}
         # LabVIEW writes a step of 1 for an array that has no timing.
@@ -103,7 +97,7 @@ def _stacked(lines: list[str], dialect: Dialect) -> Iterator[str]:
             for key, value in zip(keys, dialect.cells(below), strict=False):
                 # Beside a "Start", an oscilloscope's "Increment" is plainly that of its x axis.
                 key = "X Increment" if key == "Increment" and "Start" in keys else key
-                if names_rate(key) or names_step(key):
+                if names_rate_or_step(key):
                     yield f"{key}\t{value}"
 
 

@@ -8,6 +8,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from torchentropy.data.columns.column import NUMBER, STAMP, TEXT
+from torchentropy.data.columns.names import has_initial_of_time
 from torchentropy.data.columns.rates import seconds_in
 from torchentropy.data.formats.streams.stream import MOST_CHANNELS
 from torchentropy.data.formats.text.cells import MISSING_MARK
@@ -199,8 +200,8 @@ def _template(row: list[_Token], varies: list[bool], is_key: list[bool], decimal
         is_label = has_bare and at in numbers[1:] and not varies[at] and (field.name or field.unit)
         kinds += TEXT if is_label else field.kind
         # In "accel: 1,2,3", the name is not the first number's alone.
-        is_shared = at + 1 in numbers and not row[at + 1].name and not re.match("(?i)t", field.name)
-        is_shared = is_shared and not (at - 1 in numbers and row[at - 1].name)
+        is_own = has_initial_of_time(field.name) or (at - 1 in numbers and row[at - 1].name)
+        is_shared = at + 1 in numbers and not row[at + 1].name and not is_own
         names.append(None if is_key[at] or is_shared else field.name or None)
         units.append(field.unit)
     return Template(re.compile(pattern), kinds, names, units, timed, _separator(row), decimal)
