@@ -23,7 +23,7 @@ from torchentropy.data.sources.selection import as_texts, select
 from torchentropy.data.splits.partition import partition
 from torchentropy.data.splits.parts import Shares
 from torchentropy.data.splits.saved import SavedSplit
-from torchentropy.features import Extractor, preset, recipes
+from torchentropy.features import Extractor, preset, recipe_checks
 from torchentropy.features.filling import Filler, needs_filler
 
 logger = logging.getLogger(__name__)
@@ -210,7 +210,7 @@ class RecordingsDataModule(LightningDataModule):
         """The classes, split, recipe and fitted values, as plain data for a checkpoint."""
         if not self._saved:
             return {}
-        recipe = recipes.describe(self.extractor.to_config()) if self.extractor else None
+        recipe = recipe_checks.describe(self.extractor.to_config()) if self.extractor else None
         state = asdict(self._saved) | {"features": recipe}
         if filler := self._fitted_filler(torch.device("cpu")):
             state["filler"] = {name: values.tolist() for name, values in vars(filler).items()}
@@ -226,7 +226,7 @@ class RecordingsDataModule(LightningDataModule):
         """
         split = deepcopy(state_dict)
         if (recipe := split.pop("features", None)) and self.extractor:
-            recipes.check_same(recipe, self.extractor.to_config())
+            recipe_checks.check_same(recipe, self.extractor.to_config())
         if not split:
             return
         self._filler = None

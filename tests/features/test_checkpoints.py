@@ -16,7 +16,7 @@ from torch.optim.swa_utils import AveragedModel
 
 import torchentropy as te
 from tests.backends.contract.cases import noise
-from torchentropy.features import PRESET_NAMES, recipes
+from torchentropy.features import PRESET_NAMES, recipe_checks
 from torchentropy.methods import Configurable, registry
 
 WINDOWS = torch.tensor(noise(4, 1, 256), dtype=torch.float32)
@@ -123,8 +123,10 @@ def test_the_name_the_back_end_and_a_setting_added_since_do_not_count():
     config = te.preset("mhde").to_config()
     del config["blocks"][0]["measure"]["delay"]
     unnamed = te.Extractor([(te.Hierarchical(), te.Diversity())], backend="torch")
-    assert recipes.describe(config) != recipes.describe(unnamed.to_config())
-    unnamed.load_state_dict({"_extra_state": recipes.to_tensor(recipes.describe(config))})
+    assert recipe_checks.describe(config) != recipe_checks.describe(unnamed.to_config())
+    unnamed.load_state_dict(
+        {"_extra_state": recipe_checks.to_tensor(recipe_checks.describe(config))}
+    )
 
 
 def test_a_state_without_a_recipe_loads_strictly():
@@ -141,7 +143,7 @@ def test_the_recipe_outlasts_casting_and_averaging(dtype):
     states = [model().to(dtype).state_dict() for _ in range(37)]
     mean = {key: sum(state[key].to(dtype) / 37 for state in states) for key in states[0]}
     model().load_state_dict(mean)
-    assert json.loads(recipes.from_tensor(mean["0._extra_state"]))["center"] is True
+    assert json.loads(recipe_checks.from_tensor(mean["0._extra_state"]))["center"] is True
     with pytest.raises(RuntimeError, match="decimate"):
         model("hde").load_state_dict(mean)
     with pytest.raises(RuntimeError, match="damaged"):

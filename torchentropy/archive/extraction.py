@@ -37,7 +37,7 @@ from torchentropy.data.pipeline.records import Failure, Record
 from torchentropy.data.pipeline.runner import Pipeline
 from torchentropy.data.pipeline.schema import MismatchError, Schema
 from torchentropy.data.sources.selection import Where
-from torchentropy.features import recipes
+from torchentropy.features import recipe_checks
 
 # Jobs that may wait for the disk before the readers have to.
 JOBS_QUEUED = 16
@@ -189,7 +189,9 @@ def _state(out: Path, settings: Settings) -> StoreState:
     elif state.records or state.lost_parts:
         options = ", ".join(setting_words(stored, name) for name in differences)
         if "extractor" in differences and stored.extractor["name"] == settings.extractor["name"]:
-            options += f": {'; '.join(recipes.differences(stored.extractor, settings.extractor))}"
+            options += (
+                f": {'; '.join(recipe_checks.differences(stored.extractor, settings.extractor))}"
+            )
         raise ValueError(
             f"{out} was made with different settings ({options}), as its _store.json describes; "
             f"use those, or give another {option('out')}"

@@ -25,7 +25,7 @@ from torchentropy.common.option_names import option
 from torchentropy.common.wording import listing
 from torchentropy.data.pipeline.records import Record
 from torchentropy.data.sources.source import Source
-from torchentropy.features import Extractor, recipes
+from torchentropy.features import Extractor, recipe_checks
 from torchentropy.features.companions import TimeStatistics
 from torchentropy.methods import probes
 from torchentropy.methods.settings import is_all_built_in
@@ -184,7 +184,7 @@ def settings_to_keep(
     """
     stored = store.contents.settings
     current = Settings(settings.module).extractor
-    if not (recipes.is_unproven(stored.extractor, current) and store.records):
+    if not (recipe_checks.is_unproven(stored.extractor, current) and store.records):
         return settings
     if not adds_rows:
         return with_config_of(settings, stored)

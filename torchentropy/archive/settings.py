@@ -12,7 +12,7 @@ from torchentropy import backends, features
 from torchentropy.common.option_names import flag, option
 from torchentropy.common.options import WindowingOptions
 from torchentropy.data.pipeline.windowing import Windowing
-from torchentropy.features import Extractor, recipes
+from torchentropy.features import Extractor, recipe_checks
 from torchentropy.features.recipe_files import is_recipe_file, read_recipe
 
 
@@ -104,7 +104,7 @@ class Settings(Windowing, _ExtractorField):
         if other.band is None or not (other.band or self.band):
             other = replace(other, band=self.band)
         names = [name for name in Windowing.names() if getattr(self, name) != getattr(other, name)]
-        if recipes.differences(self.extractor, other.extractor):
+        if recipe_checks.differences(self.extractor, other.extractor):
             return ["extractor", *names]
         return names
 
@@ -144,10 +144,10 @@ Preset = str | os.PathLike[str] | Extractor | Settings
 
 def check_unedited(settings: Settings) -> None:
     """Refuse settings whose user's classes no longer give the values that their config holds."""
-    if not recipes.has_probes(settings.extractor):
+    if not recipe_checks.has_probes(settings.extractor):
         return
     now = Settings(settings.module).extractor
-    if found := recipes.differences(settings.extractor, now):
+    if found := recipe_checks.differences(settings.extractor, now):
         raise ValueError(
             f"your own code has changed since these settings were made: {'; '.join(found)}; "
             "restore that code, or extract and train again"

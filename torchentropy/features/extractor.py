@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from torchentropy import backends
 from torchentropy.backends.operations import Reconstruction, result_dtype
-from torchentropy.features import recipes
+from torchentropy.features import recipe_checks
 from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.columns import Column
 from torchentropy.features.companions import fused_columns
@@ -172,11 +172,11 @@ class Extractor(nn.Module):
         return f"{list(self.blocks)}, {options}"
 
     def get_extra_state(self) -> Tensor:
-        return recipes.to_tensor(recipes.describe(self.to_config()))
+        return recipe_checks.to_tensor(recipe_checks.describe(self.to_config()))
 
     def set_extra_state(self, state: Tensor) -> None:
         if not state.is_meta:
-            recipes.check_same(recipes.from_tensor(state), self.to_config())
+            recipe_checks.check_same(recipe_checks.from_tensor(state), self.to_config())
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         # A state without a recipe, as the first release wrote, has nothing to disagree with.
