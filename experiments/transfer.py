@@ -50,7 +50,7 @@ def transfer_table(faults, gears, bearings, recipes):
     }
     columns = {task: {} for task in tasks}
     for task, (sources, split) in tasks.items():
-        longest = load_tables(sources)[0].settings.window
+        longest = load_tables(sources).first.settings.window
         for presets, head, window in recipes:
             options = {"window": window or longest, "baseline": head == "discriminant"}
             rows = te.compare(sources, presets, head, **options, **split).rows
@@ -71,7 +71,7 @@ def marked_unknown(sources, group, train_on_one=False):
 
     Returns whether each recording of the unseen class, and of a trained one, was marked unknown.
     """
-    table = load_tables(sources)[0]
+    table = load_tables(sources).first
     unseen, trained = [], []
     labels, values = {one.label for one in sources}, {one.groups[group] for one in sources}
     for label, value in product(sorted(labels), sorted(values)):

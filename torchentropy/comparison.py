@@ -5,20 +5,29 @@ What draws them is imported on use, so that a comparison does not wait for Matpl
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from torchentropy.archive import FeatureTable
+from torchentropy.archive.computing import Resources
+from torchentropy.backends.devices import Device
+from torchentropy.common.options import (
+    Channels,
+    Selection,
+    SplitOptions,
+    WindowingOptions,
+)
 from torchentropy.data.discovery import Inputs
+from torchentropy.data.sources.selection import Where
 from torchentropy.diagnosis.evaluation.choices import Several
 from torchentropy.diagnosis.evaluation.tables import as_frame, as_text
 from torchentropy.diagnosis.evaluation.trials import Trials, run_trials
+from torchentropy.diagnosis.inputs import Loading
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Trials):
-    """What `compare` returns. `print` shows its table and its notes.
+    """The scores of several recipes on the same folds. `print` shows its table and its notes.
 
     Attributes:
         rows: An `Evaluation` for each preset, head and noise level, which also has the columns of
@@ -29,26 +38,46 @@ class Comparison(Trials):
     """
 
     def to_pandas(self) -> pd.DataFrame:
-        """A row for each preset, head and noise level. `snr` is NaN where no noise was added."""
+        """Turn the comparison into a DataFrame.
+
+        Returns:
+            A row for each preset, head and noise level. `snr` is NaN where no noise was added.
+        """
         return as_frame(self)
 
     def save_table(self, path: str | Path) -> None:
-        """Write a .csv, .md or .tex file. It replaces an earlier such table, but no other file."""
+        """Write the table to a file.
+
+        Args:
+            path: A .csv, .md or .tex file. An earlier such table is replaced.
+
+        Raises:
+            ValueError: `path` has another suffix, or is a file of another kind.
+        """
         from torchentropy.report.comparison_tables import write_table
 
         write_table(self, Path(path))
 
     def save_figure(self, path: str | Path) -> None:
-        """Write a .pdf, .svg or .png file: accuracy against noise, or bars for one level.
+        """Draw accuracy against noise, or bars if there is one noise level.
 
-        It replaces an earlier such figure, but no other file.
+        Args:
+            path: A .pdf, .svg or .png file. An earlier such figure is replaced.
+
+        Raises:
+            ValueError: `path` has another suffix, or is a file of another kind.
         """
         from torchentropy.report.plots.comparison import write_figure
 
         write_figure(self, Path(path))
 
     def publish(self, logdir: str | Path | None = None, report: str | Path | None = None) -> None:
-        """Write a TensorBoard run for each row into `logdir`, and an HTML page to `report`."""
+        """Show the comparison in TensorBoard, as an HTML page, or both.
+
+        Args:
+            logdir: The folder that gets a TensorBoard run for each row.
+            report: The HTML page to write.
+        """
         from torchentropy.report.pages.comparison import publish_comparison
 
         publish_comparison(self, logdir, report)
@@ -62,7 +91,26 @@ def compare(
     presets: Several = None,
     heads: Several = None,
     snr: Several = None,
-    **options: Any,
+    *,
+    baseline: bool = False,
+    hold_out: str | None = None,
+    train_on_one: bool = False,
+    repeats: int | None = None,
+    train_share: float | None = None,
+    seed: int = 0,
+    where: Where | None = None,
+    label_by: str | None = None,
+    include_withdrawn: bool = False,
+    window: int | None = None,
+    hop: int | None = None,
+    channels: Channels | None = None,
+    rate: float | None = None,
+    resample: float | None = None,
+    band: float | None = None,
+    device: Device = None,
+    backend: str | None = None,
+    readers: int | None = None,
+    progress: bool = False,
 ) -> Comparison:
     """Score each preset with each head at each noise level, on the same windows and folds.
 
@@ -77,10 +125,23 @@ def compare(
             default is "discriminant".
         snr: Signal-to-noise ratios in dB, where None is no noise. White Gaussian noise is added to
             training and test windows alike, against each channel's variance in each window.
-        **options: Those of `evaluate`, such as `where`, `label_by`, `hold_out` and `seed`. Here
-            `baseline` is false by default.
+        baseline: Also score a plain spectrum, which reads the recordings again.
+        hold_out, train_on_one, repeats, train_share, seed: The folds, as in `evaluate`.
+        where, label_by, include_withdrawn: The recordings and their classes, as in `evaluate`.
+        window, hop, channels, rate, resample, band: How recordings become windows, as in `extract`.
+        device, backend, readers, progress: Where the work is done, as in `extract`.
+
+    Returns:
+        A row for each preset, head and noise level, in that order.
+
+    Raises:
+        ValueError: An option is unusable or is not the store's, the input would not fit in memory,
+            or the split leaves nothing to test.
     """
-    for one, several in (("preset", "presets"), ("head", "heads")):
-        if one in options:
-            raise TypeError(f"compare takes {several}=[...], not {one}=")
-    return Comparison(**vars(run_trials(inputs, presets, heads, snr, **options)))
+    split = SplitOptions(hold_out, train_on_one, repeats, train_share, seed)
+    loading = Loading(
+        WindowingOptions(window, hop, channels, rate, resample, band),
+        Selection(where, label_by, include_withdrawn),
+        Resources(device, readers, progress=progress, backend=backend),
+    )
+    return Comparison(**vars(run_trials(inputs, presets, heads, snr, split, loading, baseline)))

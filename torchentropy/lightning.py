@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import asdict
+from dataclasses import KW_ONLY, asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,10 @@ from lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
 
+from torchentropy.common.option_names import option
+from torchentropy.common.options import Channels
 from torchentropy.data import Source, find_sources
 from torchentropy.data.datasets import cwru
-from torchentropy.data.formats.opening import Channels
 from torchentropy.data.pipeline.in_memory import load_recordings
 from torchentropy.data.pipeline.runner import storable
 from torchentropy.data.pipeline.windowing import Windowing
@@ -87,6 +88,8 @@ class _UnroundedBatch:
         return _UnroundedBatch(windows, targets.to(device, non_blocking=targets.is_pinned()))
 
 
+# A dataclass, so that each subclass's signature shows these options without repeating them.
+@dataclass(eq=False, repr=False)
 class RecordingsDataModule(LightningDataModule):
     """Batches of `(windows, classes)` from labelled folders, manifests or public data sets.
 
@@ -125,41 +128,43 @@ class RecordingsDataModule(LightningDataModule):
         channel_names: The names of the windows' channels.
         sample_rate: The windows' rate in Hz, or None if it is unknown.
         datasets: The `Windows` of "train", "val" and "test".
+
+    Raises:
+        ValueError: An option is unusable. What is wrong with the recordings shows in `setup`.
     """
 
-    def __init__(
-        self,
-        inputs: str | Path | Iterable[str | Path],
-        *,
-        window: int = 2048,
-        hop: int | None = None,
-        channels: Channels = None,
-        rate: float | None = None,
-        resample: float | None = None,
-        band: float | None = None,
-        features: str | Extractor | None = None,
-        where: Mapping[str, Values] | None = None,
-        label_by: str | None = None,
-        split_by: str | None = None,
-        test_groups: Values | None = None,
-        val_fraction: float = 0.2,
-        test_fraction: float = 0.2,
-        seed: int = 0,
-        batch_size: int = 64,
-        num_workers: int = 0,
-    ) -> None:
+    inputs: str | Path | Iterable[str | Path]
+    _: KW_ONLY
+    window: int = Windowing.window
+    hop: int | None = None
+    channels: Channels | None = None
+    rate: float | None = None
+    resample: float | None = None
+    band: float | None = None
+    features: str | Extractor | None = None
+    where: Mapping[str, Values] | None = None
+    label_by: str | None = None
+    split_by: str | None = None
+    test_groups: Values | None = None
+    val_fraction: float = Shares.val_fraction
+    test_fraction: float = Shares.test_fraction
+    seed: int = 0
+    batch_size: int = 64
+    num_workers: int = 0
+
+    def __post_init__(self) -> None:
         super().__init__()
-        if test_groups is not None and split_by is None:
-            raise ValueError("test_groups needs split_by, the condition that they are values of")
-        self.inputs = [inputs] if isinstance(inputs, str | Path) else list(inputs)
-        self.window, self.hop = window, window if hop is None else hop
-        self.channels, self.rate, self.resample, self.band = channels, rate, resample, band
-        self.extractor = preset(features) if isinstance(features, str) else features
-        self.where = {name: as_texts(values) for name, values in (where or {}).items()}
-        self.label_by, self.split_by = label_by, split_by
-        self.test_groups = None if test_groups is None else as_texts(test_groups)
-        self.val_fraction, self.test_fraction, self.seed = val_fraction, test_fraction, seed
-        self.batch_size, self.num_workers = batch_size, num_workers
+        if self.test_groups is not None and self.split_by is None:
+            raise ValueError(
+                f"{option('test_groups')} needs {option('split_by')}, the condition that they are "
+                "values of"
+            )
+        self.inputs = [self.inputs] if isinstance(self.inputs, str | Path) else list(self.inputs)
+        self.hop = Windowing.pick(vars(self)).step
+        self.where = {name: as_texts(values) for name, values in (self.where or {}).items()}
+        if self.test_groups is not None:
+            self.test_groups = as_texts(self.test_groups)
+        self.extractor = preset(self.features) if isinstance(self.features, str) else self.features
         self.datasets: dict[str, Windows] = {}
         self._saved: SavedSplit | None = None
         self._filler: Filler | None = None
@@ -171,21 +176,26 @@ class RecordingsDataModule(LightningDataModule):
         return self.extractor.feature_names(self.channel_names) if self.extractor else []
 
     def setup(self, stage: str | None = None) -> None:
-        """Read and split the recordings, once for all stages."""
+        """Read and split the recordings, once for all stages.
+
+        Args:
+            stage: Lightning's name for what comes next. It makes no difference.
+
+        Raises:
+            ValueError: The recordings differ in rate or channels, or cannot be split as asked.
+        """
         if self.datasets:
             return
-        channels: Any = self.channels  # `Windowing` makes a tuple of a name, a position or a list.
-        windowing = Windowing(self.window, self.hop, channels, self.rate, self.resample, self.band)
-        shares = Shares(
-            self.val_fraction, self.test_fraction, self.seed, self.split_by, self.test_groups
-        )
+        windowing = Windowing.pick(vars(self))
+        shares = Shares(**{share.name: getattr(self, share.name) for share in fields(Shares)})
         choice = {
             "where": self.where,
             "label_by": self.label_by,
             "split_by": self.split_by,
             "test_groups": self.test_groups or [],
         }
-        sources = {s.name: s for s in storable(select(self._find(), self.where, self.label_by))}
+        selected = storable(select(self._find(), self.where, self.label_by))
+        sources = {source.name: source for source in selected}
         loaded = load_recordings(list(sources.values()), windowing)
         curated, arrays, parts, saved = partition(loaded, windowing, shares, choice, self._saved)
         for note in curated.notes + parts.notes:
@@ -207,7 +217,11 @@ class RecordingsDataModule(LightningDataModule):
         }
 
     def state_dict(self) -> dict[str, Any]:
-        """The classes, split, recipe and fitted values, as plain data for a checkpoint."""
+        """Give a checkpoint what restores this data module.
+
+        Returns:
+            The classes, split, recipe and fitted values as plain data; nothing before `setup`.
+        """
         if not self._saved:
             return {}
         recipe = recipe_checks.describe(self.extractor.to_config()) if self.extractor else None
@@ -221,8 +235,13 @@ class RecordingsDataModule(LightningDataModule):
 
         Recordings that were added since are left out. Other recordings altogether, or another
         `where`, `label_by`, `split_by` or `test_groups`, are split anew: the classes keep their
-        indices, and nothing that the checkpoint trained on is held out. Other `features` than
-        the checkpoint's are an error.
+        indices, and nothing that the checkpoint trained on is held out.
+
+        Args:
+            state_dict: What `state_dict` returned.
+
+        Raises:
+            ValueError: The checkpoint was made with other `features`.
         """
         split = deepcopy(state_dict)
         if (recipe := split.pop("features", None)) and self.extractor:
@@ -251,7 +270,15 @@ class RecordingsDataModule(LightningDataModule):
         return self._loader("test")
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
-        """Replace the windows by their features, if any, and cast to the trainer's precision."""
+        """Replace the windows by their features, if any, and cast to the trainer's precision.
+
+        Args:
+            batch: Windows and their classes, on the trainer's device.
+            dataloader_idx: Lightning's number of the loader. It makes no difference.
+
+        Returns:
+            The windows or their features, and the classes.
+        """
         windows, targets = batch
         values = windows if self.extractor is None else self.extractor(windows)
         if filler := self._fitted_filler(windows.device):
@@ -262,7 +289,7 @@ class RecordingsDataModule(LightningDataModule):
         return values.to(targets.device), targets
 
     def _fitted_filler(self, device: torch.device) -> Filler | None:
-        """What stands in for undefined entropies, or None if the recipe gives none.
+        """Return what stands in for undefined entropies, or None if the recipe gives none.
 
         It is fitted at its first use, since a trainer restores a checkpoint only after `setup`.
         """
@@ -296,30 +323,32 @@ class RecordingsDataModule(LightningDataModule):
         )
 
 
+@dataclass(eq=False, repr=False)
 class CWRUDataModule(RecordingsDataModule):
     """The bearing data of Case Western Reserve University: the drive end, at 12 kHz.
 
-    Its conditions are "load" (hp), "speed" (rpm), "bearing" and "fault".
+    Its conditions are "load" (hp), "speed" (rpm), "bearing" and "fault". The options that are not
+    listed here are those of `RecordingsDataModule`.
 
     Args:
         root: A folder of the files, under any names; by default, the user's cache.
         download: Fetch those of the ten usual classes' files that `root` lacks, and use only
             them. The default is to do so for the cache, and to leave a given `root` as it is.
         url: Where `<number>.mat` is published.
-        **options: As for `RecordingsDataModule`.
     """
 
-    def __init__(
-        self,
-        root: str | Path | None = None,
-        *,
-        download: bool | None = None,
-        url: str = cwru.URL,
-        **options: Any,
-    ) -> None:
-        self.root, self.url = root or cwru.cache_folder(), url
-        self.download = root is None if download is None else download
-        super().__init__(f"cwru:{self.root}", **options)
+    inputs: list[str] = field(init=False)
+    root: str | Path | None = None
+    _: KW_ONLY
+    download: bool | None = None
+    url: str = cwru.URL
+
+    def __post_init__(self) -> None:
+        if self.download is None:
+            self.download = self.root is None
+        self.root = self.root or cwru.cache_folder()
+        self.inputs = [f"cwru:{self.root}"]
+        super().__post_init__()
 
     def prepare_data(self) -> None:
         """Download the missing files. Lightning calls this in one process only."""
@@ -329,27 +358,45 @@ class CWRUDataModule(RecordingsDataModule):
     def _find(self) -> list[Source]:
         if not self.download:
             return super()._find()
+        assert self.root
         published = [cwru.RECORDS[number].source(Path(str(number))) for number in cwru.TEN_CLASSES]
         numbers = [int(source.name) for source in select(published, self.where)]
         return cwru.download(self.root, numbers, self.url)
 
 
+@dataclass(eq=False, repr=False)
 class PHM2009DataModule(RecordingsDataModule):
-    """The gearbox data of the PHM Society's 2009 challenge: both accelerometers, in `root`.
+    """The gearbox data of the PHM Society's 2009 challenge: both accelerometers.
 
-    Its conditions are "gear", "speed" (Hz), "load" and "repeat". The options are those of
+    Its conditions are "gear", "speed" (Hz), "load" and "repeat". The other options are those of
     `RecordingsDataModule`.
+
+    Args:
+        root: The folder of the data set's files.
     """
 
-    def __init__(self, root: str | Path, **options: Any) -> None:
-        super().__init__(f"phm2009:{root}", **options)
+    inputs: list[str] = field(init=False)
+    root: str | Path
+
+    def __post_init__(self) -> None:
+        self.inputs = [f"phm2009:{self.root}"]
+        super().__post_init__()
 
 
+@dataclass(eq=False, repr=False)
 class QPZZDataModule(RecordingsDataModule):
-    """The gearbox data of the QPZZ-II rig: its five accelerometers, in `root`.
+    """The gearbox data of the QPZZ-II rig: its five accelerometers.
 
-    Its conditions are "speed" (rpm) and "load". The options are those of `RecordingsDataModule`.
+    Its conditions are "speed" (rpm) and "load". The other options are those of
+    `RecordingsDataModule`.
+
+    Args:
+        root: The folder of the data set's files.
     """
 
-    def __init__(self, root: str | Path, **options: Any) -> None:
-        super().__init__(f"qpzz:{root}", **options)
+    inputs: list[str] = field(init=False)
+    root: str | Path
+
+    def __post_init__(self) -> None:
+        self.inputs = [f"qpzz:{self.root}"]
+        super().__post_init__()

@@ -4,7 +4,7 @@ import pytest
 
 from tests.diagnosis.rig import labelled_folders, manifest
 from torchentropy.cli import main
-from torchentropy.cli.train import ALL_HEADS, SAVABLE_HEADS
+from torchentropy.cli.options import ALL_HEADS, SAVABLE_HEADS
 from torchentropy.diagnosis.heads.classifier import HEADS
 from torchentropy.diagnosis.heads.estimators import ESTIMATORS
 

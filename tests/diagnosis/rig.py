@@ -4,6 +4,7 @@ import numpy as np
 from scipy.io import wavfile
 
 from torchentropy.data.simulate import simulate_bearing
+from torchentropy.diagnosis.inputs import Loading, load_tables
 
 RATE = 12_000
 TRAINED = ("inner", "normal", "outer")
@@ -51,3 +52,8 @@ def faint_faults(folder):
             x = samples(state, 10 * number + run, 7 + 2 * number, severity=0.2)
             save(folder / state / f"{run}.wav", x)
     return manifest(folder, "group")
+
+
+def load_table(inputs, preset=None, **options):
+    """The features that `train` would learn from."""
+    return load_tables(inputs, preset, Loading.pick(options)).first

@@ -3,12 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.diagnosis.rig import labelled_folders, samples, save
+from tests.diagnosis.rig import labelled_folders, load_table, samples, save
 from torchentropy.archive import Settings, extract
 from torchentropy.data import find_sources
 from torchentropy.data.quality.marks import unknown_marks
 from torchentropy.diagnosis.examples import Examples
-from torchentropy.diagnosis.inputs import load_table
 from torchentropy.features import Extractor, preset
 from torchentropy.methods import Diversity, Whole
 

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.diagnosis.rig import TRAINED, labelled_folders, samples, save
+from tests.diagnosis.rig import TRAINED, labelled_folders, load_table, samples, save
 from torchentropy.diagnosis.heads.classifier import HEADS
-from torchentropy.diagnosis.inputs import load_table
 from torchentropy.diagnosis.model import Model
 from torchentropy.diagnosis.training import train
 from torchentropy.diagnosis.verdicts import diagnose

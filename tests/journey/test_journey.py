@@ -26,6 +26,7 @@ from tests.journey.options import (
 )
 from tests.journey.outputs import OPENERS, open_outputs, open_store
 from torchentropy import cli
+from torchentropy.cli import exit_codes
 from torchentropy.data.simulate import simulate_bearing
 from torchentropy.lightning import RecordingsDataModule
 
@@ -162,7 +163,7 @@ class Journey:
         assert table.rate == float(self.options.get("--resample", RATE))
 
     def inspect(self):
-        self.run("inspect", "store", code=0 if self.arguments("inspect") else cli.REFUSED)
+        self.run("inspect", "store", code=0 if self.arguments("inspect") else exit_codes.REFUSED)
 
     def class_windows(self, with_withdrawn):
         table = te.read_store("store")
@@ -266,14 +267,14 @@ class Journey:
             causes_in_python = causes
         errors = self.capsys.readouterr().err
         assert any(cause in errors for cause in causes), f"{' '.join(words)}\n{errors}"
-        if code == cli.SOME_FAILED:
+        if code == exit_codes.SOME_FAILED:
             # A missing rate is each file's fault, so these commands go on to the next file.
             assert command in ("extract", "monitor", "bearing")
             assert "--rate" in causes
             assert "--rate" in errors
             shutil.rmtree("new", ignore_errors=True)
             return
-        assert code == cli.REFUSED
+        assert code == exit_codes.REFUSED
         assert set(Path().iterdir()) == files
         with pytest.raises(ValueError, match="|".join(causes_in_python)):
             self.call(command, *given)

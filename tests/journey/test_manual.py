@@ -11,6 +11,7 @@ from tests.journey.manual_inputs import INPUTS
 from tests.journey.outputs import open_outputs
 from tests.test_docs import PAGES, SELF_CONTAINED, blocks, commands_in
 from torchentropy import cli
+from torchentropy.cli import exit_codes
 
 
 def sequences():
@@ -45,7 +46,7 @@ def test_commands_run(commands, request, tmp_path, monkeypatch, capsys):
         if "--scheduler" in words:
             words[words.index("--scheduler") + 1] = request.getfixturevalue("scheduler")
         if "cuda" in words and not torch.cuda.is_available():
-            assert cli.main(words) == cli.REFUSED
+            assert cli.main(words) == exit_codes.REFUSED
             assert "cuda" in capsys.readouterr().err
             words[words.index("cuda")] = "cpu"
         assert cli.main(words) == 0, command

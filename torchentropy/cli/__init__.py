@@ -15,6 +15,7 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import Any, NoReturn
 
+from torchentropy.cli.exit_codes import INTERRUPTED, PIPE_CLOSED, REFUSED
 from torchentropy.cli.outputs import check_outputs
 from torchentropy.common.option_names import naming_flags
 
@@ -30,18 +31,16 @@ COMMANDS = (
     "inspect",
     "info",
 )
-SOME_FAILED = 1
-REFUSED = 2
-INTERRUPTED = 130
-PIPE_CLOSED = 141
 # Between two full collections of garbage. Python's default is 10.
 _YOUNGER_COLLECTIONS = 1000
 
 
 class _Parser(argparse.ArgumentParser):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        # Before Python 3.14, argparse takes a value such as -4,0 for an option.
+    """A parser whose errors are one line, and which takes a value such as -4,0."""
+
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        # Before Python 3.14, argparse takes such a value for an option.
         self._negative_number_matcher = re.compile(r"-\.?\d")
 
     def error(self, message: str) -> NoReturn:
@@ -49,7 +48,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The parser of every command."""
+    """Build the parser of every command."""
     parser = _Parser(
         prog="torchentropy",
         description="Entropy features and fault diagnosis for vibration recordings.",
@@ -68,9 +67,10 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _spare_full_collections() -> None:
-    """For a process that is one command. They free little, and take over a second of a short run.
+    """Make full collections of garbage rare, in a process that is one command.
 
-    Each walks all that torch and scikit-learn have defined: as they are imported, and at exit.
+    They free little, and take over a second of a short run. Each walks all that torch and
+    scikit-learn have defined: as they are imported, and at exit.
     """
     gc.set_threshold(*gc.get_threshold()[:2], _YOUNGER_COLLECTIONS)
     atexit.register(gc.freeze)

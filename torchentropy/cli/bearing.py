@@ -1,15 +1,14 @@
 """Name a bearing's fault from its geometry and the shaft's speed, with no training."""
 
 import argparse
-import json
 import sys
 from pathlib import Path
 
-from torchentropy.cli import SOME_FAILED
-from torchentropy.cli.options import add_reading_options
+from torchentropy.cli.options import add_option, add_options
+from torchentropy.cli.results import print_verdicts
 
 
-def number_list(text: str) -> tuple[float, ...]:
+def parse_numbers(text: str) -> tuple[float, ...]:
     """Split `9,7.94,39.04` into numbers."""
     try:
         return tuple(map(float, text.split(",")))
@@ -30,14 +29,14 @@ def add_bearing_options(parser: argparse.ArgumentParser) -> None:
     bearing = parser.add_mutually_exclusive_group()
     bearing.add_argument(
         "--geometry",
-        type=number_list,
+        type=parse_numbers,
         metavar="BALLS,BALL_DIAMETER,PITCH_DIAMETER[,ANGLE]",
         help="the number of balls, two diameters in one unit, and the contact angle in degrees, "
         "such as 9,7.94,39.04 (default: what the input states)",
     )
     bearing.add_argument(
         "--orders",
-        type=number_list,
+        type=parse_numbers,
         metavar="OUTER,INNER,BALL",
         help="or each fault's impacts in a turn of the shaft, such as 3.585,5.415,4.714: a "
         "catalogue's BPFO, BPFI and twice its BSF",
@@ -53,8 +52,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a recording, a folder, a manifest, cwru:DIR or phm2009:DIR",
     )
     add_bearing_options(parser)
-    add_reading_options(parser)
-    add("--device", metavar="D", help="cpu or a GPU (default: cuda if there is a GPU, else cpu)")
+    add_options(parser, "channels", "rate")
+    add_option(parser, "device", "cpu or a GPU (default: cuda if there is a GPU, else cpu)")
     add("--json", action="store_true", help="print one JSON object a line for each recording")
     add("--report", type=Path, metavar="FILE", help="write an HTML page with the envelope spectra")
     parser.epilog = (
@@ -66,16 +65,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from torchentropy.monitoring.bearing.analysis import each_bearing_verdict
 
-    code, verdicts = 0, []
     given = args.rpm, args.geometry, args.orders, args.channels, args.rate, args.device
-    for verdict in each_bearing_verdict(args.inputs, *given):
-        if verdict.error:
-            print(verdict, file=sys.stderr)
-            code = SOME_FAILED
-        if args.json or not verdict.error:
-            print(json.dumps(verdict.to_dict()) if args.json else verdict, flush=True)
-        if args.report:
-            verdicts.append(verdict)
+    code, verdicts = print_verdicts(each_bearing_verdict(args.inputs, *given), args)
     if args.report:
         from torchentropy.report import how_to_open
         from torchentropy.report.pages.bearing import write_bearing_page

@@ -5,31 +5,37 @@ import json
 import sys
 from pathlib import Path
 
-from torchentropy.cli import SOME_FAILED
-from torchentropy.cli.evaluate import add_split_options, noise_level, split_options
-from torchentropy.cli.options import add_extraction_options
-from torchentropy.cli.train import ALL_HEADS, add_learning_options, head_choice, learning_options
+from torchentropy.cli.exit_codes import SOME_FAILED
+from torchentropy.cli.options import (
+    ALL_HEADS,
+    add_extraction_options,
+    add_learning_options,
+    add_split_options,
+    keywords_for,
+    parse_head,
+    parse_noise_level,
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--presets",
-        type=_names,
+        type=_parse_names,
         action="extend",
         metavar="A,B",
         help="presets such as mhde,mhpe, or recipes' .json files",
     )
     add(
         "--heads",
-        type=lambda text: [*map(head_choice, _names(text))],
+        type=_parse_heads,
         action="extend",
         metavar="A,B",
         help=f"any of {', '.join(ALL_HEADS)} (default: discriminant)",
     )
     add(
         "--snr",
-        type=lambda text: [*map(noise_level, text.split(","))],
+        type=_parse_noise_levels,
         action="extend",
         metavar="DB,DB",
         help="add white noise to training and test windows at each signal-to-noise ratio, as in "
@@ -46,8 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from torchentropy.comparison import compare
 
-    options = learning_options(args) | split_options(args)
-    comparison = compare(args.inputs, args.presets, args.heads, args.snr, **options)
+    comparison = compare(**keywords_for(compare, args))
     # The files come first, so that `| head` cannot cost them. If one fails, the rows still show.
     try:
         if args.table:
@@ -66,8 +71,16 @@ def run(args: argparse.Namespace) -> int:
     return SOME_FAILED if comparison.table.failures else 0
 
 
-def _names(text: str) -> list[str]:
+def _parse_names(text: str) -> list[str]:
     names = [name.strip() for name in text.split(",")]
     if not all(names):
         raise argparse.ArgumentTypeError("give names with a comma, and no blank, between them")
     return names
+
+
+def _parse_heads(text: str) -> list[str]:
+    return [parse_head(name) for name in _parse_names(text)]
+
+
+def _parse_noise_levels(text: str) -> list[float | None]:
+    return [parse_noise_level(level) for level in text.split(",")]

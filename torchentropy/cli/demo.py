@@ -6,10 +6,11 @@ import time
 from collections.abc import Iterator
 from dataclasses import astuple
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from torchentropy.cli.monitor import ranked_lines
-from torchentropy.cli.options import add_resource_options
+from torchentropy.cli.options import add_option, add_resource_options
+from torchentropy.common.options import ResourceOptions
 from torchentropy.common.outputs import DEMO
 
 if TYPE_CHECKING:
@@ -30,7 +31,11 @@ TRAINING_RPM = (1730, 1750, 1772, 1797)
 TESTING_RPM = (1700, 1760, 1830)
 SEVERITIES = (0.8, 2.0)
 TIMED_SECONDS = 0.5
-DAYS, HEALTHY_DAYS, FAULT_BEGINS, RPM = 30, 10, 18, 1772
+DAYS = 30
+HEALTHY_DAYS = 10
+FAULT_BEGINS = 18
+WEAR_A_DAY = 0.15
+RPM = 1772
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,9 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a new folder for the recordings, stores and reports (default: a temporary one)",
     )
     add_resource_options(parser)
-    parser.add_argument(
-        "--seed", type=int, default=0, metavar="N", help="picks the simulation (default: 0)"
-    )
+    add_option(parser, "seed", "picks the simulation (default: 0)")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -80,7 +83,7 @@ def run(args: argparse.Namespace) -> int:
     publish(tables[1], first, logdir=logdir, report=report, note=SIMULATED)
     for evaluation in others:
         log_evaluation(logdir, evaluation, tables[1])
-    fleet = _monitor(folder, args.seed, device=device, backend=args.backend, readers=args.readers)
+    fleet = _monitor(folder, args.seed, ResourceOptions(device, args.readers, backend=args.backend))
     publish_fleet(fleet, report=folder / "monitoring.html", note=SIMULATED)
     print(f"\nEverything is in {folder}. Its monitoring.html shows the two machines' trends.")
     print(how_to_open(logdir, report))
@@ -111,7 +114,7 @@ def _simulate(folder: Path, seed: int) -> None:
     print(f"Simulated {SECONDS}-second recordings of a bearing in the states {', '.join(STATES)}.")
 
 
-def _monitor(folder: Path, seed: int, **resources: Any) -> "Fleet":
+def _monitor(folder: Path, seed: int, resources: ResourceOptions) -> "Fleet":
     """Write a month of a plant's recordings, in which the pump's bearing fails, and watch it."""
     from datetime import date
 
@@ -126,7 +129,8 @@ def _monitor(folder: Path, seed: int, **resources: Any) -> "Fleet":
     for machine in machines:
         machine.mkdir(parents=True)
         for day in range(1, DAYS + 1):
-            severity = 0.15 * max(0, day - FAULT_BEGINS) * (machine.name == "pump")
+            days_of_wear = max(0, day - FAULT_BEGINS) if machine.name == "pump" else 0
+            severity = WEAR_A_DAY * days_of_wear
             recording = simulate_bearing(
                 "outer", 2, rate=RATE, rpm=RPM, severity=severity, seed=rng
             )
@@ -136,13 +140,13 @@ def _monitor(folder: Path, seed: int, **resources: Any) -> "Fleet":
         f"The pump's outer race wears after day {FAULT_BEGINS}."
     )
     out, geometry = folder / "monitoring", astuple(SKF_6205)
-    fleet = monitor(machines, out, HEALTHY_DAYS, rpm=RPM, geometry=geometry, **resources)
+    fleet = monitor(machines, out, HEALTHY_DAYS, rpm=RPM, geometry=geometry, **resources.given())
     print(*ranked_lines(fleet), sep="\n")
     return fleet
 
 
 def _throughput(extractor: "Extractor", device: str, window: int) -> float:
-    """Windows a second from host memory, with the kernels compiled and no files to read."""
+    """Measure windows a second from host memory, with the kernels compiled and no files to read."""
     import numpy as np
 
     windows = np.random.default_rng(0).standard_normal((4096, 1, window), np.float32)
@@ -154,7 +158,7 @@ def _throughput(extractor: "Extractor", device: str, window: int) -> float:
 
 
 def _evaluations(training: "FeatureTable", testing: "FeatureTable") -> Iterator["Evaluation"]:
-    """Print how each head does on the testing recordings, and give that."""
+    """Print how each head does on the testing recordings, and yield its evaluation."""
     import numpy as np
     from sklearn.metrics import confusion_matrix
 

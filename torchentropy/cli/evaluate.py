@@ -2,82 +2,42 @@
 
 import argparse
 import json
-from typing import Any
 
-from torchentropy.cli.options import add_extraction_options
-from torchentropy.cli.train import (
+from torchentropy.cli.exit_codes import SOME_FAILED
+from torchentropy.cli.options import (
     ALL_HEADS,
+    add_extraction_options,
+    add_head_option,
     add_learning_options,
-    finish,
-    head_choice,
-    learning_options,
+    add_split_options,
+    parse_noise_level,
 )
+from torchentropy.cli.results import publish_if_asked
+from torchentropy.common.options import SplitOptions
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_extraction_options(parser)
-    add = parser.add_argument
-    add(
-        "--head",
-        default="discriminant",
-        type=head_choice,
-        metavar="NAME",
-        help=f"the classifier: {', '.join(ALL_HEADS)} (default: discriminant)",
-    )
-    add(
+    add_head_option(parser, ALL_HEADS)
+    parser.add_argument(
         "--snr",
-        type=noise_level,
+        type=parse_noise_level,
         metavar="DB",
         help="add white noise to training and test windows, at this signal-to-noise ratio",
     )
     add_split_options(parser)
     add_learning_options(parser)
-    add("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(args: argparse.Namespace) -> int:
     from torchentropy.diagnosis.evaluation.evaluate import evaluate_with_table
+    from torchentropy.diagnosis.inputs import Loading
 
-    options = learning_options(args) | split_options(args)
-    evaluation, table = evaluate_with_table(args.inputs, head=args.head, snr=args.snr, **options)
+    split, loading = SplitOptions.pick(vars(args)), Loading.pick(vars(args))
+    evaluation, table = evaluate_with_table(
+        args.inputs, args.preset, args.head, args.snr, split, loading
+    )
     print(json.dumps(evaluation.to_dict()) if args.json else evaluation)
-    return finish(args, table, evaluation=evaluation)
-
-
-def noise_level(text: str) -> float | None:
-    """A number of dB, or None for no noise."""
-    word = text.strip().lower().replace("−", "-")
-    try:
-        return None if word in ("none", "clean", "inf") else float(word.removesuffix("db"))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"give a number of dB or none, not {text!r}") from None
-
-
-def add_split_options(parser: argparse.ArgumentParser) -> None:
-    """Add the options that choose the folds."""
-    add = parser.add_argument
-    add(
-        "--hold-out",
-        metavar="WHAT",
-        help="recording, a manifest column such as load or bearing, time, or random (the papers' "
-        "optimistic split); default: a group, machine, asset, unit or bearing column, else "
-        "recording",
-    )
-    add(
-        "--train-on-one",
-        action="store_true",
-        help="train on one value of that column at a time, and test on all the others",
-    )
-    add("--repeats", type=int, metavar="N", help="how often a random split is drawn (default: 5)")
-    add(
-        "--train-share",
-        type=float,
-        metavar="S",
-        help="the share of each class that trains in a random split (default: 0.5)",
-    )
-
-
-def split_options(args: argparse.Namespace) -> dict[str, Any]:
-    """Those options, as keyword arguments."""
-    names = "hold_out", "train_on_one", "repeats", "train_share"
-    return {name: vars(args)[name] for name in names}
+    publish_if_asked(args, table, evaluation=evaluation)
+    return SOME_FAILED if table.failures else 0

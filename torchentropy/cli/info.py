@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING
 
-from torchentropy.cli import REFUSED
-from torchentropy.cli.options import channel_list
+from torchentropy.cli.exit_codes import REFUSED
+from torchentropy.cli.options import add_option
 
 if TYPE_CHECKING:
     import torch
@@ -18,15 +18,11 @@ _PACKAGES = ("torchentropy", "torch", "numba", "cuda-bindings")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("files", nargs="*", metavar="FILE", help="a recording, which is read to its end")
-    add(
-        "--channels",
-        type=channel_list,
-        metavar="A,B",
-        help="the channels to read: names, or 0,1,...",
+    parser.add_argument(
+        "files", nargs="*", metavar="FILE", help="a recording, which is read to its end"
     )
-    add("--rate", type=float, metavar="HZ", help="the sampling rate of files that state none")
+    add_option(parser, "channels", "the channels to read: names, or 0,1,...")
+    add_option(parser, "rate")
     parser.epilog = "On a GPU, this compiles each kernel and checks it against the torch back end."
 
 
@@ -65,7 +61,8 @@ def _facts(path: str, args: argparse.Namespace) -> Iterator[tuple[str, str]]:
     pairs = zip(names, opened.units, strict=True)
     yield "Channels", ", ".join(f"{name} [{unit}]" if unit else name for name, unit in pairs)
     yield "Rate", f"{rate:.10g} Hz, {opened.rate_origin}" if rate else "not stated: give --rate HZ"
-    yield "Duration", (f"{samples / rate:.6g} s, " if rate else "") + f"{samples:,} samples"
+    length = f"{samples:,} samples"
+    yield "Duration", f"{samples / rate:.6g} s, {length}" if rate else length
     if missing.any():
         counts = zip(names, missing, strict=True)
         yield "Missing", ", ".join(f"{count:,} in {name}" for name, count in counts if count)
@@ -122,7 +119,7 @@ def _devices() -> Iterator[tuple["torch.device", str]]:
 
 
 def preset_operations() -> Iterator[tuple[str, "Operation"]]:
-    """Each operation that a preset gives to a back end, with the preset's name."""
+    """Yield each operation that a preset gives to a back end, with the preset's name."""
     from torchentropy.backends import stages
     from torchentropy.backends.operations import Entropies, Reconstruction
     from torchentropy.features import PRESET_NAMES, preset

@@ -8,21 +8,15 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchentropy.cli import SOME_FAILED
 from torchentropy.cli.bearing import add_bearing_options
-from torchentropy.cli.options import (
-    RESOURCE_OPTIONS,
-    add_reading_options,
-    add_resource_options,
-)
+from torchentropy.cli.exit_codes import ALARM, SOME_FAILED
+from torchentropy.cli.options import add_option, add_options, add_resource_options, keywords_for
+from torchentropy.common.wording import decibels
 
 if TYPE_CHECKING:
     from torchentropy.monitoring.results import Fleet
 
-ALARM = 3
 FAILURES_SHOWN = 20
-_OPTIONS = ("renew", "since", "dates", "rate", "channels", "resample", "window")
-_BEARING = ("rpm", "geometry", "orders")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -56,9 +50,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--since", metavar="TIME", help="with --renew: start at this time, such as 2025-06-12")
     add("--dates", metavar="ORDER", help="dmy, mdy or ymd, for dates such as 01/02/2024")
-    add_reading_options(parser)
-    add("--resample", type=float, metavar="HZ", help="bring every recording to this rate")
-    add("--window", type=int, metavar="N", help="samples in a window (default: 2048)")
+    add_options(parser, "channels", "rate", "resample")
+    add_option(parser, "window", "samples in a window (default: 2048)")
     add_bearing_options(parser)
     add_resource_options(parser)
     add("--json", action="store_true", help="print only one JSON object a line for each recording")
@@ -76,15 +69,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from torchentropy.monitoring.fleet import monitor
 
-    baseline = args.baseline
-    if baseline and len(baseline) == 1 and baseline[0].removeprefix("-").isdecimal():
-        baseline = int(baseline[0])
-    options = {name: vars(args)[name] for name in (*_OPTIONS, *_BEARING, *RESOURCE_OPTIONS)}
-    fleet = monitor(args.inputs, args.out, baseline, progress=True, **options)
+    keywords = keywords_for(monitor, args)
+    keywords["baseline"] = _baseline(args.baseline)
+    fleet = monitor(**keywords, progress=True)
 
     aside = sys.stderr if args.json else sys.stdout
     if args.json:
-        sys.stdout.writelines(f"{json.dumps(one.to_dict())}\n" for one in fleet.readings)
+        sys.stdout.writelines(f"{json.dumps(reading.to_dict())}\n" for reading in fleet.readings)
     else:
         print(*ranked_lines(fleet), sep="\n", flush=True)
     for note, names in fleet.notes().items():
@@ -105,10 +96,17 @@ def run(args: argparse.Namespace) -> int:
     return SOME_FAILED if fleet.failures or is_blind else 0
 
 
+def _baseline(given: list[str] | None) -> int | list[str] | None:
+    """Return the count if `--baseline` gave one number, and otherwise its inputs."""
+    if given and len(given) == 1 and given[0].removeprefix("-").isdecimal():
+        return int(given[0])
+    return given
+
+
 def ranked_lines(fleet: "Fleet") -> Iterator[str]:
-    """A line for each machine, worst first, and then the counts."""
+    """Yield a line for each machine, worst first, and then the counts."""
     width = max(len(machine.name) for machine in fleet.machines)
     for machine in fleet.machines:
-        trend = "" if machine.trend is None else f"{machine.trend:.1f} dB"
+        trend = "" if machine.trend is None else decibels(machine.trend)
         yield f"{machine.state:<8} {machine.name:<{width}} {trend:>8}  {machine.summary}"
     yield f"\n{fleet.headline()}"

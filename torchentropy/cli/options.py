@@ -1,108 +1,141 @@
-"""The options that say which recordings to read and which features to compute."""
+"""Add the shared options of `common.options` to a command, and hand their values on."""
 
 import argparse
-from typing import Any
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, get_args
 
-_EXTRACTION = ("preset", "window", "hop", "channels", "rate", "resample", "band", "where")
-RESOURCE_OPTIONS = ("device", "backend", "readers")
+from torchentropy.common.option_names import flag
+from torchentropy.common.options import (
+    Flag,
+    ResourceOptions,
+    Selection,
+    SplitOptions,
+    WindowingOptions,
+    parse_condition,
+)
 
+SAVABLE_HEADS = ("discriminant", "extension", "forest", "tsne-forest")
+ALL_HEADS = (*SAVABLE_HEADS, "svm", "knn", "lda", "logistic", "mlp", "tree", "bayes")
 
-def channel_list(text: str) -> tuple[str | int, ...]:
-    """Split `DE,FE` into names and `0,1` into positions."""
-    items = [item.strip() for item in text.split(",")]
-    if not all(items):
-        raise argparse.ArgumentTypeError("give names or positions, such as DE,FE or 0,1")
-    return tuple(int(item) if item.isdecimal() else item for item in items)
+_FIELDS = {
+    field.name: field
+    for group in (WindowingOptions, ResourceOptions, Selection, SplitOptions)
+    for field in fields(group)
+}
 
 
 class _AddCondition(argparse.Action):
-    """Gather each NAME=A,B into a dict of lists."""
+    """Gather the conditions of each `--where` into one dict of lists."""
 
-    def __call__(self, parser: Any, args: Any, text: Any, option: str | None = None) -> None:
-        name, _, given = (part.strip() for part in text.partition("="))
-        values = [value.strip() for value in given.split(",")]
-        if not (name and all(values)):
-            raise argparse.ArgumentError(self, "give NAME=VALUE, such as load=1 or load=0,1")
-        where = args.where or {}
-        args.where = where | {name: [*where.get(name, ()), *values]}
+    def __call__(self, parser: Any, args: Any, condition: Any, option: str | None = None) -> None:
+        where = dict(getattr(args, self.dest) or {})
+        for name, values in condition.items():
+            where[name] = [*where.get(name, ()), *values]
+        setattr(args, self.dest, where)
+
+
+def add_option(parser: argparse.ArgumentParser, name: str, help: str | None = None) -> None:
+    """Add a shared option as its field's `Flag` describes it, or with this command's own help."""
+    field = _FIELDS[name]
+    offered: Flag = get_args(field.type)[1]
+    help = help or offered.help
+    if offered.parse is None:
+        parser.add_argument(flag(name), action="store_true", help=help)
+        return
+    parser.add_argument(
+        flag(name),
+        action=_AddCondition if offered.parse is parse_condition else "store",
+        type=offered.parse,
+        default=field.default,
+        choices=offered.choices,
+        metavar=offered.metavar,
+        help=help,
+    )
+
+
+def add_options(parser: argparse.ArgumentParser, *names: str) -> None:
+    """Add shared options, in this order."""
+    for name in names:
+        add_option(parser, name)
+
+
+def add_resource_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that say where on this machine the work is done."""
+    add_options(parser, "device", "backend", "readers")
 
 
 def add_extraction_options(parser: argparse.ArgumentParser, with_preset: bool = True) -> None:
-    """Add INPUT... (as `inputs`) and the extraction options, each None where it is not given."""
-    add = parser.add_argument
-    add(
+    """Add INPUT, and the options that say what to read and which features to compute."""
+    parser.add_argument(
         "inputs",
         nargs="+",
         metavar="INPUT",
         help="a recording, a folder (its sub-folders name the labels), a manifest (a table "
         "that lists files in a `path` column), or a data set: cwru:DIR, phm2009:DIR or qpzz:DIR",
     )
-    add(
-        "--where",
-        action=_AddCondition,
-        metavar="NAME=A,B",
-        help="take only recordings with such a condition or label, as in load=0,1; may be repeated",
-    )
+    add_option(parser, "where")
     if with_preset:
-        add(
+        parser.add_argument(
             "--preset",
             metavar="NAME",
             help="the features to compute, such as mhde or imvmaape, or a recipe's .json file",
         )
-    add(
-        "--window",
-        type=int,
-        metavar="N",
-        help="samples in a window (default: 2048; train may take more at a high rate)",
-    )
-    add("--hop", type=int, metavar="N", help="samples between windows (default: the window)")
-    add_reading_options(parser)
-    add("--resample", type=float, metavar="HZ", help="bring every recording to this rate")
-    add(
-        "--band",
-        type=float,
-        metavar="HZ",
-        help="cut every recording off above this; 0 for never (default: 0.75 of the lowest Nyquist "
-        "frequency, if recordings of different rates are resampled)",
-    )
+    add_options(parser, *WindowingOptions.names())
     add_resource_options(parser)
 
 
-def add_reading_options(parser: argparse.ArgumentParser) -> None:
-    """Add the options that say how to read a file."""
-    add = parser.add_argument
-    add(
-        "--channels",
-        type=channel_list,
-        metavar="A,B",
-        help="the signals to use, by name or by position from 0 (default: all)",
-    )
-    add("--rate", type=float, metavar="HZ", help="the sampling rate of files that state none")
-
-
-def add_resource_options(parser: argparse.ArgumentParser) -> None:
-    """Add the options that say where the work is done."""
-    add = parser.add_argument
-    add(
-        "--device",
-        metavar="D",
-        help="cpu, cuda (every GPU), cuda:1 or a list (default: cuda if there is a GPU, else cpu)",
-    )
-    add(
-        "--backend",
-        type=str.lower,
-        choices=("auto", "torch", "numba", "cuda"),
-        help="what computes the features (default: auto, the fastest that works on the device)",
-    )
-    add(
-        "--readers",
-        type=int,
-        metavar="N",
-        help="processes that read files; 0 for none (default: one a core, unless there is little)",
+def add_head_option(parser: argparse.ArgumentParser, heads: tuple[str, ...]) -> None:
+    """Add `--head`, whose help lists `heads`."""
+    parser.add_argument(
+        "--head",
+        default="discriminant",
+        type=parse_head,
+        metavar="NAME",
+        help=f"the classifier: {', '.join(heads)} (default: discriminant)",
     )
 
 
-def given_options(args: argparse.Namespace) -> dict[str, Any]:
-    """The extraction options that were given, as keyword arguments."""
-    options = {name: vars(args).get(name) for name in (*_EXTRACTION, *RESOURCE_OPTIONS)}
-    return {name: value for name, value in options.items() if value is not None}
+def add_split_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that choose the folds, but for the seed, which `train` has too."""
+    add_options(parser, *(name for name in SplitOptions.names() if name != "seed"))
+
+
+def add_learning_options(parser: argparse.ArgumentParser) -> None:
+    """Add what `train`, `evaluate` and `compare` share beside the extraction options."""
+    add_options(parser, "label_by", "seed", "include_withdrawn")
+    parser.add_argument("--logdir", type=Path, metavar="DIR", help="write a TensorBoard run here")
+    parser.add_argument("--report", type=Path, metavar="FILE", help="write an HTML report")
+    parser.set_defaults(progress=True)
+    parser.epilog = (
+        "INPUT may also be one store. The default preset is resonance, with a window chosen from "
+        "the rate. The exit code is 1 if a file could not be read and the rest were used."
+    )
+
+
+def keywords_for(function: Callable[..., Any], args: argparse.Namespace) -> dict[str, Any]:
+    """Return the arguments that were given and that `function` has a parameter for."""
+    parameters = inspect.signature(function).parameters
+    given = {name: value for name, value in vars(args).items() if value is not None}
+    return {name: value for name, value in given.items() if name in parameters}
+
+
+def parse_head(text: str) -> str:
+    """Return a head's name in lower case. `train` itself says why it cannot take some of them."""
+    if (name := text.strip().lower()) not in ALL_HEADS:
+        choices = ", ".join(ALL_HEADS)
+        raise argparse.ArgumentTypeError(f"invalid choice: {text!r} (choose from {choices})")
+    return name
+
+
+def parse_noise_level(text: str) -> float | None:
+    """Return a number of dB, or None for no noise."""
+    word = text.strip().lower().replace("−", "-")
+    if word in ("none", "clean", "inf"):
+        return None
+    try:
+        return float(word.removesuffix("db"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"give a number of dB or none, not {text!r}") from None

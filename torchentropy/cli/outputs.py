@@ -5,6 +5,7 @@ import os
 from itertools import permutations
 from pathlib import Path
 
+from torchentropy.common.option_names import flag
 from torchentropy.common.outputs import FIGURE, LOGDIR, PAGE, TABLE, check_place
 
 # The kind of `--out` depends on the command, which checks that itself.
@@ -25,7 +26,7 @@ def check_outputs(args: argparse.Namespace) -> None:
         # Only the folder of TensorBoard's runs has room for something else.
         if path == outer or (other != "logdir" and path.is_relative_to(outer)):
             raise ValueError(
-                f"--{name} and --{other} both write to {outer}; give each its own path"
+                f"{flag(name)} and {flag(other)} both write to {outer}; give each its own path"
             )
     for name, path in given.items():
         _CHECKS[name](path)

@@ -1,25 +1,61 @@
 """Fit a model to labelled recordings."""
 
-from typing import Any
+from dataclasses import replace
+from enum import StrEnum, auto
 
 import numpy as np
 
 from torchentropy.archive import FeatureTable
+from torchentropy.archive.computing import Resources
+from torchentropy.archive.settings import Preset
+from torchentropy.backends.devices import Device
+from torchentropy.common.notes import Note
+from torchentropy.common.option_names import option
+from torchentropy.common.options import (
+    Channels,
+    Selection,
+    WindowingOptions,
+    check_seed,
+)
 from torchentropy.common.wording import listing
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.pipeline.schema import Schema
-from torchentropy.data.splits.folds import check_seed
+from torchentropy.data.sources.selection import Where
 from torchentropy.diagnosis.calibration import calibrate
 from torchentropy.diagnosis.examples import Examples
 from torchentropy.diagnosis.heads.classifier import DEFAULT_HEAD, Classifier, savable_head
-from torchentropy.diagnosis.inputs import load_tables
+from torchentropy.diagnosis.inputs import Loading, load_tables
 from torchentropy.diagnosis.levels import Levels
 from torchentropy.diagnosis.model import Model
 from torchentropy.diagnosis.screening import suspects
 
 
+class TrainingNote(StrEnum):
+    """The kinds of note on a model's limits."""
+
+    CLASS_OF_ONE_RECORDING = auto()
+    MODEL_WITHOUT_RATE = auto()
+
+
 def train(
-    inputs: Inputs | FeatureTable, *, head: str = DEFAULT_HEAD, seed: int = 0, **options: Any
+    inputs: Inputs | FeatureTable,
+    *,
+    head: str = DEFAULT_HEAD,
+    seed: int = 0,
+    preset: Preset | None = None,
+    where: Where | None = None,
+    label_by: str | None = None,
+    include_withdrawn: bool = False,
+    window: int | None = None,
+    hop: int | None = None,
+    channels: Channels | None = None,
+    rate: float | None = None,
+    resample: float | None = None,
+    band: float | None = None,
+    device: Device = None,
+    backend: str | None = None,
+    readers: int | None = None,
+    progress: bool = False,
 ) -> Model:
     """Fit a model to labelled recordings, and calibrate its test for unknown ones.
 
@@ -27,17 +63,43 @@ def train(
         inputs: Labelled folders, manifests or data sets; or one store or `FeatureTable`.
         head: "discriminant", "extension", "forest" or "tsne-forest".
         seed: Decides what is random in the head.
-        **options: `preset`, `where`, `label_by`, `progress` and the other options of `evaluate`
-            that say what to read and compute.
+        preset: A preset's name, a recipe's JSON file or an `Extractor`. The default is a store's
+            own, or else "resonance", whose window is chosen from the rate unless you give one.
+        where: Take only recordings with these conditions or labels, as in `{"load": [0, 1]}`.
+        label_by: Take the classes from this condition, such as "fault", instead of the label.
+        include_withdrawn: Keep a store's recordings whose files were deleted from their folder.
+        window, hop, channels, rate, resample, band: How recordings become windows, as in `extract`.
+        device, backend, readers, progress: Where the work is done, as in `extract`.
+
+    Returns:
+        The model. Its `notes` say what was left out, and what its limits are.
+
+    Raises:
+        ValueError: An option is unusable or is not the store's, or the input has fewer than two
+            classes or would not fit in memory.
     """
+    loading = Loading(
+        WindowingOptions(window, hop, channels, rate, resample, band),
+        Selection(where, label_by, include_withdrawn),
+        Resources(device, readers, progress=progress, backend=backend),
+    )
+    return train_with_table(inputs, preset, head, seed, loading)[0]
+
+
+def train_with_table(
+    inputs: Inputs | FeatureTable, preset: Preset | None, head: str, seed: int, loading: Loading
+) -> tuple[Model, FeatureTable]:
+    """Return the model that `train` gives, and the features that it was fitted to."""
     head = savable_head(head)
     check_seed(seed)
-    return fit_model(load_tables(inputs, **options), head, seed)
+    tables = load_tables(inputs, preset, loading)
+    model = _fit(tables.first, head, seed)
+    if tables.short:
+        model = replace(model, short=_fit(tables.short, head, seed))
+    return model, tables.first
 
 
-def fit_model(tables: list[FeatureTable], head: str, seed: int = 0) -> Model:
-    """The model of the first of `load_tables`, with that of any other as its `short` one."""
-    table, *shorter = tables
+def _fit(table: FeatureTable, head: str, seed: int) -> Model:
     examples = Examples.from_table(table)
     values, labels = examples.features, examples.labels
     causes = suspects(examples, np.arange(len(labels)))
@@ -45,9 +107,10 @@ def fit_model(tables: list[FeatureTable], head: str, seed: int = 0) -> Model:
     classes, sizes = np.unique(labels[kept], return_counts=True)
     classifier = Classifier.fit(head, values[kept], labels[kept], seed)
     levels = table.marks["level"][examples.rows]
-    by_class = [examples.by_recording(np.flatnonzero(kept & (labels == one))) for one in classes]
+    members = {label: np.flatnonzero(kept & (labels == label)) for label in classes.tolist()}
+    by_class = [examples.by_recording(rows) for rows in members.values()]
     families = examples.families[examples.owners]
-    alone = [one for one in classes if len(np.unique(families[kept & (labels == one)])) == 1]
+    alone = [label for label, rows in members.items() if len(np.unique(families[rows])) == 1]
     file_rates = {record.file_rate for record in examples.records} - {None}
     spellings = {tuple(map(str.casefold, record.channels)) for record in examples.records}
     schema = Schema.of((record.form for record in examples.records), positional=True)
@@ -70,21 +133,22 @@ def fit_model(tables: list[FeatureTable], head: str, seed: int = 0) -> Model:
         classifier=classifier,
         novelty=calibrate(examples, values.map(classifier.filler), kept),
         levels=Levels.fit([[levels[rows] for rows in own] for own in by_class]),
-        short=fit_model(shorter, head, seed) if shorter else None,
     )
 
 
-def _limits(alone: list[str], rate: float | None) -> list[str]:
+def _limits(alone: list[str], rate: float | None) -> list[Note]:
+    """Say what a model cannot do, given its classes of one recording and its rate."""
     notes = []
     if alone:
-        notes.append(
-            f"Only one recording shows {listing(alone)}, so the test for unknown faults "
-            "cannot learn "
-            "how recordings of such a class differ. Add some at other loads or speeds."
+        text = (
+            f"Only one recording shows {listing(alone)}, so the test for unknown faults cannot "
+            "learn how recordings of such a class differ. Add some at other loads or speeds."
         )
+        notes.append(Note(TrainingNote.CLASS_OF_ONE_RECORDING, text, classes=alone))
     if rate is None:
-        notes.append(
+        text = (
             "No file states its sampling rate, so new files cannot be checked against it or "
-            "resampled. Give --rate HZ."
+            f"resampled. Give {option('rate')}, in Hz."
         )
+        notes.append(Note(TrainingNote.MODEL_WITHOUT_RATE, text))
     return notes

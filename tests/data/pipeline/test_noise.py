@@ -7,7 +7,7 @@ import torchentropy as te
 from tests.diagnosis.rig import save
 from torchentropy.archive.variants import Variant
 from torchentropy.data.pipeline import batches
-from torchentropy.diagnosis.inputs import load_variants
+from torchentropy.diagnosis.inputs import Loading, load_tables
 
 WINDOW = 256
 
@@ -25,10 +25,11 @@ class Samples(te.Extractor):
         return [str(number) for number in range(len(channels) * WINDOW)]
 
 
-def noises(inputs, levels=(0,), **options):
+def noises(inputs, levels=(0,), seed=0, **options):
     """By file name: the clean windows, and the noise that each level added to them."""
     variants = [Variant(Samples(), snr) for snr in (None, *levels)]
-    clean, *noisy = load_variants(inputs, variants, preset="mhde", window=WINDOW, **options)
+    loading = Loading.pick({"window": WINDOW, **options})
+    clean, *noisy = load_tables(inputs, "mhde", loading, variants, seed).variants
     values = np.stack([clean.values, *(table.values - clean.values for table in noisy)])
     values = values.reshape(len(variants), len(clean.values), -1, WINDOW)
     rows = clean.rows.groupby("source").indices

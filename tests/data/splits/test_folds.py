@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from tests.diagnosis.rig import labelled_folders, manifest, samples, save
+from tests.diagnosis.rig import labelled_folders, load_table, manifest, samples, save
 from torchentropy.data.splits.folds import make_split
 from torchentropy.diagnosis.examples import Examples
-from torchentropy.diagnosis.inputs import load_table
 
 
 def examples_of(inputs, **options):

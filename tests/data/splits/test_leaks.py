@@ -10,11 +10,11 @@ import pytest
 from scipy.io import wavfile
 
 import torchentropy as te
+from tests.diagnosis.rig import load_table
 from torchentropy.cli import main
 from torchentropy.data import find_sources
 from torchentropy.data.splits.folds import make_split
 from torchentropy.diagnosis.examples import Examples
-from torchentropy.diagnosis.inputs import load_table
 from torchentropy.lightning import RecordingsDataModule
 from torchentropy.report.pages.results import evaluation_answer, evaluation_sections, metrics_of
 

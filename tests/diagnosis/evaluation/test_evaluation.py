@@ -9,10 +9,9 @@ from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import torchentropy as te
-from tests.diagnosis.rig import faint_faults, labelled_folders, manifest, samples, save
+from tests.diagnosis.rig import faint_faults, labelled_folders, load_table, manifest, samples, save
 from torchentropy.data import cut_windows
 from torchentropy.diagnosis.evaluation.evaluate import evaluate
-from torchentropy.diagnosis.inputs import load_table
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 """The recipes, heads and noise levels that a user asks for: checked, and each with its own name."""
 
-from collections.abc import Callable, Iterable, Mapping
-from itertools import count
+from collections.abc import Callable, Container, Iterable, Mapping
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,31 +22,20 @@ Several = Any
 
 
 class Recipe(NamedTuple):
-    """How to make features, and whether the window would be chosen from the rate."""
+    """The settings that make a recipe's features, and whether it is the default recipe."""
 
     settings: Settings
     is_default: bool
 
 
-def recipes_of(presets: Several, backend: str | None, **windowing: Any) -> dict[str, Recipe]:
-    """The recipes by name, which all cut recordings alike."""
-
-    def resolve(preset: Preset) -> tuple[str, Recipe]:
-        if isinstance(preset, Mapping):
-            preset = extractor_of(dict(preset))
-        if not (isinstance(preset, str | features.Extractor | Settings) or is_recipe_file(preset)):
-            raise ValueError(f"a preset is a name, a .json file or an Extractor, not {preset!r}")
-        settings = settings_for(preset, backend, WindowingOptions(**windowing))
-        name = features_name(settings)
-        # A file goes by its own name if its recipe has none, or that of a preset which it is not.
-        if is_recipe_file(preset) and name != settings.extractor["name"]:
-            name = features_name(Settings(settings.extractor | {"name": Path(preset).stem}))
-        return name, Recipe(settings, is_default(preset))
-
+def recipes_of(
+    presets: Several, backend: str | None, windowing: WindowingOptions
+) -> dict[str, Recipe]:
+    """Return the recipes by name. They must all cut recordings alike."""
     if isinstance(presets, Mapping) and isinstance(presets.get("blocks"), list):
-        presets = [presets]
-    recipes = _by_name(presets, "preset", resolve)
-    if len({one.settings.windowing for one in recipes.values()}) > 1:
+        presets = [presets]  # It is one recipe's config, and no mapping from names.
+    recipes = _by_name(presets, "preset", lambda preset: _recipe(preset, backend, windowing))
+    if len({recipe.settings.windowing for recipe in recipes.values()}) > 1:
         raise ValueError(
             "the presets' Settings cut recordings differently, so no folds could be shared; give "
             "their extractors, and one window, hop and choice of channels for all"
@@ -64,41 +53,67 @@ def check_window(recipes: Mapping[str, Recipe], window: int) -> None:
 
 
 def heads_of(heads: Several) -> dict[str, AnyHead]:
-    """The heads by name."""
-
-    def resolve(head: AnyHead) -> tuple[str, AnyHead]:
-        head = check_head(head)
-        return head_name(head), head
-
-    return _by_name(DEFAULT_HEAD if heads is None else heads, "head", resolve)
+    """Return the checked heads by name."""
+    return _by_name(DEFAULT_HEAD if heads is None else heads, "head", _head)
 
 
 def levels_of(snr: Several) -> list[float | None]:
-    """The distinct noise levels, in the order given."""
+    """Return the distinct noise levels, in the order given."""
     return list(dict.fromkeys(map(check_snr, _listed(snr, "snr"))))
+
+
+def _recipe(preset: Preset, backend: str | None, windowing: WindowingOptions) -> tuple[str, Recipe]:
+    if isinstance(preset, Mapping):
+        preset = extractor_of(dict(preset))
+    if not (isinstance(preset, str | features.Extractor | Settings) or is_recipe_file(preset)):
+        raise ValueError(f"a preset is a name, a .json file or an Extractor, not {preset!r}")
+    settings = settings_for(preset, backend, windowing)
+    name = features_name(settings)
+    # A file goes by its own name if its recipe has none, or that of a preset which it is not.
+    if is_recipe_file(preset) and name != settings.extractor["name"]:
+        name = features_name(Settings(settings.extractor | {"name": Path(preset).stem}))
+    return name, Recipe(settings, is_default(preset))
+
+
+def _head(head: AnyHead) -> tuple[str, AnyHead]:
+    head = check_head(head)
+    return head_name(head), head
 
 
 def _by_name(
     given: Several, what: str, resolve: Callable[[Any], tuple[str, Any]]
 ) -> dict[str, Any]:
-    is_named = isinstance(given, Mapping)
-    items = _listed(given.values() if is_named else given, what)
+    """Resolve each item under a name of its own. An item that a list repeats counts once."""
     named: dict[str, Any] = {}
+    if isinstance(given, Mapping):
+        for key, item in _listed(given.items(), what):
+            named[_unused(str(key), named)] = resolve(item)[1]
+        return named
     seen: set[object] = set()
-    for key, item in zip(given if is_named else count(), items, strict=False):
+    for item in _listed(given, what):
         name, value = resolve(item)
-        identity = (item if is_recipe_file(item) else name) if isinstance(item, str) else id(item)
-        if is_named or identity not in seen:
-            name = str(key) if is_named else name
-            spellings = (f"{name} ({number})" if number > 1 else name for number in count(1))
-            named[next(one for one in spellings if one not in named)] = value
-        seen.add(identity)
+        if (identity := _identity(item, name)) not in seen:
+            named[_unused(name, named)] = value
+            seen.add(identity)
     return named
+
+
+def _identity(item: Any, name: str) -> object:
+    if not isinstance(item, str):
+        return id(item)
+    return item if is_recipe_file(item) else name
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    """Return the name, with a number after it if it is taken."""
+    numbered = (f"{name} ({number})" for number in count(2))
+    return next(spelling for spelling in chain([name], numbered) if spelling not in taken)
 
 
 def _listed(given: Several, what: str) -> list[Any]:
     # A pipeline and an ensemble can be iterated over.
-    is_one = isinstance(given, str) or hasattr(given, "fit") or not isinstance(given, Iterable)
-    if not (items := [given] if is_one else list(given)):
+    is_single = isinstance(given, str) or hasattr(given, "fit") or not isinstance(given, Iterable)
+    items = [given] if is_single else list(given)
+    if not items:
         raise ValueError(f"give at least one {what}")
     return items

@@ -1,15 +1,23 @@
 """Accuracy on held-out data, with everything fitted inside the fold."""
 
 from dataclasses import fields
-from typing import Any
 
 from torchentropy.archive import FeatureTable
+from torchentropy.archive.computing import Resources
 from torchentropy.archive.settings import Preset
+from torchentropy.backends.devices import Device
+from torchentropy.common.options import (
+    Channels,
+    Selection,
+    SplitOptions,
+    WindowingOptions,
+)
 from torchentropy.data.discovery import Inputs
+from torchentropy.data.sources.selection import Where
 from torchentropy.diagnosis.evaluation.scores import BASELINE, Evaluation, Scores
 from torchentropy.diagnosis.evaluation.trials import run_trials
 from torchentropy.diagnosis.heads.classifier import DEFAULT_HEAD, AnyHead, check_head
-from torchentropy.diagnosis.inputs import require_stored, table_or_inputs
+from torchentropy.diagnosis.inputs import Loading, require_stored, table_or_inputs
 
 __all__ = ["BASELINE", "Evaluation", "Scores", "evaluate", "evaluate_with_table"]
 
@@ -18,11 +26,27 @@ def evaluate(
     inputs: Inputs | FeatureTable,
     *,
     head: AnyHead = DEFAULT_HEAD,
+    preset: Preset | None = None,
+    snr: float | None = None,
+    baseline: bool = True,
     hold_out: str | None = None,
     train_on_one: bool = False,
-    baseline: bool = True,
+    repeats: int | None = None,
+    train_share: float | None = None,
+    seed: int = 0,
+    where: Where | None = None,
+    label_by: str | None = None,
+    include_withdrawn: bool = False,
+    window: int | None = None,
+    hop: int | None = None,
+    channels: Channels | None = None,
+    rate: float | None = None,
+    resample: float | None = None,
+    band: float | None = None,
+    device: Device = None,
+    backend: str | None = None,
+    readers: int | None = None,
     progress: bool = False,
-    **options: Any,
 ) -> Evaluation:
     """Measure how a recipe does on data that it was not fitted to.
 
@@ -31,48 +55,56 @@ def evaluate(
         head: "discriminant", "extension", "forest" or "tsne-forest", which `train` takes too;
             "svm", "knn", "lda", "logistic", "mlp", "tree" or "bayes"; or any scikit-learn
             classifier, which is cloned for each fold.
+        preset: A preset's name, a recipe's JSON file or an `Extractor`. The default is a store's
+            own, or else "resonance", whose window is chosen from the rate unless you give one.
+        snr: Add white noise to training and test windows, at this signal-to-noise ratio in dB.
+        baseline: Also score a plain spectrum, which reads the recordings again.
         hold_out: "recording", a group such as "load", "time", or "random" for the papers'
             optimistic split. The default is a column that names units, such as `group`, `machine`
             or `bearing`, and otherwise whole recordings. Recordings that share samples or a unit
             stay together. A class with one recording gives up blocks of time.
         train_on_one: Train on each value of the group in turn, and test on all the others.
-        baseline: Also score a plain spectrum, which reads the recordings again.
-        progress: Show a progress bar on stderr.
-        **options: Those below, and the `window`, `hop`, `channels`, `rate`, `resample`, `band`,
-            `device`, `backend` and `readers` of `extract`.
-
-    Options:
-        preset: A preset's name, a recipe's JSON file or an `Extractor`; by default "resonance".
-        where: Take only recordings with these conditions or labels, as in `{"load": [0, 1]}`.
-        label_by: Take the classes from this condition, such as "fault", instead of the label.
-        snr: Add white noise to training and test windows, at this signal-to-noise ratio in dB.
         repeats: How often a random split is drawn; by default 5.
         train_share: The share of each class that trains in a random split; by default half.
-        seed: Decides a random split, the noise, and what is random in the head; by default 0.
+        seed: Decides a random split, the noise, and what is random in the head.
+        where: Take only recordings with these conditions or labels, as in `{"load": [0, 1]}`.
+        label_by: Take the classes from this condition, such as "fault", instead of the label.
         include_withdrawn: Keep a store's recordings whose files were deleted from their folder.
+        window, hop, channels, rate, resample, band: How recordings become windows, as in `extract`.
+        device, backend, readers, progress: Where the work is done, as in `extract`.
+
+    Returns:
+        The accuracies and the confusion matrix, with notes on what this test cannot show.
+
+    Raises:
+        ValueError: An option is unusable or is not the store's, the input would not fit in memory,
+            or the split leaves nothing to test.
     """
-    options |= {"hold_out": hold_out, "train_on_one": train_on_one, "progress": progress}
-    return evaluate_with_table(inputs, head=head, baseline=baseline, **options)[0]
+    split = SplitOptions(hold_out, train_on_one, repeats, train_share, seed)
+    loading = Loading(
+        WindowingOptions(window, hop, channels, rate, resample, band),
+        Selection(where, label_by, include_withdrawn),
+        Resources(device, readers, progress=progress, backend=backend),
+    )
+    return evaluate_with_table(inputs, preset, head, snr, split, loading, baseline)[0]
 
 
 def evaluate_with_table(
     inputs: Inputs | FeatureTable,
-    *,
+    preset: Preset | None,
     head: AnyHead,
-    preset: Preset | None = None,
-    snr: float | None = None,
+    snr: float | None,
+    split: SplitOptions,
+    loading: Loading,
     baseline: bool = True,
-    **options: Any,
 ) -> tuple[Evaluation, FeatureTable]:
-    """What `evaluate` gives, and the recipe's features without noise."""
+    """Return the evaluation that `evaluate` gives, and the recipe's features without noise."""
     check_head(head)
-    if several := options.keys() & {"presets", "heads"}:
-        raise TypeError(f"evaluate takes one preset= and one head=; compare takes {min(several)}=")
     given = table_or_inputs(inputs, to_learn=True)
     if isinstance(given, FeatureTable):
         require_stored(given, preset)
         preset = None
     presets = None if preset is None else [preset]
-    trials = run_trials(given, presets, [head], [snr], baseline=baseline, **options)
-    own = {field.name: getattr(trials.rows[0], field.name) for field in fields(Evaluation)}
-    return Evaluation(**own), trials.table
+    trials = run_trials(given, presets, [head], [snr], split, loading, baseline)
+    shared = {field.name: getattr(trials.rows[0], field.name) for field in fields(Evaluation)}
+    return Evaluation(**shared), trials.table

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import StrEnum, auto
 from itertools import product
 from typing import Any
 
@@ -12,8 +13,10 @@ from tqdm import tqdm
 from torchentropy.archive import FeatureTable
 from torchentropy.archive.computing import Resources
 from torchentropy.archive.variants import Variant
-from torchentropy.common.options import WindowingOptions
-from torchentropy.common.wording import listing
+from torchentropy.common.notes import Note
+from torchentropy.common.option_names import option
+from torchentropy.common.options import SplitOptions
+from torchentropy.common.wording import listing, sentence
 from torchentropy.data.discovery import Input, Inputs
 from torchentropy.data.splits.folds import Draws, Fold, Split, make_split
 from torchentropy.diagnosis.evaluation.baseline import score_baseline
@@ -30,19 +33,31 @@ from torchentropy.diagnosis.examples import Examples, noise_words, recipe_name
 from torchentropy.diagnosis.heads.classifier import AnyHead, Classifier
 from torchentropy.diagnosis.inputs import (
     DEFAULT_PRESET,
-    load_by_window,
-    load_table,
+    Loading,
+    load_tables,
     table_or_inputs,
     window_from_rate,
 )
 from torchentropy.diagnosis.screening import screen_folds
 
-NOISE_NOTE = (
-    "White Gaussian noise was added to training and test windows alike, at the stated ratio to "
-    "each window's own power."
-)
 # A recipe's name, and a noise level.
 _Key = tuple[str, float | None]
+
+
+class TrialNote(StrEnum):
+    """The kinds of note on how a row was scored."""
+
+    NOISE_ADDED = auto()
+    NO_BASELINE = auto()
+    SHARED_WINDOW = auto()
+    NEVER_TESTED = auto()
+
+
+_NOISE_NOTE = Note(
+    TrialNote.NOISE_ADDED,
+    "White Gaussian noise was added to training and test windows alike, at the stated ratio to "
+    "each window's own power.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +82,7 @@ class Trial(Evaluation):
 
     @property
     def seconds(self) -> float:
-        """The sum of those three."""
+        """The time for the features, the fitting and the predictions together."""
         return (self.feature_seconds or 0) + self.fit_seconds + self.predict_seconds
 
     @property
@@ -76,11 +91,11 @@ class Trial(Evaluation):
         return (1 - sum(self.untested.values())) * float(np.mean(list(self.folds.values())))
 
     def figures(self) -> dict[str, Any]:
-        """Its row of a table."""
+        """Return the values of this trial's row of a table, by column."""
         return {name: getattr(self, name) for name in _COLUMNS}
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values for JSON: its row, and all that an `Evaluation` has."""
+        """Return plain values for JSON: its row, and all that an `Evaluation` has."""
         return self.figures() | super().to_dict()
 
 
@@ -112,16 +127,14 @@ class Trials:
         for row in self.rows:
             for note in row.notes:
                 holders.setdefault(note, []).append(row)
-        return [
-            note
-            if len(rows) == len(self.rows) or note == NOISE_NOTE
-            else f"For {listing([*dict.fromkeys(map(_features_of, rows))])}: {note}"
-            for note, rows in holders.items()
-        ]
-
-
-def _features_of(row: Trial) -> str:
-    return row.preset + noise_words(row.snr)
+        notes = []
+        for note, rows in holders.items():
+            if len(rows) == len(self.rows) or note == _NOISE_NOTE:
+                notes.append(note)
+            else:
+                names = dict.fromkeys(row.preset + noise_words(row.snr) for row in rows)
+                notes.append(f"For {listing(names)}: {note}")
+        return notes
 
 
 def run_trials(
@@ -129,45 +142,38 @@ def run_trials(
     presets: Several,
     heads: Several,
     snr: Several,
-    *,
-    hold_out: str | None = None,
-    train_on_one: bool = False,
-    repeats: int | None = None,
-    train_share: float | None = None,
-    seed: int = 0,
-    baseline: bool = False,
-    **options: Any,
+    options: SplitOptions,
+    loading: Loading,
+    baseline: bool,
 ) -> Trials:
-    """The rows of `compare`, whose arguments these are. All are checked before any work."""
+    """Score the rows of `compare`. Its arguments are all checked before any work."""
     named_heads, levels = heads_of(heads), levels_of(snr)
-    draws = Draws(repeats, train_share, seed)
-    draws.require_random(hold_out)
-    progress = options.get("progress", False)
-    resources = Resources(options.get("device"), options.get("readers"), progress=progress)
+    seed, resources = options.seed, loading.resources
     given = table_or_inputs(inputs, to_learn=True)
     if presets is None:
         presets = given.settings if isinstance(given, FeatureTable) else DEFAULT_PRESET
-    windowing = {name: options.get(name) for name in WindowingOptions.names()}
-    recipes = recipes_of(presets, options.get("backend"), **windowing)
+    recipes = recipes_of(presets, resources.backend, loading.windowing)
 
     if isinstance(given, FeatureTable):
-        examples = Examples.from_table(load_table(given, **options))
+        examples = Examples.from_table(load_tables(given, loading=loading).first)
         sets = _from_store(examples, recipes, levels, seed, resources)
     else:
-        examples, sets = _from_recordings(given, recipes, levels, seed, options)
-    split = _testable_split(examples, hold_out, train_on_one, draws)
+        examples, sets = _from_recordings(given, recipes, levels, seed, loading)
+    split = _testable_split(examples, options)
+
     baselines: dict[float | None, Scores] = {}
     remarks = []
     if baseline:
         try:
             baselines = score_baseline(examples, split.folds, levels, seed, resources)
         except ValueError as error:
-            remarks.append(f"There is no spectrum baseline: {error}")
+            text = f"There is no spectrum baseline: {error}"
+            remarks.append(Note(TrialNote.NO_BASELINE, text, cause=str(error)))
 
     rows = {}
-    # None shows the bar on a terminal only.
-    for key, own in tqdm(sets.items(), unit="set", leave=False, disable=not progress or None):
-        for row in _rows(own, key, named_heads, split, seed):
+    is_hidden = None if resources.progress else True  # None shows the bar on a terminal only.
+    for key, features in tqdm(sets.items(), unit="set", leave=False, disable=is_hidden):
+        for row in _rows(features, key, named_heads, split, seed):
             row = replace(row, baseline=baselines.get(row.snr), notes=[*row.notes, *remarks])
             rows[row.preset, row.head, row.snr] = row
     ordered = [rows[key] for key in product(recipes, named_heads, levels)]
@@ -179,28 +185,36 @@ def _from_recordings(
     recipes: dict[str, Recipe],
     levels: list[float | None],
     seed: int,
-    options: dict[str, Any],
+    loading: Loading,
 ) -> tuple[Examples, dict[_Key, Examples]]:
-    """The clean windows that decide what is used, and each set of features, from one reading."""
-    name, first = next(iter(recipes.items()))
+    """Read once for the clean windows that decide what is used, and for each set of features."""
+    first_name, first = next(iter(recipes.items()))
     check_window(recipes, first.settings.window)
     wanted = list(product(recipes, levels))
-    keys = list(dict.fromkeys([(name, None), *wanted]))
+    keys = list(dict.fromkeys([(first_name, None), *wanted]))
     variants = [Variant(recipes[name].settings.module, snr) for name, snr in keys]
     defaults = [name for name, recipe in recipes.items() if recipe.is_default]
-    # `Settings` have their hop filled in, which must follow a window from the rate.
-    preset = DEFAULT_PRESET if first.is_default else first.settings
-    own = options | {"preset": preset, "seed": seed}
-    tables = load_by_window(inputs, len(defaults) == len(recipes), variants, **own)[0]
-    examples = Examples.from_table(tables[0])
-    is_open = not (options.get("window") or options.get("hop"))
-    if is_open and 0 < len(defaults) < len(recipes) and (longer := window_from_rate(tables[0])):
-        examples.notes.append(
-            f"All rows have windows of {examples.window} samples. Alone, {defaults[0]} would take "
-            f"up to {longer} at this rate; --window {longer} gives those to all."
-        )
-    by_key = dict(zip(keys, tables, strict=True))
+    # All rows share one window, so it follows the rate only if every recipe's would.
+    follows_rate = len(defaults) == len(recipes)
+    preset = DEFAULT_PRESET if follows_rate else first.settings
+    tables = load_tables(inputs, preset, loading, variants, seed)
+    examples = Examples.from_table(tables.first)
+    if defaults and not follows_rate and loading.leaves_window_open:
+        examples.notes.extend(_shared_window_notes(tables.first, defaults[0]))
+    by_key = dict(zip(keys, tables.variants, strict=True))
     return examples, {key: replace(examples, table=by_key[key]) for key in wanted}
+
+
+def _shared_window_notes(table: FeatureTable, default: str) -> list[Note]:
+    """Say so if the default recipe would have had longer windows without the others."""
+    window, longer = table.settings.window, window_from_rate(table)
+    if longer is None:
+        return []
+    text = (
+        f"All rows have windows of {window} samples. Alone, {default} would take up to {longer} "
+        f"at this rate; {option('window', longer)} gives those to all."
+    )
+    return [Note(TrialNote.SHARED_WINDOW, text, window=window, longer=longer)]
 
 
 def _from_store(
@@ -210,7 +224,7 @@ def _from_store(
     seed: int,
     resources: Resources,
 ) -> dict[_Key, Examples]:
-    """The stored features where they are wanted, and the rest from the store's recordings."""
+    """Take the stored features where they are wanted, and the rest from the store's recordings."""
     stored = examples.table.settings
     sets: dict[_Key, Examples] = {}
     check_window(recipes, stored.window)
@@ -228,38 +242,37 @@ def _from_store(
     return sets
 
 
-def _testable_split(
-    examples: Examples, hold_out: str | None, train_on_one: bool, draws: Draws
-) -> Split:
-    split = make_split(examples, hold_out, train_on_one, draws)
+def _testable_split(examples: Examples, options: SplitOptions) -> Split:
+    draws = Draws(options.repeats, options.train_share, options.seed)
+    split = make_split(examples, options.hold_out, options.train_on_one, draws)
     if not split.folds:
-        raise ValueError(
+        refusal = (
             f"nothing can be tested when {split.description}: no class has windows on both sides; "
-            "add recordings, or choose another --hold-out or a shorter --window"
-            + "".join(f". {note.rstrip('.')}" for note in split.notes)
+            f"add recordings, or choose another {option('hold_out')} or a shorter "
+            f"{option('window')}"
         )
+        raise ValueError(" ".join(map(sentence, [refusal, *split.notes])))
     return split
 
 
 def _rows(
     examples: Examples, key: _Key, heads: dict[str, AnyHead], split: Split, seed: int
 ) -> Iterator[Trial]:
-    """A row for each head. They share the screening of each fold's training recordings."""
+    """Yield a row for each head. They share the screening of each fold's training recordings."""
     preset, snr = key
     folds, left_out = screen_folds(examples, split.folds)
     notes = [*examples.notes, *left_out, *examples.undefined_notes(), *split.notes]
     if snr is not None:
-        notes.append(NOISE_NOTE)
+        notes.append(_NOISE_NOTE)
     for name, head in heads.items():
         recipe, seconds = recipe_name(preset, name, snr), np.zeros(2)
         scores = score_folds(examples, _results(examples, head, recipe, folds, seed, seconds))
-        missed = f"Counted as missed, since never tested: {listing(list(scores.untested))}"
         yield Trial(
             **vars(scores),
             recipe=recipe,
             split=split.description,
             baseline=None,
-            notes=notes + [missed] * bool(scores.untested),
+            notes=[*notes, *_untested_notes(scores)],
             snr=snr,
             preset=preset,
             head=name,
@@ -270,6 +283,14 @@ def _rows(
         )
 
 
+def _untested_notes(scores: Scores) -> list[Note]:
+    if not scores.untested:
+        return []
+    classes = list(scores.untested)
+    text = f"Counted as missed, since never tested: {listing(classes)}"
+    return [Note(TrialNote.NEVER_TESTED, text, classes=classes)]
+
+
 def _results(
     examples: Examples,
     head: AnyHead,
@@ -278,7 +299,7 @@ def _results(
     seed: int,
     seconds: np.ndarray,
 ) -> Iterator[FoldResult]:
-    """Each fold's scores. The times to fit and to predict are added to `seconds`."""
+    """Yield each fold's scores. The times to fit and to predict are added to `seconds`."""
     values, labels = examples.features, examples.labels
     families = examples.families[examples.owners]
     for fold in folds:
