@@ -117,4 +117,6 @@ def test_read_logs_what_it_left_out(tmp_path, caplog):
     read(write_table(tmp_path / "a.csv", {"index": STEPS, "acc": SIGNAL}))
     assert not caplog.records
     read(write_table(tmp_path / "a.csv", {"acc": SIGNAL, "rpm": HELD}))
-    assert "a.csv: Left out as no vibration: rpm" in caplog.text
+    (record,) = caplog.records
+    path, note = record.args
+    assert (path.name, note.facts) == ("a.csv", {"channels": {"rpm": SLOW}})

@@ -1,6 +1,6 @@
 """Tell a table's time, index and clock columns from its signals.
 
-Positions in `--channels` count the columns that are left, so a change here moves them. A column
+Channel positions count the columns that are left, so a change here moves them. A column
 that is to be left out but keep its position belongs in `side_channels.py`.
 """
 
@@ -29,7 +29,7 @@ _LABEL = re.compile(r"label|class|target|fault")
 
 
 def find_axes(names: Sequence[str], heads: Sequence[np.ndarray]) -> dict[int, str]:
-    """What each column is that is no signal, by its position. `names` are `plain_name`s.
+    """Say what each column is that is no signal, by its position. `names` are `plain_name`s.
 
     A name alone never rules a column out, since `X105_DE_time` is a signal. Values alone do so
     only where they rise throughout, and some other column does not.
@@ -43,18 +43,24 @@ def find_axes(names: Sequence[str], heads: Sequence[np.ndarray]) -> dict[int, st
             axes[position] = _named_role(name)
         elif len(heads) > 1 and _is_ramp(head, named=bool(name), leading=leading):
             axes[position] = RAMP
-    for position, name in enumerate(names if TIME not in axes.values() else ()):
-        if position not in axes:
-            break
-        if axes[position] == RAMP and is_other_axis(name):
-            raise ValueError(f"holds a spectrum or other function of {name}, not a time signal")
+    if TIME not in axes.values():
+        _refuse_other_axis(names, axes)
     if len(axes) == len(heads):
         return {position: role for position, role in axes.items() if role != RAMP}
     return axes
 
 
+def _refuse_other_axis(names: Sequence[str], axes: dict[int, str]) -> None:
+    """Refuse a table whose leading axes include a frequency, a speed or an order."""
+    for position, name in enumerate(names):
+        if position not in axes:
+            return
+        if axes[position] == RAMP and is_other_axis(name):
+            raise ValueError(f"holds a spectrum or other function of {name}, not a time signal")
+
+
 def all_oscillate(samples: np.ndarray) -> bool:
-    """Whether every row rises and falls at its start: a quick sign that none is an axis or mask."""
+    """Tell whether every row rises and falls at its start, as no axis or mask does."""
     for start in samples[:, :OSCILLATION_HEAD].tolist():
         rising = sorted(start)
         if start == rising or start[::-1] == rising or (rising[0] == 0 and rising[-1] == 1):
@@ -117,5 +123,6 @@ def _clock_columns(heads: Sequence[np.ndarray]) -> int:
         if rising > 0.85 * len(steps) and np.count_nonzero(steps) < 0.15 * len(steps):
             return 4
     midnights = int(np.count_nonzero(steps < -86_000))
-    runs = seconds[0] > 0 and (seconds[-1] > seconds[0] or midnights)
-    return 3 if runs and np.count_nonzero(steps >= 0) == len(steps) - min(midnights, 1) else 0
+    advances = seconds[0] > 0 and (seconds[-1] > seconds[0] or midnights)
+    never_turns_back = np.count_nonzero(steps >= 0) == len(steps) - min(midnights, 1)
+    return 3 if advances and never_turns_back else 0

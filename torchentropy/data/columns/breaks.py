@@ -14,7 +14,7 @@ _STRETCH = 64
 
 
 def is_break(elapsed: float, samples: int, hz: float, resolution: float = 0.0) -> bool:
-    """Whether a segment that starts `elapsed` seconds after one of `samples` leaves a gap."""
+    """Tell whether a segment that starts `elapsed` seconds after one of `samples` leaves a gap."""
     expected = samples / hz
     # A computer's clock stamps a segment a little early or late.
     jitter = min(0.01 * expected, 0.02) + 1e-4 * expected
@@ -22,7 +22,7 @@ def is_break(elapsed: float, samples: int, hz: float, resolution: float = 0.0) -
 
 
 class JumpFinder:
-    """Follows a time column or counter through a file's blocks.
+    """A follower of a time column or counter through a file's blocks, which finds its jumps.
 
     Its first values show how it ordinarily steps, so that jitter, rounding and bursts are no jumps.
     Nor are midnight, a register that overflows, or a counter that starts again.
@@ -36,14 +36,17 @@ class JumpFinder:
         self._last, self._last_row = math.nan, 0
 
     def find(self, times: np.ndarray) -> Sequence[int]:
-        """The first row after each jump in the next block, counted from the start of the file."""
+        """Return the first row after each jump in the next block, counted from the file's start."""
         if not len(times):
             return ()
         times, first = np.asarray(times, np.float64), self._rows
         self._rows += len(times)
         steps = np.empty_like(times)
         np.subtract(times[1:], times[:-1], out=steps[1:])
-        steps[0] = times[0] - self._last if first else steps[-1] if len(steps) > 1 else 0
+        if first:
+            steps[0] = times[0] - self._last
+        else:
+            steps[0] = steps[-1] if len(steps) > 1 else 0
         low, high = steps.min(), steps.max()
         if math.isnan(self._limit) and 0 < high <= 1.5 * low < math.inf:
             self._limit, self._mean_step = _STEADY_JUMP * high, high
@@ -55,9 +58,10 @@ class JumpFinder:
         return self._jumps(times, first)
 
     def _learn(self, steps: np.ndarray, rows: np.ndarray) -> None:
+        """Take the longest ordinary step, and the mean one, from a clock's first steps."""
         rises = np.sort(steps[steps > 0])
         if count := len(rises):
-            is_steady = rises[count * 8 // 10 - (count > 1)] <= 2.05 * rises[count // 10]
+            is_steady = rises[max(count * 8 // 10 - 1, 0)] <= 2.05 * rises[count // 10]
             longest = rises[max(0, count - 3 - count // (100 if is_steady else 300))]
             self._limit = longest * (_STEADY_JUMP if is_steady else _JITTERY_JUMP)
             is_ordinary = (steps > 0) & (steps <= self._limit)
@@ -84,13 +88,16 @@ class JumpFinder:
         return rows[at + 1][is_jump & ~self._wraps(values[at], steps[at], limits)].tolist()
 
     def _wraps(self, before: np.ndarray, steps: np.ndarray, limits: np.ndarray) -> np.ndarray:
+        """Mark the steps that only cross midnight, an hour or a register's end."""
+
         def crosses(period: float) -> np.ndarray:
             rest = steps % period
             is_long = period > 16 * limits
             return is_long & (rest <= limits) & (before % period + rest >= period * (1 - 1e-12))
 
         units = [self._unit] if self._unit else [1, 1e-3]
-        backwards = [crosses(period) for period in (*_REGISTERS, *(_HOUR / u for u in units))]
+        hours = [_HOUR / unit for unit in units]
+        backwards = [crosses(period) for period in (*_REGISTERS, *hours)]
         # A date in the stamp moves it by whole days, in either direction.
         midnight = [crosses(_HALF_DAY / unit) for unit in units]
         return (np.any(backwards, axis=0) & (steps < 0)) | np.any(midnight, axis=0)

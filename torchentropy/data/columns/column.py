@@ -66,7 +66,7 @@ def lists_refusal(name: str) -> ValueError:
 
 
 def read_whole(blocks: Iterator[np.ndarray | list[np.ndarray]], refusal: str) -> list[np.ndarray]:
-    """Each column in one piece, or the refusal if they are too large for that."""
+    """Join the blocks into one array a column, or raise the `refusal` if they are too large."""
     held, size = [], 0
     for block in blocks:
         held.append(block)

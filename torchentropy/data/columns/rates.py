@@ -72,7 +72,7 @@ class Rate(NamedTuple):
 
 
 def no_rate(cause: str) -> Rate:
-    """Stands for a rate that the file seems to give, but does not."""
+    """Return a stand-in for a rate that the file seems to give, but does not."""
     return Rate(0.0, doubt=cause)
 
 
@@ -85,30 +85,30 @@ def check_rate(rate: float) -> float:
 
 @lru_cache(maxsize=256)
 def seconds_in(label: str) -> float | None:
-    """The length in seconds of the unit in a label such as "Time (ms)" or "t [10 us]"."""
+    """Return the length in seconds of the unit in a label such as "Time (ms)" or "t [10 us]"."""
     text = re.sub(_PER_TIME, "", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", label).lower())
     units = list(re.finditer(_UNIT, text))
     if not units:
         return None
     # In "day time (s)", the brackets hold the unit.
-    unit = next((one for one in units if re.search(r"[\[(]", text[: one.end()])), units[0])
+    unit = next((found for found in units if re.search(r"[\[(]", text[: found.end()])), units[0])
     name = next(name for name in _SECONDS if unit[name])
     power = re.search(r"(?<![\d.])(?:10\^|1e)\(?(-\d\d?)", text)
     return _SECONDS[name] * (10.0 ** int(power[1]) if power else float(unit["times"] or 1) or 1)
 
 
 def is_other_axis(label: str) -> bool:
-    """Whether an x axis with this name or unit is a frequency, a speed or an order."""
+    """Tell whether an x axis with this name or unit is a frequency, a speed or an order."""
     return re.search(_OTHER_AXIS, label.lower()) is not None
 
 
 def names_rate(name: str) -> bool:
-    """Whether `name` is one that a sampling rate goes by."""
+    """Tell whether `name` is one that a sampling rate goes by."""
     return re.fullmatch(_RATE_NAME, letters(name)) is not None
 
 
 def names_step(name: str) -> bool:
-    """Whether `name` is one that the time between samples goes by."""
+    """Tell whether `name` is one that the time between samples goes by."""
     return re.fullmatch(_STEP_NAME, letters(name)) is not None
 
 
@@ -126,7 +126,7 @@ def parse_rate(text: str) -> float:
 
 
 def named_rate(values: Mapping[str, object]) -> Rate | None:
-    """The rate among a file's named values, such as `fs`, `sample_rate`, or `dt` and its unit."""
+    """Find the rate among a file's named values: `fs`, `sample_rate`, `dt` and the like."""
     unit = axis_unit(values)
     # The unit of `fs` may stand in `fs_unit`.
     texts = {letters(name): value for name, value in values.items() if isinstance(value, str)}
@@ -139,12 +139,9 @@ def named_rate(values: Mapping[str, object]) -> Rate | None:
             own_unit = match["unit"] or beside.get(letters(name), "")
             rates += _stated_rates(name, value, _multiple(own_unit.lower()))
         elif match := re.fullmatch(_STEP_NAME, letters(name)):
-            number, own_unit = _quantity(value)
-            own_unit = own_unit or beside.get(letters(name), "")
-            label = next((text for text in (own_unit, name, unit) if seconds_in(text)), "")
-            if not 0 < number < math.inf or (not label and is_other_axis(own_unit + " " + unit)):
+            step = _stated_step(name, value, beside.get(letters(name), ""), unit)
+            if step is None:
                 continue
-            step = step_rate(number, label, name)
             if not match["vague"]:
                 steps.append(step)
             elif step.hz * _LONGEST_BARE_STEP >= 1:
@@ -160,13 +157,13 @@ def named_rate(values: Mapping[str, object]) -> Rate | None:
 
 
 def axis_unit(values: Mapping[str, object]) -> str:
-    """What named values such as `x_unit` say of the x axis."""
+    """Return what named values such as `x_unit` say of the x axis."""
     texts = ((name, value) for name, value in values.items() if isinstance(value, str))
     return " ".join(value for name, value in texts if re.fullmatch(_AXIS_UNIT_NAME, letters(name)))
 
 
 def step_rate(step: float, unit: str, name: str) -> Rate:
-    """The rate for the step that a file calls `name`. It is in seconds unless `unit` differs."""
+    """Return the rate for the step that a file calls `name`, in seconds unless `unit` differs."""
     seconds = seconds_in(unit) or 1
     if not 1e-15 < step * seconds < 1e15:
         return no_rate(f"its {name} is {step:g}")
@@ -174,13 +171,14 @@ def step_rate(step: float, unit: str, name: str) -> Rate:
 
 
 def settle(rates: Iterable[Rate | None]) -> Rate | None:
-    """One rate from all that a file gives for the same samples: stated ones first, times last."""
+    """Choose one of the rates that a file gives for the same samples, listed stated ones first."""
     given = [rate for rate in rates if rate is not None]
     known = [rate for rate in given if rate]
     return reduce(_weigh, known) if known else next(iter(given), None)
 
 
 def _weigh(first: Rate, second: Rate) -> Rate:
+    """Choose between two rates for the same samples, or dispute them."""
     if first.doubt or first.hz == second.hz:
         return second if first.assumed and not (second.assumed or first.doubt) else first
     if first.assumed:
@@ -197,33 +195,24 @@ def _weigh(first: Rate, second: Rate) -> Rate:
 
 
 def disputed(first: Rate, second: Rate) -> Rate:
-    """Two rates that contradict each other, so that only the user can choose."""
+    """Return a rate that names two contradicting ones, so that only the user can choose."""
     both = " but ".join(f"{rate.hz:g} Hz by {rate.origin}" for rate in (first, second))
     return first._replace(assumed=True, doubt=f"gives two rates, {both}")
 
 
 def rate_from_step(step: float, unit: float = 1.0) -> float:
-    """The rate for a time step, in `unit` seconds, that may be rounded: 0.000977 s is 1024 Hz."""
+    """Return the rate for a step, in `unit` seconds, that may be rounded: 0.000977 is 1024 Hz."""
     hz = 1 / (step * unit)
     if np.float32(step) == np.float64(step):
-        return _roundest(hz, 1e-7)
+        return _roundest_near(hz, 1e-7)
     error = min(_rounding(step), 0.005)
-    usual, exact = _usual(hz, error), math.isclose(hz, round(hz), rel_tol=1e-9)
-    return usual if usual and not exact else _roundest(hz, min(error, 1e-5))
+    usual, exact = _usual_rate_near(hz, error), math.isclose(hz, round(hz), rel_tol=1e-9)
+    return usual if usual and not exact else _roundest_near(hz, min(error, 1e-5))
 
 
 def rate_from_times(times: np.ndarray, unit: float | None, origin: str) -> Rate:
-    """The rate of evenly spaced times, each `unit` seconds long."""
-    spacing = even_spacing(times)
-    if spacing is None and len(known := np.flatnonzero(np.isfinite(times))) > 8:
-        # Lost rows or a restarted clock break the column into even runs.
-        times = times[: known[-1] + 1]
-        steps = np.diff(times.astype(np.float64))
-        usual = np.median(steps[np.isfinite(steps)]) if np.isfinite(steps).any() else 0
-        jumps = np.flatnonzero(~((steps >= 0) & (steps < 1.75 * usual))) + 1
-        restarts = min(int(np.count_nonzero(steps < -8 * usual)), len(times) // 16)
-        if len(jumps) - restarts <= 2 + len(times) // 100:
-            spacing = even_spacing(max(np.split(times, jumps), key=len))
+    """Return the rate of evenly spaced times, each `unit` seconds long."""
+    spacing = even_spacing(times) or _spacing_of_longest_run(times)
     if spacing is None:
         return no_rate(f"{origin} is not evenly spaced")
     step, error = spacing
@@ -234,18 +223,37 @@ def rate_from_times(times: np.ndarray, unit: float | None, origin: str) -> Rate:
     if not 1e-15 < step < 1e15:
         return no_rate(f"{origin} has steps of {step:g}")
     rate = 1 / (step * (unit or 1))
-    return Rate(_usual(rate, error) or _roundest(rate, error / 4), origin, assumed=unit is None)
+    return Rate(
+        _usual_rate_near(rate, error) or _roundest_near(rate, error / 4),
+        origin,
+        assumed=unit is None,
+    )
+
+
+def _spacing_of_longest_run(times: np.ndarray) -> tuple[float, float] | None:
+    """Return the spacing of times that lost rows or a restarted clock break into a few runs."""
+    known = np.flatnonzero(np.isfinite(times))
+    if len(known) <= 8:
+        return None
+    times = times[: known[-1] + 1]
+    steps = np.diff(times.astype(np.float64))
+    usual = np.median(steps[np.isfinite(steps)]) if np.isfinite(steps).any() else 0
+    jumps = np.flatnonzero(~((steps >= 0) & (steps < 1.75 * usual))) + 1
+    restarts = min(int(np.count_nonzero(steps < -8 * usual)), len(times) // 16)
+    if len(jumps) - restarts > 2 + len(times) // 100:
+        return None
+    return even_spacing(max(np.split(times, jumps), key=len))
 
 
 def _may_count_days(start: float, step: float) -> bool:
-    """Seconds of the day are as large, but step neither so finely nor by a share of 86,400."""
+    """Tell days from seconds of the day, which step neither so finely nor by 86,400ths."""
     hz = 1 / (step * 86_400)
     is_odd = step < 2e-6 or (hz > 0.9 and math.isclose(hz, round(hz), rel_tol=1e-3))
     return is_odd and any(low < start < high for low, high in _DAY_COUNTS)
 
 
 def even_spacing(values: np.ndarray) -> tuple[float, float] | None:
-    """The step and its relative error, if `values` rise evenly but for rounding."""
+    """Return the step and its relative error, if `values` rise evenly but for rounding."""
     count = len(values)
     if count < 3 or not values[-1] > values[0] or not np.isfinite(values).all():
         return None
@@ -261,18 +269,18 @@ def even_spacing(values: np.ndarray) -> tuple[float, float] | None:
     return step, max(spread / offsets[-1], 1e-9)
 
 
-def _usual(rate: float, error: float) -> float | None:
+def _usual_rate_near(rate: float, error: float) -> float | None:
     nearest = float(_USUAL_RATES[np.abs(_USUAL_RATES - rate).argmin()])
     return nearest if abs(nearest - rate) <= rate * min(error, 0.005) else None
 
 
-def _roundest(rate: float, error: float) -> float:
+def _roundest_near(rate: float, error: float) -> float:
     candidates = (float(round(rate, places)) for places in range(9))
     return next((near for near in candidates if abs(near - rate) <= rate * error), rate)
 
 
 def _rounding(step: float) -> float:
-    """The share by which a step may be off, given its digits."""
+    """Return the share by which a step may be off, given its digits."""
     return 0.5 / int(f"{step:.11e}".partition("e")[0].replace(".", "").rstrip("0"))
 
 
@@ -285,12 +293,22 @@ def _unspaced(text: str) -> str:
 
 
 def _quantity(value: object) -> tuple[float, str]:
-    """The number and the unit of 0.1 or "0,1 ms". The number is NaN if there is none."""
+    """Split 0.1 or "0,1 ms" into a number, which is NaN if there is none, and a unit."""
     with suppress(TypeError, ValueError):
         if isinstance(value, str) and (match := re.fullmatch(_QUANTITY, value)):
             return float(match[1].replace(",", ".")), match[2]
         return float(value), ""  # type: ignore[arg-type]
     return math.nan, ""
+
+
+def _stated_step(name: str, value: object, unit_beside: str, x_unit: str) -> Rate | None:
+    """Return the rate for a named step, unless that is no positive step in time."""
+    number, own_unit = _quantity(value)
+    own_unit = own_unit or unit_beside
+    label = next((text for text in (own_unit, name, x_unit) if seconds_in(text)), "")
+    if not 0 < number < math.inf or (not label and is_other_axis(f"{own_unit} {x_unit}")):
+        return None
+    return step_rate(number, label, name)
 
 
 def _stated_rates(name: str, value: object, multiple: float) -> list[Rate]:

@@ -53,7 +53,7 @@ _QUICK_LOOK, _SHORTEST_HOLD = 32, 4
 def find_side_channels(
     names: Mapping[int, str], heads: Mapping[int, np.ndarray], is_timed: bool
 ) -> dict[int, str]:
-    """What each side channel is, among the columns of one table that `find_axes` left.
+    """Say what each side channel is, among the columns of one table that `find_axes` left.
 
     A constant column is a dead sensor unless its name says otherwise. Masks and slow channels are
     told by their values alone only beside a signal. `is_timed` says that time has its column.
@@ -73,6 +73,7 @@ def find_side_channels(
 
 
 def _is_lively(start: list[float]) -> bool:
+    """Tell whether a column's first values go up and down as a vibration's do."""
     falls = sum([later < earlier for earlier, later in pairwise(start)])
     return 9 <= falls <= len(start) - 6 and len(set(start)) > 4
 
@@ -86,7 +87,7 @@ def _is_whole(values: np.ndarray) -> bool:
 
 
 def _named_role(name: str, head: np.ndarray) -> str | None:
-    """A name needs values to match: `temp` may be a programmer's word for anything."""
+    """Return the role that a name suggests, if the values match: `temp` may mean anything."""
     is_condition = _TEMPERATURE.search(name) or (
         _CONDITION.search(name) and not _VIBRATION.search(name)
     )
@@ -108,7 +109,7 @@ def _named_role(name: str, head: np.ndarray) -> str | None:
 
 
 def _counting_role(name: str, head: np.ndarray, may_be_time: bool) -> str | None:
-    """Time and counters that wrap, restart, jump or run backwards."""
+    """Recognise time and counters that wrap, restart, jump or run backwards."""
     known = _known(head)
     steps = np.diff(known)
     if len(steps) < 8 or _ANGLE.search(name):
@@ -125,10 +126,7 @@ def _counting_role(name: str, head: np.ndarray, may_be_time: bool) -> str | None
     if is_counter and wraps and _is_whole(known) and (steps[steps > 0] == 1).mean() > 0.5:
         return COUNTER
     step = np.median(steps)
-    # Rounding gives a clock's steps two sizes, where a slow wave's have many.
-    near = steps[np.abs(steps - step) <= 0.3 * step]
-    is_even = step > 0 and len(near) > max(0.85 * len(steps), _QUICK_LOOK)
-    is_even = is_even and len(np.unique(np.rint(near / step * 200))) <= 3
+    is_even = _steps_evenly(steps, step)
     # A shaft's angle is the one signal that counts up and starts again.
     is_angle = falls and np.isclose(np.ptp(known) + step, [360, 2 * np.pi], atol=step).any()
     if not is_even or is_angle or (_VIBRATION.search(name) and not may_be_time):
@@ -138,8 +136,15 @@ def _counting_role(name: str, head: np.ndarray, may_be_time: bool) -> str | None
     return TIME if may_be_time and known.min() >= 0 else None
 
 
+def _steps_evenly(steps: np.ndarray, usual: float) -> bool:
+    near = steps[np.abs(steps - usual) <= 0.3 * usual]
+    is_mostly_near = usual > 0 and len(near) > max(0.85 * len(steps), _QUICK_LOOK)
+    # Rounding gives a clock's steps two sizes, where a slow wave's have many.
+    return is_mostly_near and len(np.unique(np.rint(near / usual * 200))) <= 3
+
+
 def _resting_role(head: np.ndarray) -> str | None:
-    """Masks, and channels that are measured less often than the rows are written."""
+    """Recognise masks, and channels that are measured less often than the rows are written."""
     is_known = np.isfinite(head)
     known = head[is_known]
     if len(head) < _QUICK_LOOK or not len(known):

@@ -35,14 +35,22 @@ class Clock(NamedTuple):
     is_counter: bool = False
 
     def times(self, values: Sequence[np.ndarray]) -> np.ndarray:
-        """From the values of its columns, in their order."""
+        """Return its times, from the values of its columns in their order."""
         if len(values) == 1:
             return values[0]
         return np.dot(list(self.weights.values()), values)
 
 
 class Timing(NamedTuple):
-    """`wall_rate` comes from dates and times, which may only be when the rows were written."""
+    """What the time columns beside a signal say of it.
+
+    Attributes:
+        rate: The rate that their steps or values give.
+        wall_rate: The rate by dates and times, which may only be when the rows were written.
+        clock: The columns in which to look for jumps.
+        start: The first row's time in seconds.
+        is_backwards: The last row is the earliest.
+    """
 
     rate: Rate | None = None
     wall_rate: Rate | None = None
@@ -51,7 +59,7 @@ class Timing(NamedTuple):
     is_backwards: bool = False
 
     def rate_beside(self, stated: Rate | None) -> Rate | None:
-        """The rate of a signal for which the file states this one."""
+        """Return the rate of a signal for which the file has `stated` one."""
         rate = settle([stated, self.rate])
         return rate if rate and (rate.doubt or not rate.assumed) else settle([rate, self.wall_rate])
 
@@ -59,7 +67,7 @@ class Timing(NamedTuple):
 def find_timing(
     roles: Mapping[int, str], names: Mapping[int, str], heads: Mapping[int, np.ndarray]
 ) -> Timing:
-    """From the neighbouring columns in `roles`. The other two mappings may cover more."""
+    """Work out the timing of the columns in `roles`. The other two mappings may cover more."""
     clocks = _clocks(roles, names, heads)
     times = [clock.times([heads[at] for at in clock.weights]) for clock in clocks]
     moves = [_rises_and_falls(values) for values in times]
@@ -72,7 +80,7 @@ def find_timing(
         name, role = names[first], roles[first]
         if not clock.is_counter:
             own = _rate(clock, values[::-1] if is_backwards else values, name, role)
-            found[DATES if role == DATES else RAMP if role == RAMP else TIME].append(own)
+            found[role if role in found else TIME].append(own)
     timed = [rate for rate in found[TIME] if rate]
     if len(timed) > 1 and abs(timed[0].hz / timed[1].hz - 1) > 0.1 and timed[1].assumed:
         found[TIME] = [disputed(*timed[:2]) if timed[0].assumed else timed[0]]
@@ -90,16 +98,16 @@ def find_timing(
 def _clocks(
     roles: Mapping[int, str], names: Mapping[int, str], heads: Mapping[int, np.ndarray]
 ) -> list[Clock]:
+    """List every way in which these columns tell the time or count the rows."""
     clocks, used = [], set()
     if fields := [at for at, role in roles.items() if role == CLOCK]:
         # Within one second, the fraction's unit is not certain unless it is microseconds.
         is_micro = len(fields) == 4 and 1000 < heads[fields[3]].max() <= 1e6
-        weights = dict(zip(fields, (3600.0, 60.0, 1.0, 1e-6)[: 3 + is_micro], strict=False))
-        clocks.append(Clock(weights, 1.0))
+        seconds = (3600.0, 60.0, 1.0, 1e-6) if is_micro else (3600.0, 60.0, 1.0)
+        clocks.append(Clock(dict(zip(fields, seconds, strict=False)), 1.0))
     parts = {at: seconds_in(names[at]) for at in roles if _is_calendar(names[at], roles[at])}
-    if (weights := {at: unit for at, unit in parts.items() if unit}) and _are_fields(
-        weights, heads
-    ):
+    weights = {at: unit for at, unit in parts.items() if unit}
+    if _are_fields(weights, heads):
         clocks.append(Clock(weights, 1.0))
         used = set(parts)
     stamps = [at for at, role in roles.items() if role == DATES]
@@ -117,7 +125,7 @@ def _is_calendar(name: str, role: str) -> bool:
 
 
 def _are_fields(units: Mapping[int, float], heads: Mapping[int, np.ndarray]) -> bool:
-    """Whether these are parts of one time, and not the same time in several units."""
+    """Tell whether columns are parts of one time, and not the same time in several units."""
     order = sorted(units, key=units.__getitem__)
     return len(order) > 1 and all(
         not (heads[coarse] % 1 > 0).any() and not (heads[fine] * units[fine] > units[coarse]).any()
@@ -130,7 +138,7 @@ def _counts_rows(name: str, head: np.ndarray) -> bool:
 
 
 def _rank(clock: Clock, rises: int, falls: int) -> tuple[bool, bool, int, int]:
-    """The best clock to follow is a time that moves, seldom turns round, and has fine steps."""
+    """Order clocks from the best: a time that moves, seldom turns round, and has fine steps."""
     return not rises + falls, clock.is_counter, min(rises, falls), -max(rises, falls)
 
 
@@ -140,8 +148,8 @@ def _rises_and_falls(times: np.ndarray) -> tuple[int, int]:
 
 
 def _rate(clock: Clock, times: np.ndarray, name: str, role: str) -> Rate:
-    is_one = name and len(clock.weights) == 1
-    origin = f"the time column {name!r}" if is_one else "the time column"
+    is_named = name and len(clock.weights) == 1
+    origin = f"the time column {name!r}" if is_named else "the time column"
     # A ramp such as "Distance (mm)" is no time.
     has_other_unit = re.search(r"[\[(]", name) and not names_time(name)
     if role != DATES and (_NO_TIME_UNIT.search(name) or (has_other_unit and not clock.unit)):

@@ -15,7 +15,7 @@ _SYNONYMS = {"ips": "in/s", "lsb": "count", "counts": "count", "volt": "v", "vol
 
 @lru_cache(maxsize=1024)
 def unit_of(name: str, stated: str = "") -> str:
-    """One spelling of the unit that is `stated`, or else ends the name; "" if none is known.
+    """Return the unit that is `stated`, or else ends the name, in one spelling; "" if unknown.
 
     >>> unit_of("Acc (m/s²)") == unit_of("DE", "m/s^2") != unit_of("Acc [G]")
     True

@@ -12,7 +12,7 @@ import soundfile
 from torchentropy.common.notes import Note
 from torchentropy.data.columns.channels import channel_names
 from torchentropy.data.columns.rates import Rate
-from torchentropy.data.formats.riff import finished
+from torchentropy.data.formats.riff import with_true_length
 from torchentropy.data.formats.streams.starts import start_in_broadcast_wave, start_in_settings
 from torchentropy.data.formats.streams.stream import (
     CUT_SHORT,
@@ -40,12 +40,13 @@ _UNFINISHED = Note(
 
 @contextmanager
 def open_audio(path: Path, wanted: Wanted) -> Iterator[Stream]:
+    """Open a WAV, FLAC or AIFF file, even one whose header was never finished."""
     with ExitStack() as stack:
         # A name that is not UTF-8 must go as bytes, which Windows would read in its code page.
         name = str(path) if os.name == "nt" else os.fsencode(path)
         file, notes = stack.enter_context(soundfile.SoundFile(name)), []
         log = file.extra_info
-        if (not file.frames or _has_more(log)) and (repaired := finished(path)):
+        if (not file.frames or _has_more(log)) and (repaired := with_true_length(path)):
             file, notes = stack.enter_context(soundfile.SoundFile(repaired)), [_UNFINISHED]
         elif "should be" in log and _is_overstated(log):
             notes = [CUT_SHORT]
@@ -79,7 +80,7 @@ def open_audio(path: Path, wanted: Wanted) -> Iterator[Stream]:
 
 
 def _has_more(log: str) -> bool:
-    """Whether a WAV file has bytes that its header does not account for."""
+    """Tell whether a WAV file has bytes that its header does not account for."""
     sizes = _RIFF_SIZES.search(log)
     return sizes is not None and (int(sizes[1]) > int(sizes[2]) + 8 or "***" in log)
 

@@ -31,6 +31,7 @@ _RAGGED = "a list in each row"
 
 @contextmanager
 def open_hdf5(path: Path, wanted: Wanted) -> Iterator[Stream]:
+    """Open an HDF5 file, whose large data sets are read on demand."""
     h5py, notes = optional("h5py"), []
     try:
         file = h5py.File(path, "r")
@@ -86,6 +87,7 @@ class _Dataset:
         return floats
 
     def _unreadable(self, path: str, dataset: Any, field: str | None) -> str:
+        """Say why the data set's end cannot be read or seems never written, if it does."""
         axis = self.shape.index(max(self.shape))
 
         def stretch(start: int, stop: int) -> np.ndarray:
@@ -104,13 +106,15 @@ class _Dataset:
         for stop in range(end, 0, -step):
             if len(written := np.flatnonzero((stretch(stop - step, stop) != fill).any(axis=1))):
                 last = max(stop - step, 0) + written[-1] + 1
-                is_live = len(np.unique(stretch(last - 32, last))) > 8
+                if len(np.unique(stretch(last - 32, last))) <= 8:  # It was quiet already.
+                    return ""
                 cause = f"{path} ends in {end - last} fill values, as if they were never written"
-                return f"is unfinished: {cause}; save its first {last} samples" * is_live
+                return f"is unfinished: {cause}; save its first {last} samples"
         return ""
 
 
 def _flatten(path: str, node: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    """Yield each attribute and data set under a node, by its path."""
     h5py = optional("h5py")
     # Links can form a cycle.
     if depth > _DEEPEST:
@@ -124,9 +128,14 @@ def _flatten(path: str, node: Any, depth: int) -> Iterator[tuple[str, Any]]:
             # Links to other files are not followed. "#refs#" holds MATLAB's cells.
             if name[0] != "#" and isinstance(node.get(name, getlink=True), h5py.HardLink):
                 yield from _flatten(f"{path}/{name}".lstrip("/"), node[name], depth + 1)
-    elif not isinstance(node, h5py.Dataset) or not node.size or node.attrs.get("MATLAB_empty"):
-        return
-    elif h5py.check_ref_dtype(node.dtype):
+    elif isinstance(node, h5py.Dataset) and node.size and not node.attrs.get("MATLAB_empty"):
+        yield from _variables(path, node, depth)
+
+
+def _variables(path: str, node: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    """Yield what a data set holds: MATLAB's cells or text, small values, or arrays on demand."""
+    h5py = optional("h5py")
+    if h5py.check_ref_dtype(node.dtype):
         cells = [node.file[reference] for reference in np.ravel(node[()]) if reference]
         if all(_matlab_class(cell) == "char" for cell in cells):
             yield path, [_matlab_text(cell) for cell in cells]
@@ -148,7 +157,7 @@ def _flatten(path: str, node: Any, depth: int) -> Iterator[tuple[str, Any]]:
 
 
 def _absent_part(path: str, dataset: Any) -> str:
-    """Space that was set aside but never written reads as zeros, which are no samples."""
+    """Say which part of a data set was never written, since that would read as zeros."""
     if dataset.is_virtual:
         sources = dataset.virtual_sources()
         for source in sources:
@@ -157,7 +166,8 @@ def _absent_part(path: str, dataset: Any) -> str:
         is_whole = sum(source.vspace.get_select_npoints() for source in sources) >= dataset.size
     elif dataset.chunks:
         pairs = zip(dataset.shape, dataset.chunks, strict=True)
-        is_whole = dataset.id.get_num_chunks() >= math.prod(-(-size // n) for size, n in pairs)
+        chunks = math.prod(-(-size // chunk) for size, chunk in pairs)
+        is_whole = dataset.id.get_num_chunks() >= chunks
     else:
         is_whole = bool(dataset.external or dataset.id.get_storage_size())
     return "" if is_whole else f"is unfinished: part of {path} was never written"
@@ -190,7 +200,9 @@ def _missing_filter(path: str, dataset: Any) -> str:
 def _decoded(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind not in "OS":
         return values
-    items = [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values.flat]
+    items = [
+        item.decode(errors="replace") if isinstance(item, bytes) else item for item in values.flat
+    ]
     return np.fromiter(items, object, len(items))
 
 

@@ -22,6 +22,7 @@ from torchentropy.data.formats.streams.variables import (
 
 @contextmanager
 def open_mat(path: Path, wanted: Wanted) -> Iterator[Stream]:
+    """Open a MAT file, which is read whole."""
     from scipy.io import loadmat
 
     contents = loadmat(path, simplify_cells=True, appendmat=False)
@@ -43,6 +44,7 @@ def stream_workspace(path: Path, variables: dict[str, Any], wanted: Wanted) -> S
 
 
 def _flatten(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield each variable inside structs and cells, by its path."""
     if isinstance(value, np.ndarray) and value.dtype == object:
         value = value.ravel().tolist()
     if isinstance(value, dict):

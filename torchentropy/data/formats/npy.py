@@ -35,6 +35,7 @@ _FLOAT32 = np.dtype(np.float32)
 
 @contextmanager
 def open_npy(path: Path, wanted: Wanted) -> Iterator[Stream]:
+    """Open an NPY file: one array, or a table of named fields."""
     with io.FileIO(str(path)) as file:
         shape, fortran, dtype, offset = _header(file)
         if dtype.hasobject:
@@ -59,14 +60,14 @@ def open_npy(path: Path, wanted: Wanted) -> Iterator[Stream]:
 
 
 def _checked_size(shape: tuple[int, ...], dtype: np.dtype, stored: int) -> int:
-    """The bytes of an array, before any memory is taken on the word of its header."""
+    """Return an array's size in bytes, or refuse a header that states more than is stored."""
     if stored < (size := math.prod(shape) * dtype.itemsize):
         raise ValueError(f"is truncated: it has {stored} of its {size} bytes of samples")
     return size
 
 
 def _rows(file: io.FileIO, offset: int, shape: tuple[int, ...], wanted: Wanted) -> Stream | None:
-    """Float32 signals in rows, read straight to where they are used. None for other arrays."""
+    """Stream float32 rows of signals straight to where they are used. None for other arrays."""
     count, length = (1, 1, *shape)[-2:]
     if len(shape) > 2 or not 0 < count <= MOST_CHANNELS < length:
         return None
@@ -105,7 +106,7 @@ def _read(file: io.FileIO, start: int, out: Any) -> np.ndarray:
 
 
 def _releasing(blocks: Callable[[], Iterator[np.ndarray]], mapped: mmap.mmap) -> Iterator[Any]:
-    """The blocks of a mapped file, whose pages do not stay resident once they are read."""
+    """Yield the blocks of a mapped file, and release its pages once they are read."""
     for block in blocks():
         yield block
         mapped.madvise(mmap.MADV_DONTNEED)
@@ -113,6 +114,7 @@ def _releasing(blocks: Callable[[], Iterator[np.ndarray]], mapped: mmap.mmap) ->
 
 @contextmanager
 def open_npz(path: Path, wanted: Wanted) -> Iterator[Stream]:
+    """Open an NPZ file, whose arrays are read whole."""
     variables: dict[str, Any] = {}
     with zipfile.ZipFile(path) as archive:
         for member in archive.namelist():
@@ -129,14 +131,14 @@ def open_npz(path: Path, wanted: Wanted) -> Iterator[Stream]:
 
 
 def fields(name: str, array: Any) -> dict[str, Any]:
-    """An array by its name, or each field of a structured one."""
+    """Return an array by its name, or each field of a structured one by its path."""
     if not array.dtype.names:
         return {name: array}
     return {f"{name}/{field}".lstrip("/"): array[field] for field in array.dtype.names}
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype, int]:
-    """The shape, whether it is in Fortran's order, the type, and where the samples start."""
+    """Read the shape, whether it is in Fortran's order, the type, and where the samples start."""
     start = file.read(_USUAL_HEADER)
     if len(start) < 12 or not start.startswith(npy_format.MAGIC_PREFIX):
         raise OtherFormatError("is not a NumPy array: it is empty, damaged or a pickle")

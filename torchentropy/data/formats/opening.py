@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path, PurePosixPath
@@ -46,7 +46,8 @@ class OpenRecording:
         channels: The names of the chosen channels.
         rate: The sampling rate in Hz, or None where it is unknown.
         breaks: The first sample after each jump in time, as far as the blocks have been read.
-        notes: What was assumed or left out. The end of a file may add that it was cut short.
+        notes: What was assumed or left out, each with a `kind` and `facts`. The end of a file may
+            add that it was cut short.
     """
 
     channels: tuple[str, ...]
@@ -60,24 +61,28 @@ class OpenRecording:
 
     def __enter__(self) -> Self:
         try:
-            try:
-                # For a small file, a look at the signature would be a good part of the cost.
-                opener = _reader("npy") if str(self._path).endswith(".npy") else _open
-                self._opened = opener(self._path, self._wanted)
-                self._stream = self._opened.__enter__()
-            except OtherFormatError:
-                self._opened = _open(self._path, self._wanted)
-                self._stream = self._opened.__enter__()
+            self._open_stream()
         except Exception as error:
-            _blame(self._path, error)
-        self.channels, found = self._stream.channels, self._stream.rate
+            _raise_for_file(self._path, error)
+        self.channels = self._stream.channels
         self.breaks, self.notes = self._stream.breaks, self._stream.notes
+        self._found = None
+        found = self._stream.rate
         if not found:
             found = rate_by_file_name(self._path) or found
-        self._found = None
         if found is not None and not (self.rate and (found.assumed or not found)):
             self._take_rate(found)
         return self
+
+    def _open_stream(self) -> None:
+        # For a small file, a look at the signature would be a good part of the cost.
+        if str(self._path).endswith(".npy"):
+            with suppress(OtherFormatError):
+                self._opened = _reader("npy")(self._path, self._wanted)
+                self._stream = self._opened.__enter__()
+                return
+        self._opened = _open(self._path, self._wanted)
+        self._stream = self._opened.__enter__()
 
     @property
     def units(self) -> tuple[str, ...]:
@@ -95,7 +100,11 @@ class OpenRecording:
         return self._stream.started
 
     def settings(self) -> Mapping[str, Any]:
-        """The values that the file states beside its samples, by name or path."""
+        """Return the values that the file states beside its samples.
+
+        Returns:
+            Each single value, such as a speed or a gain, by its name or path in the file.
+        """
         return self._stream.settings()
 
     @property
@@ -126,30 +135,61 @@ class OpenRecording:
         self._opened.__exit__(None, None, None)
 
     def blocks(self) -> Iterator[np.ndarray]:
-        """Consecutive float arrays, each (channels, n), from the start of the recording."""
+        """Read the recording from its start, a block at a time.
+
+        Returns:
+            Consecutive float arrays, each (channels, n).
+
+        Raises:
+            ValueError: The file is damaged, or holds no samples.
+        """
         return (np.require(as_floats(block), None, ["C", "W"]) for block in self.stored_blocks())
 
     def stored_blocks(self, room: Room | None = None) -> Iterator[np.ndarray]:
-        """The same with no copy: in the file's own type and order, and perhaps read-only.
+        """Read the recording from its start in blocks, without converting or copying them.
 
-        A format that can will read them into the memory that `room` gives.
+        Args:
+            room: Gives float32 memory for a number of channels and at most a number of samples.
+                A format that can will read into it.
+
+        Returns:
+            Consecutive arrays, each (channels, n), in the file's own type and order, and perhaps
+            read-only.
+
+        Raises:
+            ValueError: The file is damaged, or holds no samples.
         """
         try:
             length, into = 0, self._stream.blocks_into
-            for block in into(room) if into and room else self._stream.blocks():
+            blocks = into(room) if into and room else self._stream.blocks()
+            for block in blocks:
                 if block.shape[1]:
                     length += block.shape[1]
                     yield block
             if not length:
                 raise ValueError("holds no samples")
         except Exception as error:
-            _blame(self._path, error)
+            _raise_for_file(self._path, error)
 
 
 def open_recording(
     path: str | Path, channels: Channels = None, rate: float | None = None
 ) -> OpenRecording:
-    """Open a file in a `with` statement, to read it in blocks. The arguments are `read`'s."""
+    """Open a file in a `with` statement, to read it in blocks.
+
+    Args:
+        path: The file, in any format that `read` takes.
+        channels: Names, or positions from 0 among the signals. By default, every signal but
+            counters, masks and slow side channels.
+        rate: The sampling rate in Hz, used if the file states none.
+
+    Returns:
+        The recording, which opens its file when the `with` statement is entered.
+
+    Raises:
+        ValueError: `channels` is empty or `rate` is not positive; or, on entering, the file is
+            damaged, holds no time signal, or holds several recordings.
+    """
     wanted = [channels] if isinstance(channels, str | int) else channels
     if wanted is not None and not len(wanted):
         raise ValueError(
@@ -170,6 +210,9 @@ def read(path: str | Path, channels: Channels = None, rate: float | None = None)
             counters, masks and slow side channels. Time and index columns have no position.
         rate: The sampling rate in Hz, used if the file states none.
 
+    Returns:
+        The samples of the chosen channels, with their names and rate.
+
     Raises:
         ValueError: The file is damaged, holds no time signal, or holds several recordings.
     """
@@ -186,14 +229,14 @@ def read(path: str | Path, channels: Channels = None, rate: float | None = None)
 
 
 def as_floats(block: np.ndarray) -> np.ndarray:
-    """With contiguous rows, in the narrowest float that holds every value: float32 for int16."""
+    """Give a block contiguous rows, in the narrowest float that holds every value of its type."""
     dtype = np.promote_types(block.dtype, _FLOAT32)
     is_ready = block.dtype == dtype and block.strides[1] == block.itemsize
     return block if is_ready else block.astype(dtype, order="C")
 
 
-def _blame(path: Path, error: Exception) -> NoReturn:
-    """Libraries fail on damaged files in many ways; callers get one line that names the file."""
+def _raise_for_file(path: Path, error: Exception) -> NoReturn:
+    """Raise one line that names the file, however a library failed on it."""
     if isinstance(error, MemoryError) or getattr(error, "filename", None):
         raise error
     cause = " ".join(str(error).split())[:600] or type(error).__name__
@@ -204,7 +247,7 @@ def _blame(path: Path, error: Exception) -> NoReturn:
 
 @cache
 def _reader(kind: str) -> Any:
-    """Readers load on first use, since their libraries are slow to import."""
+    """Import a format's reader on first use, since their libraries are slow to load."""
     module = import_module(f"torchentropy.data.formats.{_MODULES.get(kind, kind)}")
     return getattr(module, f"open_{kind}")
 
@@ -248,7 +291,7 @@ def _open_packed(path: Path, packing: str, wanted: Wanted) -> Iterator[Stream]:
 
 
 def _is_npz(file: Path | IO[bytes], suffix: str) -> bool:
-    """Arrays in a file that is called a zip file are packed NPY files."""
+    """Tell NumPy's archive from a zip file. One that is called `.zip` holds packed NPY files."""
     if suffix.lower() == ".zip":
         return False
     with zipfile.ZipFile(file) as archive:

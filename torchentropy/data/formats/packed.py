@@ -15,7 +15,7 @@ _ROW = re.compile(rb"^\W*\d", re.M)
 
 
 def only_member(archive: zipfile.ZipFile) -> tuple[str, list[str]]:
-    """The recording's name, and those of the tables of metadata beside it."""
+    """Return the name of a zip file's recording, and those of the tables of metadata beside it."""
     if "[Content_Types].xml" in archive.namelist():
         raise ValueError("is a spreadsheet or other office document: save it as CSV")
     members = [
@@ -27,10 +27,12 @@ def only_member(archive: zipfile.ZipFile) -> tuple[str, list[str]]:
     ]
     names = every = [member.filename for member in members]
     if len(members) > 1:
-        names = [one.filename for one in members if not _is_metadata(archive, one)] or every
+        names = [
+            member.filename for member in members if not _is_metadata(archive, member)
+        ] or every
     if len(names) != 1:
         raise ValueError(
-            f"holds {len(names)} recordings, not one ({listing(names, MANY)}): unzip it"
+            f"holds {len(names)} recordings, not member ({listing(names, MANY)}): unzip it"
         )
     return names[0], [name for name in every if name != names[0]]
 

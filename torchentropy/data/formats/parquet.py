@@ -20,12 +20,15 @@ from torchentropy.data.formats.streams.stream import BLOCK, MOST_CHANNELS, Strea
 # A waveform may be packed into bytes, or spelt out in a text.
 _PACKED = (pa.binary(), pa.large_binary(), pa.string(), pa.large_string())
 _SHORTEST_PACKED = 256
+# What pandas calls a table's unnamed index.
+_PANDAS_INDEX = "__index_level_0__"
 _TICKS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 
 @contextmanager
 def open_parquet(path: Path, wanted: Wanted) -> Iterator[Stream]:
     # A buffer, and no reading ahead, keep a huge row group from being loaded at once.
+    """Open a Parquet table, which is read a batch at a time."""
     with (
         pa.OSFile(os.fsencode(path)) as raw,  # Arrow takes a name that is not UTF-8 only as bytes.
         pq.ParquetFile(
@@ -39,7 +42,8 @@ def open_parquet(path: Path, wanted: Wanted) -> Iterator[Stream]:
         if head is None:
             raise ValueError("holds no samples")
         _refuse_lists(head, wanted)
-        fields = [one for field in schema if (one := _ArrowField(field, head[field.name])).kind]
+        every = (_ArrowField(field, head[field.name]) for field in schema)
+        fields = [field for field in every if field.kind]
         rate = _stated_rate(schema.metadata)
         columns = [field.column(head[field.name], rate) for field in fields]
 
@@ -59,7 +63,7 @@ def open_parquet(path: Path, wanted: Wanted) -> Iterator[Stream]:
 
 
 class _ArrowField:
-    """Turns a column's batches into floats. It has no `kind` if it is of no use."""
+    """A column whose batches are turned into floats. It has no `kind` if it is of no use."""
 
     def __init__(self, field: pa.Field, head: pa.Array) -> None:
         self.name, self._metadata = field.name, field.metadata
@@ -69,16 +73,16 @@ class _ArrowField:
         if pa.types.is_timestamp(kind) or pa.types.is_duration(kind) or pa.types.is_time(kind):
             self._time = field.type
         is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
-        for spelt in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")) if is_text else ():
-            with suppress(pa.ArrowException):
-                self._time = head.cast(spelt).type if head[:1].cast(spelt) else None
+        if is_text:
+            self._time = _spelt_time(head)
         if self._time is not None:
             self.kind, self._first = STAMP, pc.min(self._ticks(head)).as_py() or 0
-        elif _is_numeric(field.type):
-            # That is how pandas saves a table's unnamed index.
-            self.kind = NUMBER * (field.name != "__index_level_0__")
+        elif _is_numeric(field.type) and field.name != _PANDAS_INDEX:
+            self.kind = NUMBER
+        elif is_text and len(head.unique()) <= MOST_CHANNELS:
+            self.kind = TEXT
         else:
-            self.kind = TEXT * (is_text and len(head.unique()) <= MOST_CHANNELS)
+            self.kind = ""
 
     def column(self, head: pa.Array, rate: Rate | None) -> FileColumn:
         metadata = _decoded(self._metadata)
@@ -91,7 +95,7 @@ class _ArrowField:
         )
 
     def values(self, column: pa.Array) -> np.ndarray:
-        """Of one type in every batch, with NaN for null."""
+        """Return a batch as floats, of one type in every batch, with NaN for null."""
         if self._time is not None:
             ticks = pc.subtract(self._ticks(column), self._first)
             return _floats(ticks) * _TICKS[self._time.unit]
@@ -109,8 +113,18 @@ class _ArrowField:
         return times.view(pa.int32() if times.type.bit_width == 32 else pa.int64())
 
 
+def _spelt_time(texts: pa.Array) -> pa.DataType | None:
+    """Return the type of the times that a column's texts spell, if they do."""
+    found = None
+    for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+        with suppress(pa.ArrowException):
+            # The first text alone fails sooner than all of them.
+            found = texts.cast(kind).type if texts[:1].cast(kind) else None
+    return found
+
+
 def _refuse_lists(head: pa.RecordBatch, wanted: Wanted) -> None:
-    """The numbers beside a list of samples, such as each row's speed, are no recording."""
+    """Refuse lists of samples: the numbers beside them, such as speeds, are no recording."""
     for name, column in zip(head.schema.names, head.columns, strict=True):
         if (wanted is None or name in wanted) and _holds_lists(column):
             raise lists_refusal(name)

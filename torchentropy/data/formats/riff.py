@@ -17,8 +17,8 @@ class _PrivateMap(mmap.mmap):
         super().seek(min(max(origin + offset, 0), len(self)))
 
 
-def finished(path: Path) -> mmap.mmap | None:
-    """A private map of the file with its true length, if samples follow those that it states."""
+def with_true_length(path: Path) -> mmap.mmap | None:
+    """Map a file privately with its header mended, if samples follow those that it states."""
     with path.open("rb") as file:
         if file.read(4) not in (b"RIFF", b"RIFX"):
             return None
@@ -41,7 +41,7 @@ def finished(path: Path) -> mmap.mmap | None:
 
 
 def _are_samples(content: mmap.mmap, at: int, size_of: struct.Struct) -> bool:
-    """Whether the rest is neither a chunk, a tag nor padding."""
+    """Tell whether the rest of the file is neither a chunk, a tag nor padding."""
     rest = content[at : at + 4096]
     if len(rest) < 16 or not rest.strip(b"\0") or rest.startswith((b"ID3", b"TAG", b"APETAGEX")):
         return False
@@ -54,7 +54,7 @@ def _are_samples(content: mmap.mmap, at: int, size_of: struct.Struct) -> bool:
 
 
 def _last_sample(content: mmap.mmap) -> int:
-    """The end, short of the zeros that a recorder sets aside."""
+    """Return where the samples end, short of the zeros that a recorder sets aside."""
     end = len(content)
     while not (kept := content[max(end - 4096, 0) : end].rstrip(b"\0")):
         end -= 4096

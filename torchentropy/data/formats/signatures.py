@@ -33,7 +33,7 @@ _SUFFIXES = {
 
 
 def find_format(start: bytes, suffix: str) -> str:
-    """The reader for a file. Its suffix counts only for binary content with no signature."""
+    """Name a file's format. Its suffix counts only for binary content with no signature."""
     if not start:
         raise ValueError("is empty")
     named = _SUFFIXES.get(suffix.lower(), "text")
@@ -49,7 +49,7 @@ def find_format(start: bytes, suffix: str) -> str:
 
 
 def _is_mat4(start: bytes) -> bool:
-    """Version 4 has no signature, but a header of five integers and a variable's name."""
+    """Recognise MAT version 4, which starts with five integers and a variable's name."""
     if len(start) < 24 or b"\0" not in start[:4]:
         return False
     for machine, order in enumerate("<>"):

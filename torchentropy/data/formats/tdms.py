@@ -55,6 +55,7 @@ class _Samples:
 @contextmanager
 def open_tdms(path: Path, wanted: Wanted) -> Iterator[Stream]:
     # Given a path, npTDMS would trust an index file beside it, which may be out of date.
+    """Open a TDMS file, whose channels are read on demand."""
     with path.open("rb") as raw, optional("nptdms").TdmsFile.open(raw) as file:
         for place, status in (file.file_status.channel_statuses or {}).items():
             group, name = place[2:-1].replace("''", "'").split("'/'")
@@ -69,12 +70,15 @@ def open_tdms(path: Path, wanted: Wanted) -> Iterator[Stream]:
         starts = [trace.column.start - _UNIX_EPOCH for trace in traces if trace.column.start]
         started = start_in_settings({"t0": min(starts, default=0), **file.properties})
         stream = stream._replace(started=started or stream.started)
-        cut_short = [CUT_SHORT] * file.file_status.incomplete_final_segment
-        yield stream._replace(notes=[*stream.notes, *cut_short])
+        if file.file_status.incomplete_final_segment:
+            stream = stream._replace(notes=[*stream.notes, CUT_SHORT])
+        yield stream
 
 
 def _traces(path: Path, file: Any, group: Any, segments: Sequence[Segment]) -> Iterator[Trace]:
-    channels = [one for one in group.channels() if len(one) > 1 and one.dtype.kind in "fiuM"]
+    channels = [
+        channel for channel in group.channels() if len(channel) > 1 and channel.dtype.kind in "fiuM"
+    ]
     shared = named_rate(group.properties) or named_rate(file.properties)
     is_cut = file.file_status.incomplete_final_segment
     rates = [_rate(channel.properties) or shared for channel in channels]
@@ -82,7 +86,8 @@ def _traces(path: Path, file: Any, group: Any, segments: Sequence[Segment]) -> I
         length = len(channel)
         if is_cut:
             # Writing stopped midway, so some channels got further than others.
-            length = min(len(c) for c, r in zip(channels, rates, strict=True) if r == rate)
+            pairs = zip(channels, rates, strict=True)
+            length = min(len(other) for other, other_rate in pairs if other_rate == rate)
         place = f"{group.name}/{channel.name.replace('/', '_')}"
         if channel.dtype.kind == "M":
             times = Seconds(_Samples(path, channel, length, []))
@@ -110,7 +115,7 @@ def _axis(properties: Mapping[str, Any]) -> str:
 
 
 def _rate(properties: Mapping[str, Any]) -> Rate | None:
-    """The increment is what the converter ran at. A named rate is only what it was set to."""
+    """Return the rate at which the converter ran, by its increment, or else the one it states."""
     step, axis = properties.get("wf_increment"), _axis(properties)
     # LabVIEW writes an increment of 1 for an array that has no timing.
     is_timed = isinstance(step, int | float) and step * (seconds_in(axis) or 1) != 1
@@ -120,7 +125,7 @@ def _rate(properties: Mapping[str, Any]) -> Rate | None:
 
 
 def _timed(column: FileColumn, segments: Sequence[Segment], path: str, unit: float) -> FileColumn:
-    """With the start, the breaks and any change of rate that the segments state."""
+    """Give a column the start, the breaks and any change of rate that the segments state."""
     stated: dict[str, float] = {}
     steps: list[float] = []
     breaks, samples, last = [], 0, None
@@ -148,7 +153,7 @@ def _timed(column: FileColumn, segments: Sequence[Segment], path: str, unit: flo
 
 
 def _extents(segments: Sequence[Segment], channel: Any, is_cut: bool) -> list[_Extent]:
-    """A channel's chunks, if some are large and all are plain: npTDMS only reads whole chunks."""
+    """Locate a channel's chunks, if some are large and all plain: npTDMS reads only whole ones."""
     own = [segment for segment in segments if segment.size and channel.path in segment.shares]
     if all(segment.size < _LARGE_CHUNK or segment.chunk_size < _LARGE_CHUNK for segment in own):
         return []
@@ -164,7 +169,7 @@ def _extents(segments: Sequence[Segment], channel: Any, is_cut: bool) -> list[_E
         dtype = channel.dtype.newbyteorder(segment.byte_order)
         interleaved = segment.is_interleaved
         widths = [
-            one.size // (max(one.samples, 1) if interleaved else 1) for one in shares.values()
+            share.size // (max(share.samples, 1) if interleaved else 1) for share in shares.values()
         ]
         offset = segment.offset + sum(widths[: list(shares).index(channel.path)])
         stride = sum(widths) if interleaved else dtype.itemsize

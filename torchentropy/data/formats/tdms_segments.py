@@ -27,7 +27,7 @@ class Share(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """`size` bytes of samples at `offset`, in chunks that are made of `shares`, by channel path.
+    """A run of `size` bytes of samples at `offset`, in chunks made of `shares` by channel path.
 
     `timing` has the timing properties that it states for each channel, with times in seconds.
     """
@@ -46,7 +46,7 @@ class Segment(NamedTuple):
 
 
 def read_segments(file: IO[bytes]) -> Iterator[Segment]:
-    """Each segment whose metadata is whole."""
+    """Yield each segment of a file whose metadata is whole."""
     position, end = 0, file.seek(0, 2)
     known: dict[str, Share] = {}
     listed: dict[str, Share | None] = {}
@@ -67,6 +67,8 @@ def read_segments(file: IO[bytes]) -> Iterator[Segment]:
 
 
 class _Metadata:
+    """A reader of one segment's metadata."""
+
     def __init__(self, content: bytes, order: str) -> None:
         self._content, self._order, self._at = content, order, 0
 

@@ -33,6 +33,7 @@ _DIRECTIONS = {1: "X", 2: "Y", 3: "Z", 4: "RX", 5: "RY", 6: "RZ"}
 
 @contextmanager
 def open_uff(path: Path, wanted: Wanted) -> Iterator[Stream]:
+    """Open a UFF file, and stream its time responses."""
     with path.open("rb") as raw:
         raw.seek(max(path.stat().st_size - 256, 0))
         # pyuff passes over an unfinished last data set, which would lose a channel.
@@ -65,7 +66,7 @@ def open_uff(path: Path, wanted: Wanted) -> Iterator[Stream]:
 
 
 def _by_sensor(functions: list[Function]) -> list[list[Function]]:
-    """Functions of one point that were taken at different times are blocks of one channel."""
+    """Group the functions of one point that were taken at different times, as its blocks."""
     sensors: list[list[Function]] = []
     for function in functions:
         earlier = (blocks for blocks in sensors if _continues(blocks[-1], function))
@@ -85,6 +86,7 @@ def _continues(earlier: Function, later: Function) -> bool:
 
 
 def _trace(name: str | None, blocks: list[Function]) -> Trace:
+    """Join one sensor's blocks into a channel, with their breaks."""
     first, rate, fault = blocks[0], _rate(blocks[0]), ""
     pieces = [block["data"][: block["num_pts"]] for block in blocks]
     breaks: list[int] = []
@@ -100,7 +102,8 @@ def _trace(name: str | None, blocks: list[Function]) -> Trace:
             if is_break(elapsed, len(pieces[at - 1]), rate.hz, 1e-5 * abs(_start(block))):
                 breaks.append(before)
         if not block["abscissa_spacing"]:
-            breaks += [before + row for row in JumpFinder(_unit(block), False).find(block["x"])]
+            jumps = JumpFinder(_unit(block), is_counter=False).find(block["x"])
+            breaks += [before + row for row in jumps]
         before += len(piece)
     column = FileColumn(
         name,

@@ -14,7 +14,14 @@ from torchentropy.data.columns.channels import Channel, find_channels, names_of
 from torchentropy.data.columns.column import FileColumn, ReadColumns, read_whole
 from torchentropy.data.columns.rates import Rate
 from torchentropy.data.formats.streams.starts import start_in_clock
-from torchentropy.data.formats.streams.stream import ReadingNote, Stream, Wanted, choose
+from torchentropy.data.formats.streams.stream import (
+    NO_SIGNAL,
+    ReadingNote,
+    Stream,
+    Wanted,
+    check_count,
+    choose,
+)
 
 # Rates from two time columns differ in their last digits.
 _SAME_RATE = 1e-3
@@ -29,7 +36,7 @@ def stream_columns(
     wanted: Wanted,
     segments: Mapping[int, bool] | None = None,
 ) -> Stream:
-    """The wanted channels, or all the vibration if it is one recording.
+    """Stream the wanted channels, or all the vibration if it is one recording.
 
     Args:
         columns: All that the file holds.
@@ -43,7 +50,7 @@ def stream_columns(
     chosen, chosen_names = [channels[at] for at in positions], [names[at] for at in positions]
     rate = _shared_rate(chosen, chosen_names, is_asked=wanted is not None)
     passed = {
-        name: _cause(channel) or "not chosen"
+        name: _why_no_vibration(channel) or "not chosen"
         for at, (name, channel) in enumerate(zip(names, channels, strict=True))
         if at not in positions
     }
@@ -62,7 +69,7 @@ def stream_columns(
         lambda: _blocks(chosen, read, stated, breaks, is_padded),
         breaks=breaks,
         notes=_notes(passed if wanted is None else {}, chosen[0].timing.is_backwards),
-        units=tuple(re.sub(r"^[\[(](.*)[\])]$|^-$", r"\1", one.column.unit) for one in chosen),
+        units=tuple(_bare_unit(channel.column.unit) for channel in chosen),
         left_out=[*left_out, *passed.items()],
         started=start_in_clock(chosen[0], columns),
     )
@@ -81,29 +88,21 @@ def _notes(passed: Mapping[str, str], is_backwards: bool) -> list[Note]:
     return notes
 
 
-def _cause(channel: Channel) -> str:
+def _bare_unit(unit: str) -> str:
+    return re.sub(r"^[\[(](.*)[\])]$|^-$", r"\1", unit)
+
+
+def _why_no_vibration(channel: Channel) -> str:
     axis = channel.column.other_axis
     return f"a function of {axis}" if axis else channel.side
 
 
 def _positions(channels: Sequence[Channel], names: list[str], wanted: Wanted) -> list[int]:
-    if wanted is not None:
-        aliases = [
-            f"ch{at}" if channel.column.is_renamed else channel.column.path
-            for at, channel in enumerate(channels)
-        ]
-        asked = [one for item in wanted for one in _places(item, channels, [*names, *aliases])]
-        positions = choose(names, asked, aliases)
-    elif positions := [at for at, channel in enumerate(channels) if not _cause(channel)]:
-        choose([names[at] for at in positions], None)
-    elif not (positions := [at for at, one in enumerate(channels) if one.column.other_axis]):
-        choose(names[:1], None)
-        found = listing(
-            [f"{name} ({one.side})" for name, one in zip(names, channels, strict=True)], MANY
-        )
-        raise ValueError(
-            f"holds no vibration, only {found}: to read one, name it in {option('channels')}"
-        )
+    """Return the positions of the channels to read, or refuse one that cannot be read."""
+    if wanted is None:
+        positions = _default_positions(channels, names)
+    else:
+        positions = _asked_positions(channels, names, wanted)
     for at in positions:
         column = channels[at].column
         if column.other_axis:
@@ -117,8 +116,35 @@ def _positions(channels: Sequence[Channel], names: list[str], wanted: Wanted) ->
     return positions
 
 
+def _default_positions(channels: Sequence[Channel], names: list[str]) -> list[int]:
+    """Return the positions of the vibration, or else of the spectra, which are refused by name."""
+    if vibration := [at for at, channel in enumerate(channels) if not _why_no_vibration(channel)]:
+        check_count(len(vibration))
+        return vibration
+    if spectra := [at for at, channel in enumerate(channels) if channel.column.other_axis]:
+        return spectra
+    if not channels:
+        raise ValueError(NO_SIGNAL)
+    sides = [f"{name} ({channel.side})" for name, channel in zip(names, channels, strict=True)]
+    raise ValueError(
+        f"holds no vibration, only {listing(sides, MANY)}: "
+        f"to read one, name it in {option('channels')}"
+    )
+
+
+def _asked_positions(
+    channels: Sequence[Channel], names: list[str], wanted: Sequence[str | int]
+) -> list[int]:
+    aliases = [
+        f"ch{at}" if channel.column.is_renamed else channel.column.path
+        for at, channel in enumerate(channels)
+    ]
+    asked = [place for item in wanted for place in _places(item, channels, [*names, *aliases])]
+    return choose(names, asked, aliases)
+
+
 def _places(item: str | int, channels: Sequence[Channel], known: list[str]) -> list[str | int]:
-    """The positions in the group or struct that `item` names, if it names no channel."""
+    """Return the positions in the group or struct that `item` names, if it names no channel."""
     text = str(item).strip().casefold()
     if text.isdecimal() or text in (name.strip().casefold() for name in known):
         return [item]
@@ -131,7 +157,7 @@ def _places(item: str | int, channels: Sequence[Channel], known: list[str]) -> l
 
 
 def _shared_rate(chosen: Sequence[Channel], names: list[str], is_asked: bool) -> Rate | None:
-    """The rate of channels that are one recording. Others are refused."""
+    """Return the rate of channels that are one recording, and refuse those that are not."""
     rates = [channel.rate for channel in chosen]
     known = [rate.hz for rate in rates if rate]
     starts = [channel.start for channel in chosen if channel.start is not None]
@@ -158,8 +184,11 @@ def _shared_rate(chosen: Sequence[Channel], names: list[str], is_asked: bool) ->
 
 
 def _offer(name: str, channel: Channel) -> str:
-    length, rate = channel.column.length, channel.rate
-    facts = [f"{length} samples"] * bool(length) + ([f"at {rate.hz:g} Hz"] if rate else [])
+    facts = []
+    if channel.column.length:
+        facts.append(f"{channel.column.length} samples")
+    if rate := channel.rate:
+        facts.append(f"at {rate.hz:g} Hz")
     return f"{name} ({' '.join(facts)})" if facts else name
 
 
@@ -170,9 +199,9 @@ def _blocks(
     breaks: list[int],
     is_padded: bool,
 ) -> Iterator[np.ndarray]:
-    """The channels' samples. Their clocks are read along with them, to fill in `breaks`."""
+    """Yield the channels' samples, and read their clocks along with them to fill in `breaks`."""
     positions, followed = [channel.position for channel in chosen], []
-    for clock in {id(one.timing.clock): one.timing.clock for one in chosen}.values():
+    for clock in {id(channel.timing.clock): channel.timing.clock for channel in chosen}.values():
         if clock:
             span = slice(len(positions), len(positions) + len(clock.weights))
             followed.append((clock, span, JumpFinder(clock.unit, clock.is_counter)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from torchentropy.data.columns.axes import HEAD, TIME
 from torchentropy.data.columns.breaks import JumpFinder
-from torchentropy.data.columns.channels import find_channels
+from torchentropy.data.columns.channels import WORDS, find_channels
 from torchentropy.data.columns.column import (
     NUMBER,
     STAMP,
@@ -43,7 +43,7 @@ def stream_table(
     spell: Spell | None = None,
     segments: Mapping[int, bool] | None = None,
 ) -> Stream:
-    """As `stream_columns`, for columns that share their rows."""
+    """Stream columns that share their rows, with a channel a sensor if a column names sensors."""
     keys = [at for at, column in enumerate(columns) if _may_be_key(column)]
     if len(columns) > 1 and (telling := [key for key in keys if _tells_sensors(columns, key)]):
         return _pivot(columns, telling, read, wanted, spell)
@@ -62,6 +62,7 @@ def _is_constant_text(column: FileColumn) -> bool:
 
 
 def _may_be_key(column: FileColumn) -> bool:
+    """Tell from a column's first values whether it may say which sensor each row is of."""
     if column.head is None or len(column.head) < 8 or column.kind == STAMP:
         return False
     first, second = column.head[:2].tolist()
@@ -75,6 +76,7 @@ def _may_be_key(column: FileColumn) -> bool:
 
 
 def _tells_sensors(columns: Sequence[FileColumn], key: int) -> bool:
+    """Tell whether a column that `_may_be_key` does say which sensor each row is of."""
     column = columns[key]
     codes = np.asarray(column.head)
     if len(set(codes[:_QUICK_LOOK].tolist())) > MOST_CHANNELS or np.isnan(codes).any():
@@ -97,12 +99,12 @@ def _tells_sensors(columns: Sequence[FileColumn], key: int) -> bool:
 
 
 def _shares_times(columns: Sequence[FileColumn], key: int) -> bool:
-    """Whether time rises for each value of a column, but not where that changes: so no state."""
+    """Tell whether time rises for each value of a column, but not where that changes."""
     channels, others = find_channels(columns)
     clocks = (channel.timing.clock for channel in channels)
-    clock = next((one for one in clocks if one and key not in one.weights), None)
+    clock = next((clock for clock in clocks if clock and key not in clock.weights), None)
     name = plain_name(columns[key].name or "")
-    if not clock or others.get(key) not in (None, "text") or names_count(name):
+    if not clock or others.get(key) not in (None, WORDS) or names_count(name):
         return False
     codes = np.asarray(columns[key].head)
     times = clock.times([np.asarray(columns[at].head) for at in clock.weights])
@@ -128,17 +130,10 @@ def _pivot(
     wanted: Wanted,
     spell: Spell | None,
 ) -> Stream:
+    """Read a table whole, and stream the rows of each sensor in `keys` as its own channels."""
     kept = [at for at, column in enumerate(columns) if column.kind != TEXT and at not in keys]
     values = read_whole(read([*kept, *keys]), _REFUSAL.format("and is too large to sort"))
-    # Each row's sensor, by all the keys that tell more of them apart.
-    codes, used = np.zeros(len(values[0]), int), {}
-    for key, own in zip(keys, values[len(kept) :], strict=True):
-        distinct, inverse = np.unique(own, return_inverse=True)
-        finer = np.unique(codes * len(distinct) + inverse, return_inverse=True)[1]
-        if finer.max() >= MOST_CHANNELS or np.isnan(distinct).any():
-            raise ValueError(_REFUSAL.format("but its sensors cannot be told apart"))
-        if finer.max() > codes.max():
-            codes, used[key] = finer, own
+    codes, used = _number_sensors(dict(zip(keys, values[len(kept) :], strict=True)))
     _, firsts, counts = np.unique(codes, return_index=True, return_counts=True)
     firsts.sort()
     parts = [_names(columns[key], key, own[firsts].tolist(), spell) for key, own in used.items()]
@@ -146,14 +141,25 @@ def _pivot(
     # The file may end in the middle of a turn.
     length = counts.min() if np.ptp(counts) == 1 else None
     table = [columns[at]._replace(path="", row=None) for at in kept]
-    signals = [
-        signal
-        for code, name in zip(sensors, names, strict=True)
-        for rows in [np.flatnonzero(codes == code)[:length]]
-        for signal in _signals(name, table, [column[rows] for column in values[: len(kept)]])
-    ]
+    signals: list[tuple[FileColumn, np.ndarray]] = []
+    for code, name in zip(sensors, names, strict=True):
+        rows = np.flatnonzero(codes == code)[:length]
+        signals += _signals(name, table, [column[rows] for column in values[: len(kept)]])
     wide, arrays = [column for column, _ in signals], [array for _, array in signals]
-    return stream_columns(wide, lambda at: iter([[arrays[one] for one in at]]), wanted)
+    return stream_columns(wide, lambda positions: iter([[arrays[at] for at in positions]]), wanted)
+
+
+def _number_sensors(keys: Mapping[int, np.ndarray]) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """Number each row's sensor, and return that with the keys that tell more sensors apart."""
+    codes, used = np.zeros(len(next(iter(keys.values()))), int), {}
+    for key, own in keys.items():
+        distinct, inverse = np.unique(own, return_inverse=True)
+        finer = np.unique(codes * len(distinct) + inverse, return_inverse=True)[1]
+        if finer.max() >= MOST_CHANNELS or np.isnan(distinct).any():
+            raise ValueError(_REFUSAL.format("but its sensors cannot be told apart"))
+        if finer.max() > codes.max():
+            codes, used[key] = finer, own
+    return codes, used
 
 
 def _names(column: FileColumn, key: int, codes: list[float], spell: Spell | None) -> list[str]:
@@ -165,7 +171,7 @@ def _names(column: FileColumn, key: int, codes: list[float], spell: Spell | None
 def _signals(
     sensor: str, table: Sequence[FileColumn], values: Sequence[np.ndarray]
 ) -> Iterator[tuple[FileColumn, np.ndarray]]:
-    """One sensor's channels, each with what its own times say."""
+    """Yield one sensor's channels, each with what its own times say."""
     pairs = zip(table, values, strict=True)
     channels = find_channels([column._replace(head=array[:HEAD]) for column, array in pairs])[0]
     channels = [channel for channel in channels if channel.side != TIME]

@@ -11,11 +11,9 @@ from torchentropy.data.formats.streams.stream import BLOCK, Stream, Wanted, choo
 
 
 def stream_matrix(array: np.ndarray, wanted: Wanted) -> Stream:
-    """As `stream_named` for one array, but quick, since archives hold thousands."""
+    """Stream one unnamed array, by a short cut if it is plainly signals."""
     if is_series(array) and array.ndim <= 2:
-        samples = (
-            array[None] if array.ndim == 1 else array.T if len(array) >= array.shape[1] else array
-        )
+        samples = _in_rows(array)
         if len(samples) == 1 or all_oscillate(samples):
             names = channel_names([None] * len(samples))
             chosen = choose(names, wanted)
@@ -28,15 +26,21 @@ def stream_matrix(array: np.ndarray, wanted: Wanted) -> Stream:
     return stream_named({"": array}, wanted)
 
 
+def _in_rows(array: np.ndarray) -> np.ndarray:
+    if array.ndim == 1:
+        return array[None]
+    return array.T if len(array) >= array.shape[1] else array
+
+
 def stream_named(variables: Mapping[str, Any], wanted: Wanted) -> Stream:
-    """`stream_variables`, whose rules a process loads only if it comes to need them."""
+    """Stream named arrays by the rules for variables, which are imported only when needed."""
     from torchentropy.data.formats.streams.variables import stream_variables
 
     return stream_variables(variables, wanted)
 
 
 def is_series(value: Any) -> bool:
-    """Whether a value is a real vector or matrix."""
+    """Tell whether a value is a real vector or matrix."""
     shape = getattr(value, "shape", None)
     if not shape or value.dtype.kind not in "fiu" or 0 in shape:
         return False

@@ -17,7 +17,7 @@ _NEXT_CELL = re.compile(r"(?<!:\d\d),(?! \d).*|,(?!\d+(?![\d:]))(?! \d).*")
 
 
 def start_in_settings(settings: Mapping[str, Any]) -> str:
-    """From a file's values by name or path, if they give a time of day too."""
+    """Find the start among a file's values by name or path, if they give a time of day too."""
     stated = {}
     for path, value in settings.items():
         if names_moment(title := path.rpartition("/")[2].lower()):
@@ -33,13 +33,13 @@ def start_in_settings(settings: Mapping[str, Any]) -> str:
 
 
 def start_in_lines(lines: Sequence[str]) -> str:
-    """From lines such as "Start time: 2024-01-31 14:30", or "Date" and "Time" apart."""
+    """Find the start in lines such as "Start time: 2024-01-31 14:30", or "Date" and "Time"."""
     matches = filter(None, map(_SETTING.match, lines))
-    return start_in_settings({one[1]: _NEXT_CELL.sub("", one[2]).strip() for one in matches})
+    return start_in_settings({match[1]: _NEXT_CELL.sub("", match[2]).strip() for match in matches})
 
 
 def start_in_clock(channel: Channel, columns: Sequence[FileColumn]) -> str:
-    """From a column of Unix time. Its steps give its unit, which tells it from a device's ticks."""
+    """Find the start in a column of Unix time, which its steps tell from a device's ticks."""
     clock = channel.timing.clock
     column = columns[min(clock.weights)] if clock and len(clock.weights) == 1 else None
     if not column or column.kind != NUMBER or column.head is None or column.head[0] < UNIX_TIMES[0]:
@@ -53,7 +53,7 @@ def start_in_clock(channel: Channel, columns: Sequence[FileColumn]) -> str:
 
 
 def start_in_broadcast_wave(path: Path) -> str:
-    """The origination date and time in a WAV file's `bext` chunk, if that precedes its samples."""
+    """Return the date and time in a WAV file's `bext` chunk, if that precedes its samples."""
     with path.open("rb") as file:
         head = file.read(1 << 14)
     fields = head.partition(b"bext")[2][4 + 320 :][:18].decode(errors="replace")

@@ -18,6 +18,7 @@ BLOCK = 1 << 21
 PIECE = 1 << 18
 #: A table with more columns than this is more likely windows or a spectrogram than sensors.
 MOST_CHANNELS = 64
+NO_SIGNAL = "holds no signal, only times, counts or text"
 
 Wanted = Sequence[str | int] | None
 #: Given channels and a number of samples, gives float32 memory with contiguous rows for the next
@@ -51,14 +52,19 @@ class OtherFormatError(ValueError):
 
 
 class Stream(NamedTuple):
-    """The chosen channels of an open file. `blocks()` yields (channels, n) arrays in order.
+    """The chosen channels of an open file, as every format gives them.
 
-    Blocks may be read-only views of any real type. `breaks` has the first sample after each jump in
-    time, and may grow as the blocks are read. `notes` says what was assumed or left out.
-    `units` has a text for each channel, or none at all, and `left_out` each other column's name
-    and what it is. `blocks_into(room)`, where a format has it, yields the same samples in the
-    caller's memory. `settings()` gives the values that the file states beside its samples, by name.
-    `started` is when it began, as the file spells that.
+    Attributes:
+        channels: Their names.
+        rate: Their rate, as far as the file gives one.
+        blocks: Yields (channels, n) arrays in order, which may be read-only views of any real type.
+        breaks: The first sample after each jump in time. It may grow as the blocks are read.
+        notes: What was assumed or left out.
+        blocks_into: Yields the same samples in the caller's memory, where a format can.
+        units: A text for each channel, or none at all.
+        left_out: The name of each other column, and what it is.
+        settings: Gives the values that the file states beside its samples, by name.
+        started: When it began, as the file spells that.
     """
 
     channels: tuple[str, ...]
@@ -74,34 +80,40 @@ class Stream(NamedTuple):
 
 
 def filling(stream: Stream, blocks_into: Callable[[Room], Iterator[np.ndarray]]) -> Stream:
-    """The stream, with all of its blocks read by `blocks_into`."""
+    """Return the stream with all of its blocks read by `blocks_into`."""
     return stream._replace(blocks=partial(blocks_into, new_room), blocks_into=blocks_into)
 
 
 def new_room(channels: int, most: int) -> np.ndarray:
-    """A `Room` of fresh memory."""
+    """Allocate fresh memory for a block, as a `Room` does."""
     return np.empty((channels, min(most, PIECE // channels or 1)), np.float32)
 
 
+def check_count(channels: int) -> None:
+    """Refuse to read more channels unasked than a file has sensors."""
+    if channels > MOST_CHANNELS:
+        raise ValueError(
+            f"has {channels} columns, too many to take for sensors: "
+            f"choose some with {option('channels')}, or save one signal a column"
+        )
+
+
 def choose(names: Sequence[str], wanted: Wanted, aliases: Sequence[str] = ()) -> list[int]:
-    """The positions of the wanted channels. An alias, such as a matrix's name, may cover many."""
+    """Return the positions of the wanted channels. An alias, as of a matrix, may cover many."""
     if not names:
-        raise ValueError("holds no signal, only times, counts or text")
+        raise ValueError(NO_SIGNAL)
     if wanted is None:
-        if len(names) > MOST_CHANNELS:
-            raise ValueError(
-                f"has {len(names)} columns, too many to take for sensors: "
-                f"choose some with {option('channels')}, or save one signal a column"
-            )
+        check_count(len(names))
         return list(range(len(names)))
-    chosen = [position for item in wanted for position in _find(str(item), item, names, aliases)]
+    chosen = [position for item in wanted for position in _find(item, names, aliases)]
     if len(set(chosen)) < len(chosen):
         asked = ", ".join(map(str, wanted))
         raise ValueError(f"{option('channels')} names a channel twice: {asked}")
     return chosen
 
 
-def _find(text: str, item: str | int, names: Sequence[str], aliases: Sequence[str]) -> list[int]:
+def _find(item: str | int, names: Sequence[str], aliases: Sequence[str]) -> list[int]:
+    text = str(item)
     if isinstance(item, str):
         for known in (names, aliases):
             for fold in (str.strip, lambda name: name.strip().casefold()):

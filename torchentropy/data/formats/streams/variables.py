@@ -47,41 +47,55 @@ class Seconds:
 
 
 def stream_variables(variables: Mapping[str, Any], wanted: Wanted) -> Stream:
-    """Choose among arrays and metadata, keyed by paths such as "bearing/gs"."""
+    """Stream the recording among arrays and metadata, keyed by paths such as "bearing/gs"."""
     arrays = {path: value for path, value in variables.items() if is_series(value)}
     if not arrays:
         found = [_describe(path, value) for path, value in variables.items()]
-        raise ValueError(
-            "holds no real vector or (channels, time) matrix"
-            + (f", only {listing(found, MANY)}" if found else "")
-        )
-    # Short vectors beside long ones are settings, such as sensitivities.
-    shortest = min(MOST_CHANNELS, max(max(array.shape) for array in arrays.values()) // 16)
+        others = f", only {listing(found, MANY)}" if found else ""
+        raise ValueError(f"holds no real vector or (channels, time) matrix{others}")
     metadata = {path: value for path, value in variables.items() if path not in arrays}
-    settings = {path: one for path, one in arrays.items() if _size(one) <= shortest}
-    scopes, traces = single_values(metadata), []
-    for path, array in arrays.items():
-        if max(array.shape) > shortest:
-            traces += _split(path, array, metadata | settings, scopes)
-    firsts: list[str] = []
-    texts, lengths = {}, {(trace.column.group, (trace.column.length,)) for trace in traces}
-    for path, value in metadata.items():
-        group, _, name = path.rpartition("/")
-        if isinstance(value, np.ndarray) and (group, value.shape) in lengths and len(value) > 16:
-            column = FileColumn(name, path=path, length=len(value))
-            if value.dtype.kind in "Mm":
-                traces.append(Trace(column._replace(kind=STAMP), Seconds(value)))
-                firsts += [str(value[0])] * (value.dtype.kind == "M")
-            elif value.dtype.kind in "US":
-                texts[len(traces)], codes = np.unique(value, return_inverse=True)
-                traces.append(Trace(column._replace(kind=TEXT), codes))
+    traces = _numeric_traces(arrays, metadata)
+    first_dates, texts = [], {}
+    for column, values in _columns_beside(traces, metadata):
+        if values.dtype.kind in "Mm":
+            traces.append(Trace(column._replace(kind=STAMP), Seconds(values)))
+        elif values.dtype.kind in "US":
+            texts[len(traces)], codes = np.unique(values, return_inverse=True)
+            traces.append(Trace(column._replace(kind=TEXT), codes))
+        if values.dtype.kind == "M":
+            first_dates.append(str(values[0]))
     stream = stream_traces(traces, wanted, partial(_spell, texts))
-    started = start_in_settings(metadata) or next(iter(firsts), stream.started)
+    started = start_in_settings(metadata) or next(iter(first_dates), stream.started)
     return stream._replace(settings=partial(single_settings, metadata), started=started)
 
 
+def _numeric_traces(arrays: Mapping[str, Any], metadata: Mapping[str, Any]) -> list[Trace]:
+    # Short vectors beside long ones are settings, such as sensitivities.
+    shortest = min(MOST_CHANNELS, max(max(array.shape) for array in arrays.values()) // 16)
+    settings = {path: array for path, array in arrays.items() if _size(array) <= shortest}
+    scopes, stated = single_values(metadata), {**metadata, **settings}
+    traces = []
+    for path, array in arrays.items():
+        if max(array.shape) > shortest:
+            traces += _split(path, array, stated, scopes)
+    return traces
+
+
+def _columns_beside(
+    traces: Sequence[Trace], metadata: Mapping[str, Any]
+) -> list[tuple[FileColumn, np.ndarray]]:
+    """Return the vectors of times or texts that have a value for each sample of their group."""
+    lengths = {(trace.column.group, (trace.column.length,)) for trace in traces}
+    found = []
+    for path, value in metadata.items():
+        group, _, name = path.rpartition("/")
+        if isinstance(value, np.ndarray) and (group, value.shape) in lengths and len(value) > 16:
+            found.append((FileColumn(name, path=path, length=len(value)), value))
+    return found
+
+
 def stream_traces(traces: Sequence[Trace], wanted: Wanted, spell: Spell | None = None) -> Stream:
-    """Take the wanted channels, or all the vibration if it is one recording."""
+    """Stream the wanted traces, or all the vibration if it is one recording."""
     columns = [column._replace(length=max(array.shape)) for column, array in traces]
     seen = [at for at, column in enumerate(columns) if not (column.fault or column.other_axis)]
     if len(traces) > 1:
@@ -109,7 +123,7 @@ def _size(value: Any) -> int:
 
 
 def single_values(metadata: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """The single values of each group, struct or array."""
+    """Return the single values of each group, struct or array, by their names."""
     scopes: dict[str, dict[str, Any]] = {}
     for key, value in metadata.items():
         if _size(value) == 1:
@@ -120,13 +134,14 @@ def single_values(metadata: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 def single_settings(metadata: Mapping[str, Any]) -> dict[str, Any]:
-    """The single values by their paths."""
+    """Return the single values by their paths."""
     return {key: np.asarray(value).item() for key, value in metadata.items() if _size(value) == 1}
 
 
 def _split(
     path: str, array: Any, metadata: Mapping[str, Any], scopes: Mapping[str, Mapping[str, Any]]
 ) -> list[Trace]:
+    """Make a trace of a vector, or of each row of a matrix, with what is stated near it."""
     parts, length = path.split("/"), max(array.shape)
     near = [scopes.get("/".join(parts[:depth]), {}) for depth in range(len(parts), -1, -1)]
     axis = next(filter(None, map(axis_unit, near)), "")
@@ -159,7 +174,7 @@ def _split(
 
 
 def _named_after(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Values such as `acc_fs` or `dt_acc`, by the rest of their names."""
+    """Return values such as `acc_fs` or `dt_acc`, by the rest of their names."""
     rests = {key.removeprefix(f"{name}_").removesuffix(f"_{name}"): key for key in values}
     return {rest: values[key] for rest, key in rests.items() if rest != key}
 
@@ -175,11 +190,11 @@ def _seconds(start: float | str | None) -> float | None:
 
 
 def _listed_rates(metadata: Mapping[str, Any], group: str, width: int) -> list[Rate | None]:
-    """A rate for each row of a matrix, from a vector such as `fs` beside it."""
+    """Return a rate for each row of a matrix, from a vector such as `fs` beside it."""
     for key, value in metadata.items():
         scope, _, name = key.rpartition("/")
         if scope == group and names_rate_or_step(name) and _size(value) == width:
-            return [named_rate({name: one}) for one in np.ravel(value).tolist()]
+            return [named_rate({name: number}) for number in np.ravel(value).tolist()]
     return []
 
 
@@ -203,7 +218,7 @@ def _listed(metadata: Mapping[str, Any], keys: set[str], width: int) -> list[str
 def _rate(
     near: Sequence[Mapping[str, Any]], scopes: Mapping[str, Mapping[str, Any]]
 ) -> Rate | None:
-    """The rate stated on the array, else by the nearest group, else the only one in the file."""
+    """Return the rate stated on the array, else by the nearest group, else the file's only one."""
     for values in near:
         if values and (rate := named_rate(values)) is not None:
             return rate
@@ -212,7 +227,7 @@ def _rate(
 
 
 def _read(traces: Sequence[Trace], start: int, stop: int) -> list[np.ndarray]:
-    """A stretch of each column. A matrix is read once, however many of its rows are used."""
+    """Read a stretch of each column. A matrix is read once, however many of its rows are used."""
     pieces = {}
     for _, array in traces:
         if id(array) not in pieces:

@@ -42,7 +42,7 @@ class Dialect(NamedTuple):
     grouped: bool = False
 
     def cells(self, line: str) -> list[str]:
-        """A line's cells, without the empty ones at its end."""
+        """Split a line into its cells, without the empty ones at its end."""
         if '"' not in line:
             cells = line.split(None if self.separator == " " else self.separator)
         elif line.strip() == '""':
@@ -57,7 +57,7 @@ class Dialect(NamedTuple):
         return cells
 
     def number(self, cell: str) -> float:
-        """A cell's value, or NaN if it is missing."""
+        """Return a cell's value, or NaN if it is missing."""
         kind = kind_of(cell)
         if kind in (EMPTY, MISSING):
             return math.nan
@@ -83,16 +83,17 @@ class Dialect(NamedTuple):
 
 
 def may_be_grouped(cell: str) -> bool:
-    """Whether a number is like "1,234" or "-12.345", whose mark may divide thousands."""
+    """Tell whether a number is like "1,234" or "-12.345", whose mark may divide thousands."""
     return re.fullmatch(r"\D?[1-9]\d{0,2}(?:[.,]\d{3})+", cell) is not None
 
 
 def kind_of(cell: str) -> str:
-    """NUMBER, EMPTY, MISSING ("n/a"), STAMP (a date or time), DAMAGED ("1.2-") or TEXT."""
+    """Class a cell as NUMBER, EMPTY, MISSING ("n/a"), STAMP (a time), DAMAGED ("1.2-") or TEXT."""
     return _KINDS.fullmatch(cell).lastgroup  # type: ignore[return-value, union-attr]
 
 
 def kinds_of(cells: list[str]) -> str:
+    """Return the letter of each cell's kind."""
     if _PLAIN_ROW.fullmatch("\n".join(cells)):
         return NUMBER * len(cells)
     return "".join(map(kind_of, cells))

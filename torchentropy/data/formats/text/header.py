@@ -30,27 +30,26 @@ class ColumnTitles(NamedTuple):
     is_distant: bool = False
 
     def widened(self, width: int) -> "ColumnTitles":
-        """With an item for each of `width` columns."""
+        """Return these titles and units with an item for each of `width` columns."""
         titles, units = [*self.titles, *[None] * width], [*self.units, *[""] * width]
         return self._replace(titles=titles[:width], units=units[:width])
 
     def completed_by(self, keyed: Mapping[str, list[str]], kinds: str) -> "ColumnTitles":
-        """With what it lacks from lines such as "Legend,X,Y", whose key stands over the time."""
+        """Add what is lacking from lines such as "Legend,X,Y", whose key stands over the time."""
         header, needed = self, kinds.rfind(NUMBER) + 1
         for key, cells in keyed.items():
             if len(cells) not in (needed, len(kinds)) or kind_of(cells[-1]) != TEXT:
                 continue
             if _TITLES_KEY.fullmatch(key) and not any(header.titles):
-                header = ColumnTitles(
-                    [None, *(cell or None for cell in cells[1:])], header.units, True
-                )
+                titles = [None, *(cell or None for cell in cells[1:])]
+                header = ColumnTitles(titles, header.units, is_distant=True)
             elif _UNITS_KEY.fullmatch(key) and not any(header.units):
                 header = header._replace(units=["", *cells[1:]])
         return header.widened(len(kinds))
 
 
 def read_header(preamble: list[str], dialect: Dialect, kinds: str) -> ColumnTitles:
-    """The names and the units in the one or two lines just above the samples."""
+    """Read the names and the units in the one or two lines just above the samples."""
     units: list[str] = []
     needed = kinds.rfind(NUMBER) + 1
     lines = _last_lines(preamble)
@@ -68,7 +67,7 @@ def read_header(preamble: list[str], dialect: Dialect, kinds: str) -> ColumnTitl
 
 
 def template_header(preamble: list[str], template: Template) -> ColumnTitles:
-    """The names in the line above the rows, which may skip their prefixes, or else in the rows."""
+    """Read the names in the line above the rows, which may skip prefixes, or else in the rows."""
     kinds = template.kinds
     for line in _last_lines(preamble):
         line = LEADING_STAMP.sub("", line)
@@ -77,19 +76,17 @@ def template_header(preamble: list[str], template: Template) -> ColumnTitles:
             continue
         for passed in ("", TEXT, kinds.replace(NUMBER, "")):
             places = [at for at, kind in enumerate(kinds) if kind not in passed]
-            if len(cells) == len(places) > any(template.names) and not _is_setting(
-                line, cells, kinds
-            ):
-                titles = dict(zip(places, cells, strict=True))
-                return ColumnTitles(
-                    [titles.get(at) or None for at in range(len(kinds))], template.units
-                )
+            fewest = 2 if any(template.names) else 1
+            if len(cells) == len(places) >= fewest and not _is_setting(line, cells, kinds):
+                placed = dict(zip(places, cells, strict=True))
+                titles = [placed.get(at) or None for at in range(len(kinds))]
+                return ColumnTitles(titles, template.units)
         break
     return ColumnTitles(template.names, template.units, is_distant=True)
 
 
 def _is_under_time(cells: list[str], lines: list[str], dialect: Dialect) -> bool:
-    """Whether a row has "ms" or the like under "Time", and so holds units that are not known."""
+    """Tell whether a row has "ms" or the like under "Time", and so holds unknown units."""
     if len(lines) < 2 or len(cells) < 2 or not (cells[0].isalpha() and seconds_in(cells[0])):
         return False
     above = dialect.cells(lines[1])
@@ -118,7 +115,7 @@ def _title_cells(line: str, dialect: Dialect, width: int) -> list[str]:
 
 
 def _is_setting(line: str, cells: list[str], kinds: str) -> bool:
-    """Whether a line is "Gain,10,10" or "Rate: 5000", and not a header such as "time,1,2"."""
+    """Tell whether a line is "Gain,10,10" or "Rate: 5000", and no header such as "time,1,2"."""
     numbers = [cell for cell in cells if kind_of(cell) == NUMBER]
     if not numbers:
         return len(kinds) == 1 and re.search("[:=]", line) is not None

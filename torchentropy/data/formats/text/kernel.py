@@ -40,7 +40,7 @@ def _halves(value: float) -> tuple[float, float]:
 
 @numba.njit
 def _long_product(mantissa: int, exponent: int, doubt: float) -> float:
-    """mantissa × 10^exponent in twice the precision (Dekker). NaN if rounding is in doubt."""
+    """Return mantissa × 10^exponent in twice the precision (Dekker). NaN if in doubt."""
     if abs(exponent) > _REACH:
         return np.nan
     head, power = float(mantissa), _POWERS[_REACH + exponent]
@@ -55,7 +55,7 @@ def _long_product(mantissa: int, exponent: int, doubt: float) -> float:
 
 @numba.njit(inline="always")
 def _exponent(text: np.ndarray, at: int) -> tuple[int, int]:
-    """The exponent after an "e", and where it ends: -1 if there is none."""
+    """Parse the exponent after an "e", and say where it ends: -1 if there is none."""
     sign = _at(text, at)
     at += int(sign == _MINUS) + int(sign == _PLUS)
     first, value = at, 0
@@ -67,7 +67,7 @@ def _exponent(text: np.ndarray, at: int) -> tuple[int, int]:
 
 @numba.njit
 def _leading_digits(text: np.ndarray, at: int, end: int) -> tuple[int, int, float]:
-    """A long mantissa's first digits, how many follow them, and 1.0 unless those are all zero."""
+    """Return a long mantissa's first digits, how many follow, and 1.0 unless those are zeros."""
     mantissa, dropped, doubt = 0, 0, 0.0
     for position in range(at, end):
         digit = _at(text, position) - _ZERO
@@ -82,7 +82,7 @@ def _leading_digits(text: np.ndarray, at: int, end: int) -> tuple[int, int, floa
 
 @numba.njit(inline="always")
 def _number(text: np.ndarray, start: int, decimal: int) -> tuple[float, int]:
-    """The number at `start` and its end. An empty cell is NaN; the end is -1 for anything else."""
+    """Parse the number at `start`, and find its end. An empty cell is NaN; others end at -1."""
     sign = _at(text, start)
     first = start + int(sign == _MINUS) + int(sign == _PLUS)
     at, mantissa, exponent = first, 0, 0
@@ -141,7 +141,7 @@ def _cell_end(text: np.ndarray, at: int, closer: int) -> int:
 
 @numba.njit
 def _code(text: np.ndarray, at: int, end: int) -> float:
-    """A number that stands for a text, whatever its blanks. NaN for none."""
+    """Return a number that stands for a text, whatever its blanks. NaN for none."""
     code = 0
     for position in range(at, end):
         if _at(text, position) > _BLANK:
@@ -165,7 +165,7 @@ def _digit_follows(text: np.ndarray, at: int, end: int) -> bool:
 
 @numba.njit
 def _seconds(text: np.ndarray, at: int, end: int) -> float:
-    """A time of day in seconds, or NaN if the cell has no digit.
+    """Parse a time of day into seconds, or NaN if the cell has no digit.
 
     A date before it adds whole days: not the true count, which needs the order of day and month,
     but one that changes with the date.
@@ -180,9 +180,8 @@ def _seconds(text: np.ndarray, at: int, end: int) -> float:
                     if _at(text, after) == _COLON and _digit_follows(text, after, end):
                         field, after = _whole(text, after + 1)
                         seconds = seconds * 60 + field
-                if _at(text, after) in (_POINT, _COMMA, _COLON) and _digit_follows(
-                    text, after, end
-                ):
+                mark = _at(text, after)
+                if mark in (_POINT, _COMMA, _COLON) and _digit_follows(text, after, end):
                     fraction, last = _whole(text, after + 1)
                     seconds += fraction / _POWERS[_REACH + min(last - after - 1, _REACH)]
                 return days % 32 * 86_400 + seconds

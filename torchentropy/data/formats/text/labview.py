@@ -24,7 +24,7 @@ _MUST_MATCH = {
 
 
 def column_starts(layout: TextLayout) -> dict[int, float]:
-    """The time of each channel's first sample in seconds, if they differ."""
+    """Return the time of each channel's first sample in seconds, if they differ."""
     keyed = layout.keyed
     differ = any(len(set(filter(None, keyed.get(key, [])[1:]))) > 1 for key in ("time", "x0"))
     if not differ or not layout.is_labview:
@@ -34,7 +34,7 @@ def column_starts(layout: TextLayout) -> dict[int, float]:
 
 
 class Segments:
-    """Checks each later header against the first, and enters its first row in `found`.
+    """A check of each later header against the first, which enters its first row in `found`.
 
     Attributes:
         end: The row at which the last header says that its segment ends.
@@ -47,7 +47,7 @@ class Segments:
         self.end = layout.stated_rows
 
     def take(self, cells: list[str], row: int) -> bool:
-        """Whether a line, which comes before `row`, belongs to a header."""
+        """Take in a line that comes before `row`, and tell whether it belongs to a header."""
         if not _KEY.fullmatch(cells[0]):
             return False
         if row > self._row:
@@ -64,21 +64,22 @@ class Segments:
 
     def _compare(self, key: str, cells: list[str]) -> None:
         first = self._layout.keyed.get(key, cells)
-        if self._plain(first) != self._plain(cells):
+        if list(map(self._plain, first)) != list(map(self._plain, cells)):
             before, after = (", ".join(filter(None, line[1:])) for line in (first, cells))
             raise ValueError(
                 f"has a later segment with another {_MUST_MATCH[key]} ({cells[0]} is {after}, not "
                 f"{before}), so it is not one recording: save each segment in its own file"
             )
 
-    def _plain(self, cells: list[str]) -> list[str | float]:
-        number = self._layout.dialect.number
-        return [number(c) if kind_of(c) == NUMBER else _DATE_IN_NAME.sub("", c) for c in cells]
+    def _plain(self, cell: str) -> str | float:
+        is_number = kind_of(cell) == NUMBER
+        return self._layout.dialect.number(cell) if is_number else _DATE_IN_NAME.sub("", cell)
 
     def _join(self, row: int) -> None:
         layout = self._layout
         steps = layout.keyed.get("deltax", [])
-        if not layout.rate or len(set(self._plain(steps[1:])) - {""}) != 1 or layout.rate.hz == 1:
+        values = map(self._plain, steps[1:])
+        if not layout.rate or len(set(values) - {""}) != 1 or layout.rate.hz == 1:
             return
         column = next(at for at, cell in enumerate(steps) if at and cell)
         (time, x0), (last_time, last_x0) = (
@@ -90,8 +91,8 @@ class Segments:
         elif time != last_time:
             # Whole days are not counted truly, and a 12-hour clock turns over at 13:00.
             elapsed = (time - last_time) % (_DAY / 2)
-            is_new_day = time // _DAY != last_time // _DAY and time % _DAY > last_time % _DAY
-            elapsed += _DAY * is_new_day
+            if time // _DAY != last_time // _DAY and time % _DAY > last_time % _DAY:
+                elapsed += _DAY
             resolution = 0.0 if time % 1 or last_time % 1 else 1.0
         else:
             return
@@ -99,7 +100,7 @@ class Segments:
 
 
 def _start(layout: TextLayout, header: dict[str, list[str]], column: int) -> tuple[float, float]:
-    """The seconds of a column's date and time, and of its first x value."""
+    """Return the seconds of a column's date and time, and of its first x value."""
     date, time, x0, unit = (
         "".join(header.get(key, [])[column : column + 1])
         for key in ("date", "time", "x0", "xdimension")

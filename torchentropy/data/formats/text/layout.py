@@ -65,6 +65,9 @@ class TextLayout(NamedTuple):
     def is_labview(self) -> bool:
         return any(_LABVIEW_MARK in line for line in self.preamble)
 
+    def cells(self, row: str) -> list[str]:
+        return self.dialect.cells(self.template.plain_row(row) if self.template else row)
+
 
 def find_layout(lines: list[str], chunk: bytes) -> TextLayout:
     """Judge the table by the last of its first `lines`, then look for where such rows begin.
@@ -79,15 +82,15 @@ def find_layout(lines: list[str], chunk: bytes) -> TextLayout:
     elif template := find_template(sample):
         preamble, dialect = lines[: template.first_row(lines)], Dialect("\t", template.decimal)
         header = template_header(preamble, template)
-        return _with_settings(dialect, preamble, template.kinds, header, [])._replace(
-            template=template
-        )
+        layout = _with_settings(dialect, preamble, template.kinds, header, [])
+        return layout._replace(template=template)
     dialect, rows, kinds = _table(sample)
     top = _first_row(lines, dialect, kinds)
     first = _below_other_tables(lines, top, dialect, kinds)
     notes = (_OTHER_TABLE,) if first > top else ()
     numbered = _is_numbered_header(dialect.cells(lines[first]), rows[0])
-    first += numbered
+    if numbered:
+        first += 1
     preamble, early = lines[:first], [dialect.cells(line) for line in lines[first : first + 2]]
     if dialect.separator == "," and kinds == NUMBER * 2 and _is_one_column(preamble, lines[first:]):
         dialect, kinds, early = Dialect(";", ","), NUMBER, []
@@ -118,7 +121,7 @@ def _with_settings(
 
 
 def _table(sample: list[str]) -> tuple[Dialect, list[list[str]], str]:
-    """The dialect that explains most of the sample as numbers, its rows, and the columns' kinds."""
+    """Return the dialect that reads most of the sample as numbers, its rows, and their kinds."""
     text, best, table = "".join(sample), 0.0, None
     # In this order, "1,5;2,5" is two numbers with decimal commas.
     for separator in [mark for mark in "\t;|," if mark in text] + [" "]:
@@ -161,11 +164,10 @@ def _first_row(lines: list[str], dialect: Dialect, kinds: str) -> int:
 
 
 def _below_other_tables(lines: list[str], first: int, dialect: Dialect, kinds: str) -> int:
-    """The first row after the last header that follows only a few rows and precedes many."""
+    """Find the first row after the last header that follows only a few rows and precedes many."""
     is_alike = kinds_of(dialect.cells(lines[first])).count(TEXT) <= kinds.count(TEXT)
-    rows = lines[
-        first : first + min(_MOST_SIDE_ROWS * (1 if is_alike else 32), (len(lines) - first) // 2)
-    ]
+    most = _MOST_SIDE_ROWS if is_alike else 32 * _MOST_SIDE_ROWS
+    rows = lines[first : first + min(most, (len(lines) - first) // 2)]
     if not "".join(rows).encode().translate(None, _NOT_IN_WORDS):
         return first
     above = {line.strip() for line in lines[:first]}
@@ -187,8 +189,10 @@ def _settings_beside(
 ) -> tuple[str, list[str]]:
     """Take "Sample Interval,1e-3" from columns that are empty further down, and call those text."""
     spare = {at for at, kind in enumerate(kinds) if kind == EMPTY and not header.titles[at]}
+    if not spare:
+        return kinds, []
     marked, settings = list(kinds), []
-    for cells in map(dialect.cells, lines if spare else ()):
+    for cells in map(dialect.cells, lines):
         for at in spare:
             if at + 1 in spare and at + 1 < len(cells) and kind_of(cells[at]) == TEXT:
                 end = next(end for end in range(at, len(kinds) + 1) if end not in spare)
@@ -198,9 +202,10 @@ def _settings_beside(
 
 
 def _is_samples(cells: list[str], kinds: str) -> bool:
-    """Whether a line is a row of the table. One with a bad value is, so that it is reported."""
+    """Tell whether a line is a row of the table. One with a bad value is, so as to be reported."""
     found = kinds_of(cells)
-    numeric = [(c, k) for c, k, w in zip(cells, found, kinds, strict=False) if w == NUMBER]
+    columns = list(zip(cells, found, kinds, strict=False))
+    numeric = [(cell, kind) for cell, kind, wanted in columns if wanted == NUMBER]
     # A stamp, and any labels, show that it is a row even if its values are missing.
     if STAMP in kinds and 1 < len(cells) <= len(kinds):
         pairs = zip(found.ljust(len(kinds), EMPTY), kinds, strict=True)
@@ -214,13 +219,9 @@ def _is_samples(cells: list[str], kinds: str) -> bool:
     # A lone whole number above a wider table is a count or a rate.
     if len(cells) == 1 < len(kinds) and cells[0].isdecimal() and int(cells[0]) > 1:
         return False
-    if (
-        len(numeric) > 1
-        and found[: len(kinds)] == kinds
-        and found[len(kinds) :][:2] == EMPTY + TEXT
-    ):
+    if len(numeric) > 1 and found.startswith(kinds + EMPTY + TEXT):
         return True
-    if TEXT in found[len(kinds) :] and not any(re.search(r"\d[.,]\d", cell) for cell, _ in numeric):
+    if TEXT in found[len(kinds) :] and not any(_DECIMAL.search(cell) for cell, _ in numeric):
         return False
     if NUMBER not in found and not re.fullmatch(r"[me]+|d", found):
         return False
@@ -228,7 +229,7 @@ def _is_samples(cells: list[str], kinds: str) -> bool:
     is_full = [kind for _, kind in numeric] == [NUMBER] * kinds.count(NUMBER)
     misfits = [
         cell
-        for at, (cell, kind, wanted) in enumerate(zip(cells, found, kinds, strict=False))
+        for at, (cell, kind, wanted) in enumerate(columns)
         if kind in (TEXT, STAMP)
         and wanted not in (TEXT, kind)
         and not (is_full and wanted == EMPTY and 2 * EMPTY in kinds[max(at - 1, 0) : at + 2])
@@ -236,21 +237,22 @@ def _is_samples(cells: list[str], kinds: str) -> bool:
     if not misfits:
         return True
     measured = any(kind == NUMBER and not cell.isdecimal() for cell, kind in numeric)
-    has_digits = all(re.search(r"\d[.,]\d", cell) for cell in misfits)
+    has_digits = all(_DECIMAL.search(cell) for cell in misfits)
     return len(cells) == len(kinds) and (has_digits or (measured and found[0] == kinds[0] != TEXT))
 
 
 def _is_numbered_header(cells: list[str], row: list[str]) -> bool:
-    """Whether the first row is "0,1,2", as pandas writes above unnamed columns."""
+    """Tell whether the first row is "0,1,2", as pandas writes above unnamed columns."""
     numbers = cells[1:] if not cells[0] else cells
     counting = [str(position) for position in range(len(numbers) + 1)]
     if numbers not in (counting[:-1], counting[1:]):
         return False
-    return not cells[0] or (len(cells) > 1 and not any(c.lstrip("-").isdecimal() for c in row))
+    has_whole = any(cell.lstrip("-").isdecimal() for cell in row)
+    return not cells[0] or (len(cells) > 1 and not has_whole)
 
 
 def _is_one_column(preamble: list[str], body: list[str]) -> bool:
-    """Whether rows such as "1,25" are one number each, rather than two."""
+    """Tell whether rows such as "1,25" are one number each, rather than two."""
     rows = [line.strip() for line in body if line.strip()]
     if not all(re.fullmatch(r"[-+−]?\d+(,\d+([eE][-+]?\d+)?)?|[A-Za-z]+", row) for row in rows):
         return False
@@ -268,7 +270,7 @@ def _is_one_column(preamble: list[str], body: list[str]) -> bool:
 
 
 def _marked_rows(chunk: bytes, first: int, dialect: Dialect) -> Iterator[list[str]]:
-    """More rows, those that have a point or comma in a number."""
+    """Yield the rows of the chunk that have a point or comma in a number."""
     body = chunk.split(b"\n", first)[-1]
     marks = [mark for mark in (b".", b",") if mark != dialect.separator.encode() and mark in body]
     for mark in marks:
@@ -282,10 +284,10 @@ def _marked_rows(chunk: bytes, first: int, dialect: Dialect) -> Iterator[list[st
 def _number_marks(
     dialect: Dialect, rows: list[list[str]], kinds: str, more: Iterator[list[str]]
 ) -> Dialect:
-    """With its decimal mark. "1,234" may be grouped thousands, so other numbers speak first."""
+    """Give a dialect its decimal mark. "1,234" may be thousands, so other numbers speak first."""
     spelt = [cell for cell, kind in zip(rows[0], kinds, strict=False) if kind == NUMBER]
     if "," not in "".join(map("".join, rows)) and (
-        dialect.separator == "," or any("." in one and not may_be_grouped(one) for one in spelt)
+        dialect.separator == "," or any("." in cell and not may_be_grouped(cell) for cell in spelt)
     ):
         return dialect
     for extra in (0, 100):

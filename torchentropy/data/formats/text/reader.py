@@ -33,7 +33,7 @@ _LONGEST_LINE = 1 << 26
 
 @contextmanager
 def open_text(opener: Callable[[], IO[bytes]], wanted: Wanted) -> Iterator[Stream]:
-    """`opener` opens the file's bytes, which may come out of a zip or gzip file."""
+    """Open a text table from the bytes that `opener` gives, perhaps out of an archive."""
     with opener() as file:
         chunks = _chunks(file)
         start = next(chunks)
@@ -83,12 +83,11 @@ def open_text(opener: Callable[[], IO[bytes]], wanted: Wanted) -> Iterator[Strea
 
 
 def _first_stamp(layout: TextLayout, chunk: bytes) -> str:
-    """The first row's date and time, if it has both."""
+    """Return the first row's date and time, if it has both."""
     if STAMP not in layout.kinds:
         return ""
     *_, rest = chunk[: 4 * _PROBE].split(b"\n", len(layout.preamble))
-    line = rest.partition(b"\n")[0].decode(errors="replace")
-    cells = layout.dialect.cells(layout.template.plain_row(line) if layout.template else line)
+    cells = layout.cells(rest.partition(b"\n")[0].decode(errors="replace"))
     stamps = [cell for cell, kind in zip(cells, layout.kinds, strict=False) if kind == STAMP]
     text = stated_time(dict(zip(("date", "time"), stamps, strict=False))) or ""
     return text if ":" in text and re.search(r"\d[-/.]\w+[-/.]\d|\d{4} ", text) else ""
@@ -116,11 +115,10 @@ def _columns(layout: TextLayout, head: np.ndarray, filled: list[int]) -> list[Fi
 def _spellings(
     layout: TextLayout, chunks: Iterator[bytes], column: int, codes: list[float]
 ) -> list[str]:
-    """The texts in a column that the parser gave these codes."""
+    """Find the texts in a column that the parser gave these codes."""
     found: dict[str, float] = {}
     lines = (line for chunk in chunks for line in chunk.decode(errors="replace").split("\n"))
-    for line in islice(lines, len(layout.preamble), None):
-        cells = layout.dialect.cells(layout.template.plain_row(line) if layout.template else line)
+    for cells in map(layout.cells, islice(lines, len(layout.preamble), None)):
         if column < len(cells) and cells[column] not in found:
             found[cells[column]] = parse_cell(cells[column], TEXT)
             if set(codes) <= set(found.values()):
@@ -130,7 +128,7 @@ def _spellings(
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:
-    """Pieces that end at the end of a line, but for the last."""
+    """Yield a file in pieces that end at the end of a line, but for the last."""
     held = file.read(_CHUNK).removeprefix(codecs.BOM_UTF8)
     if held[:_PROBE].rstrip(b"\0").count(b"\0") > 2:
         raise ValueError("is neither UTF-8 text nor a known binary format: export it as UTF-8 CSV")
@@ -150,7 +148,7 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _probe(start: bytes) -> TextLayout:
-    """The layout, from the first few lines or, below a long header, from all of the chunk."""
+    """Find the layout from the first few lines or, below a long header, from all of the chunk."""
     end = start.find(b"\n", _PROBE)
     if end > 0:
         with suppress(ValueError):

@@ -20,7 +20,7 @@ _LONGEST_FOOTER = 50
 
 
 class RowParser:
-    """Parses a file's consecutive chunks of whole lines.
+    """A parser of a file's consecutive chunks of whole lines.
 
     Args:
         layout: The file's.
@@ -39,7 +39,7 @@ class RowParser:
         self._footer: list[str] = []
 
     def blocks(self, chunks: Iterable[bytes]) -> Iterator[np.ndarray]:
-        """The (columns, rows) of each chunk, from the first row of samples on."""
+        """Yield the (columns, rows) of each chunk, from the first row of samples on."""
         above = len(self._layout.preamble)
         stray: list[str] = []
         for chunk in chunks:
@@ -64,10 +64,8 @@ class RowParser:
                 if (row and stray) or len(stray) > _LONGEST_FOOTER:
                     raise ValueError(stray[0])
                 if not row and line.strip(" \t\r,;|") and not self._is_remark(line.strip(), number):
-                    cause = (
-                        f"{line.strip()[:300]!r} is not like the other rows: correct or delete it"
-                    )
-                    stray.append(f"line {number}: {cause}")
+                    cause = f"{line.strip()[:300]!r} is not like the other rows"
+                    stray.append(f"line {number}: {cause}: correct or delete it")
         return "\n".join(rows).encode()
 
     def _parse(self, chunk: bytes, start: int) -> np.ndarray:
@@ -91,7 +89,8 @@ class RowParser:
             line, counted = line + chunk.count(b"\n", counted, start), start
             values = self._irregular(chunk[start:end].decode(errors="replace"), line, row)
             if values is not None:
-                row += self._empty_rows if self._empty_rows > _MOST_SPACER_ROWS else 0
+                if self._empty_rows > _MOST_SPACER_ROWS:
+                    row += self._empty_rows
                 out[:, row], row, self._empty_rows = values, row + 1, 0
             start = end
         self._lines_before += lines
@@ -102,7 +101,7 @@ class RowParser:
         return bool(COMMENT.match(text)) or text[:1] == ";" != self._dialect.separator
 
     def _is_remark(self, text: str, number: int) -> bool:
-        """Whether a line is a comment or repeats the header. A change of rate is refused."""
+        """Tell whether a line is a comment or repeats the header. A change of rate is refused."""
         if not self._is_comment(text):
             return text in self._headers
         rate, stated = named_rate(read_settings([text], self._dialect)), self._layout.rate
@@ -114,10 +113,11 @@ class RowParser:
         return True
 
     def _irregular(self, line: str, number: int, row: int) -> list[float] | None:
-        """A row, or None for a blank line, comment, repeated header, cut-off end or footer."""
+        """Parse a row. None for a blank line, comment, repeated header, cut-off end or footer."""
         text, cells = line.strip(), self._dialect.cells(line.rstrip("\r\n"))
         if not cells:
-            self._empty_rows += bool(line.strip(" \r\n")) and self._dialect.separator != " "
+            if line.strip(" \r\n") and self._dialect.separator != " ":
+                self._empty_rows += 1
             return None
         if self._segments and self._segments.take(cells, self._rows_before + row):
             self._empty_rows = 0

@@ -19,13 +19,14 @@ _SETTING = re.compile(
 _AXIS = re.compile(r"\W*([^\d:=,;\t\"|]{1,40})[\s:=,;\"|]+([^\W\d][^,;\t\"]*)")
 _RATE_UNIT = re.compile(r"[kmкм]?(hz|sa?/s|sps|гц)", re.I)
 _SPEED_UNIT = re.compile(r"rp[ms]|r(ev)?/(min|s)", re.I)
+_COUNT = re.compile(r"\d+(\.\d+)?([eE]\+?\d\d?)?")
 _COUNT_KEY = re.compile(
     r"(n|num|noof|numberof|total|data)?(samples|points)|recordlength|samplecount|samplesperchannel"
 )
 
 
 def read_settings(lines: list[str], dialect: Dialect) -> dict[str, str]:
-    """The values, with their units, that may bear on the rate or the length."""
+    """Return the values, with their units, that may bear on the rate or the length."""
     settings: dict[str, str] = {}
     lines = [line[:_LONGEST_LINE] for line in lines if line.strip()]
     for line in [*lines, *_stacked(lines, dialect)]:
@@ -40,7 +41,7 @@ def read_settings(lines: list[str], dialect: Dialect) -> dict[str, str]:
 
 
 def every_setting(lines: list[str], dialect: Dialect) -> dict[str, str]:
-    """As `read_settings`, but keeping the units of a shaft's speed too."""
+    """Return every named number in the lines, with the unit of a rate, step or speed."""
     settings = {}
     for match in (match for line in lines for match in _SETTING.finditer(line[:_LONGEST_LINE])):
         key, unit = match["key"].strip(), match["unit"] or ""
@@ -50,17 +51,15 @@ def every_setting(lines: list[str], dialect: Dialect) -> dict[str, str]:
 
 
 def keyed_rows(lines: list[str], dialect: Dialect) -> dict[str, list[str]]:
-    """The cells of each line that begins with a word, by that word's `letters`."""
+    """Return the cells of each line that begins with a word, by that word's `letters`."""
     rows = (dialect.cells(line) for line in lines if dialect.separator in line)
     return {letters(cells[0]): cells for cells in rows if len(cells) > 1}
 
 
 def stated_rows(settings: Mapping[str, str]) -> int:
-    """The number of samples that a file says it has, or 0."""
+    """Return the number of samples that a file says it has, or 0."""
     for key, value in settings.items():
-        if _COUNT_KEY.fullmatch(letters(key)) and re.fullmatch(
-            r"\d+(\.\d+)?([eE]\+?\d\d?)?", value
-        ):
+        if _COUNT_KEY.fullmatch(letters(key)) and _COUNT.fullmatch(value):
             return int(min(float(value), 1e18))
     return 0
 
@@ -68,7 +67,7 @@ def stated_rows(settings: Mapping[str, str]) -> int:
 def column_rates(
     keyed: Mapping[str, list[str]], dialect: Dialect, rate: Rate | None, width: int
 ) -> list[Rate | None]:
-    """The rate of each column: `rate`, unless a line such as "Delta_X,0.001,0.002" differs."""
+    """Return each column's rate: `rate`, unless a line such as "Delta_X,0.001,0.002" differs."""
     axis = {cells[0]: cells[1] for cells in keyed.values() if axis_unit({cells[0]: cells[1]})}
     for key, (name, *cells) in keyed.items():
         values = {at: cell for at, cell in enumerate(cells) if kind_of(cell) == NUMBER}
@@ -81,16 +80,14 @@ def column_rates(
         }
         if untimed or (len(set(numbers.values())) > 1 and 2 * len(numbers) >= width - 1):
             # The key stands over the first column, unless that has a value too.
-            shift = len(cells) < width
-            own = {
-                at + shift: named_rate(axis | {name: numbers[at]}) for at in {*numbers} - untimed
-            }
-            return [own.get(column) for column in range(width)]
+            shift = 1 if len(cells) < width else 0
+            own = {at: named_rate(axis | {name: numbers[at]}) for at in {*numbers} - untimed}
+            return [own.get(column - shift) for column in range(width)]
     return [rate] * width
 
 
 def _stacked(lines: list[str], dialect: Dialect) -> Iterator[str]:
-    """As lines of their own, the settings whose values stand below their keys."""
+    """Yield, as lines of their own, the settings whose values stand below their keys."""
     for above, below in pairwise(lines):
         if dialect.separator in above and not _SETTING.search(above):
             keys = dialect.cells(above)

@@ -80,7 +80,7 @@ class Template(NamedTuple):
     decimal: str
 
     def plain_row(self, line: str) -> str:
-        """The row's cells between tabs, or "" for a line that is no row."""
+        """Return a row's cells between tabs, or "" for a line that is no row."""
         if not (match := self.pattern.fullmatch(line)):
             return ""
         cells = list(match.groups())
@@ -94,7 +94,7 @@ class Template(NamedTuple):
         return "\t".join(cells)
 
     def first_row(self, lines: list[str]) -> int:
-        """The number of lines above the first row."""
+        """Count the lines above the first row."""
         first = next(at for at, line in enumerate(lines) if self.pattern.fullmatch(line))
         if first >= 8 and find_template(lines[first - 8 : first]):
             raise ValueError(
@@ -104,7 +104,7 @@ class Template(NamedTuple):
 
 
 def find_template(sample: list[str]) -> Template | None:
-    """The form that most of these lines share, if a plain table would lose or misname a number."""
+    """Find the form that most lines share, if a plain table would lose or misname a number."""
     text = "\n".join(sample)
     is_mixed = ("\t" in text or ";" in text) and "," in text and _COMMA_BETWEEN.search(text)
     if (_PLAIN.fullmatch(text) and not is_mixed) or max(map(len, sample)) > _LONGEST_ROW:
@@ -124,17 +124,15 @@ def find_template(sample: list[str]) -> Template | None:
     first, names = alike[0], [{field.name for field in column} for column in columns]
     varies = [len({field.value for field in column}) > 1 for column in columns]
     is_needed = any(varies[at] and _is_dressed(first, at) for at in range(len(first)))
-    if not is_needed or sum(len(one) - 1 for one in names) > count * 0.6:
+    if not is_needed or sum(len(spelt) - 1 for spelt in names) > count * 0.6:
         return None
-    return _template(first, varies, [len(one) > 1 for one in names], decimal)
+    return _template(first, varies, [len(spelt) > 1 for spelt in names], decimal)
 
 
 def _has_decimal_commas(text: str) -> bool:
     if re.search(r"\d\.\d|\d,-|\d,\d+,\d", text):
         return False
-    return (
-        re.search(r"-0,\d|\d,0\d|\d,\d+[^\d\n]+\d+,\d|\d,\d.*[;\t]|[;\t].*\d,\d", text) is not None
-    )
+    return bool(re.search(r"-0,\d|\d,0\d|\d,\d+[^\d\n]+\d+,\d|\d,\d.*[;\t]|[;\t].*\d,\d", text))
 
 
 def _fields(line: str, decimal: str) -> list[_Token]:
@@ -168,7 +166,7 @@ def _is_dressed(row: list[_Token], at: int) -> bool:
 
 
 def _separator(row: list[_Token]) -> str:
-    """The last one between two cells, since a prefix may have another."""
+    """Return the last separator between two cells, since a prefix may have another."""
     marks = [mark for field in row[1:-1] for mark in field.gap if mark in "\t;|,"]
     return marks[-1] if marks else " "
 
@@ -195,7 +193,8 @@ def _template(row: list[_Token], varies: list[bool], is_key: list[bool], decimal
             timed.append(len(kinds))
         elif field.unit:
             pattern += f" ?{re.escape(field.unit)}"
-        pattern += _END * (field.kind != TEXT)
+        if field.kind != TEXT:
+            pattern += _END
         # Among bare numbers, a "7 mm" that never changes is a label.
         is_label = has_bare and at in numbers[1:] and not varies[at] and (field.name or field.unit)
         kinds += TEXT if is_label else field.kind
