@@ -19,7 +19,7 @@ def test_a_note_crosses_processes_and_fits_in_a_store(tmp_path):
 
 def test_a_spectrum_beside_a_time_signal_is_counted(tmp_path):
     write_uff_function(tmp_path / "a.uff", SIGNAL)
-    write_uff_function(tmp_path / "a.uff", OTHER, name="spectrum", func_type=12)
+    write_uff_function(tmp_path / "a.uff", OTHER, name="spectrum", axis=18, unit="Hz")
     (note,) = opened(tmp_path / "a.uff").notes
     assert (note.kind, note.facts) == (ReadingNote.DERIVED_FUNCTIONS, {"count": 1})
 
