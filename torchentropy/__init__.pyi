@@ -5,9 +5,10 @@ from .data import Recording, read
 from .diagnosis.evaluation.evaluate import Evaluation, evaluate
 from .diagnosis.heads.extension import ExtensionClassifier
 from .diagnosis.heads.tsne import TSNE
+from .diagnosis.judging.diagnose import diagnose
 from .diagnosis.model import Model
 from .diagnosis.training import train
-from .diagnosis.verdicts import Verdict, diagnose
+from .diagnosis.verdicts import Verdict
 from .features import Column, Extractor, preset
 from .features.transformer import FeatureTransformer
 from .methods import (

@@ -9,8 +9,8 @@ import pytest
 from tests.diagnosis.rig import labelled_folders, samples, save
 from tests.report.pages import opening
 from torchentropy.cli import main
+from torchentropy.diagnosis.judging.diagnose import diagnose
 from torchentropy.diagnosis.training import train
-from torchentropy.diagnosis.verdicts import diagnose
 
 
 @pytest.fixture(scope="module")

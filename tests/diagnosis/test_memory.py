@@ -9,8 +9,8 @@ import torchentropy as te
 from tests.diagnosis.rig import labelled_folders, samples, save
 from torchentropy.archive import in_memory
 from torchentropy.common import memory
+from torchentropy.common.lazy_rows import CHUNK_ROWS, LazyRows
 from torchentropy.diagnosis.heads import classifier
-from torchentropy.diagnosis.lazy_rows import CHUNK_ROWS, LazyRows
 from torchentropy.diagnosis.stretches import contrasts
 
 

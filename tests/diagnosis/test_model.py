@@ -8,9 +8,9 @@ import pytest
 
 from tests.diagnosis.rig import TRAINED, labelled_folders, load_table, samples, save
 from torchentropy.diagnosis.heads.classifier import HEADS
+from torchentropy.diagnosis.judging.diagnose import diagnose
 from torchentropy.diagnosis.model import Model
 from torchentropy.diagnosis.training import train
-from torchentropy.diagnosis.verdicts import diagnose
 
 HEADER = "torchentropy-model.json"
 

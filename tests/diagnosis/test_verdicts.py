@@ -3,8 +3,8 @@ import pytest
 from scipy import signal
 
 from tests.diagnosis.rig import RATE, TRAINED, labelled_folders, samples, save
+from torchentropy.diagnosis.judging.diagnose import diagnose
 from torchentropy.diagnosis.training import train
-from torchentropy.diagnosis.verdicts import diagnose
 
 NOISE = np.random.default_rng(0).standard_normal(8 * 2048)
 

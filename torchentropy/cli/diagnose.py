@@ -26,8 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from torchentropy.archive.computing import Resources
+    from torchentropy.diagnosis.judging.diagnose import each_verdict
     from torchentropy.diagnosis.model import Model
-    from torchentropy.diagnosis.verdicts import each_verdict
 
     resources, model = Resources.pick(vars(args)), Model.load(args.model)
     judged = each_verdict(model, args.inputs, args.rate, args.channels, resources, args.backend)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from torchentropy.common.lazy_rows import LazyRows
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.data.splits.folds import Fold, make_split
 from torchentropy.diagnosis.examples import Examples
 from torchentropy.diagnosis.heads.classifier import MAX_CLASS_WINDOWS, evenly_by_class
 from torchentropy.diagnosis.heads.discriminant import Discriminant
-from torchentropy.diagnosis.lazy_rows import LazyRows
 from torchentropy.diagnosis.novelty import Novelty, is_in_stop_band, without_gain
 from torchentropy.diagnosis.stretches import largest_changes, usual_changes
 from torchentropy.features import Column

@@ -12,9 +12,12 @@ from torchentropy.archive.computing import Resources
 from torchentropy.archive.in_memory import compute_tables
 from torchentropy.archive.migrations import feature_keys
 from torchentropy.archive.variants import Variant
+from torchentropy.common.lazy_rows import LazyRows
+from torchentropy.common.notes import Note
+from torchentropy.common.option_names import option
 from torchentropy.data.splits.curation import Candidate, Curated, curate
 from torchentropy.diagnosis.heads.classifier import fitting_bytes
-from torchentropy.diagnosis.lazy_rows import LazyRows
+from torchentropy.diagnosis.notes import DiagnosisNote
 from torchentropy.features import PRESET_NAMES, preset
 
 
@@ -26,7 +29,7 @@ class Examples(Curated):
 
     @classmethod
     def from_table(cls, table: FeatureTable) -> Self:
-        """Leave out what cannot be used. Refuse copies under two labels, and a single class."""
+        """Choose a table's usable windows. Copies under two labels, or one class, are refused."""
         starts, keys = table.rows["start"].to_numpy(), feature_keys(table)
         columns = starts, table.flags, table.marks, keys
         candidates = [
@@ -44,20 +47,22 @@ class Examples(Curated):
         return LazyRows(self.table.values, self.rows)
 
     def undefined_notes(self) -> list[str]:
-        """A note of how many entropies are not finite, if any is."""
+        """Note how many entropies are not finite, if any is."""
         counts = self.features.map(lambda rows: np.sum(~np.isfinite(rows), axis=1)).read()
-        if not counts.any():
+        count, windows = int(counts.sum()), int(np.count_nonzero(counts))
+        if not count:
             return []
-        return [
-            f"Undefined or infinite entropies: {counts.sum():,}, in {np.count_nonzero(counts):,} "
-            f"of {len(counts):,} windows. Each takes its feature's extreme in training; a longer "
-            "--window gives fewer."
-        ]
+        text = (
+            f"Undefined or infinite entropies: {count:,}, in {windows:,} of {len(counts):,} "
+            f"windows. Each takes its feature's extreme in training; a longer {option('window')} "
+            "gives fewer."
+        )
+        return [Note(DiagnosisNote.UNDEFINED_ENTROPIES, text, count=count, windows=windows)]
 
     def read_again(
         self, variants: Sequence[Variant], seed: int, resources: Resources
     ) -> list[Self]:
-        """The same windows with other features, from their files if those are unchanged."""
+        """Compute other features of these windows from their files, which must be unchanged."""
         sources, settings = [record.to_source() for record in self.records], self.table.settings
         work = partial(fitting_bytes, len({record.label for record in self.records}))
         tables = compute_tables(sources, settings, resources, work, variants, seed)
@@ -71,17 +76,17 @@ class Examples(Curated):
 
 
 def features_name(settings: Settings) -> str:
-    """What to call the features, such as "mhde". Only a preset itself goes by its bare name."""
+    """Name the features, such as "mhde". Only a preset itself goes by its bare name."""
     name = str(settings.extractor["name"] or "custom features")
     is_edited = name in PRESET_NAMES and settings.module.to_config() != preset(name).to_config()
     return f"{name} (edited)" if is_edited else name
 
 
 def recipe_name(features: str, head: str, snr: float | None = None) -> str:
-    """The features, the head and any noise, such as "mhde + extension"."""
+    """Name a recipe by its features, its head and any noise, such as "mhde + extension"."""
     return f"{features} + {head}{noise_words(snr)}"
 
 
 def noise_words(snr: float | None) -> str:
-    """What follows a name if noise was added."""
+    """Return the words that follow a name if noise was added."""
     return "" if snr is None else f" at {snr:g} dB SNR"

@@ -38,21 +38,16 @@ class Levels:
         typical, lowest, highest = np.full((3, *shape), np.nan)
         swings = np.zeros((*shape, SCALES))
         for target, recordings in enumerate(classes):
-            if not (measured := [one for one in recordings if np.isfinite(one).all()]):
+            measured = [levels for levels in recordings if np.isfinite(levels).all()]
+            if not measured:
                 continue
-            means = np.array([one.mean(axis=0, dtype=np.float64) for one in measured])
-            typical[target], lowest[target] = means.mean(axis=0), means.min(axis=0)
-            highest[target] = means.max(axis=0)
+            means = np.array([levels.mean(axis=0, dtype=np.float64) for levels in measured])
+            typical[target] = means.mean(axis=0)
+            lowest[target], highest[target] = means.min(axis=0), means.max(axis=0)
             for channel in range(shape[1]):
-                changes = [largest_changes(one[:, [channel]]) for one in measured]
+                changes = [largest_changes(levels[:, [channel]]) for levels in measured]
                 swings[target, channel] = usual_changes(changes, COVERAGE)
         return cls(typical, lowest, highest, swings)
-
-    @classmethod
-    def around(cls, typical: np.ndarray) -> Self:
-        """From each class's mean alone, with a margin in place of each spread."""
-        swings = np.broadcast_to(MARGIN / np.sqrt(2 ** np.arange(SCALES)), (*typical.shape, SCALES))
-        return cls(typical, typical - MARGIN / 2, typical + MARGIN / 2, swings)
 
     @property
     def quietest(self) -> int | None:
@@ -61,15 +56,15 @@ class Levels:
         return int(totals.argmin()) if np.isfinite(totals).all() else None
 
     def loudest(self, targets: list[int]) -> int:
-        """The loudest of these classes. Without levels, the last."""
+        """Return the loudest of these classes, or the last if they have no levels."""
         return max(reversed(targets), key=lambda target: np.nan_to_num(self.typical[target]).sum())
 
     def beyond(self, levels: np.ndarray, target: int) -> np.ndarray:
-        """How far (..., channels) lie outside a class's range. 0 inside it, or if unknown."""
+        """Measure how far (..., channels) lie outside a class's range: 0 inside, or if unknown."""
         return np.fmax(np.fmax(levels - self.highest[target], self.lowest[target] - levels), 0)
 
     def is_outside(self, levels: np.ndarray, target: int) -> np.ndarray:
-        """For each channel, whether the mean of (windows, channels) is too far from a class."""
+        """Tell for each channel whether the mean of (windows, channels) is too far from a class."""
         span = self.highest[target] - self.lowest[target]
         margin = np.clip(WIDEST_SPAN - span, LEAST_MARGIN, MARGIN + span / 2)
         # A short recording is like a stretch of a longer one.

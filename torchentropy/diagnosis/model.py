@@ -8,9 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from torchentropy.archive import Settings
-from torchentropy.archive.migrations import levels_in, upgraded_settings
 from torchentropy.archive.settings import check_unedited
-from torchentropy.data.columns.units import unit_of
 from torchentropy.diagnosis import modelfile
 from torchentropy.diagnosis.examples import features_name, recipe_name
 from torchentropy.diagnosis.heads.classifier import HEADS, Classifier, savable_head
@@ -20,10 +18,13 @@ from torchentropy.diagnosis.stretches import SCALES
 from torchentropy.features import Extractor
 from torchentropy.features.filling import Filler
 
+# The fields that the file's header holds as they are.
+_PLAIN_FIELDS = ("rate", "file_rate", "channels", "named_channels", "units", "head", "windows")
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """What `train` returns and `diagnose` takes.
+    """A trained model, which `train` returns and `diagnose` takes.
 
     Attributes:
         settings: The extractor's config, the window and the hop.
@@ -34,7 +35,7 @@ class Model:
         units: Each channel's unit, or "" where no training file states one.
         head: The head's name.
         windows: The number of training windows of each class.
-        notes: What training left out, and what the model's limits are.
+        notes: What training left out, and the model's limits. Each has a `kind` and `facts`.
         classifier: The fitted head.
         novelty: The calibrated test for recordings that fit no class.
         levels: How loud each class's training recordings were.
@@ -73,20 +74,38 @@ class Model:
 
     @property
     def feature_names(self) -> list[str]:
-        """The names of those features."""
+        """The names of the features that it reads."""
         return self.extractor.feature_names(self.channels)
 
     def for_window(self, window: int) -> "Model":
-        """The `short` model if it has windows of that length, and otherwise this one."""
-        return self.short if self.short and self.short.settings.window == window else self
+        """Choose the model that judges windows of a length.
+
+        Args:
+            window: The length in samples.
+
+        Returns:
+            The `short` model if it has windows of that length, and otherwise this one.
+        """
+        if self.short and self.short.settings.window == window:
+            return self.short
+        return self
 
     def predict(self, windows: np.ndarray) -> np.ndarray:
-        """The nearest class of each of (windows, channels, time), with no test for the unknown."""
-        model, channels = self.for_window(windows.shape[-1]), len(self.channels)
-        if tuple(windows.shape[1:]) != (channels, model.settings.window) or not len(windows):
-            lengths = (one.settings.window for one in (self, self.short) if one)
-            shapes = " or ".join(f"(n, {channels}, {length})" for length in lengths)
-            raise ValueError(f"windows must have the shape {shapes}, n above 0")
+        """Name the nearest class of each window, with no test for the unknown.
+
+        Args:
+            windows: Samples at the model's rate, (windows, channels, time).
+
+        Returns:
+            Each window's label.
+
+        Raises:
+            ValueError: The shape is not the model's, or a window holds NaN or infinity.
+        """
+        model = self.for_window(windows.shape[-1])
+        expected = (len(self.channels), model.settings.window)
+        if tuple(windows.shape[1:]) != expected or not len(windows):
+            raise ValueError(f"windows must have the shape {self._window_shapes()}, n above 0")
         check_unedited(model.settings)
         features = model.extractor(windows).float().cpu().numpy()
         if np.isnan(features).all(axis=1).any():
@@ -94,51 +113,81 @@ class Model:
         return model.classifier.classes[model.classifier.scores(features).argmax(axis=1)]
 
     def save(self, path: str | Path) -> None:
-        """Write the model file. It replaces an older model at `path`, but no other file."""
-        modelfile.write(Path(path), *self._contents(""))
+        """Write the model file.
+
+        Args:
+            path: Where to write it. An older model there is replaced.
+
+        Raises:
+            FileExistsError: Another kind of file is at `path`.
+        """
+        modelfile.write(Path(path), self._header(), self._parts())
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read a model file. No code from the file is run.
 
+        Args:
+            path: A file that `save` or the `train` command wrote, in this or an earlier release.
+
+        Returns:
+            The model.
+
         Raises:
             ValueError: The file is damaged, is no model, or is from a newer release.
         """
         with modelfile.reading(Path(path)) as (header, arrays):
-            if header["format_version"] == 1:
-                header, arrays = _from_format_1(header, arrays)
-            return cls._restore(header, arrays, "")
+            return cls._restore(header, arrays)
 
-    def _contents(self, prefix: str) -> tuple[dict[str, Any], dict[str, Any]]:
-        header = {name: vars(self)[name] for name in _HEADER_FIELDS}
-        header |= {"classes": self.classes, "settings": self.settings.to_config()}
-        parts: dict[str, Any] = {"filler": self.classifier.filler, "head": self.classifier.head}
-        parts |= {"novelty": self.novelty, "levels": self.levels}
-        header["short"], more = (
-            self.short._contents(f"{prefix}short.") if self.short else (None, {})
-        )
-        return header, {prefix + name: part for name, part in parts.items()} | more
+    def _window_shapes(self) -> str:
+        lengths = [model.settings.window for model in (self, self.short) if model]
+        return " or ".join(f"(n, {len(self.channels)}, {length})" for length in lengths)
+
+    def _header(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _PLAIN_FIELDS} | {
+            **modelfile.notes_to_header(self.notes),
+            "classes": self.classes,
+            "settings": self.settings.to_config(),
+            "short": self.short._header() if self.short else None,
+        }
+
+    def _parts(self) -> dict[str, Any]:
+        """Return the dataclasses of arrays, by their names in the file."""
+        parts = {
+            "filler": self.classifier.filler,
+            "head": self.classifier.head,
+            "novelty": self.novelty,
+            "levels": self.levels,
+        }
+        if self.short:
+            parts |= {f"short.{name}": part for name, part in self.short._parts().items()}
+        return parts
 
     @classmethod
     def _restore(
-        cls, header: dict[str, Any], arrays: Mapping[str, np.ndarray], prefix: str
+        cls, header: dict[str, Any], arrays: Mapping[str, np.ndarray], prefix: str = ""
     ) -> Self:
         def part(kind: Any, name: str) -> Any:
             return modelfile.restore(kind, prefix + name, arrays)
 
         classes, head = np.array(header["classes"], dtype=str), HEADS[savable_head(header["head"])]
+        short = None
+        if header["short"]:
+            short = cls._restore(header["short"], arrays, f"{prefix}short.")
         model = cls(
             settings=Settings.from_config(header["settings"]),
+            notes=modelfile.notes_from_header(header),
             classifier=Classifier(classes, part(Filler, "filler"), part(head, "head")),
             novelty=part(Novelty, "novelty"),
             levels=part(Levels, "levels"),
-            short=header["short"] and cls._restore(header["short"], arrays, f"{prefix}short."),
-            **{name: header[name] for name in _HEADER_FIELDS},
+            short=short,
+            **{name: header[name] for name in _PLAIN_FIELDS},
         )
         model._check_shapes()
         return model
 
     def _check_shapes(self) -> None:
+        """Use each part once, so that a damaged file fails at load and not in a verdict."""
         classes, features = len(self.classes), len(self.feature_names)
         scores = self.classifier.scores(np.zeros((1, features)))
         self.novelty.distance(np.zeros(features), 1, classes - 1)
@@ -146,41 +195,3 @@ class Model:
         shapes = scores.shape, self.novelty.means.shape, self.novelty.swings.shape
         if shapes != ((1, classes), (classes, features), (classes, SCALES)):
             raise ValueError("its arrays do not match its header")
-
-
-_HEADER_FIELDS = (
-    "rate",
-    "file_rate",
-    "channels",
-    "named_channels",
-    "units",
-    "head",
-    "windows",
-    "notes",
-)
-
-
-def _from_format_1(
-    header: dict[str, Any], arrays: Mapping[str, np.ndarray]
-) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Add what format 1 lacks, as far as its arrays show it. The head and the radii are kept."""
-    means, radii = arrays["novelty.means"], arrays["novelty.radii"]
-    usual, noise = arrays["novelty.usual_windows"], arrays["novelty.window_noise"]
-    header = header | {"settings": upgraded_settings(header["settings"])}
-    extractor = Settings.from_config(header["settings"]).module
-    levels = Levels.around(levels_in(means, extractor, header["channels"]))
-    scatter = np.full(len(means), noise) if usual > 1 else radii**2
-    # Nothing shows how steady a class is, so a stretch must stray by a whole radius.
-    added = {
-        "filler.undefined": arrays["filler.median"],
-        "novelty.usual_windows": np.full(len(means), usual),
-        "novelty.window_noise": np.full(len(means), noise),
-        "novelty.scatter": scatter,
-        "novelty.gains": np.zeros((0, len(arrays["novelty.columns"]))),
-        "novelty.swings": np.outer(radii, np.ones(SCALES)),
-    }
-    added |= {f"levels.{name}": array for name, array in vars(levels).items()}
-    return header | {"short": None, "units": [*map(unit_of, header["channels"])]}, {
-        **arrays,
-        **added,
-    }

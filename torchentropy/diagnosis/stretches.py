@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchentropy.diagnosis.lazy_rows import LazyRows
+from torchentropy.common.lazy_rows import LazyRows
 
 #: Stretches of 1, 2, 4, ... windows are compared with training. Longer ones count as the last.
 SCALES = 8

@@ -5,13 +5,13 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from torchentropy.common.lazy_rows import LazyRows
 from torchentropy.common.sampling import evenly_spaced
 from torchentropy.diagnosis.heads.discriminant import Discriminant
 from torchentropy.diagnosis.heads.estimators import ESTIMATORS, FittedEstimator, check_estimator
 from torchentropy.diagnosis.heads.extension import ExtensionClassifier, correlate
 from torchentropy.diagnosis.heads.forest import Forest
 from torchentropy.diagnosis.heads.tsne import TSNE, place
-from torchentropy.diagnosis.lazy_rows import LazyRows
 from torchentropy.features.filling import Filler
 
 MAX_CLASS_WINDOWS = 5000

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri
 
+from torchentropy.common.lazy_rows import LazyRows
 from torchentropy.data.quality.marks import runs
 from torchentropy.diagnosis.heads.classifier import rank_classes
-from torchentropy.diagnosis.lazy_rows import LazyRows
 from torchentropy.diagnosis.levels import LEAST_MARGIN, MARGIN
 from torchentropy.diagnosis.model import Model
 from torchentropy.diagnosis.stretches import contrasts, fit_edges
@@ -44,14 +45,30 @@ class ValidWindows:
 
     @cached_property
     def centre(self) -> np.ndarray:
-        """Their mean features."""
+        """The windows' mean features."""
         return self.features.mean()
+
+
+class _Misfit(NamedTuple):
+    """A stretch that has changed by more than its class allows.
+
+    Attributes:
+        excess: The change, as a multiple of its limit.
+        values: What shows the change, a row a window.
+        start: Its first row.
+        length: How many rows it has.
+    """
+
+    excess: float
+    values: LazyRows
+    start: int
+    length: int
 
 
 def split_changes(
     model: Model, windows: ValidWindows, target: int
 ) -> tuple[ValidWindows, list[ValidWindows]]:
-    """The main part of a recording of class `target`, and its misfit stretches in time order."""
+    """Split a recording of class `target` into its main part and its misfit stretches, in order."""
     is_main = np.ones(len(windows), bool)
     offsets = windows.features.map(lambda rows: model.novelty.offsets(rows, target))
     for _ in range(MOST_STRETCHES):
@@ -62,29 +79,30 @@ def split_changes(
         ]
         if not misfits:
             break
-        _, values, start, length = max(misfits, key=lambda misfit: misfit[0])
-        is_main[rest[slice(*fit_edges(values, start, start + length))]] = False
-    return windows[is_main], [windows[slice(*run)] for run in runs(is_main) if not is_main[run[0]]]
+        worst = max(misfits, key=lambda misfit: misfit.excess)
+        start, stop = fit_edges(worst.values, worst.start, worst.start + worst.length)
+        is_main[rest[start:stop]] = False
+    stretches = [windows[start:stop] for start, stop in runs(is_main) if not is_main[start]]
+    return windows[is_main], stretches
 
 
 def class_of_stretch(model: Model, stretch: ValidWindows, target: int) -> int:
-    """Its nearest class, but never the healthy one for a shape that has just been found unlike it.
+    """Choose the nearest class of a stretch in a recording of class `target`.
 
-    A window in which a fault only begins is still nearest to the class that it leaves.
+    A window in which a fault only begins is still nearest to the class that it leaves. So a shape
+    that no longer fits the healthy class gets the next.
     """
     ranking, _ = rank_classes(stretch.scores)
     is_unlike = model.novelty.distance(stretch.centre, len(stretch), target) > 1
-    return int(ranking[int(is_unlike and ranking[0] == target == model.levels.quietest)])
-
-
-# How far past its limit a stretch is, the values that show it, its first window and its length.
-_Misfit = tuple[float, LazyRows, int, int]
+    if is_unlike and ranking[0] == target == model.levels.quietest:
+        return int(ranking[1])
+    return int(ranking[0])
 
 
 def _shape_misfits(
     model: Model, offsets: LazyRows, scores: LazyRows, target: int
 ) -> Iterator[_Misfit]:
-    """Stretches that differ from the rest, and are outside the class or nearer to another."""
+    """Find stretches that differ from the rest, and are outside the class or nearer to another."""
     novelty = model.novelty
     columns = len(novelty.columns)
     freedom = max(min(columns, _FEW_COLUMNS), columns / _COLUMNS_PER_FREEDOM)
@@ -102,11 +120,11 @@ def _shape_misfits(
         )
         excess = np.sqrt(np.mean(contrast.changes**2, axis=1) / np.maximum(limit, 1e-12))
         if excess.max() > 1:
-            yield excess.max(), offsets, contrast.starts[excess.argmax()], contrast.length
+            yield _Misfit(excess.max(), offsets, contrast.starts[excess.argmax()], contrast.length)
 
 
 def _level_misfits(model: Model, levels: LazyRows, target: int) -> Iterator[_Misfit]:
-    """Stretches that are louder or quieter than the rest, and than any recording of the class."""
+    """Find stretches that are louder or quieter than the rest, and than all of the class."""
     for contrast in contrasts(levels):
         # At a low speed, a window may fall between two impacts, so a lull must be deeper.
         least = np.where(contrast.changes > 0, LEAST_MARGIN, 2 * MARGIN)
@@ -114,4 +132,4 @@ def _level_misfits(model: Model, levels: LazyRows, target: int) -> Iterator[_Mis
         is_outside = model.levels.beyond(contrast.means, target) > 0
         excess = np.where(is_outside, np.abs(contrast.changes) / limit, 0).max(axis=1)
         if excess.max() > 1:
-            yield excess.max(), levels, contrast.starts[excess.argmax()], contrast.length
+            yield _Misfit(excess.max(), levels, contrast.starts[excess.argmax()], contrast.length)
