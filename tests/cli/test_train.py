@@ -41,12 +41,17 @@ def test_an_unreadable_file_is_named_and_sets_the_exit_code(data, capsys):
     assert Model.load("model").windows["inner"] == 8
 
 
-@pytest.mark.parametrize("out", ["data/inner/0.wav", "data", "missing/model"])
+@pytest.mark.parametrize("out", ["data/inner/0.wav", "data", "data/inner/0.wav/model"])
 def test_a_bad_destination_is_refused_in_one_line(data, capsys, out):
     before = (data / "inner" / "0.wav").read_bytes()
     assert main(["train", "data", "--out", out]) == 2
     assert len(capsys.readouterr().err.splitlines()) == 1
     assert (data / "inner" / "0.wav").read_bytes() == before
+
+
+def test_a_missing_folder_is_made(data):
+    assert main(["train", "data", "--out", "missing/model"]) == 0
+    assert Model.load("missing/model").classes == ["inner", "normal", "outer"]
 
 
 def test_a_report_is_written_on_request(data, capsys):

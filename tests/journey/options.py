@@ -77,7 +77,7 @@ def values_by_option():
 
 
 class Refusal(NamedTuple):
-    """The commands that must refuse when `is_due(options)`, with words that give the cause."""
+    """The commands that must refuse when `is_due(options)`, with a flag or a word as the cause."""
 
     commands: tuple[str, ...]
     is_due: Callable[[dict], bool]
@@ -118,14 +118,14 @@ REFUSALS = [
     Refusal(
         taking("--repeats"),
         lambda o: ("--repeats" in o or "--train-share" in o) and o.get("--hold-out") != "random",
-        "need --hold-out random",
+        "--repeats",
     ),
     Refusal(
         taking("--train-on-one"),
         lambda o: "--train-on-one" in o and o.get("--hold-out") != "load",
-        "--train-on-one needs --hold-out",
+        "--train-on-one",
     ),
-    Refusal(("monitor",), lambda o: "--since" in o and "--renew" not in o, "give --renew"),
+    Refusal(("monitor",), lambda o: "--since" in o and "--renew" not in o, "--renew"),
     Refusal(taking("--resample"), lambda o: "--resample" in o and lacks(o, "--rate"), "--rate"),
     Refusal(
         taking("--band"), lambda o: o.get("--band", "0") != "0" and lacks(o, "--rate"), "--rate"
@@ -140,6 +140,13 @@ REFUSALS = [
         "need the store's recordings",
     ),
 ]
+
+
+def in_python(cause):
+    """A cause as Python's error has it, which names a keyword in place of a flag."""
+    if cause.startswith("--"):
+        return "`" + cause.removeprefix("--").replace("-", "_")
+    return cause
 
 
 def causes_due(command, options):

@@ -21,6 +21,7 @@ from tests.journey.options import (
     PARSERS,
     SAMPLES,
     causes_due,
+    in_python,
     is_refused,
     options_of,
 )
@@ -264,7 +265,7 @@ class Journey:
         except SystemExit as stop:  # The parser's own refusal.
             code, causes_in_python = stop.code, ["not both"]
         else:
-            causes_in_python = causes
+            causes_in_python = [in_python(cause) for cause in causes]
         errors = self.capsys.readouterr().err
         assert any(cause in errors for cause in causes), f"{' '.join(words)}\n{errors}"
         if code == exit_codes.SOME_FAILED:

@@ -82,9 +82,8 @@ def open_pipeline(
             jobs = pipeline.jobs(Spool, partial(_add_on_worker, settings, resources.device))
         else:
             add = partial(_add, feeder, settings.window, bar.add_windows)
-            jobs = pipeline.jobs(
-                partial(Spool, spool_folder), add, bool(variants and variants.has_noise)
-            )
+            with_places = variants is not None and variants.has_noise
+            jobs = pipeline.jobs(partial(Spool, spool_folder), add, with_places)
         for outcomes in jobs:
             yield [one if isinstance(one, Failure) else Extracted(*one) for one in outcomes]
             bar.update(len(outcomes))
@@ -105,6 +104,7 @@ def _add(
     batch: Batch,
     marks: np.ndarray,
 ) -> None:
+    """Compute a batch's features, and append its rows to the spool."""
     if isinstance(feeder, VariantFeeder):
         values = feeder(batch, window)
     else:
@@ -121,7 +121,7 @@ def _add_on_worker(
 
 
 class _Progress(tqdm):
-    """Files as a bar, and windows beside it, which move while a long file is read."""
+    """A bar of files, with a count of windows that moves while a long file is read."""
 
     def __init__(self, files: int, shown: bool) -> None:
         pace = {} if sys.stderr.isatty() else {"delay": LOG_SECONDS, "mininterval": LOG_SECONDS}

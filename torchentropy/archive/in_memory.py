@@ -87,14 +87,14 @@ def compute_tables(
     variants: Sequence[Variant] = (),
     seed: int = 0,
 ) -> list[FeatureTable]:
-    """The table of `settings`, or else one for each of `variants`, from one reading of `sources`.
+    """Compute a table for each of `variants`, or else that of `settings`, in one reading.
 
     They must fit in memory with the `work` on one of them. Flags and marks never see any noise,
     which `seed` decides.
     """
     done: list[Extracted] = []
     failures = {}
-    extractors = [one.extractor for one in variants] or [settings.module]
+    extractors = [variant.extractor for variant in variants] or [settings.module]
     feeder = VariantFeeder(variants, seed, resolve_devices(resources.device)) if variants else None
     with open_pipeline(sources, settings, resources, variants=feeder) as (pipeline, compute):
         _require_room(pipeline, extractors, work)
@@ -105,17 +105,10 @@ def compute_tables(
                 done.append(outcome)
     schema = pipeline.schema if done else None
     channels = schema.channels if schema else ()
-    names = [one.feature_names(channels) if schema else [] for one in extractors]
+    names = [extractor.feature_names(channels) if schema else [] for extractor in extractors]
     records = [item.record for item in done]
     rows, flags = describe_rows(records, settings.step)
-    values = [np.empty((len(rows), len(own)), np.float32) for own in names]
-    marks = np.empty(len(rows), marks_type(len(channels)))
-    columns = list(pairwise(accumulate(map(len, names), initial=0)))
-    for number, some in enumerate(read_all(done, _ROWS_AT_ONCE)):
-        here = slice(number * _ROWS_AT_ONCE, (number + 1) * _ROWS_AT_ONCE)
-        marks[here] = some["marks"]
-        for own, (first, stop) in zip(values, columns, strict=True):
-            own[here] = some["values"][:, first:stop]
+    values, marks = _gather(done, [len(own) for own in names], len(channels))
     table = FeatureTable(
         rows=rows,
         values=values[0],
@@ -145,21 +138,37 @@ def compute_tables(
 
 
 def tables_bytes(windows: float, widths: Sequence[int]) -> float:
-    """The most memory that tables of these widths take: each is there twice as it is assembled."""
+    """Estimate the most memory that tables of these widths take: each is held twice at first."""
     rows_held = 2 * windows + _BATCH_COPIES * min(windows, SLOT_WINDOWS)
     return _FIXED_BYTES + rows_held * 4 * sum(widths) + windows * _ROW_BYTES
 
 
+def _gather(
+    done: Sequence[Extracted], widths: Sequence[int], channels: int
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Copy the recordings' rows into an array of features for each width, and one of marks."""
+    windows = sum(item.record.windows for item in done)
+    values = [np.empty((windows, width), np.float32) for width in widths]
+    marks = np.empty(windows, marks_type(channels))
+    columns = list(pairwise(accumulate(widths, initial=0)))
+    for number, block in enumerate(read_all(done, _ROWS_AT_ONCE)):
+        rows = slice(number * _ROWS_AT_ONCE, (number + 1) * _ROWS_AT_ONCE)
+        marks[rows] = block["marks"]
+        for features, (first, stop) in zip(values, columns, strict=True):
+            features[rows] = block["values"][:, first:stop]
+    return values, marks
+
+
 def _require_room(pipeline: Pipeline, extractors: Sequence[Extractor], work: Work) -> None:
+    """Refuse tables that would not fit in memory, together with the work on one of them."""
+
     def widths_of(channels: Sequence[str]) -> list[int]:
         return [len(extractor.columns(channels or ["one"])) for extractor in extractors]
 
     # Only counting the windows takes time, so first see whether they could be too many. No
     # window adds more work than the first.
-    most, widths = (
-        sum(pipeline.sizes) * _MOST_SAMPLES_A_BYTE / pipeline.windowing.step,
-        widths_of([]),
-    )
+    most = sum(pipeline.sizes) * _MOST_SAMPLES_A_BYTE / pipeline.windowing.step
+    widths = widths_of([])
     if tables_bytes(most, widths) + most * work(1, max(widths)) <= free_memory():
         return
     windows, channels = estimate_windows(

@@ -33,19 +33,21 @@ class VariantFeeder:
     def __init__(self, variants: Sequence[Variant], seed: int, devices: Sequence[str]) -> None:
         self.variants, self._seed = variants, seed
         self.seconds = [0.0] * len(variants)
-        self.has_noise = any(one.snr is not None for one in variants)
-        self._feeders = {id(one.extractor): Feeder(one.extractor, devices) for one in variants}
+        self.has_noise = any(variant.snr is not None for variant in variants)
+        self._feeders = {
+            id(variant.extractor): Feeder(variant.extractor, devices) for variant in variants
+        }
         self.pinned = next(iter(self._feeders.values())).pinned
         self._warm: set[tuple[int, np.dtype]] = set()
         self._turn = threading.Lock()  # Or one recipe would be charged with another's time.
 
     def stop(self) -> None:
-        """As `Feeder.stop`."""
+        """Stop the feeder of each recipe."""
         for feeder in self._feeders.values():
             feeder.stop()
 
     def __call__(self, batch: Batch, window: int) -> np.ndarray:
-        """(windows, features of all variants). With noise, the batch must have its `places`."""
+        """Compute (windows, features of all variants). Noise needs the batch's `places`."""
         parts: list[list[np.ndarray]] = [[] for _ in self.variants]
         with self._turn:
             self._compute(None, batch.samples, batch.starts, window, parts)
@@ -55,14 +57,14 @@ class VariantFeeder:
 
     def _compute_noisy(self, batch: Batch, window: int, parts: list[list[np.ndarray]]) -> None:
         assert batch.places is not None
-        levels = dict.fromkeys(one.snr for one in self.variants if one.snr is not None)
+        levels = dict.fromkeys(variant.snr for variant in self.variants if variant.snr is not None)
         candidates = cut_windows(batch.samples, window, 1)
         # Overlapping windows are many times their batch once each has noise of its own.
         step = max(1, SLOT_BYTES // candidates[0].nbytes)
         for first in range(0, len(batch.starts), step):
-            some = slice(first, first + step)
-            windows = candidates[batch.starts[some]]
-            noise = noise_for(windows, batch.places[some], self._seed)
+            chunk = slice(first, first + step)
+            windows = candidates[batch.starts[chunk]]
+            noise = noise_for(windows, batch.places[chunk], self._seed)
             starts = np.arange(len(windows)) * window
             for snr in levels:
                 noisy = np.ascontiguousarray(with_noise(windows, noise, snr).swapaxes(0, 1))

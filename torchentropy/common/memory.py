@@ -10,7 +10,7 @@ _GROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limi
 
 
 def free_memory() -> int:
-    """The bytes that this process may still take: the machine's, within any limit set on it."""
+    """Return the bytes that this process may still take, within any limit that is set on it."""
     process = psutil.Process()
     used = process.memory_info()
     free = [psutil.virtual_memory().available + psutil.swap_memory().free]

@@ -18,6 +18,7 @@ import torchentropy as te
 from tests.diagnosis.rig import faint_faults, labelled_folders, manifest, samples, save
 from torchentropy import compare
 from torchentropy.data.pipeline import batches
+from torchentropy.diagnosis.evaluation.trials import TrialNote
 from torchentropy.diagnosis.heads.estimators import ESTIMATORS
 
 
@@ -73,7 +74,7 @@ class Counting(te.Extractor):
 def test_files_are_read_once_and_features_computed_once_and_timed_warm(faint, monkeypatch):
     read, read_spans = [], batches.read_spans
     monkeypatch.setattr(
-        batches, "read_spans", lambda one, *rest: read.append(one.name) or read_spans(one, *rest)
+        batches, "read_spans", lambda file, *rest: read.append(file.name) or read_spans(file, *rest)
     )
     counting = Counting([(te.Whole(), te.Permutation())])
     result = compare(faint, ["mhde", counting], ["svm", "knn", "extension"], [None, 0, 5])
@@ -101,7 +102,7 @@ def test_heads_of_scikit_learn_agree_with_its_cross_validation(table):
         "pipeline": make_pipeline(StandardScaler(), ExtraTreesClassifier(5, random_state=7)),
     }
     named = {"svm": SVC(), "knn": KNeighborsClassifier()}
-    peers = own | {name: make_pipeline(StandardScaler(), one) for name, one in named.items()}
+    peers = own | {name: make_pipeline(StandardScaler(), head) for name, head in named.items()}
     result = compare(table, heads=own | {name: name for name in named})
     labels, groups = table.rows["label"].to_numpy(str), table.rows["source"].str[-5]
     for row in result.rows:
@@ -118,7 +119,7 @@ def test_a_search_by_groups_gets_the_recordings(table, scaled):
     search = GridSearchCV(SVC(), {"C": [0.1, 10, 1000]}, cv=LeaveOneGroupOut())
     head = make_pipeline(StandardScaler(), search) if scaled else search
     x, labels, files = table.values.astype(float), *table.rows[["label", "source"]].to_numpy(str).T
-    params = {"gridsearchcv__" * scaled + "groups": files}
+    params = {"gridsearchcv__groups" if scaled else "groups": files}
     folds = list(LeaveOneGroupOut().split(x, groups=table.rows["source"].str[-5]))
     chosen = cross_val_predict(head, x, labels, cv=folds, params=params)
     [row] = compare(table, heads=head).rows
@@ -185,7 +186,8 @@ def test_all_rows_share_a_window_and_the_default_alone_takes_its_own(tmp_path):
         save(tmp_path / state / "0.wav", samples(state, number, 24), 25_600)
     mixed, alone = compare(tmp_path, ["resonance", "mhde"]), compare(tmp_path, ["resonance"])
     assert [row.confusion.sum() for row in mixed.rows] == [48, 48]
-    assert "--window 4096" in str(mixed)
+    [note] = [note for note in mixed.notes if note.kind == TrialNote.SHARED_WINDOW]
+    assert note.facts == {"window": 2048, "longer": 4096}
     assert alone.windows == 24
     assert figures(alone.rows[0]) == figures(te.evaluate(tmp_path))
 
@@ -252,10 +254,10 @@ def test_only_a_preset_itself_goes_by_its_name(faint, tmp_path):
         ({"heads": ["svm", "forrest"]}, "unknown head 'forrest'"),
         ({"heads": [SVC]}, r"give SVC\(\)"),
         ({"heads": [LinearRegression()]}, "scikit-learn classifier"),
-        ({"snr": [float("nan")]}, "--snr takes dB"),
-        ({"seed": -1}, "--seed"),
-        ({"repeats": 3}, "need --hold-out random"),
-        ({"hold_out": "random", "train_share": 50}, "between 0 and 1"),
+        ({"snr": [float("nan")]}, "snr"),
+        ({"seed": -1}, "`seed`"),
+        ({"repeats": 3}, "hold_out='random'"),
+        ({"hold_out": "random", "train_share": 50}, "`train_share`.* 50"),
     ],
 )
 def test_a_mistake_is_told_before_any_reading(options, cause):
@@ -296,8 +298,10 @@ def test_what_only_one_fold_leaves_out_is_named(tmp_path):
 
 def test_a_class_that_is_never_tested_counts_as_missed_in_every_table(tmp_path):
     folder = labelled_folders(tmp_path, windows=4)
-    data = manifest(folder, "rig", lambda path: path.stem * (path.parent.name != "normal") or 0)
+    data = manifest(folder, "rig", lambda path: 0 if path.parent.name == "normal" else path.stem)
     result = compare(data, "spectrum", hold_out="rig")
+    [note] = [note for note in result.notes if note.kind == TrialNote.NEVER_TESTED]
+    assert note.facts == {"classes": ["normal"]}
     result.save_table(tmp_path / "a.tex")
     assert "counted as missed: normal. Seconds" in (tmp_path / "a.tex").read_text()
     assert result.to_pandas()["fold_mean"][0] == pytest.approx(2 / 3)
