@@ -96,7 +96,7 @@ def test_a_store_stands_for_its_recordings_but_keeps_its_settings(folder, tmp_pa
     stored = load_table(store, preset="mhde", window=2048)
     np.testing.assert_array_equal(stored.values, load_table(folder, preset="mhde").values)
     for option, value in {"preset": "mde", "window": 1024, "channels": (0,)}.items():
-        with pytest.raises(ValueError, match=f"another --{option}"):
+        with pytest.raises(ValueError, match=f"another `{option}`"):
             load_table(store, **{option: value})
     with pytest.raises(ValueError, match="alone"):
         load_table([store, folder])

@@ -4,10 +4,17 @@ import numpy as np
 import pytest
 
 import torchentropy as te
-from tests.diagnosis.rig import labelled_folders
+from tests.diagnosis.rig import labelled_folders, samples, save
 from torchentropy.archive.variants import Variant
+from torchentropy.diagnosis.inputs import InputNote
+from torchentropy.diagnosis.notes import DiagnosisNote
+from torchentropy.diagnosis.training import TrainingNote
 
 LEARNERS = [te.train, te.evaluate, te.compare]
+
+
+def facts_of(result, kind):
+    return [note.facts for note in result.notes if note.kind == kind]
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +51,27 @@ def test_variants_is_no_option(folder, store, learn):
 @pytest.mark.parametrize("learn", LEARNERS)
 def test_undefined_entropies_are_counted(store, learn):
     table = te.read_store(store)
-    assert not any("Undefined" in note for note in learn(table).notes)
+    assert not facts_of(learn(table), DiagnosisNote.UNDEFINED_ENTROPIES)
     values = table.values.copy()
     values[3, :2], values[40, 5] = np.inf, np.nan
-    [note] = [note for note in learn(replace(table, values=values)).notes if "Undefined" in note]
-    assert "entropies: 3, in 2 of 72 windows" in note
+    result = learn(replace(table, values=values))
+    assert facts_of(result, DiagnosisNote.UNDEFINED_ENTROPIES) == [{"count": 3, "windows": 2}]
+
+
+@pytest.mark.parametrize("learn", LEARNERS)
+def test_withdrawn_recordings_are_noted_whether_left_out_or_included(store, learn):
+    table = te.read_store(store)
+    name = next(iter(table.recordings))
+    table = replace(table, withdrawn=frozenset([name]))
+    left_out, included = learn(table), learn(table, include_withdrawn=True)
+    assert facts_of(left_out, InputNote.WITHDRAWN_LEFT_OUT) == [{"recordings": [name]}]
+    assert facts_of(included, InputNote.WITHDRAWN_INCLUDED) == [{"recordings": [name]}]
+    assert not facts_of(included, InputNote.WITHDRAWN_LEFT_OUT)
+
+
+def test_a_model_notes_its_limits(tmp_path):
+    for seed, state in enumerate(["inner", "outer"]):
+        save(tmp_path / state / "0.npy", samples(state, seed))
+    model = te.train(tmp_path, preset="mhde")
+    assert facts_of(model, TrainingNote.CLASS_OF_ONE_RECORDING) == [{"classes": ["inner", "outer"]}]
+    assert facts_of(model, TrainingNote.MODEL_WITHOUT_RATE) == [{}]

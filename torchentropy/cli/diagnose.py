@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     from torchentropy.diagnosis.model import Model
 
     resources, model = Resources.pick(vars(args)), Model.load(args.model)
-    judged = each_verdict(model, args.inputs, args.rate, args.channels, resources, args.backend)
+    judged = each_verdict(model, args.inputs, args.rate, args.channels, resources)
     code, verdicts = print_verdicts(judged, args)
     if args.report:
         from torchentropy.report import how_to_open, publish_verdicts

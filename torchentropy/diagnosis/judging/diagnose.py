@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from torchentropy import backends
 from torchentropy.archive import FeatureTable
 from torchentropy.archive.calls import list_sources
 from torchentropy.archive.computing import Resources
@@ -49,7 +48,8 @@ def diagnose(
         ValueError: The model's file is damaged, an option is not valid, or a store's features are
             not the model's.
     """
-    return list(each_verdict(model, inputs, rate, channels, Resources(device, readers), backend))
+    resources = Resources(device, readers, backend=backend)
+    return list(each_verdict(model, inputs, rate, channels, resources))
 
 
 def each_verdict(
@@ -58,10 +58,8 @@ def each_verdict(
     rate: float | None,
     channels: Sequence[str | int] | None,
     resources: Resources,
-    backend: str | None,
 ) -> Iterator[Verdict]:
     """Yield each recording's verdict as soon as it is ready. The arguments are `diagnose`'s."""
-    backends.check_name(backend or "auto")
     if not isinstance(model, Model):
         model = Model.load(model)
     given = table_or_inputs(inputs)
@@ -76,7 +74,7 @@ def each_verdict(
     else:
         sources = list_sources(given)
         stated = WindowingOptions(rate=rate, channels=channels)
-        verdicts = _judge_files(model, sources, stated, resources, backend)
+        verdicts = _judge_files(model, sources, stated, resources)
         conditions = {source.name: source.groups for source in sources}
     for verdict in verdicts:
         yield replace(verdict, conditions=dict(conditions.get(verdict.source, {})))
@@ -94,14 +92,14 @@ def _judge_files(
     sources: list[Source],
     stated: WindowingOptions,
     resources: Resources,
-    backend: str | None,
 ) -> Iterator[Verdict]:
     """Judge each file, and again with the `short` model if it has too few long windows."""
     open_settings = replace(model.settings, rate=None, channels=None, resample=None)
-    recordings = from_files(model, sources, settings_for(open_settings, backend, stated), resources)
+    wanted = settings_for(open_settings, resources.backend, stated)
+    recordings = from_files(model, sources, wanted, resources)
     for recording, source in zip(recordings, sources, strict=True):
         verdict = judge(model, recording)
         if model.short and sum(verdict.votes.values()) < FEWEST_LONG_WINDOWS:
             in_process = replace(resources, readers=0)
-            [verdict] = _judge_files(model.short, [source], stated, in_process, backend)
+            [verdict] = _judge_files(model.short, [source], stated, in_process)
         yield verdict
