@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -8,6 +9,7 @@ from tests.monitoring.plant import Logger, states
 from torchentropy.archive.writer import locked
 from torchentropy.common.checked_json import read_checked_json, write_checked_json
 from torchentropy.monitoring import updating
+from torchentropy.monitoring.notes import BASELINE_DOUBTS, MachineNote
 
 
 @pytest.fixture
@@ -66,7 +68,7 @@ def test_without_times_the_order_is_natural_and_said_to_be(tmp_path, out):
     logger.add(10), logger.add(1, 4)
     [machine] = te.monitor(logger.folder, out, 5).machines
     assert (states(machine), machine.latest.time) == ("bbbbboooooa", None)
-    assert "natural order" in machine.notes[0]
+    assert machine.notes[0].kind == MachineNote.NO_TIMES
     logger.add(6, decibels=6)
     assert states(te.monitor(logger.folder, out, renew="pump").machines[0]) == "bbbbboooooabbbbbo"
 
@@ -86,7 +88,7 @@ def test_a_files_own_start_goes_before_its_name_unless_all_share_it(pump, out, i
 def test_a_date_that_reads_two_ways_needs_an_order_once(tmp_path, out):
     logger = Logger(tmp_path / "pump", name="{time:%d-%m-%Y %H.%M}")
     logger.add(6)
-    with pytest.raises(ValueError, match="01 March 2024 or as 03 January 2024; give --dates"):
+    with pytest.raises(ValueError, match=r"01 March 2024.*03 January 2024.*dates"):
         te.monitor(logger.folder, out, 5)
     assert te.monitor(logger.folder, out, 5, dates="dmy").readings[0].time.month == 3
     assert te.monitor(logger.folder, out).readings[0].time.month == 3
@@ -158,10 +160,14 @@ def test_a_renewal_starts_one_baseline_again_and_keeps_the_history(pump, fan, ou
     pump.add(2, decibels=6)
     fleet = te.monitor(both, out, 6, renew="Pump")
     assert sorted(standings(fleet))[1][2] == "bbbbbabb"
+    doubts = {
+        note.kind: names for note, names in fleet.notes().items() if note.kind in BASELINE_DOUBTS
+    }
+    assert doubts == {MachineNote.BASELINE_RENEWED: "pump"}
     pump.add(5, decibels=6)
     expected = [("fan", "ok", "bbbbboooooooo"), ("pump", "ok", "bbbbbabbbbbbo")]
     assert sorted(standings(te.monitor(both, out, 5))) == expected
-    with pytest.raises(ValueError, match="the machines are: pump, fan"):
+    with pytest.raises(ValueError, match=r"pmup.*pump, fan"):
         te.monitor(both, out, renew="pmup")
 
 
@@ -203,11 +209,14 @@ def test_a_new_machine_may_borrow_another_ones_recordings(tmp_path, pump, out):
 
 def test_a_machine_whose_recordings_ceased_is_pointed_out(pump, fan, out):
     pump.add(6), fan.add(8)
-    assert {one.state for one in te.monitor([pump.folder, fan.folder], out, 5).machines} == {"ok"}
+    assert {
+        machine.state for machine in te.monitor([pump.folder, fan.folder], out, 5).machines
+    } == {"ok"}
     fan.add(4)
     first, second = te.monitor(fan.folder, out).machines
     assert (first.name, first.state, second.state) == ("pump", "ceased", "ok")
-    assert "6 hours before the fleet's newest" in first.summary
+    assert first.has_ceased
+    assert "6 hours" in first.summary
 
 
 def test_one_machines_mixed_rates_do_not_stop_the_others(pump, fan, out):
@@ -216,7 +225,7 @@ def test_one_machines_mixed_rates_do_not_stop_the_others(pump, fan, out):
     pump.add(3)
     fleet = te.monitor([pump.folder, fan.folder], out, 5)
     assert standings(fleet) == [("fan", "alarm", "bbbbba"), ("pump", "error", "eeeeee")]
-    assert "--resample 8000" in fleet.machines[1].summary
+    assert re.search("resample.8000", fleet.machines[1].summary)
     assert states(te.monitor(pump.folder, out, 5, resample=8_000).machines[1])[:5] == "bbbbb"
 
 
@@ -226,13 +235,27 @@ def test_a_raised_machine_gets_a_bearing_verdict(tmp_path, pump, fan, out):
     both, geometry = [pump.folder, fan.folder], (9, 7.94, 39.04)
     first, second = te.monitor(both, out, 5, rpm=1760, geometry=geometry).machines
     assert (first.bearing.verdict, first.latest.bearing, second.bearing) == ("outer", "outer", None)
-    assert "give --rpm" in te.monitor(both, out, geometry=geometry).machines[0].notes[0]
+    [note] = te.monitor(both, out, geometry=geometry).machines[0].notes
+    assert note.kind == MachineNote.NO_BEARING_ANALYSIS
+    assert "rpm" in note.facts["cause"]
+    assert files[-1].name not in note
     rows = [f'{path},1760,"9,7.94,39.04"' for path in files]
     (tmp_path / "list.csv").write_text("\n".join(["path,rpm,geometry", *rows]))
-    assert "analysis: outer" in te.monitor(tmp_path / "list.csv", out).machines[0].summary
+    assert "outer" in te.monitor(tmp_path / "list.csv", out).machines[0].summary
     files[-1].unlink()
     first = te.monitor(both, out).machines[0]
-    assert (first.state, first.notes[0][:19]) == ("alarm", "No bearing analysis")
+    assert (first.state, first.notes[0].kind) == ("alarm", MachineNote.NO_BEARING_ANALYSIS)
+
+
+def test_an_output_folder_may_hold_what_a_stopped_run_and_the_system_left(pump, out):
+    pump.add(6)
+    (out / "pump-0123abcd").mkdir(parents=True)
+    (out / ".DS_Store").touch()
+    assert standings(te.monitor(pump.folder, out, 5)) == [("pump", "ok", "bbbbbo")]
+    [store] = out.glob("*/store")
+    with pytest.raises(ValueError, match="in a store"):
+        te.monitor(pump.folder, store / "more")
+    assert not (store / "more").exists()
 
 
 def test_refusals_leave_things_as_they_were(tmp_path, pump, out):
@@ -240,24 +263,24 @@ def test_refusals_leave_things_as_they_were(tmp_path, pump, out):
     twin = Logger(tmp_path / "pump")
     twin.add(1)
     for inputs, options, message in [
-        ([pump.folder, twin.folder], {}, "would both be the machine 'pump'"),
-        (pump.folder, {"baseline": 0}, "from 1"),
-        (pump.folder, {"since": "2024-01-01"}, "give --renew"),
-        (pump.folder, {"renew": "fan"}, "the machines are: pump"),
-        (pump.folder, {"window": 100}, "at least 256"),
+        ([pump.folder, twin.folder], {}, "both.*'pump'"),
+        (pump.folder, {"baseline": 0}, "baseline.*0"),
+        (pump.folder, {"since": "2024-01-01"}, "since.*renew"),
+        (pump.folder, {"renew": "fan"}, "fan.*pump"),
+        (pump.folder, {"window": 100}, "256"),
     ]:
         with pytest.raises(ValueError, match=message):
             te.monitor(inputs, out, **options)
         assert not out.exists()
-    with pytest.raises(ValueError, match="is not from monitor"):
+    with pytest.raises(ValueError, match="not from monitor"):
         te.monitor(pump.folder, twin.folder)
     before = te.monitor(pump.folder, out, 5).readings
-    with pytest.raises(ValueError, match="different settings"):
+    with pytest.raises(ValueError, match="settings"):
         te.monitor(pump.folder, out, window=1024)
     with locked(out), pytest.raises(OSError, match="another process"):
         te.monitor(pump.folder, out)
     assert te.monitor(pump.folder, out).readings == before
     [logbook] = out.glob("*/machine.json")
     logbook.write_text(logbook.read_text().replace("1.0", "9.0"))
-    with pytest.raises(ValueError, match="is damaged; restore it"):
+    with pytest.raises(ValueError, match=r"machine\.json.*damaged"):
         te.monitor(pump.folder, out)

@@ -6,6 +6,7 @@ from scipy import signal
 import torchentropy as te
 from tests.monitoring.plant import RATE, Logger, states
 from torchentropy.features.bands import BandLevels
+from torchentropy.monitoring.notes import MachineNote
 
 
 @pytest.fixture
@@ -41,7 +42,8 @@ def test_the_trend_is_the_mean_rise_of_the_worst_channel(tmp_path):
         pump.write(healthy)
     pump.write(faulty := pump.signal(2)[:, ::-1])
     old, new = (
-        np.mean([band_levels(one) for one in x[:, 1].reshape(5, -1)], 0) for x in (healthy, faulty)
+        np.mean([band_levels(window) for window in x[:, 1].reshape(5, -1)], 0)
+        for x in (healthy, faulty)
     )
     last, band = watch(pump).latest, (new - old).argmax()
     assert last.trend == pytest.approx((new - old).clip(0).mean(), abs=1e-3)
@@ -57,10 +59,12 @@ def test_a_growing_fault_is_watched_and_then_alarms(pump):
     machine = watch(pump)
     assert states(machine) == "bbbbbooowaa"
     assert (machine.first_alarm.source, machine.latest.since) == (str(first), str(began))
-    assert "entropy has changed" in machine.first_alarm.reason
+    assert machine.first_alarm.entropy_trend > machine.first_alarm.entropy_line
+    assert "changed too" in machine.first_alarm.reason
     pump.add(1)
-    assert watch(pump).state == "ok"
-    assert "Earlier alarm" in watch(pump).summary
+    machine = watch(pump)
+    assert (machine.state, machine.first_alarm.source) == ("ok", str(first))
+    assert first.name in machine.summary
 
 
 def test_entropy_tells_a_changed_gain_from_a_changed_machine(tmp_path):
@@ -71,7 +75,7 @@ def test_entropy_tells_a_changed_gain_from_a_changed_machine(tmp_path):
     *_, before, after = watch(pump, 10).readings
     assert (after.state, after.channel, after.trend) == ("alarm", "ch1", pytest.approx(6, abs=0.3))
     assert after.entropy_trend == pytest.approx(before.entropy_trend, abs=1e-5)
-    assert "check the gain" in after.reason
+    assert "check" in after.reason
 
 
 @pytest.mark.parametrize("outlier", [{"severity": 4}, {"decibels": 30}, {"decibels": -8}])
@@ -81,7 +85,8 @@ def test_one_outlier_neither_raises_the_lines_nor_hides_its_like(pump, outlier, 
     machine = watch(pump)
     assert states(machine) == "bbbbbooa"
     assert (machine.latest.watch_line, machine.latest.alarm_line) == (1, 3)
-    assert odd[0].name in machine.notes[0]
+    note = machine.notes[0]
+    assert (note.kind, note.facts) == (MachineNote.BASELINE_OUTLIERS, {"sources": [str(odd[0])]})
 
 
 @pytest.mark.parametrize(("samples", "size", "run"), [(12_000, 6, 1), (2048, 40, 5)])
@@ -128,7 +133,8 @@ def test_too_small_a_baseline_never_gives_ok(pump, size):
     pump.add(size + 1), pump.add(1, 4)
     machine = watch(pump, size)
     assert states(machine) == "b" * size + "ea"
-    assert "too small" in machine.readings[size].reason
+    assert "small" in machine.readings[size].reason
+    assert MachineNote.BASELINE_TOO_SMALL in [note.kind for note in machine.notes]
 
 
 def test_an_unfinished_baseline_judges_nothing_and_says_if_it_rises(pump):
@@ -136,10 +142,11 @@ def test_an_unfinished_baseline_judges_nothing_and_says_if_it_rises(pump):
     machine = watch(pump, None)
     assert (machine.state, states(machine)) == ("baseline", "b" * 12)
     assert "12 of 100" in machine.summary
-    assert "not healthy" in machine.notes[-1]
+    assert machine.notes[-1].kind == MachineNote.BASELINE_RISES
+    assert machine.notes[-1].facts["rise"] > 3
 
 
-def test_clipping_within_a_baseline_counts_until_a_sound_recording_follows(pump):
+def test_clipping_within_a_baseline_counts_until_a_valid_recording_follows(pump):
     pump.add(6), pump.write(pump.signal(5).clip(-4, 4))
     assert watch(pump, 20).state == "alarm"
     pump.add(1)
@@ -165,7 +172,9 @@ def test_what_is_not_a_running_machine_is_not_ok_nor_learnt(pump):
     spoil(), pump.add(6), spoil()
     machine = watch(pump)
     assert states(machine) == "sseeeew" + "bbbbbo" + "sseeeew"
-    assert all(one.reason for one in machine.readings if one.state not in ("ok", "baseline"))
+    assert all(
+        reading.reason for reading in machine.readings if reading.state not in ("ok", "baseline")
+    )
 
 
 def test_mostly_stopped_first_recordings_do_not_become_the_baseline(pump):

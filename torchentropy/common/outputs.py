@@ -20,6 +20,9 @@ CONTENTS = "_contents.json"
 LOCK = "_lock"
 UNFINISHED = "_unfinished"
 
+# What each machine's folder in the output of `monitor` is known by.
+LOGBOOK = "machine.json"
+
 # What writers put in their files, and what those are therefore known by.
 MODEL_HEADER = "torchentropy-model.json"
 FIGURE_CREATOR = "torchentropy compare"
@@ -95,15 +98,24 @@ class FolderKind:
     Attributes:
         name: What messages call it.
         recognises: Tells whether a path is such a folder, which may then be added to.
-        leftovers: What a writer that was stopped early leaves. With only these, a folder is empty.
+        is_leftover: Tells whether an entry is one that a writer leaves if it is stopped early.
+            With only such entries, a folder counts as empty.
     """
 
     name: str
     recognises: Callable[[Path], bool]
-    leftovers: frozenset[str] = frozenset()
+    is_leftover: Callable[[Path], bool] = lambda entry: False
 
-    def check(self, destination: str | os.PathLike[str]) -> None:
+    def check(
+        self,
+        destination: str | os.PathLike[str],
+        passes_over: Callable[[str], bool] = lambda name: False,
+    ) -> None:
         """Refuse a destination that this output cannot take, or where it would do harm.
+
+        Args:
+            destination: The folder, which need not exist.
+            passes_over: Tells by its name whether an entry is of no account.
 
         Raises:
             ValueError: It holds something else, or it is in a store.
@@ -117,7 +129,7 @@ class FolderKind:
             return
         if not path.is_dir():
             raise ValueError(f"{path} is a file, and is not {self.name}; give a folder")
-        if any(entry.name not in self.leftovers for entry in path.iterdir()):
+        if not all(self.is_leftover(entry) or passes_over(entry.name) for entry in path.iterdir()):
             raise ValueError(f"{path} exists and is not {self.name}; give a new or empty folder")
 
 
@@ -143,7 +155,15 @@ FIGURE = FileKind(
 MODEL = FileKind("model", (), rf"PK.{{28}}{re.escape(MODEL_HEADER)}")
 
 STORE = FolderKind(
-    "a store", lambda path: (path / IDENTITY).is_file(), frozenset({LOCK, UNFINISHED, CONTENTS})
+    "a store",
+    recognises=lambda path: (path / IDENTITY).is_file(),
+    is_leftover=lambda entry: entry.name in (LOCK, UNFINISHED, CONTENTS),
+)
+MONITORING = FolderKind(
+    "from monitor",
+    recognises=lambda path: any(path.glob(f"*/{LOGBOOK}")),
+    # A machine's folder gets its logbook last.
+    is_leftover=lambda entry: entry.name == LOCK or _is_machine_folder(entry),
 )
 # Each run gets a new folder inside it, so any folder will do.
 LOGDIR = FolderKind("a folder of runs", Path.is_dir)
@@ -164,7 +184,8 @@ def check_place(path: Path) -> None:
     if nearest != path and not nearest.is_dir():
         raise NotADirectoryError(f"{path} cannot be inside {nearest}, which is a file")
     # A file is replaced by way of its folder.
-    for place in [nearest] if nearest.is_dir() else [nearest, nearest.parent]:
+    written = [nearest] if nearest.is_dir() else [nearest, nearest.parent]
+    for place in written:
         if not os.access(place, os.W_OK):
             raise PermissionError(f"there is no permission to write to {place}; give another path")
 
@@ -190,14 +211,22 @@ def replacing(path: Path, unfinished_name: str = UNFINISHED) -> Iterator[IO[byte
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)
-    # Renames must reach the disk in order. Windows, and some network file systems, cannot sync a
-    # folder.
+    _sync_folder(path.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Put a folder's renames on the disk, so that they reach it in order."""
+    # Windows, and some network file systems, cannot sync a folder.
     with suppress(OSError):
-        folder = os.open(path.parent, os.O_RDONLY)
+        descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(folder)
+            os.fsync(descriptor)
         finally:
-            os.close(folder)
+            os.close(descriptor)
+
+
+def _is_machine_folder(path: Path) -> bool:
+    return re.fullmatch(r".+-[0-9a-f]{8}", path.name) is not None and path.is_dir()
 
 
 def _in_store(path: Path) -> ValueError:

@@ -1,1 +1,1 @@
-"""Diagnosis without labelled faults: health trends and bearing analysis."""
+"""Diagnosis without labelled faults: health trends, bearing analysis and changes in time."""

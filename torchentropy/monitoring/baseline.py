@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,18 +25,14 @@ OUTLYING = 2.0
 #: Level counts for little in the choice of a reference, or a fault would pass for a higher load.
 #: Without any, two loads that differ only in level would be confused.
 LEVEL_WEIGHT = 0.1
-#: A channel is silent this far under its quietest reference, in dB.
-SILENCE = 10.0
-#: Among a baseline's candidates, which may be at many speeds: silent under a gap so wide, or at
-#: such a depth.
-SILENT_GAP, SILENT_DEPTH = 15.0, 25.0
+#: The entropy line is this many times what 95% of the baseline's own recordings reach.
 ENTROPY_MARGIN = 1.5
 MOST_REFERENCES = 400
 _ROWS_AT_ONCE = 4096
 
 
 class Rises(NamedTuple):
-    """Recordings against their nearest references.
+    """How far some recordings lie above their nearest references.
 
     Attributes:
         bands: The difference in dB, (recordings, channels, bands).
@@ -49,11 +46,12 @@ class Rises(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """References, and the lines that their own scatter gives.
+    """A healthy machine's reference profiles, and the lines that their own scatter gives.
 
     Attributes:
         headroom: The dB of an even rise that are put down to speed, beyond the watch line.
         outliers: The places, among the recordings that it was learnt from, of those left out.
+        is_enough: Whether it is large enough to vouch for the machine.
     """
 
     references: Profiles
@@ -66,7 +64,12 @@ class Baseline:
 
     @classmethod
     def learn(cls, healthy: Profiles, conditions: Sequence[Hashable] = ()) -> "Baseline":
-        """From valid recordings in time order, with each one's speed and load where stated."""
+        """Learn a baseline from a healthy machine's recordings.
+
+        Args:
+            healthy: The profiles of valid recordings, in time order.
+            conditions: Each one's speed and load, where those are stated.
+        """
         pools = _pools(healthy)
         pools = [pools[at] for at in evenly_spaced(len(pools), MOST_REFERENCES)]
         references = Profiles.joined([_median(healthy[pool]) for pool in pools])
@@ -74,15 +77,9 @@ class Baseline:
         gaps = apart.min(axis=1)
         is_lone = gaps > max(WATCH_FLOOR, OUTLYING * float(np.median(gaps)))
         is_kept = ~is_lone | _is_own_condition(pools, conditions)
-        outliers = [
-            at for pool, kept in zip(pools, is_kept, strict=True) for at in pool * (not kept)
-        ]
-        pools = [pool for pool, kept in zip(pools, is_kept, strict=True) if kept]
-        references, apart, is_lone = (
-            references[is_kept],
-            apart[is_kept][:, is_kept],
-            is_lone[is_kept],
-        )
+        outliers = [at for pool in compress(pools, ~is_kept) for at in pool]
+        pools, references = list(compress(pools, is_kept)), references[is_kept]
+        apart, is_lone = apart[np.ix_(is_kept, is_kept)], is_lone[is_kept]
 
         # A speed that the baseline lacks may be as far off as its own are from each other.
         by_regime = _held_out(references.levels, _regimes(apart))
@@ -95,11 +92,11 @@ class Baseline:
             entropy_line=_entropy_line(healthy, pools, references),
             headroom=max(0.0, by_regime - ALARM_FLOOR),
             outliers=outliers,
-            is_enough=any(len(healthy) >= some and windows >= least for some, least in ENOUGH),
+            is_enough=any(len(healthy) >= count and windows >= least for count, least in ENOUGH),
         )
 
     def rises(self, levels: np.ndarray) -> Rises:
-        """How far these profiles lie above the references that they are most like."""
+        """Return how far these profiles lie above the references that they are most like."""
         references = self.references.levels
         rises = _rises(levels, references, headroom=self.headroom)
         # A guessed speed may explain a watch, but never an alarm.
@@ -112,46 +109,29 @@ class Baseline:
         return rises
 
     def entropy_trend(self, entropies: np.ndarray) -> np.ndarray:
-        """The RMS distance of each recording's worst channel from the nearest reference's."""
+        """Return the RMS distance of each recording's worst channel from its nearest reference."""
         references = self.references.entropies
-        return np.concatenate([_entropy_gaps(some, references) for some in _chunks(entropies)])
+        return np.concatenate([_entropy_gaps(chunk, references) for chunk in _chunks(entropies)])
 
     def depths(self, levels: np.ndarray) -> np.ndarray:
-        """How far each channel lies under its quietest reference, in dB."""
+        """Return how far each channel lies under its quietest reference, in dB."""
         return self.references.levels.mean(axis=2).min(axis=0) - levels.mean(axis=2)
 
     def to_config(self) -> dict[str, Any]:
-        """Plain values for JSON."""
+        """Return the baseline as plain values for JSON."""
         references = {name: values.tolist() for name, values in vars(self.references).items()}
         return vars(self) | {"references": references}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Baseline":
-        """The inverse of `to_config`."""
+        """Return the baseline that `to_config` gave these values for."""
         rest = dict(config)
         arrays = {name: np.array(values) for name, values in rest.pop("references").items()}
         return cls(Profiles(**arrays), **rest)
 
 
-def are_running(levels: np.ndarray) -> np.ndarray:
-    """Which of a baseline's candidates, in time order, have no channel that is silent.
-
-    The louder quarter is taken to be running. So is a tenth, and at least two, if quiet ones follow
-    them, since a machine may mostly stand still but a failure does not pass.
-    """
-    loudness = levels.mean(axis=2)
-    lowest = []
-    for series in loudness.T:
-        ascending = np.sort(series)
-        passed = series[: np.flatnonzero(series <= np.median(series))[-1] + 1]
-        tenth = min(passed.max(), ascending[-max(2, len(series) // 10) :][0])
-        running = max(ascending[3 * (len(series) - 1) // 4], tenth)
-        gaps = np.flatnonzero(np.diff(ascending[ascending <= running]) > SILENT_GAP)
-        lowest.append(max(running - SILENT_DEPTH, ascending[gaps.max(initial=-1) + 1]))
-    return (loudness >= lowest).all(axis=1)
-
-
 def _pools(healthy: Profiles) -> list[list[int]]:
+    """Group the recordings into references: a long one alone, and short ones with their like."""
     pools: list[list[int]] = []
     filling: list[list[int]] = []
     for at, level in enumerate(healthy.levels):
@@ -179,41 +159,43 @@ def _median(pool: Profiles) -> Profiles:
 
 
 def _distances(levels: np.ndarray) -> np.ndarray:
-    """The trend of each profile against each other one, whichever way round it is larger."""
-    rises = np.stack([(one - levels).clip(0).mean(axis=2).max(axis=1) for one in levels])
+    """Return the trend between each two profiles, whichever way round it is larger."""
+    rises = np.stack([(row - levels).clip(0).mean(axis=2).max(axis=1) for row in levels])
     np.fill_diagonal(rises, np.inf)
     return np.maximum(rises, rises.T)
 
 
 def _regimes(apart: np.ndarray) -> np.ndarray:
-    """A number for each reference, which those of one speed and load share."""
+    """Number the references, so that those of one speed and load share a number."""
     return connected_components(apart <= WATCH_FLOOR)[1]
 
 
 def _further_regimes(levels: np.ndarray) -> np.ndarray:
-    """The profiles one step beyond each speed or load, going on from its nearest neighbour."""
+    """Guess the profile one step beyond each speed or load, away from its nearest neighbour."""
     regimes = _regimes(_distances(levels))
     if not regimes.any():
         return levels[:0]
-    centres = np.stack([levels[regimes == one].mean(axis=0) for one in np.unique(regimes)])
+    centres = np.stack([levels[regimes == regime].mean(axis=0) for regime in np.unique(regimes)])
     return 2 * centres - centres[_distances(centres).argmin(axis=1)]
 
 
 def _is_own_condition(pools: list[list[int]], conditions: Sequence[Hashable]) -> np.ndarray:
-    """Whether each pool is all that there is of a stated speed and load, while others recur."""
+    """Tell which pools are all that there is of a stated speed and load, while others recur."""
     stated = [conditions[pool[0]] if conditions else None for pool in pools]
     counts = Counter(stated)
-    return np.array([counts[one] == 1 and len(counts) < 0.75 * len(pools) for one in stated])
+    others_recur = len(counts) < 0.75 * len(pools)
+    return np.array([others_recur and counts[condition] == 1 for condition in stated])
 
 
 def _held_out(levels: np.ndarray, groups: np.ndarray) -> float:
-    """The largest trend of a reference against those of the other groups."""
+    """Return the largest trend of a reference against those of the other groups."""
     if len(set(groups)) < 2:
         return 0.0
     return float(_rises(levels, levels, np.where(groups[:, None] == groups, np.inf, 0)).trend.max())
 
 
 def _entropy_line(healthy: Profiles, pools: list[list[int]], references: Profiles) -> float | None:
+    """Return the entropy trend that healthy recordings reach against the other references."""
     if len(pools) < 2:
         return None
     owners = np.array([number for number, pool in enumerate(pools) for _ in pool])
@@ -231,16 +213,8 @@ def _entropy_gaps(entropies: np.ndarray, references: np.ndarray, barred: Any = 0
 def _rises(
     levels: np.ndarray, references: np.ndarray, barred: Any = 0, headroom: float = 0
 ) -> Rises:
-    def shapes(x: np.ndarray) -> np.ndarray:
-        return (x - (1 - LEVEL_WEIGHT**0.5) * x.mean(axis=2, keepdims=True)).swapaxes(0, 1)
-
-    def nearest(some: np.ndarray) -> np.ndarray:
-        pairs = zip(shapes(some), shapes(references), strict=True)
-        return (sum(np.nan_to_num(_squares(*pair), copy=False) for pair in pairs) + barred).argmin(
-            1
-        )
-
-    reference = np.concatenate([*map(nearest, _chunks(levels))])
+    """Compare each profile with its nearest reference, after `barred` is added to the distances."""
+    reference = np.concatenate([_nearest(chunk, references, barred) for chunk in _chunks(levels)])
     bands, loudness = levels - references[reference], references.mean(axis=2)
     # A fault at a light load must not hide under the reference of a heavy one. So that is lowered
     # towards the bands that have risen least, but never under the quietest reference.
@@ -252,8 +226,20 @@ def _rises(
     return Rises(bands, channel, trends[np.arange(len(levels)), channel])
 
 
+def _nearest(levels: np.ndarray, references: np.ndarray, barred: Any) -> np.ndarray:
+    """Return the position of the reference whose spectrum is most like each profile's."""
+    channels = zip(_shapes(levels), _shapes(references), strict=True)
+    distances = sum(np.nan_to_num(_squares(*pair), copy=False) for pair in channels)
+    return (distances + barred).argmin(1)
+
+
+def _shapes(levels: np.ndarray) -> np.ndarray:
+    """Return the spectra with most of their mean level taken out, (channels, profiles, bands)."""
+    return (levels - (1 - LEVEL_WEIGHT**0.5) * levels.mean(axis=2, keepdims=True)).swapaxes(0, 1)
+
+
 def _squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The mean squared difference between each row of `a` and each of `b`."""
+    """Return the mean squared difference between each row of `a` and each of `b`."""
     return ((a * a).sum(axis=1)[:, None] - 2 * a @ b.T + (b * b).sum(axis=1)) / a.shape[1]
 
 

@@ -6,13 +6,14 @@ from typing import NamedTuple
 from torchentropy.backends.devices import Device
 from torchentropy.common.notes import Note
 from torchentropy.data import Source
-from torchentropy.monitoring.bearing.analysis import analyse_bearing
+from torchentropy.monitoring.bearing.analysis import NotStatedError, analyse_bearing
 from torchentropy.monitoring.bearing.stated import stated_orders
+from torchentropy.monitoring.bearing.verdict import BearingVerdict
 from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.results import Machine
 
 
-class Shaft(NamedTuple):
+class BearingOptions(NamedTuple):
     """The user's options for `analyse_bearing`. What is None may come from a manifest."""
 
     rpm: float | None = None
@@ -23,21 +24,17 @@ class Shaft(NamedTuple):
 def add_bearing_verdict(
     machine: Machine,
     source: Source,
-    shaft: Shaft,
+    bearing: BearingOptions,
     channels: Sequence[str | int] | None,
     device: Device,
 ) -> None:
     """Analyse `source`, the machine's `latest` recording. What prevents that becomes a note."""
-    try:
-        if all(value is None for value in shaft) and not stated_orders(source):
-            return
-        [verdict] = analyse_bearing(source, **shaft._asdict(), channels=channels, device=device)
-        if verdict.error:
-            raise ValueError(verdict.error)
-    except ValueError as error:
-        cause = str(error).removeprefix(f"{source.name}: ")
-        text = f"No bearing analysis: {cause}."
-        machine.notes.append(Note(MachineNote.NO_BEARING_ANALYSIS, text, cause=cause))
+    verdict = _verdict(source, bearing, channels, device)
+    if verdict is None:
+        return
+    if verdict.error:
+        text = f"No bearing analysis: {verdict.error}."
+        machine.notes.append(Note(MachineNote.NO_BEARING_ANALYSIS, text, cause=verdict.error))
         return
     assert machine.latest
     machine.bearing, machine.latest.bearing = verdict, verdict.verdict
@@ -45,3 +42,21 @@ def add_bearing_verdict(
     for limit in verdict.limits:
         text = f"On the recording for bearing analysis: {limit}"
         machine.notes.append(Note(MachineNote.BEARING_LIMIT, text, limit=limit))
+
+
+def _verdict(
+    source: Source, bearing: BearingOptions, channels: Sequence[str | int] | None, device: Device
+) -> BearingVerdict | None:
+    """Return the verdict, with any refusal as its `error`, or None if none was asked for."""
+    rpm, geometry, orders = bearing
+    try:
+        if all(value is None for value in bearing) and not stated_orders(source):
+            return None
+        [verdict] = analyse_bearing(
+            source, rpm=rpm, geometry=geometry, orders=orders, channels=channels, device=device
+        )
+    except NotStatedError as error:
+        return BearingVerdict(source.name, error=error.failure.cause)
+    except ValueError as error:
+        return BearingVerdict(source.name, error=str(error))
+    return verdict

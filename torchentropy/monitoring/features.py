@@ -7,7 +7,7 @@ SCALES = 20
 
 
 def monitoring_extractor() -> Extractor:
-    """`BANDS` levels for each channel in turn, and then `SCALES` entropies for each.
+    """Return the extractor of `BANDS` levels for each channel, then `SCALES` entropies for each.
 
     ImvMAAPE takes the channels singly here, since pooled it moves with the gain of one of them.
     """

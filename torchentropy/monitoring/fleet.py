@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from torchentropy.archive.calls import sparing_collector
 from torchentropy.archive.computing import Resources
 from torchentropy.archive.settings import settings_for
 from torchentropy.backends.devices import Device
+from torchentropy.common.option_names import option
 from torchentropy.common.options import WindowingOptions
 from torchentropy.data import Source
 from torchentropy.data.columns.rates import check_rate
@@ -21,13 +22,13 @@ from torchentropy.data.sources.conditions import check_rpm
 from torchentropy.data.sources.times import DATE_ORDERS, read_times, seconds_of
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.monitoring.bearing.orders import fault_orders
-from torchentropy.monitoring.bearing_check import Shaft
+from torchentropy.monitoring.bearing_check import BearingOptions
 from torchentropy.monitoring.features import monitoring_extractor
 from torchentropy.monitoring.logbook import Logbook, Request, open_logbooks
 from torchentropy.monitoring.machines import MachineInput, find_machines, share_baseline
 from torchentropy.monitoring.results import RANKING, Fleet, Machine
 from torchentropy.monitoring.timeline import check_times
-from torchentropy.monitoring.updating import MachineJob, Round, Wishes
+from torchentropy.monitoring.updating import BaselineChange, FleetUpdater, MachineJob
 
 #: Recordings have ceased after a silence of so many times the machine's longer intervals.
 OVERDUE = 3
@@ -74,74 +75,134 @@ def monitor(
             each machine in watch or alarm. A manifest may state them instead.
         device, backend, readers, progress: As for `extract`.
 
+    Returns:
+        Every machine that `out` knows, worst first.
+
     Raises:
         ValueError: The input or an option is unusable. A bad recording only gets the state "error".
         OSError: Another process is writing to `out`, or its disk is full.
     """
     out, inputs = Path(out).expanduser().resolve(), as_list(inputs)
     rate = None if rate is None else check_rate(rate)
-    if dates not in (None, *DATE_ORDERS):
-        raise ValueError(f"--dates must be one of {', '.join(DATE_ORDERS)}, not {dates!r}")
-    options: dict[str, Any] = {"window": window, "channels": channels, "resample": resample}
-    settings = settings_for(monitoring_extractor(), backend, WindowingOptions(**options))
-    config = settings.to_config()
-    options = {name: config[name] for name, value in options.items() if value is not None}
-    shaft = Shaft(None if rpm is None else check_rpm(rpm), geometry, orders)
-    fault_orders(geometry, orders)  # Impossible geometry is refused now, and not in an alarm.
+    _check_dates(dates)
+    windowing = WindowingOptions(window=window, channels=channels, resample=resample)
+    settings = settings_for(monitoring_extractor(), backend, windowing)
+    config = settings.to_config()  # A logbook keeps the options as plain values.
+    kept = {name: config[name] for name in windowing.given()}
+    bearing = _bearing_options(rpm, geometry, orders)
     resources = Resources(device, readers, None, progress)
     resources.check(settings)
-    request, healthy = _request(baseline)
-    renewed = {plain_spelling(one): one for one in ([renew] if isinstance(renew, str) else renew)}
-    if since is not None and not renewed:
-        raise ValueError("--since says when a baseline is renewed; give --renew MACHINE too")
-    deliveries = find_machines(inputs, out)
-    for delivery in deliveries.values():
-        check_times(delivery, dates)
+    baseline_options = _baseline_options(baseline, renew, since)
+    machine_inputs = find_machines(inputs, out)
+    for machine_input in machine_inputs.values():
+        check_times(machine_input, dates)
+    spelt_inputs = [_spelt(item) for item in inputs]
 
     with open_logbooks(out) as known:
-        books = {key: Logbook(one.name) for key, one in deliveries.items()} | known
-        if not known and not any(one.sources for one in deliveries.values()):
-            raise ValueError(f"{', '.join(map(_spelt, inputs)) or 'the input'} holds no recordings")
-        if unknown := [name for key, name in renewed.items() if key not in books]:
-            names = ", ".join(book.name for book in books.values())
-            raise ValueError(f"--renew names {unknown[0]!r}, but the machines are: {names}")
-        # With --renew, a --baseline leaves the other machines' baselines alone.
-        concerned = {*renewed, *(key for key in deliveries if not renewed or key not in known)}
-        asking = {key for key in concerned if request and books[key].is_open_to(request)}
-        lent = share_baseline(healthy, {*deliveries, *renewed}, out) if asking and healthy else {}
-        jobs = []
-        for key, book in books.items():
-            wishes = Wishes()
-            if key in renewed:
-                wishes = Wishes(renew=True, since=_renewal_time(since, dates or book.dates))
-            if key in asking:
-                wishes = wishes._replace(request=request, lent=lent.get(key, []))
-            jobs.append(MachineJob(book, deliveries.get(key, MachineInput(key)), wishes))
-        this_round = Round(out, settings.module, resources, options, rate, dates, shaft)
-        machines = this_round.update(jobs)
+        if not known and not any(machine.sources for machine in machine_inputs.values()):
+            raise ValueError(f"{', '.join(spelt_inputs) or 'the input'} holds no recordings")
+        jobs = _plan_jobs(machine_inputs, known, baseline_options, dates, out)
+        updater = FleetUpdater(out, settings.module, resources, kept, rate, dates, bearing)
+        machines = updater.update(jobs)
     _mark_ceased(machines)
-    machines.sort(key=lambda one: (RANKING.index(one.state), -(one.trend or 0), one.name))
-    return Fleet(machines, this_round.failures, [*map(_spelt, inputs)])
+    machines.sort(key=_rank)
+    return Fleet(machines, updater.failures, spelt_inputs)
+
+
+class _BaselineOptions(NamedTuple):
+    """What `baseline`, `renew` and `since` ask of the whole fleet.
+
+    Attributes:
+        request: `baseline` as a logbook keeps it.
+        healthy: Its inputs, if it is no number.
+        renewed: The names in `renew`, by their plain spelling.
+    """
+
+    request: Request | None
+    healthy: list[Input]
+    renewed: dict[str, str]
+    since: str | datetime | None
+
+
+def _check_dates(dates: str | None) -> None:
+    if dates not in (None, *DATE_ORDERS):
+        raise ValueError(
+            f"{option('dates')} must be one of {', '.join(DATE_ORDERS)}, not {dates!r}"
+        )
+
+
+def _bearing_options(
+    rpm: float | None, geometry: Sequence[float] | None, orders: Sequence[float] | None
+) -> BearingOptions:
+    """Check the bearing's options now, so that they are not first refused in an alarm."""
+    rpm = None if rpm is None else check_rpm(rpm)
+    fault_orders(geometry, orders)
+    return BearingOptions(rpm, geometry, orders)
+
+
+def _baseline_options(
+    baseline: int | Inputs | None, renew: str | Iterable[str], since: str | datetime | None
+) -> _BaselineOptions:
+    request, healthy = _request(baseline)
+    names = [renew] if isinstance(renew, str) else renew
+    renewed = {plain_spelling(name): name for name in names}
+    if since is not None and not renewed:
+        raise ValueError(
+            f"{option('since')} says when a baseline is renewed; give {option('renew')} a machine "
+            "too"
+        )
+    return _BaselineOptions(request, healthy, renewed, since)
 
 
 def _request(baseline: Any) -> tuple[Request | None, list[Input]]:
-    """`--baseline` as a logbook keeps it, and its inputs if it has any."""
+    """Return `baseline` as a logbook keeps it, and its inputs if it has any."""
     if baseline is None:
         return None, []
     if isinstance(baseline, Integral | float):
         if not isinstance(baseline, Integral) or int(baseline) < 1:
-            raise ValueError(f"--baseline must be a number of recordings from 1, not {baseline}")
+            raise ValueError(
+                f"{option('baseline')} must be a number of recordings from 1, not {baseline}"
+            )
         return int(baseline), []
     if not (inputs := as_list(baseline)):
-        raise ValueError("--baseline has no input")
+        raise ValueError(f"{option('baseline')} has no input")
     return sorted(map(_spelt, inputs)), inputs
 
 
+def _plan_jobs(
+    inputs: dict[str, MachineInput],
+    known: dict[str, Logbook],
+    options: _BaselineOptions,
+    dates: str | None,
+    out: Path,
+) -> list[MachineJob]:
+    """Return a job for each machine that is in the input or has a logbook."""
+    request, healthy, renewed, since = options
+    books = {key: Logbook(machine.name) for key, machine in inputs.items()} | known
+    if unknown := [name for key, name in renewed.items() if key not in books]:
+        names = ", ".join(book.name for book in books.values())
+        raise ValueError(f"{option('renew')} names {unknown[0]!r}, but the machines are: {names}")
+    # With a renewal, `baseline` leaves alone the other machines that have one.
+    concerned = {*renewed, *(inputs.keys() - known)} if renewed else set(inputs)
+    asking = {key for key in concerned if request and books[key].is_open_to(request)}
+    lent = share_baseline(healthy, {*inputs, *renewed}, out) if asking and healthy else {}
+    jobs = []
+    for key, book in books.items():
+        change = BaselineChange()
+        if key in renewed:
+            change = BaselineChange(renew=True, since=_renewal_time(since, dates or book.dates))
+        if key in asking:
+            change = change._replace(request=request, lent=lent.get(key, []))
+        jobs.append(MachineJob(book, inputs.get(key, MachineInput(key)), change))
+    return jobs
+
+
 def _spelt(item: Input) -> str:
-    """An input, the same from whichever folder it is named."""
+    """Spell an input the same way from whichever folder it is named."""
     if isinstance(item, Source):
         return item.name
-    return os.fspath(item) if ":" in str(item)[2:8] else str(Path(item).expanduser().resolve())
+    names_data_set = ":" in str(item)[2:8]  # As "cwru:" does, and a drive's letter does not.
+    return os.fspath(item) if names_data_set else str(Path(item).expanduser().resolve())
 
 
 def _renewal_time(since: str | datetime | None, dates: str | None) -> datetime | None:
@@ -149,17 +210,22 @@ def _renewal_time(since: str | datetime | None, dates: str | None) -> datetime |
         return None
     if not (time := read_times([str(since)], dates)[0]):
         raise ValueError(
-            f"--since {since!r} is no date; write it as 2024-01-31 or 2024-01-31T14:30"
+            f"{option('since', since)} is no date; write it as 2024-01-31 or 2024-01-31T14:30"
         )
     return time
 
 
 def _mark_ceased(machines: Sequence[Machine]) -> None:
-    moments = [np.unique([seconds_of(r.time) for r in one.readings if r.time]) for one in machines]
+    """Point out each machine whose recordings are overdue, by the fleet's newest one."""
+    moments = [
+        np.unique([seconds_of(reading.time) for reading in machine.readings if reading.time])
+        for machine in machines
+    ]
     newest = max((own[-1] for own in moments if len(own)), default=0)
     intervals = [np.quantile(np.diff(own), 0.9) if len(own) > 1 else 0 for own in moments]
     for machine, own, interval in zip(machines, moments, intervals, strict=True):
-        if len(own) and newest - own[-1] > OVERDUE * (interval or max(intervals)) > 0:
+        patience = OVERDUE * (interval or max(intervals))
+        if len(own) and newest - own[-1] > patience > 0:
             machine.summary = (
                 f"Its recordings ceased on {machine.readings[-1].moment}, "
                 f"{_duration(newest - own[-1])} before the fleet's newest. {machine.summary}"
@@ -169,6 +235,11 @@ def _mark_ceased(machines: Sequence[Machine]) -> None:
 
 
 def _duration(seconds: float) -> str:
-    units = {"days": 86_400, "hours": 3_600, "minutes": 60}
-    name = next((name for name, length in units.items() if seconds >= 2 * length), "seconds")
-    return f"{seconds / units.get(name, 1):,.0f} {name}"
+    for unit, length in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:,.0f} seconds"
+
+
+def _rank(machine: Machine) -> tuple[int, float, str]:
+    return RANKING.index(machine.state), -(machine.trend or 0), machine.name

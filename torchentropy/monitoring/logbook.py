@@ -9,14 +9,15 @@ from typing import Any
 
 import xxhash
 
-from torchentropy.archive.contents import is_store
-from torchentropy.archive.store import StoreState
-from torchentropy.archive.writer import LOCK, locked
+from torchentropy.archive.writer import locked
 from torchentropy.common.checked_json import DamageError, read_checked_json, write_checked_json
+from torchentropy.common.outputs import LOCK, LOGBOOK, MONITORING
 from torchentropy.data.sources.folders import is_clutter
 from torchentropy.data.spelling import plain_spelling
+from torchentropy.monitoring.migrations import upgrade_logbook
 
-LOGBOOK, STORE = "machine.json", "store"
+#: The name of a machine's store, in the machine's folder.
+STORE = "store"
 FORMAT_VERSION = 2
 DEFAULT_BASELINE = 100
 
@@ -32,7 +33,7 @@ class Period:
         size: How many of its first recordings make its baseline, unless that is `given`.
         since: The time at which it starts, in ISO 8601.
         after: For recordings with no times, the last one before it.
-        given: The recordings of `--baseline INPUT`.
+        given: The recordings that were given as its baseline.
         members: Once the baseline is fixed, the digest of each recording that it was learnt from.
         baseline: Its config, once it is fixed.
     """
@@ -47,11 +48,11 @@ class Period:
 
 @dataclass
 class Logbook:
-    """One machine's memory.
+    """What is remembered of one machine from run to run.
 
     Attributes:
-        request: The `--baseline` that was last given. Giving it again changes nothing.
-        outside: The recordings that only ever came as `--baseline INPUT`.
+        request: The `baseline` that was last given. Giving it again changes nothing.
+        outside: The recordings that only ever came as a `baseline`.
         options: The window, channels and resampling, which later runs need not repeat.
         dates: Likewise, the order of day, month and year.
         rate: Likewise, the sampling rate of files that state none.
@@ -66,43 +67,35 @@ class Logbook:
     rate: float | None = None
 
     def is_open_to(self, request: Request) -> bool:
-        """Whether this `--baseline` is another, or may now have the recordings that it lacked."""
+        """Tell whether this `baseline` is new, or may now have the recordings that it lacked."""
         last = self.periods[-1]
         return request != self.request or bool(last.given and not last.baseline)
 
     @classmethod
     def read(cls, folder: Path) -> "Logbook":
-        """The logbook in a machine's folder."""
+        """Read the logbook in a machine's folder."""
         try:
             config = read_checked_json(folder / LOGBOOK)
         except DamageError as error:
             raise DamageError(
                 f"{error}; restore it, or delete it to learn a new baseline"
             ) from None
-        if config.pop("format_version") > FORMAT_VERSION:
+        version = config.pop("format_version")
+        if version > FORMAT_VERSION:
             raise ValueError(f"{folder} is from a later release; upgrade torchentropy")
-        if "rate" not in config:  # Format 1 kept it only with each recording.
-            config["rate"] = _stated_rate(folder / STORE)
+        config = upgrade_logbook(config, version, folder / STORE)
         return cls(periods=[Period(**period) for period in config.pop("periods")], **config)
 
     def write(self, folder: Path) -> None:
-        """Replace the file in `folder`, if it says anything else."""
+        """Write the logbook to a machine's folder, unless the file there says the same."""
         periods = [vars(period) for period in self.periods]
         config = {"format_version": FORMAT_VERSION} | vars(self) | {"periods": periods}
         if not (folder / LOGBOOK).exists() or config != read_checked_json(folder / LOGBOOK):
             write_checked_json(folder / LOGBOOK, config)
 
 
-def _stated_rate(store: Path) -> float | None:
-    """The rate that was given for a store's recordings, if there is just one."""
-    if not is_store(store):
-        return None
-    rates = {source.rate for source in StoreState.read(store).contents.sources.values()} - {None}
-    return rates.pop() if len(rates) == 1 else None
-
-
 def folder_of(out: Path, name: str) -> Path:
-    """A machine's folder. Its name is safe on any system, whatever the machine is called."""
+    """Return a machine's folder, whose name is safe on any system whatever the machine's is."""
     plain = plain_spelling(name)
     readable = re.sub(r"\W+", "-", plain)[:40].strip("-") or "machine"
     return out / f"{readable}-{xxhash.xxh32_hexdigest(plain.encode())}"
@@ -111,8 +104,7 @@ def folder_of(out: Path, name: str) -> Path:
 @contextmanager
 def open_logbooks(out: Path) -> Iterator[dict[str, Logbook]]:
     """Lock the output folder, and give its logbooks by the plain spelling of their names."""
-    if out.is_file() or not (any(out.glob(f"*/{LOGBOOK}")) or all(map(_is_ours, out.glob("*")))):
-        raise ValueError(f"{out} exists and is not from monitor; give --out a new or empty folder")
+    MONITORING.check(out, passes_over=is_clutter)
     is_new = not out.exists()
     try:
         with locked(out):
@@ -123,8 +115,3 @@ def open_logbooks(out: Path) -> Iterator[dict[str, Logbook]]:
             (out / LOCK).unlink(missing_ok=True)
             out.rmdir()
         raise
-
-
-def _is_ours(path: Path) -> bool:
-    is_machine = re.fullmatch(r".+-[0-9a-f]{8}", path.name) and path.is_dir()
-    return bool(is_machine) or path.name == LOCK or is_clutter(path.name)

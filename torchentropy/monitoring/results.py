@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from torchentropy.common.notes import Note
-from torchentropy.common.wording import MANY, listing
+from torchentropy.common.wording import MANY, counted, listing
 from torchentropy.monitoring.bearing.verdict import BearingVerdict
 
 if TYPE_CHECKING:
@@ -63,23 +63,27 @@ class Reading:
 
     @property
     def label(self) -> str:
-        """Its file's name, and its time if that is known."""
+        """The recording's time, if that is known, and its file's name."""
         return f"{self.moment} ({Path(self.source).name})" if self.time else self.moment
 
     @property
     def moment(self) -> str:
-        """Its time to the minute, or else its file's name."""
+        """The recording's time to the minute, or else its file's name."""
         if self.time is None:
             return Path(self.source).name
         return to_the_minute(self.time)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values for JSON, with the time in ISO 8601."""
+        """Convert the reading to plain values for JSON.
+
+        Returns:
+            Its fields by name, with the time in ISO 8601.
+        """
         values = {name: getattr(self, name) for name in _FIELDS}
         return values | {"time": self.time and self.time.isoformat()}
 
 
-_FIELDS = [one.name for one in fields(Reading)]
+_FIELDS = [column.name for column in fields(Reading)]
 
 
 @dataclass(eq=False)
@@ -95,7 +99,7 @@ class Machine:
         latest: The newest recording that was judged against the present baseline.
         first_alarm: The first recording in alarm against the present baseline.
         has_ceased: Whether its recordings have stopped coming, whatever its state.
-        notes: What was assumed or left out.
+        notes: What was assumed or left out. Each is a string that also has a `kind` and `facts`.
         channels: The names of its channels.
         rate: Its sampling rate in Hz, if known.
         spectra: The band levels in dB of `latest` and of its reference, (2, channels, bands).
@@ -117,7 +121,7 @@ class Machine:
 
     @property
     def trend(self) -> float | None:
-        """The trend of `latest`."""
+        """The trend of `latest` in dB, or None if no recording was judged."""
         return self.latest.trend if self.latest else None
 
 
@@ -137,17 +141,25 @@ class Fleet:
 
     @property
     def readings(self) -> list[Reading]:
-        """Each machine's recordings in turn, in time order."""
+        """Every recording of the fleet: machine by machine, and each machine's in time order."""
         return [reading for machine in self.machines for reading in machine.readings]
 
     def to_pandas(self) -> "pd.DataFrame":
-        """A row for each of `readings`, as `--json` prints them."""
+        """Convert the readings to a table.
+
+        Returns:
+            A row for each of `readings`, with the values of its `to_dict`.
+        """
         import pandas as pd
 
         return pd.DataFrame([reading.to_dict() for reading in self.readings], columns=_FIELDS)
 
     def headline(self) -> str:
-        """How many machines are in each state."""
+        """Count the machines in each state.
+
+        Returns:
+            One sentence, such as "3 machines: 1 in alarm, 2 ok."
+        """
         words = {
             "alarm": "in alarm",
             "watch": "to watch",
@@ -159,10 +171,14 @@ class Fleet:
         }
         states = [machine.state for machine in self.machines]
         counts = [f"{states.count(state)} {words[state]}" for state in RANKING if state in states]
-        return f"{len(states)} machine{'s' * (len(states) != 1)}: {', '.join(counts)}."
+        return f"{counted(len(states), 'machine')}: {', '.join(counts)}."
 
     def notes(self) -> dict[Note, str]:
-        """Each of the machines' notes once, with the machines that have it."""
+        """Gather the machines' notes, each once.
+
+        Returns:
+            For each note, the names of the machines that have it, as one phrase.
+        """
         noted: dict[Note, list[str]] = {}
         for machine in self.machines:
             for note in machine.notes:

@@ -2,6 +2,8 @@
 
 from torchentropy.monitoring.baseline import SHORT
 
+#: The states in which a machine needs a look.
+RAISED = ("watch", "alarm")
 #: A trend of `SUDDEN` times the alarm line needs only so many windows in a row.
 SUDDEN, SUDDEN_WINDOWS = 2.0, 2
 
@@ -16,6 +18,7 @@ class Tracker:
     def __init__(self, watch_line: float, alarm_line: float) -> None:
         self.state = "ok"
         self._lines = watch_line, alarm_line, SUDDEN * alarm_line
+        # How many windows in a row have been above each line, and under the watch line.
         self._above = [0, 0, 0]
         self._under = 0
 

@@ -13,7 +13,6 @@ from torchentropy.common.wording import counted, listing, sentence
 from torchentropy.data.quality.flags import FLAGS
 from torchentropy.monitoring.inspection.changes import (
     LEAST_DECIBELS,
-    STOP_DECIBELS,
     Change,
     Move,
     from_start,
@@ -21,6 +20,7 @@ from torchentropy.monitoring.inspection.changes import (
 from torchentropy.monitoring.inspection.chronology import shared_folder
 from torchentropy.monitoring.inspection.overview import Overview
 from torchentropy.monitoring.inspection.series import FEWEST_POINTS
+from torchentropy.monitoring.stops import STOP_DEPTH
 from torchentropy.report.plots.style import spoken_names
 
 _MOST_PAIRED_CLASSES = 200
@@ -293,7 +293,7 @@ def data_cautions(overview: Overview) -> Iterator[str]:
         yield f"These have no date, so they may be out of order: {listing(undated)}."
     if stops := np.count_nonzero(course.counts.any(axis=1)) - sum(map(len, overview.running)):
         yield (
-            f"The level keeps dropping by {STOP_DECIBELS:.0f} dB or more, as when a machine stops. "
+            f"The level keeps dropping by {STOP_DEPTH:.0f} dB or more, as when a machine stops. "
             f"No change was sought in those {stops / len(course.counts):.0%} of the {course.unit}s."
         )
     for flag, cause in FLAGS.items():

@@ -15,6 +15,7 @@ from torchentropy.data.simulate import simulate_bearing
 from torchentropy.monitoring.bearing import envelope, passages
 from torchentropy.monitoring.bearing.orders import fault_orders
 from torchentropy.monitoring.bearing.stated import at_the_bearing, stated_orders, stated_rpm
+from torchentropy.monitoring.bearing.verdict import BearingNote
 
 RATE, RPM, GEOMETRY = 12_800, 1500, (9, 7.94, 39.04)
 ORDERS = {"outer": 3.5848, "inner": 5.4152, "ball": 4.7135}
@@ -44,6 +45,10 @@ def shaft(seconds=3.0):
 def faulty(fault, seconds=3.0):
     modulation = {"outer": 0, "inner": 1, "ball": CAGE}[fault]
     return noise(seconds) + shaft(seconds) + impacts(ORDERS[fault], seconds, modulation, size=9)
+
+
+def limits(verdict):
+    return {limit.kind: limit.facts for limit in verdict.limits}
 
 
 @pytest.fixture
@@ -77,9 +82,9 @@ def test_orders_are_those_that_the_makers_publish():
         ({"geometry": None, "orders": (5.4, 3.6, 4.7)}, "cannot exceed"),
         ({"geometry": None, "orders": (107, 162, 141)}, "not in Hz"),
         ({"orders": (3.6, 5.4, 4.7)}, "not both"),
-        ({"geometry": None}, "give --geometry"),
+        ({"geometry": None}, "geometry.*orders"),
         ({"rpm": 0}, "above 0"),
-        ({"rpm": None}, "give --rpm"),
+        ({"rpm": None}, "stated.*rpm"),
     ],
 )
 def test_what_cannot_be_is_refused(analyse, options, cause):
@@ -151,21 +156,28 @@ def test_a_gearbox_with_a_damaged_tooth_gets_no_name(analyse, gear):
 def test_hum_is_not_named(analyse):
     found = analyse(noise() + impacts(100 / 25, jitter=0), rpm=60 * 100 / ORDERS["outer"])
     assert found.verdict == "suspect"
-    assert "electrical" in found.limits[0]
+    assert limits(found)[BearingNote.LIKE_HUM] == {"fault": "outer", "hz": 100}
 
 
 @pytest.mark.parametrize("seconds", [0.01, 0.1, 0.3])
 def test_a_short_recording_says_so(analyse, seconds):
     found = analyse(faulty("outer", seconds))
     assert found.verdict in ("none", "suspect")
-    assert "too few to name" in str(found)
+    assert not limits(found)[BearingNote.SHORT]["can_name"]
+    assert found.limits[0] in str(found)
 
 
 def test_the_other_limits_are_stated(analyse):
-    assert "rate is too low" in str(analyse(noise(0.3), rate=800))
-    assert "rate is too low" in str(analyse(noise(0.3), rate=100))
-    assert "shaft harmonic 3" in str(analyse(noise(), geometry=None, orders=(3.02, 4.98, 3.8)))
-    assert "BSF" in str(analyse(noise(), geometry=None, orders=(3.585, 5.415, 2.357)))
+    assert limits(analyse(noise(0.3), rate=800))[BearingNote.LOW_RATE]["rate"] == 800
+    assert limits(analyse(noise(0.3), rate=100))[BearingNote.LOW_RATE]["rate"] == 100
+    near = analyse(noise(), geometry=None, orders=(3.02, 4.98, 3.8)).limits
+    harmonics = [
+        note.facts["harmonic"] for note in near if note.kind == BearingNote.NEAR_SHAFT_HARMONIC
+    ]
+    assert harmonics == [3, 5]
+    assert BearingNote.SPIN_FOR_BALL in limits(
+        analyse(noise(), geometry=None, orders=(3.585, 5.415, 2.357))
+    )
     assert "does not mean healthy" in str(analyse(noise()))
 
 
@@ -180,8 +192,16 @@ def test_faulty_sensors_are_named_and_left_out(analyse):
     x[2, 5000:5100] = np.nan
     found = analyse(x)
     assert (found.verdict, found.channel) == ("inner", "ch2")
-    assert "100% of ch0 has a dead sensor" in str(found)
-    assert "5% of ch2 has missing samples" in str(found)
+    assert [note.facts for note in found.notes if note.kind == BearingNote.FLAGGED] == [
+        {"flag": "dead", "channel": "ch0", "share": 1, "is_kept": False},
+        {
+            "flag": "gap",
+            "channel": "ch2",
+            "share": pytest.approx(0.05, abs=0.005),
+            "is_kept": False,
+        },
+    ]
+    assert all(note in str(found) for note in found.notes)
     dead = analyse(x, channels=[0])
     assert dead.verdict is None
     assert "dead sensor" in dead.error
@@ -191,13 +211,13 @@ def test_a_long_recording_is_read_in_passages_and_a_late_fault_is_kept(analyse, 
     monkeypatch.setattr(passages, "PASSAGE_TURNS", 50)
     found = analyse(np.concatenate([noise(8) + shaft(8), faulty("outer", 2)]))
     assert (found.verdict, found.seconds) == ("outer", (8, 10))
-    assert "5 passages (none 4, outer 1)" in found.notes[0]
+    assert found.notes[0].facts == {"count": 5, "verdicts": {"none": 4, "outer": 1}}
 
 
 def test_cutting_passages_holds_little_and_loses_nothing():
     tracemalloc.start()
     pieces = (np.full((1, 3000), n, np.float32) for n in range(1000))
-    totals = [(one.size, one.sum(dtype=float)) for one in passages._cut(pieces, 10_000)]
+    totals = [(cut.size, cut.sum(dtype=float)) for cut in passages._cut(pieces, 10_000)]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert np.sum(totals, 0).tolist() == [3_000_000, 3000 * sum(range(1000))]
@@ -210,10 +230,10 @@ def test_a_batch_gives_what_each_recording_gives_alone(tmp_path):
         np.save(tmp_path / f"{number}.npy", x)
     given = {"rpm": RPM, "geometry": GEOMETRY, "rate": RATE}
     together = te.analyse_bearing(tmp_path, **given)
-    assert [one.verdict for one in together] == ["outer", "inner", "none", "ball"]
-    for one in together:
-        [alone] = te.analyse_bearing(one.source, **given)
-        assert one.scores == pytest.approx(alone.scores, abs=0.011)
+    assert [found.verdict for found in together] == ["outer", "inner", "none", "ball"]
+    for found in together:
+        [alone] = te.analyse_bearing(found.source, **given)
+        assert found.scores == pytest.approx(alone.scores, abs=0.011)
 
 
 def manifest(folder, titles, cells):
@@ -299,7 +319,7 @@ def test_the_command_fails_a_bad_file_alone(tmp_path, capsys):
 def test_real_faults_are_named(real_data):
     records = {97: "none", 105: "inner", 188: "ball", 222: "ball", 234: "outer"}
     sources = [cwru.RECORDS[n].source(real_data / "cwru" / f"{n}.mat") for n in records]
-    assert [one.verdict for one in te.analyse_bearing(sources)] == list(records.values())
+    assert [found.verdict for found in te.analyse_bearing(sources)] == list(records.values())
     files = sorted((real_data / "ims-test2").iterdir())
     early, late = te.analyse_bearing(
         [files[41], files[49]], rpm=2020, geometry=(16, 0.331, 2.815, 15.17), rate=20_480

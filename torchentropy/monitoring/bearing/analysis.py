@@ -1,11 +1,14 @@
 """From the user's inputs to a verdict for each recording."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from torchentropy.archive.calls import list_sources
 from torchentropy.backends.devices import Device, resolve_devices
+from torchentropy.common.notes import Note
+from torchentropy.common.option_names import option
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.pipeline.records import Failure
 from torchentropy.data.pipeline.windowing import Windowing
@@ -20,16 +23,31 @@ from torchentropy.monitoring.bearing.stated import (
     stated_orders,
     stated_rpm,
 )
-from torchentropy.monitoring.bearing.verdict import BearingVerdict
+from torchentropy.monitoring.bearing.verdict import BearingNote, BearingVerdict
 
 # Samples that are analysed together. A CPU is fastest with what stays in its cache.
 _CPU_BATCH, _GPU_BATCH = 1 << 18, 1 << 23
 
 
-class _Closing(NamedTuple):
-    """Follows a recording's passages."""
+class NotStatedError(ValueError):
+    """No recording has both a speed and a bearing to analyse it by.
 
-    notes: list[str]
+    Attributes:
+        failure: What the first one lacks.
+    """
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure)
+        self.failure = failure
+
+    def __str__(self) -> str:
+        return f"{self.failure.name}: {self.failure.cause}"
+
+
+class _EndOfRecording(NamedTuple):
+    """What follows a recording's last passage: its notes, or why it could not be analysed."""
+
+    notes: list[Note]
     failure: Failure | None = None
 
 
@@ -57,6 +75,12 @@ def analyse_bearing(
         channels: Names, or positions from 0. By default, all are searched.
         rate: The sampling rate in Hz of files that state none.
         device: "cpu" or a GPU. By default, the first GPU if there is one.
+
+    Returns:
+        A verdict for each recording, in the order of the input.
+
+    Raises:
+        ValueError: An option is unusable, or no recording has both a speed and a bearing.
     """
     return list(each_bearing_verdict(inputs, rpm, geometry, orders, channels, rate, device))
 
@@ -70,39 +94,43 @@ def each_bearing_verdict(
     rate: float | None,
     device: Device,
 ) -> Iterator[BearingVerdict]:
-    """The verdicts of `analyse_bearing`, each as soon as it is known."""
-    rpm, given = None if rpm is None else check_rpm(rpm), fault_orders(geometry, orders)
+    """Yield the verdicts of `analyse_bearing`, each as soon as it is known."""
+    rpm = None if rpm is None else check_rpm(rpm)
+    given = fault_orders(geometry, orders)
     windowing = Windowing(channels=channels, rate=rate)  # type: ignore[arg-type]
     where, sources = resolve_devices(device)[0], list_sources(inputs)
-    bearings = [_bearing(source, rpm, given, windowing) for source in sources]
-    unstated = [one for one in bearings if isinstance(one, Failure)]
+    bearings = [_speed_and_orders(source, rpm, given, windowing) for source in sources]
+    unstated = [bearing for bearing in bearings if isinstance(bearing, Failure)]
     if unstated and len(unstated) == len(sources):
-        raise ValueError(f"{unstated[0].name}: {unstated[0].cause}")
+        raise NotStatedError(unstated[0])
     items = (
-        item for pair in zip(sources, bearings, strict=True) for item in _read(*pair, windowing)
+        item
+        for source, bearing in zip(sources, bearings, strict=True)
+        for item in _read(source, bearing, windowing)
     )
     tally = _Tally()
     for item in _judged(items, where):
         if isinstance(item, BearingVerdict):
             tally.add(item)
             continue
-        failure = item.failure
-        yield (
-            BearingVerdict(failure.name, error=failure.cause)
-            if failure
-            else tally.total(item.notes)
-        )
+        if item.failure:
+            yield BearingVerdict(item.failure.name, error=item.failure.cause)
+        else:
+            yield tally.total(item.notes)
         tally = _Tally()
 
 
-def _bearing(
+def _speed_and_orders(
     source: Source, rpm: float | None, orders: FaultOrders | None, windowing: Windowing
 ) -> tuple[float, FaultOrders] | Failure:
+    """Return the rpm and the orders that were given or that the input states, or what lacks."""
     try:
         if not (orders := orders or stated_orders(source)):
-            raise ValueError("its bearing is not stated; give --geometry or --orders")
+            raise ValueError(
+                f"its bearing is not stated; give {option('geometry')} or {option('orders')}"
+            )
         if not (rpm := rpm or stated_rpm(source) or rpm_in_file(source, windowing)):
-            raise ValueError("its shaft speed is not stated; give --rpm")
+            raise ValueError(f"its shaft speed is not stated; give {option('rpm')}")
     except (ValueError, OSError) as error:
         return Failure.of(source, error)
     return rpm, orders
@@ -110,30 +138,31 @@ def _bearing(
 
 def _read(
     source: Source, bearing: tuple[float, FaultOrders] | Failure, windowing: Windowing
-) -> Iterator[Passage | _Closing]:
+) -> Iterator[Passage | _EndOfRecording]:
     if isinstance(bearing, Failure):
-        yield _Closing([], bearing)
+        yield _EndOfRecording([], bearing)
         return
-    notes: list[str] = []
+    notes: list[Note] = []
     try:
         yield from read_passages(at_the_bearing(source), windowing, *bearing, notes)
     except Exception as error:  # Parsers raise all kinds on a damaged file; the rest go on.
-        yield _Closing([], Failure.of(source, error))
+        yield _EndOfRecording([], Failure.of(source, error))
     else:
-        yield _Closing(notes)
+        yield _EndOfRecording(notes)
 
 
 def _judged(
-    items: Iterator[Passage | _Closing], device: str
-) -> Iterator[BearingVerdict | _Closing]:
-    """The items in order, with a verdict for each passage. Neighbours with one plan are a batch."""
+    items: Iterator[Passage | _EndOfRecording], device: str
+) -> Iterator[BearingVerdict | _EndOfRecording]:
+    """Yield the items in order, each passage as its verdict. Like neighbours are one batch."""
     room = _CPU_BATCH if device == "cpu" else _GPU_BATCH
-    waiting: list[Passage | _Closing] = []
+    waiting: list[Passage | _EndOfRecording] = []
     batch: list[Passage] = []
 
-    def finish() -> Iterator[BearingVerdict | _Closing]:
-        verdicts = iter(judge(batch, device) if batch else ())
-        yield from (next(verdicts) if isinstance(one, Passage) else one for one in waiting)
+    def finish() -> Iterator[BearingVerdict | _EndOfRecording]:
+        verdicts = iter(judge(batch, device) if batch else [])
+        for item in waiting:
+            yield next(verdicts) if isinstance(item, Passage) else item
         waiting.clear()
         batch.clear()
 
@@ -143,7 +172,7 @@ def _judged(
                 yield from finish()
             batch.append(item)
         waiting.append(item)
-        if not batch or sum(one.samples.size for one in batch) >= room:
+        if not batch or sum(passage.samples.size for passage in batch) >= room:
             yield from finish()
     yield from finish()
 
@@ -153,22 +182,24 @@ class _Tally:
 
     def __init__(self) -> None:
         self._clearest: BearingVerdict | None = None
-        self._counts: dict[str | None, int] = {}
+        self._counts = Counter[str | None]()
 
     def add(self, verdict: BearingVerdict) -> None:
-        self._counts[verdict.verdict] = self._counts.get(verdict.verdict, 0) + 1
+        self._counts[verdict.verdict] += 1
         if not self._clearest or verdict.clarity > self._clearest.clarity:
             self._clearest = verdict
 
-    def total(self, notes: list[str]) -> BearingVerdict:
+    def total(self, notes: list[Note]) -> BearingVerdict:
+        """Return the recording's verdict, with the notes of reading it."""
         assert self._clearest
         assert self._clearest.seconds
-        if (count := sum(self._counts.values())) > 1:
+        if (count := self._counts.total()) > 1:
             start, end = self._clearest.seconds
-            tally = ", ".join(f"{verdict} {n}" for verdict, n in self._counts.items())
-            notes = [
+            tally = ", ".join(f"{verdict} {passages}" for verdict, passages in self._counts.items())
+            text = (
                 f"Analysed in {count} passages ({tally}); this is the clearest, from {start:g} to "
-                f"{end:g} s.",
-                *notes,
-            ]
+                f"{end:g} s."
+            )
+            note = Note(BearingNote.PASSAGES, text, count=count, verdicts=dict(self._counts))
+            notes = [note, *notes]
         return replace(self._clearest, notes=tuple(notes))

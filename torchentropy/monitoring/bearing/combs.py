@@ -51,7 +51,7 @@ class Comb:
 def find_shaft(
     envelopes: torch.Tensor, signals: torch.Tensor, given: float, orders: FaultOrders
 ) -> float | None:
-    """The spacing of the shaft's harmonics, near the `given` one. None if they do not show."""
+    """Return the spacing of the shaft's harmonics, near the `given` one, if they show."""
     spacings, lines = _grid(given, -SPEED_ERROR, SPEED_ERROR, SHAFT_HARMONICS, envelopes)
     heights = _at(torch.cat([signals[:, None], envelopes], 1), lines).log1p_()
     weights = torch.arange(1, SHAFT_HARMONICS + 1, device=lines.device)[:, None] ** -0.5
@@ -71,7 +71,8 @@ def find_shaft(
     lowest = best(heights[..., :2, :].sum(-2))
     by_all, by_lowest = int(best(sums).argmax()), int(lowest.argmax())
     ratio = float(spacings[by_all] / spacings[by_lowest])
-    is_race = any(abs(ratio * round(one) / one - 1) < SLIP for one in (orders.outer, orders.inner))
+    races = orders.outer, orders.inner
+    is_race = any(abs(ratio * round(order) / order - 1) < SLIP for order in races)
     if is_race and abs(ratio - 1) > SKIRT and lowest[by_lowest] > lowest[by_all] + _CLEARLY:
         # Mains hum is in the signal alone.
         in_envelopes = heights[:, 1:, 0].amax((0, 1))
@@ -81,7 +82,7 @@ def find_shaft(
 
 
 def line_heights(envelopes: torch.Tensor, shaft: float | None) -> torch.Tensor:
-    """The spectra as heights, with the shaft's harmonics cut down to the floor."""
+    """Return the spectra as heights, with the shaft's harmonics cut down to the floor."""
     heights = (envelopes + 1).log_()
     if shaft:
         bins = torch.arange(heights.shape[-1], device=heights.device)
@@ -94,12 +95,13 @@ def line_heights(envelopes: torch.Tensor, shaft: float | None) -> torch.Tensor:
 def fault_combs(
     heights: torch.Tensor, orders: FaultOrders, shaft: float, is_locked: bool
 ) -> dict[str, Comb]:
-    """The best comb of each fault, over the channels, the bands and the slip."""
+    """Return the best comb of each fault, over the channels, the bands and the slip."""
     combs = {}
     for fault in FAULTS:
         order = getattr(orders, fault)
-        above = SLIP if is_locked else SPEED_ERROR
-        below = above if fault != "outer" else OUTER_LAG + SLIP * (not is_locked)
+        below = above = SLIP if is_locked else SPEED_ERROR
+        if fault == "outer":
+            below = OUTER_LAG if is_locked else OUTER_LAG + SLIP
         spacings, lines = _grid(order * shaft, -below, above, HARMONICS, heights)
         scores = _score(_at(heights, lines))
         if is_locked:
@@ -115,7 +117,7 @@ def fault_combs(
 
 
 def rolling_combs(heights: torch.Tensor, orders: FaultOrders, shaft: float) -> tuple[Comb, Comb]:
-    """What a damaged ball leaves when it strikes only now and then: cage lines, and humps.
+    """Return the cage lines and the humps that a ball leaves if it strikes only now and then.
 
     It goes through the load once for each turn of the cage, and it spins freely, which widens its
     first two lines. The humps' score is their height above that of noise.
@@ -142,7 +144,7 @@ def rolling_combs(heights: torch.Tensor, orders: FaultOrders, shaft: float) -> t
 def _grid(
     spacing: float, low: float, high: float, count: int, like: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Spacings that move the last of `count` lines a bin at a time, and (count, spacings) bins."""
+    """Return spacings that move the last line a bin at a time, and the lines' bins for each."""
     first, last = (round(count * spacing * (1 + share)) for share in (low, high))
     lasts = torch.arange(first, last + 1, device=like.device)
     harmonics = torch.arange(1, count + 1, device=like.device)[:, None]
@@ -150,18 +152,19 @@ def _grid(
 
 
 def _at(spectra: torch.Tensor, bins: torch.Tensor) -> torch.Tensor:
-    """The spectra at `bins`, and 0 beyond their ends."""
+    """Return the spectra at `bins`, and 0 beyond their ends."""
     inside = bins.clamp(0, spectra.shape[-1] - 1)
     values = spectra.gather(-1, inside.flatten().expand(*spectra.shape[:-1], -1))
     return values.unflatten(-1, bins.shape).mul_(inside == bins)
 
 
 def _score(lines: torch.Tensor) -> torch.Tensor:
-    """The mean height without the highest, since one line may be anything."""
+    """Return the lines' mean height without the highest, since one line may be anything."""
     return (lines.sum(-2) - lines.amax(-2)) / (lines.shape[-2] - 1)
 
 
 def _best(scores: torch.Tensor, spacings: torch.Tensor, heights: torch.Tensor, count: int) -> Comb:
+    """Return the comb with the highest of these scores, (channels, bands, spacings)."""
     peaks = scores.amax(-1)
     channel, band = divmod(int(peaks.argmax()), peaks.shape[1])
     spacing = spacings[scores[channel, band].argmax()]
@@ -173,21 +176,18 @@ def _best(scores: torch.Tensor, spacings: torch.Tensor, heights: torch.Tensor, c
 def _finer_comb(
     heights: torch.Tensor, comb: Comb, side_band: float, has_halves: bool = False
 ) -> float:
-    """The best score about midway between its lines, apart from the fault's own side bands.
+    """Return the best score about midway between a comb's lines, apart from its side bands.
 
     A gear on a slower shaft has a fine comb, of which every nth line may fall on a fault's.
     """
-    offsets = [
-        offset
-        for parts in (_FEW_DIVISIONS if has_halves else _DIVISIONS)
-        for offset in [parts // 2 / parts * comb.spacing]
-        if abs(math.remainder(offset, side_band)) > _LOBE
-    ]
+    divisions = _FEW_DIVISIONS if has_halves else _DIVISIONS
+    midway = [parts // 2 / parts * comb.spacing for parts in divisions]
+    offsets = [offset for offset in midway if abs(math.remainder(offset, side_band)) > _LOBE]
     return float(_beside(heights, comb, offsets).max()) if offsets else 0.0
 
 
 def _beside(heights: torch.Tensor, comb: Comb, offsets: list[float]) -> torch.Tensor:
-    """The comb's score when it is moved down by each offset."""
+    """Return the comb's score when it is moved down by each offset."""
     lines = torch.arange(1, len(comb.heights) + 1, device=heights.device)[:, None] * comb.spacing
     moved = (lines - torch.tensor(offsets, device=heights.device)).round().long()
     return _score(_at(heights[comb.channel, comb.band], moved))

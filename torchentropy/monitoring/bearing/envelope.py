@@ -51,10 +51,8 @@ class BandPlan:
     def widths(self) -> list[int]:
         """The widths of the bands, in bins of the recording's own spectrum."""
         whole, *halved = (self.length // 2 >> level for level in range(HALVINGS + 1))
-        return [
-            whole,
-            *(one for one in halved if one >= NARROWEST * self.orders.highest * self.turns),
-        ]
+        narrowest = NARROWEST * self.orders.highest * self.turns
+        return [whole, *(width for width in halved if width >= narrowest)]
 
     @cached_property
     def bands(self) -> list[tuple[float, float]]:
@@ -67,12 +65,12 @@ class BandPlan:
 
 
 def signal_spectra(spectrum: torch.Tensor, plan: BandPlan) -> torch.Tensor:
-    """The low end of the rows' own spectra, (rows, bins), from their `rfft`."""
+    """Return the low end of the rows' own spectra, (rows, bins), from their `rfft`."""
     return _over_floor(spectrum[:, : plan.bins // 2 + 1].clone(), plan)
 
 
 def envelope_spectra(spectrum: torch.Tensor, plan: BandPlan, whiten: bool) -> torch.Tensor:
-    """The spectra of each band's squared envelope, (rows, bands, bins), from the rows' `rfft`.
+    """Return the spectra of the bands' squared envelopes, (rows, bands, bins), from an `rfft`.
 
     Whitening gives every frequency the same magnitude, which takes out gears' and shafts' tones.
     """
@@ -90,15 +88,14 @@ def envelope_spectra(spectrum: torch.Tensor, plan: BandPlan, whiten: bool) -> to
         analytic = torch.fft.ifft(spectrum.unfold(1, width, width // 2), samples, norm="forward")
         levels.insert(0, torch.fft.rfft(_power(analytic))[..., : lags + 1] / samples)
     spectra = _over_floor(torch.cat(levels, 1), plan)
-    for width, bands in zip(
-        plan.widths, spectra.split([one.shape[1] for one in levels], 1), strict=True
-    ):
+    counts = [level.shape[1] for level in levels]
+    for width, bands in zip(plan.widths, spectra.split(counts, 1), strict=True):
         bands[..., 2 * width :] = 0  # An envelope has nothing above its band's width.
     return spectra
 
 
 def _joined(halves: torch.Tensor, quarters: torch.Tensor) -> torch.Tensor:
-    """The envelope spectra of wide bands, exactly, from those of narrower ones.
+    """Return the envelope spectra of wide bands, exactly, from those of narrower ones.
 
     A line at frequency a sums the pairs of a band's bins that are a apart. Each pair lies in one
     half of the band or crosses its middle, and then it is in the two middle quarters but in neither
@@ -109,7 +106,7 @@ def _joined(halves: torch.Tensor, quarters: torch.Tensor) -> torch.Tensor:
 
 
 def _over_floor(low_end: torch.Tensor, plan: BandPlan) -> torch.Tensor:
-    """Power after a Hann window and padding, over its local median, so that noise has mean 1."""
+    """Return the power after a Hann window and padding, scaled so that noise has mean 1."""
     low_end[..., 0] = 0
     slow = torch.fft.irfft(low_end)
     slow *= torch.hann_window(plan.bins, dtype=slow.dtype, device=slow.device)

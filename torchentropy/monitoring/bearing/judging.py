@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from torchentropy.common.notes import Note
 from torchentropy.monitoring.bearing import combs
 from torchentropy.monitoring.bearing.combs import Comb
 from torchentropy.monitoring.bearing.envelope import (
@@ -19,7 +20,12 @@ from torchentropy.monitoring.bearing.envelope import (
 )
 from torchentropy.monitoring.bearing.orders import FAULTS
 from torchentropy.monitoring.bearing.passages import Passage
-from torchentropy.monitoring.bearing.verdict import PARTS, BearingVerdict, FaultEvidence
+from torchentropy.monitoring.bearing.verdict import (
+    PARTS,
+    BearingNote,
+    BearingVerdict,
+    FaultEvidence,
+)
 
 SUSPECT, NAMED = 2.4, 3.3
 #: A name needs this lead over the next fault, and this sum of its score and its lead.
@@ -44,32 +50,50 @@ _DECIBELS = 10 / math.log(10)
 
 
 class _Finding(NamedTuple):
+    """What one kind of envelope spectrum shows.
+
+    Attributes:
+        leading: The fault that is named or suspected, or else the one with the highest score.
+        doubts: Why the leading fault's lines do not name it.
+    """
+
     verdict: str
     leading: str
     combs: dict[str, Comb]
     ball_sign: str = "lines"
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Note, ...] = ()
     whitened: bool = True
 
 
 def judge(passages: Sequence[Passage], device: str) -> list[BearingVerdict]:
-    """A verdict for each passage. They share one plan, and their spectra are computed together."""
-    plan = passages[0].plan
-    if plan.turns < FEWEST_TURNS or 4 * plan.orders.outer * plan.rpm / 60 > plan.rate:
+    """Return a verdict for each of some passages that share one plan."""
+    if not _can_show_a_fault(passages[0].plan):
         return [_blank(passage) for passage in passages]
-    rows = [len(passage.channels) for passage in passages]
+    return list(map(_judge_passage, passages, *_spectra_of_each(passages, device)))
+
+
+def _can_show_a_fault(plan: BandPlan) -> bool:
+    """Tell whether there are enough turns, and the rate holds two of the outer race's lines."""
+    return plan.turns >= FEWEST_TURNS and 4 * plan.orders.outer * plan.rpm / 60 <= plan.rate
+
+
+def _spectra_of_each(passages: Sequence[Passage], device: str) -> list[Sequence[torch.Tensor]]:
+    """Return the passages' `rfft`s, signal spectra and whitened envelope spectra, in one batch."""
+    plan, rows = passages[0].plan, [len(passage.channels) for passage in passages]
     samples = torch.cat([torch.from_numpy(passage.samples) for passage in passages])
     spectra = torch.fft.rfft(samples.to(device))
     signals, envelopes = signal_spectra(spectra, plan), envelope_spectra(spectra, plan, whiten=True)
-    return list(map(_judge, passages, *(one.split(rows) for one in (spectra, signals, envelopes))))
+    return [batch.split(rows) for batch in (spectra, signals, envelopes)]
 
 
-def _judge(
+def _judge_passage(
     passage: Passage, spectra: torch.Tensor, signals: torch.Tensor, envelopes: torch.Tensor
 ) -> BearingVerdict:
+    """Find the shaft, and then a fault: with whitening, and else without."""
     plan = passage.plan
-    found = combs.find_shaft(envelopes, signals, 2 * plan.turns, plan.orders)
-    shaft, is_locked = found or 2 * plan.turns, found is not None
+    given = 2 * plan.turns  # The bins between the shaft's harmonics, at the given speed.
+    found = combs.find_shaft(envelopes, signals, given, plan.orders)
+    shaft, is_locked = found or given, found is not None
     finding = _whitened_finding(combs.line_heights(envelopes, found), passage, shaft, is_locked)
     # Whitening hides early damage, whose impacts are so regular that they make tones.
     if finding.verdict not in FAULTS and passage.turns >= TURNS_TO_NAME:
@@ -84,73 +108,82 @@ def _judge(
 def _whitened_finding(
     heights: torch.Tensor, passage: Passage, shaft: float, is_locked: bool
 ) -> _Finding:
+    """Judge the whitened spectra by the faults' lines, or by a ball's other signs if stronger."""
     plan = passage.plan
     lines = combs.fault_combs(heights, plan.orders, shaft, is_locked)
     leading, score, lead = _leader(lines)
     sign = "lines"
     if is_locked and passage.turns >= TURNS_FOR_CAGE:
         rolling, rolling_sign = _rolling(heights, plan, shaft)
-        if rolling.score > lines["ball"].score < NAMED:
+        if lines["ball"].score < min(rolling.score, NAMED):
             lines, sign = lines | {"ball": rolling}, rolling_sign
-        if sign != "lines" and rolling.score > score:
-            race = max(lines["outer"].score, lines["inner"].score)
-            is_clear = race < SUSPECT and rolling.score >= max(NAMED_ROLLING, race + LEAD_ROLLING)
-            return _Finding("ball" if is_clear else _unnamed(rolling.score), "ball", lines, sign)
+            if rolling.score > score:
+                return _Finding(_rolling_verdict(lines), "ball", lines, sign)
     if score < SUSPECT:
         return _Finding("none", leading, lines, sign)
     doubts = tuple(_doubts(leading, lines[leading], plan))
     least = NAMED_UNLOCKED_BALL if leading == "ball" and not is_locked else NAMED
     is_clear = lead >= LEAD and score + lead >= SCORE_AND_LEAD
     if score >= least and not is_clear:
-        doubts += ("The lines fit more than one fault, or there are several faults.",)
+        text = "The lines fit more than one fault, or there are several faults."
+        doubts += (Note(BearingNote.SEVERAL_FAULTS, text),)
     is_named = score >= least and not doubts and passage.turns >= TURNS_TO_NAME
     return _Finding(leading if is_named else "suspect", leading, lines, sign, doubts)
 
 
+def _rolling_verdict(lines: dict[str, Comb]) -> str:
+    """Return the verdict where a ball leads by its cage lines and humps."""
+    ball, race = lines["ball"].score, max(lines["outer"].score, lines["inner"].score)
+    if race < SUSPECT and ball >= max(NAMED_ROLLING, race + LEAD_ROLLING):
+        return "ball"
+    return "suspect" if ball >= SUSPECT else "none"
+
+
 def _plain_finding(lines: dict[str, Comb], whitened_leader: str, plan: BandPlan) -> _Finding:
+    """Judge the lines of the spectra without whitening, which take more to name a fault."""
     leading, score, lead = _leader(lines)
     excess = score - NAMED_PLAIN - max(0, math.log(plan.turns / ENOUGH_TURNS))
     doubts = tuple(_doubts(leading, lines[leading], plan))
     is_backed = leading == whitened_leader != "ball" and excess >= 0
-    is_named = (is_backed or excess >= EXCESS_ALONE) and lead >= LEAD_PLAIN and not doubts
-    is_suspect = excess >= EXCESS_ALONE or (excess >= 0 and lead >= LEAD_PLAIN)
-    verdict = leading if is_named else "suspect" if is_suspect else "none"
+    if (is_backed or excess >= EXCESS_ALONE) and lead >= LEAD_PLAIN and not doubts:
+        verdict = leading
+    elif excess >= EXCESS_ALONE or (excess >= 0 and lead >= LEAD_PLAIN):
+        verdict = "suspect"
+    else:
+        verdict = "none"
     return _Finding(verdict, leading, lines, doubts=doubts, whitened=False)
 
 
-def _unnamed(score: float) -> str:
-    return "suspect" if score >= SUSPECT else "none"
-
-
 def _leader(lines: dict[str, Comb]) -> tuple[str, float, float]:
-    """The fault with the highest score, that score, and its lead."""
+    """Return the fault with the highest score, that score, and its lead."""
     first, second, _ = sorted(lines, key=lambda fault: -lines[fault].score)
     return first, lines[first].score, lines[first].score - lines[second].score
 
 
 def _rolling(heights: torch.Tensor, plan: BandPlan, shaft: float) -> tuple[Comb, str]:
-    """A ball's score from cage lines and humps, on the comb of whichever adds more."""
+    """Return a ball's score from cage lines and humps, as the comb and sign that add more."""
     cage, humps = combs.rolling_combs(heights, plan.orders, shaft)
     from_cage, from_humps = cage.score, 2 * max(0, humps.score)
     if cage.score - cage.family < CAGE_OVER_FAMILY:
         from_cage = min(from_cage, _CAGE_IN_NOISE)
-    comb, sign = (
-        (humps, "humps") if from_humps > from_cage - _CAGE_IN_NOISE else (cage, "cage lines")
-    )
-    return replace(comb, score=from_cage + from_humps), sign
+    if from_humps > from_cage - _CAGE_IN_NOISE:
+        return replace(humps, score=from_cage + from_humps), "humps"
+    return replace(cage, score=from_cage + from_humps), "cage lines"
 
 
-def _doubts(fault: str, comb: Comb, plan: BandPlan) -> Iterator[str]:
-    """Other causes that would give the same lines."""
+def _doubts(fault: str, comb: Comb, plan: BandPlan) -> Iterator[Note]:
+    """Yield the other causes that would give the same lines."""
     if comb.score - comb.family < OVER_FAMILY:
-        yield f"The {PARTS[fault]}'s lines are part of a finer comb, such as a damaged gear gives."
+        text = f"The {PARTS[fault]}'s lines are part of a finer comb, such as a damaged gear gives."
+        yield Note(BearingNote.LIKE_GEAR, text, fault=fault)
     for mains in _MAINS_HZ:
         if abs(comb.spacing * plan.bin_hz - mains) < _MAINS_DRIFT * mains:
-            yield f"The {PARTS[fault]}'s lines are {mains} Hz apart, as electrical hum is."
+            text = f"The {PARTS[fault]}'s lines are {mains} Hz apart, as electrical hum is."
+            yield Note(BearingNote.LIKE_HUM, text, fault=fault, hz=mains)
 
 
 def _blank(passage: Passage) -> BearingVerdict:
-    """The verdict on a passage that shows nothing."""
+    """Return the verdict on a passage that shows nothing."""
     plan = passage.plan
     return BearingVerdict(
         passage.source,
@@ -169,6 +202,7 @@ def _blank(passage: Passage) -> BearingVerdict:
 def _verdict(
     passage: Passage, finding: _Finding, envelopes: torch.Tensor, shaft: float | None
 ) -> BearingVerdict:
+    """Return a finding in Hz and dB, with the speed that the shaft or the fault shows."""
     plan, blank = passage.plan, _blank(passage)
     evidence = {
         fault: FaultEvidence(
@@ -190,15 +224,16 @@ def _verdict(
         rpm, origin = 60 * leading.hz / leading.order, "fault lines"
     else:
         rpm, origin = plan.rpm, "given"
-        limits += (
+        text = (
             "No shaft harmonics confirm the speed. If it is more than "
-            f"{combs.SPEED_ERROR:.0%} off or it varies, a fault is missed.",
+            f"{combs.SPEED_ERROR:.0%} off or it varies, a fault is missed."
         )
+        limits += (Note(BearingNote.SPEED_UNCONFIRMED, text),)
     return replace(
         blank,
         verdict=finding.verdict,
         rpm=round(rpm, 2),
-        scores={fault: one.score for fault, one in evidence.items()},
+        scores={fault: found.score for fault, found in evidence.items()},
         leading=finding.leading,
         channel=leading.channel,
         band=leading.band,
@@ -210,39 +245,50 @@ def _verdict(
     )
 
 
-def _limits(passage: Passage) -> Iterator[str]:
-    plan, turns = passage.plan, passage.turns
-    if turns < ENOUGH_TURNS:
-        outcome = "to name a fault" if turns < TURNS_TO_NAME else "to show a weak fault"
-        yield (
-            f"It is short: {turns:.{int(turns < TURNS_TO_NAME)}f} turns of the shaft are too few "
-            f"{outcome}. Record {2 * ENOUGH_TURNS} turns ({120 * ENOUGH_TURNS / plan.rpm:.3g} s) "
-            "or more."
-        )
+def _limits(passage: Passage) -> Iterator[Note]:
+    """Yield what the passage's length, its rate and the bearing's orders keep from showing."""
+    plan = passage.plan
+    if passage.turns < ENOUGH_TURNS:
+        yield _note_on_shortness(passage.turns, plan.rpm)
     # Impacts ring far above their own harmonics.
-    if plan.rate < (
-        needed := 2 * max(HARMONICS, 2 * NARROWEST) * plan.orders.highest * plan.rpm / 60
-    ):
-        yield (
+    needed = 2 * max(HARMONICS, 2 * NARROWEST) * plan.orders.highest * plan.rpm / 60
+    if plan.rate < needed:
+        text = (
             f"The sampling rate is too low: {plan.rate:g} Hz cannot hold the faults' harmonics and "
             f"their ringing. It takes at least {needed:.0f} Hz, and better {4 * needed:.0f} Hz."
         )
+        yield Note(BearingNote.LOW_RATE, text, rate=plan.rate, needed=needed)
     for fault in FAULTS:
         order = getattr(plan.orders, fault)
-        if abs(order - round(order)) < max(_NEAR_SHAFT, 2 * combs.SKIRT * order):
-            yield (
-                f"The {PARTS[fault]}'s order, {order:.3f}, is near shaft harmonic {round(order)}, "
+        harmonic = round(order)
+        if abs(order - harmonic) < max(_NEAR_SHAFT, 2 * combs.SKIRT * order):
+            text = (
+                f"The {PARTS[fault]}'s order, {order:.3f}, is near shaft harmonic {harmonic}, "
                 "which can hide or mimic its lines."
             )
+            kind = BearingNote.NEAR_SHAFT_HARMONIC
+            yield Note(kind, text, fault=fault, order=order, harmonic=harmonic)
     if plan.orders.has_spin_for_ball:
-        yield (
+        text = (
             f"The ball's order, {plan.orders.ball:.3f}, looks like its spin (BSF). A ball strikes "
             "twice a spin, so give twice that."
         )
+        yield Note(BearingNote.SPIN_FOR_BALL, text, order=plan.orders.ball)
+
+
+def _note_on_shortness(turns: float, rpm: float) -> Note:
+    can_name = turns >= TURNS_TO_NAME
+    if can_name:
+        lack = f"{turns:.0f} turns of the shaft are too few to show a weak fault"
+    else:
+        lack = f"{turns:.1f} turns of the shaft are too few to name a fault"
+    advised = 2 * ENOUGH_TURNS
+    text = f"It is short: {lack}. Record {advised} turns ({60 * advised / rpm:.3g} s) or more."
+    return Note(BearingNote.SHORT, text, turns=turns, can_name=can_name)
 
 
 def _thinned(envelope: torch.Tensor, plan: BandPlan) -> np.ndarray:
-    """Hz and dB of the highest bin in each of a few groups, so that no line is lost."""
+    """Return the Hz and dB of the highest bin in each of a few groups, which loses no line."""
     step = math.ceil(plan.bins / _DRAWN_POINTS)
     peaks, bins = torch.nn.functional.max_pool1d(envelope[None], step, return_indices=True)
     return torch.cat([bins * plan.bin_hz, _DECIBELS * peaks.log1p()]).cpu().numpy()

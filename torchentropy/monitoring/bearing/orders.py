@@ -20,11 +20,12 @@ class FaultOrders:
 
     @property
     def cage(self) -> float:
-        """Turns of the cage in a turn of the shaft."""
+        """The turns of the cage in a turn of the shaft."""
         return self.outer / (self.outer + self.inner)
 
     @property
     def highest(self) -> float:
+        """The highest of the three orders."""
         return max(self.inner, self.ball)
 
     @property
@@ -37,7 +38,10 @@ class FaultOrders:
 def fault_orders(
     geometry: Sequence[float] | None = None, orders: Sequence[float] | None = None
 ) -> FaultOrders | None:
-    """The orders of whichever is given. A bearing that cannot exist is refused.
+    """Return a bearing's orders, from its geometry or as given, or None if neither is.
+
+    Raises:
+        ValueError: Both are given, or no bearing can be like that.
 
     >>> round(fault_orders((9, 7.94, 39.04)).outer, 3)
     3.585

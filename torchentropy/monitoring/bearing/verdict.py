@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from torchentropy.common.notes import Note
 from torchentropy.monitoring.bearing.orders import FAULTS
 
 PARTS = {"outer": "outer race", "inner": "inner race", "ball": "ball"}
@@ -71,7 +72,8 @@ class BearingVerdict:
         seconds: The start and end of the passage that the evidence is from.
         turns: The turns of the shaft in that passage.
         limits: What this analysis could not see or tell apart, in sentences.
-        notes: What reading assumed or left out.
+        notes: What reading assumed or left out. Like each of `limits`, a note is a string that also
+            has a `kind` and `facts`.
         error: Why the recording could not be analysed.
         spectrum: The leading fault's envelope spectrum, thinned for drawing: rows of Hz and dB.
     """
@@ -90,18 +92,19 @@ class BearingVerdict:
     whitened: bool | None = None
     seconds: tuple[float, float] | None = None
     turns: float | None = None
-    limits: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    limits: tuple[Note, ...] = ()
+    notes: tuple[Note, ...] = ()
     error: str | None = None
     spectrum: np.ndarray | None = field(default=None, repr=False, compare=False)
 
     @property
     def is_named(self) -> bool:
+        """Whether the verdict names a faulty part."""
         return self.verdict in FAULTS
 
     @property
     def clarity(self) -> tuple[bool, bool, float]:
-        """Sorts names above suspicions and those above the rest, and then by score."""
+        """The key that sorts names above suspicions, those above the rest, and then by score."""
         return self.is_named, self.verdict == "suspect", max(self.scores.values(), default=-1)
 
     @property
@@ -122,7 +125,11 @@ class BearingVerdict:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values for JSON, without the spectrum."""
+        """Convert the verdict to plain values for JSON.
+
+        Returns:
+            Its fields by name, without `spectrum`.
+        """
         values = asdict(replace(self, spectrum=None))
         del values["spectrum"]
         return values

@@ -1,4 +1,4 @@
-"""The largest changes in a course: lasting steps, brief events and drifts.
+"""The largest changes in a time series: lasting steps, brief events and drifts.
 
 Each column is measured against its own scatter from point to point, so no rule knows a machine.
 """
@@ -14,14 +14,13 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from torchentropy.monitoring.inspection.series import FEWEST_POINTS, TimeSeries
+from torchentropy.monitoring.stops import running_in_series
 
 #: A point is compared with the median of so many before it. A step lasts for most of as many.
 NEIGHBOURS = 7
 #: What a change takes, in standard deviations. A level must also move by the decibels.
 LEAST_DECIBELS, LEVEL_DEVIATIONS, DRIFT_DEVIATIONS = 3.0, 6.0, 5.0
 FEATURE_DEVIATIONS = 7.0, 10.0
-#: A stop is this much quieter than all running.
-STOP_DECIBELS, FEWEST_STOPS = 10.0, 3
 MOST_OF_A_KIND, MOST_AMONG_SERIES, FEATURES_NAMED = 5, 2, 3
 # Three quarters of the differences between normal deviates lie within this many deviations.
 _UPPER_QUARTILE = 1.627
@@ -87,23 +86,29 @@ class Change:
 
     @property
     def weight(self) -> tuple[bool, bool, float]:
-        """Damage adds vibration, so rises of level count most. What passes counts half."""
+        """The key that ranks changes. Damage adds vibration, so rises of level count most."""
         size = abs(self.lead.size if self.is_level else self.lead.deviations)
-        return self.is_rise, self.is_level, size / (2 if self.kind == "brief" else 1)
+        if self.kind == "brief":
+            size /= 2
+        return self.is_rise, self.is_level, size
 
 
 def find_changes(
-    course: TimeSeries, series: list[np.ndarray], levels: int, features: Sequence[int]
+    time_series: TimeSeries, series: list[np.ndarray], levels: int, features: Sequence[int]
 ) -> list[Change]:
-    """The largest of each kind among these points, and each series' largest lasting rise.
+    """Return the largest changes of each kind, and each series' largest lasting rise.
 
-    The first `levels` columns are levels in dB.
+    Args:
+        time_series: The values.
+        series: The points of each stretch within which changes are sought.
+        levels: How many of the first columns are levels in dB.
+        features: The positions of the other columns to search.
     """
     found = [
         (number, change)
         for number, shown in enumerate(series)
         if len(shown) >= FEWEST_POINTS
-        for change in _Series(course, shown, levels, features).changes()
+        for change in _ChangeFinder(time_series, shown, levels, features).changes()
     ]
     found.sort(key=lambda pair: pair[1].weight, reverse=True)
     most = MOST_OF_A_KIND if len(series) == 1 else MOST_AMONG_SERIES
@@ -117,25 +122,18 @@ def find_changes(
     return kept
 
 
-def running_points(course: TimeSeries, points: slice, levels: int) -> np.ndarray:
-    """Those that are no gaps and, if the machine keeps stopping and starting, no stops.
+def running_points(time_series: TimeSeries, points: slice, levels: int) -> np.ndarray:
+    """Return the points that have values and show the machine running.
 
     Stops would pass for scatter, and hide a rise in the level at which it runs.
     """
-    shown = points.start + np.flatnonzero(course.counts[points].any(axis=1))
-    loudness = np.fmax.reduce(course.means[shown, :levels], axis=1)
-    ranked = np.sort(loudness)
-    for floor in ranked[:-1][np.diff(ranked) >= STOP_DECIBELS]:
-        is_running = ~(loudness <= floor)
-        # What is loud only rarely or late is no normal running, and may be the fault.
-        is_usual = is_running.mean() >= 1 / 4 and is_running.argmax() <= len(shown) / 5
-        if is_usual and np.diff(is_running).sum() >= 2 * FEWEST_STOPS:
-            return shown[is_running]
-    return shown
+    shown = points.start + np.flatnonzero(time_series.counts[points].any(axis=1))
+    loudness = np.fmax.reduce(time_series.means[shown, :levels], axis=1)
+    return shown[running_in_series(loudness)]
 
 
 def final_rise(levels: np.ndarray) -> float:
-    """The dB by which a run ends above its start, or 0 unless it ends well above its first half.
+    """Return the dB by which a run ends above its start, or 0 if its first half is as high.
 
     In a short run a steep rise is much of the scatter, and so is not found as a change.
     """
@@ -146,12 +144,12 @@ def final_rise(levels: np.ndarray) -> float:
 
 
 def from_start(levels: np.ndarray) -> np.ndarray:
-    """Each point's dB above the start of its run, with 0 for what is not known."""
+    """Return each point's dB above the start of its run, with 0 for what is not known."""
     return np.nan_to_num(levels - pd.DataFrame(start_of(levels)).median().to_numpy())
 
 
 def start_of(values: np.ndarray) -> np.ndarray:
-    """The first tenth of a series, by which its drift is measured."""
+    """Return the first tenth of a series, by which its drift is measured."""
     return values[: max(min(5, len(values) // 2), len(values) // 10, 1)]
 
 
@@ -176,12 +174,12 @@ class _Track:
 
     @cached_property
     def feature_deviations(self) -> np.ndarray:
-        """What a feature's jump takes. Less, where many points show that it has no long tail."""
+        """The deviations that each feature's jump takes: fewer if its jumps have no long tail."""
         rare = np.quantile(np.abs(self.jumps), 0.999, axis=0, method="higher")
         return np.clip(2 * rare / self.noise, *FEATURE_DEVIATIONS)
 
     def lasting(self) -> np.ndarray:
-        """The part of each jump that the next point, and most of those after it, keep up."""
+        """Return the part of each jump that the next point, and most of those after it, keep up."""
         count, signs = len(self.values), np.sign(self.jumps)
         ahead = np.arange(count) + NEIGHBOURS // 2
         later = np.where((ahead < count)[:, None], self.smooth[ahead % count], self.values[-1])
@@ -190,20 +188,22 @@ class _Track:
         return signs * np.minimum(kept, np.abs(self.jumps)).clip(0)
 
 
-class _Series:
+class _ChangeFinder:
+    """Finds the changes among the points of one series."""
+
     def __init__(
-        self, course: TimeSeries, shown: np.ndarray, levels: int, features: Sequence[int]
+        self, time_series: TimeSeries, shown: np.ndarray, levels: int, features: Sequence[int]
     ) -> None:
-        self._course, self._shown = course, shown
-        self._is_level = np.arange(course.counts.shape[1]) < levels
+        self._time_series, self._shown = time_series, shown
+        self._is_level = np.arange(time_series.counts.shape[1]) < levels
         self._is_feature = np.isin(np.arange(len(self._is_level)), features)
-        self._means = _Track(course.means[shown], 0)
+        self._means = _Track(time_series.means[shown], 0)
         self._tracks = [self._means]
-        if course.counts[shown].max() > 1:
-            within = _UPPER_QUARTILE * _upper_quartile(course.scatter(shown))
+        if time_series.counts[shown].max() > 1:
+            within = _UPPER_QUARTILE * _upper_quartile(time_series.scatter(shown))
             noise = np.hypot(self._means.noise, np.nan_to_num(within))
             self._tracks += [
-                _Track(course.extremes[index, shown], noise, side)
+                _Track(time_series.extremes[index, shown], noise, side)
                 for index, side in ((1, 1), (0, -1))
             ]
         # The scatter of few points is uncertain, and among many features some show too little.
@@ -211,6 +211,7 @@ class _Series:
         self._is_taken = np.zeros(len(shown), bool)
 
     def changes(self) -> Iterator[Change]:
+        """Yield the steps and brief changes, and then any drift that no step explains."""
         lasting = [track.lasting() for track in self._tracks]
         sudden: list[Change] = []
         for is_level in (True, False):
@@ -226,45 +227,60 @@ class _Series:
     def _sizes(
         self, moves: np.ndarray, noise: np.ndarray, is_level: bool, deviations: np.ndarray | float
     ) -> np.ndarray:
-        """Levels' moves in dB, or else features' in deviations. 0 for what is too small."""
-        least = np.fmax(deviations * self._caution * noise, LEAST_DECIBELS * is_level)
-        counts = (np.abs(moves) >= least) & (self._is_level if is_level else self._is_feature)
-        return counts * (moves if is_level else moves / noise)
+        """Return levels' moves in dB, or else features' in deviations, with 0 for small ones."""
+        least = deviations * self._caution * noise
+        if is_level:
+            return moves * (self._is_level & (np.abs(moves) >= np.fmax(least, LEAST_DECIBELS)))
+        return moves / noise * (self._is_feature & (np.abs(moves) >= np.fmax(least, 0)))
 
     def _sudden(
         self, kind: str, track: _Track, jumps: np.ndarray, is_level: bool
     ) -> Iterator[Change]:
+        """Yield the changes at a track's largest jumps, apart from those that are found already."""
         least = LEVEL_DEVIATIONS if is_level else track.feature_deviations
         sizes = self._sizes(jumps, track.noise, is_level, least)
         scores = np.abs(sizes) * np.where(is_level & (sizes < 0), 1e-3, 1)  # Rises first.
         columns, scores = scores.argmax(axis=1), scores.max(axis=1)
         for _ in range(2 * MOST_OF_A_KIND):
             scores[self._is_taken] = 0
-            if not scores[peak := int(scores.argmax())]:
+            peak = int(scores.argmax())
+            if not scores[peak]:
                 return
-            column, half = int(columns[peak]), jumps[peak, columns[peak]] / 2
-            before = track.before[peak, column]
-            is_moved = (track.values[:, column] - before) / half > 1
-            first = peak - _leading(is_moved[max(peak - NEIGHBOURS, 0) : peak][::-1])
-            if kind == "step":
-                is_moved |= (track.smooth[:, column] - before) / half > 1
-            last = peak + _leading(is_moved[peak + 1 :])
-            # Its end is no change of its own.
-            for edge in (first, peak, last + 1):
-                self._is_taken[max(edge - 1, 0) : edge + NEIGHBOURS // 2 + 1] = True
-            values = track.values[:, column]
-            if first and (np.diff(values[first - 1 : peak + 1]) / half).max() < 0.7:
-                continue  # A steady slope leaves the median behind too.
-            lasts = last - first >= NEIGHBOURS // 2 or last == len(values) - 1
-            # Among several windows, the one that stands out gives a brief change its size.
-            is_diluted = not lasts and (self._course.unit, self._course.width) != ("recording", 1)
-            shown = self._tracks[int(np.sign(half))] if is_diluted and self._tracks[1:] else track
+            column = int(columns[peak])
+            if change := self._change_around(kind, track, peak, column, jumps[peak, column]):
+                yield change
+
+    def _change_around(
+        self, kind: str, track: _Track, peak: int, column: int, jump: float
+    ) -> Change | None:
+        """Take the points around a jump, and return their change unless they only slope."""
+        values, before, half = track.values[:, column], track.before[peak, column], jump / 2
+        is_moved = (values - before) / half > 1
+        first = peak - _leading(is_moved[max(peak - NEIGHBOURS, 0) : peak][::-1])
+        if kind == "step":
+            is_moved |= (track.smooth[:, column] - before) / half > 1
+        last = peak + _leading(is_moved[peak + 1 :])
+        # Its end is no change of its own.
+        for edge in (first, peak, last + 1):
+            self._is_taken[max(edge - 1, 0) : edge + NEIGHBOURS // 2 + 1] = True
+        if first and (np.diff(values[first - 1 : peak + 1]) / half).max() < 0.7:
+            return None  # A steady slope leaves the median behind too.
+
+        if last - first >= NEIGHBOURS // 2 or last == len(values) - 1:
             # A step is measured where it begins, unless it takes several points to get there.
-            at = first if lasts and (values[first] - before) / half > 1.7 else peak
-            moves, span = (self._means.before[peak], shown.values[at]), (first, last, at)
-            yield self._change("step" if lasts else "brief", *span, column, *moves, shown)
+            found, at = "step", first if (values[first] - before) / half > 1.7 else peak
+        else:
+            found, at = "brief", peak
+            # Among several windows, the one that stands out gives a brief change its size.
+            is_diluted = (self._time_series.unit, self._time_series.width) != ("recording", 1)
+            if is_diluted and len(self._tracks) > 1:
+                track = self._tracks[1] if jump > 0 else self._tracks[2]
+        return self._change(
+            found, first, last, at, column, self._means.before[peak], track.values[at], track
+        )
 
     def _drift(self, is_level: bool, sudden: list[Change]) -> Change | None:
+        """Return the largest drift of a level, or else of a feature, unless a step explains it."""
         track = self._means
         values, opening = track.values, start_of(track.values)
         start, lag, noise = np.median(opening, axis=0), len(opening), track.noise
@@ -279,16 +295,16 @@ class _Series:
         near = max(peak - NEIGHBOURS // 2, 0)
         last = near + int(away[near : near + NEIGHBOURS].argmax())
         # It began where it last came back to its scatter, on the whole.
-        usual = min(max(2 * noise[column], 0.5 * is_level), away[last] / 2)
+        least_scatter = 0.5 if is_level else 0.0
+        usual = min(max(2 * noise[column], least_scatter), away[last] / 2)
         first = int(np.cumsum([0, *(away[:last] - usual)]).argmin())
         drift = self._change("drift", first, last, last, column, start, values[last], track)
         low, high = self._shown[[max(first - NEIGHBOURS, 0), min(first + NEIGHBOURS, last)]]
-        is_told = any(
-            low <= one.first <= high and (not is_level or one.lead.size / drift.lead.size > 0.5)
-            for one in sudden
-            if one.kind == "step"
-        )
-        return None if is_told else drift
+        for step in sudden:
+            is_near = step.kind == "step" and low <= step.first <= high
+            if is_near and (not is_level or step.lead.size / drift.lead.size > 0.5):
+                return None
+        return drift
 
     def _change(
         self,
@@ -301,22 +317,28 @@ class _Series:
         after: np.ndarray,
         track: _Track,
     ) -> Change:
+        """Describe a change that shows best at the point `at`, in which `column` leads."""
         deviations = (after - before) / track.noise
         weights = np.abs(deviations) * self._is_feature
         movers = np.argsort(-weights, kind="stable")[:FEATURES_NAMED]
         lead, *features = (
-            Move(int(one), float(before[one]), float(after[one]), float(deviations[one]))
-            for one in (column, *movers[weights[movers] >= DRIFT_DEVIATIONS])
+            Move(int(moved), float(before[moved]), float(after[moved]), float(deviations[moved]))
+            for moved in (column, *movers[weights[movers] >= DRIFT_DEVIATIONS])
         )
         shown, side = self._shown, int(lead.size > 0)
-        quiet = 0 if kind == "drift" else max(first - NEIGHBOURS // 2, 0) if first else last + 1
-        windows = self._course.extreme_windows[:, :, column]
+        if kind == "drift":
+            quiet = 0
+        elif first:
+            quiet = max(first - NEIGHBOURS // 2, 0)
+        else:
+            quiet = last + 1
+        windows = self._time_series.extreme_windows[:, :, column]
         window = int(windows[side, shown[at]])
         return Change(
             kind,
             int(shown[first]),
             int(shown[last]),
-            window if kind == "brief" else int(self._course.edges[shown[first]]),
+            window if kind == "brief" else int(self._time_series.edges[shown[first]]),
             window,
             int(windows[1 - side, shown[min(quiet, len(shown) - 1)]]),
             lead,
@@ -328,11 +350,11 @@ class _Series:
 
 
 def _upper_quartile(differences: np.ndarray) -> np.ndarray:
-    """Each column's standard deviation, by the upper quartile of these differences but for NaN."""
+    """Estimate each column's standard deviation from these differences, passing over NaN."""
     ranks = (np.count_nonzero(~np.isnan(differences), axis=0) - 1).clip(0) * 3 // 4
     return np.take_along_axis(np.sort(differences, axis=0), ranks[None], 0)[0] / _UPPER_QUARTILE
 
 
 def _leading(marks: np.ndarray) -> int:
-    """How many are true before the first that is not."""
+    """Count the marks that are true before the first that is not."""
     return int(np.append(marks, False).argmin())

@@ -1,5 +1,6 @@
 """What a page needs of a table or a store, from one pass over all of its windows."""
 
+import math
 from bisect import bisect
 from collections import Counter
 from functools import cached_property
@@ -13,6 +14,7 @@ from torchentropy.archive.migrations import needs_rows_for_levels, with_levels
 from torchentropy.archive.parts import OpenPart
 from torchentropy.archive.rows import read_all
 from torchentropy.archive.store import StoreState, load_store
+from torchentropy.data.quality.flags import BLINDING_FLAGS
 from torchentropy.features import Column
 from torchentropy.features.columns import band_words
 from torchentropy.monitoring.inspection.changes import (
@@ -26,17 +28,18 @@ from torchentropy.monitoring.inspection.series import TimeSeries
 
 SAMPLED_WINDOWS = 20_000
 _VALUES_AT_ONCE = 1 << 20
-#: Windows with these flags show the sensor and not the machine. Clipping is often its failure.
-BLIND_FLAGS = ("gap", "dead", "filled", "flicker")
 
 
 class Overview:
-    """The course of all windows, their largest changes, and a sample of each class.
+    """The time series of all windows, their largest changes, and a sample of each class.
 
     Attributes:
         table: Describes the recordings. Its rows may be missing.
         store: Where it was read from, if that is known.
         columns: Each channel's level, and then the features.
+        entries: The recordings, series by series.
+        time_series: The values of `columns` through `entries`.
+        total: How many windows the recordings have.
         examined: How many windows were seen. Fewer than all, if the table was a sample.
         mean_levels: Each entry's mean level in each channel, (entries, channels).
         classes: The labels, or else the machines or folders, in the order of the recordings.
@@ -48,41 +51,12 @@ class Overview:
     def __init__(self, given: FeatureTable | str | Path) -> None:
         self.store = None if isinstance(given, FeatureTable) else Path(given)
         table = given if isinstance(given, FeatureTable) else _opened(Path(given))
-        if not table.recordings:
-            causes = [f"; {name}: {cause}" for name, cause in table.failures.items()]
-            raise ValueError(
-                "there is nothing to show: no recording was read" + "".join(causes[:1])
-            )
+        _refuse_empty(table)
         is_in_memory = self.store is None or len(table.values) > 0
-        self.table = table = with_levels(table)
-        levels = [Column(f"level of {name}", channel=name) for name in table.channels]
-        self.columns = [*levels, *table.columns]
-        self.entries = entries_of(table)
-        overlap = -(-table.settings.window // table.settings.step)
-        self.time_series = TimeSeries(self.entries, len(self.columns), overlap)
-        self._places = {one.source: at for at, one in enumerate(self.entries)}
-        self._blind = self._blind_stretches()
-        self._level_sums = np.zeros((2, len(self.entries), len(levels)))
-        self._sampled: list[tuple[np.ndarray, np.ndarray]] = []
-        self._random, self.examined = np.random.default_rng(0), 0
-
-        labels = [one.group if one.record else None for one in self.entries]
-        sizes = Counter[str | None]()
-        for label, count in zip(labels, np.diff(self.time_series.firsts).tolist(), strict=True):
-            sizes[label] += count
-        self.classes = [label for label in sizes if label]
-        self.total = sum(sizes[label] for label in self.classes)
-        share = len(table.values) / self.total if is_in_memory else 1
-        quota = SAMPLED_WINDOWS / len(self.classes)
-        self._chances = np.array([quota / (share * sizes[label] or 1) for label in labels])
-        (self._scan_table if is_in_memory else self._scan_store)()
-
-        windows, values = map(np.concatenate, zip(*self._sampled, strict=True))
-        order = windows.argsort()
-        self.windows, self.sample = windows[order], pd.DataFrame(values[order].astype(np.float64))
-        self.labels = np.array(labels, object)[self.time_series.owners(self.windows)]
-        sums, counts = self._level_sums
-        self.mean_levels = sums / np.where(counts, counts, np.nan)
+        self.table = with_levels(table)
+        self._lay_out()
+        self._plan_sample(is_in_memory)
+        self._scan(is_in_memory)
 
     @property
     def levels(self) -> range:
@@ -91,34 +65,35 @@ class Overview:
 
     @cached_property
     def features(self) -> list[int]:
-        """The same for the features, but for any that only repeats a level."""
+        """The positions of the features among `columns`, but for any that only repeats a level."""
         every = range(len(self.levels), len(self.columns))
         return [at for at in every if self.columns[at].label != "log-rms"] or [*every]
 
     @property
     def noun(self) -> str:
-        """What `classes` are."""
-        return "class" if any(one.label for one in self.entries) else "group"
+        """The word for one of `classes`: "class" or "group"."""
+        return "class" if any(entry.label for entry in self.entries) else "group"
 
     @cached_property
     def running(self) -> list[np.ndarray]:
         """The points of each run in which changes are sought."""
-        course = self.time_series
-        runs = (run for series in course.series for run in course.runs(series))
-        return [running_points(course, run, len(self.levels)) for run in runs]
+        time_series = self.time_series
+        runs = (run for series in time_series.series for run in time_series.runs(series))
+        return [running_points(time_series, run, len(self.levels)) for run in runs]
 
     @cached_property
     def changes(self) -> list[Change]:
-        """The largest first."""
+        """The largest changes, in falling order."""
         return find_changes(self.time_series, self.running, len(self.levels), self.features)
 
     @cached_property
     def rises(self) -> list[tuple[int, float]]:
-        """For each run whose level has risen, its first point and the dB. The largest first."""
+        """The first point and the dB of each run whose level has risen, the largest first."""
         runs = {int(shown[0]): shown for shown in self.running if len(shown)}
         starts, sizes = [*runs], dict[int, float]()
-        for change in (one for one in self.changes if one.is_lasting_rise):
-            sizes.setdefault(starts[bisect(starts, change.first) - 1], change.lead.size)
+        for change in self.changes:
+            if change.is_lasting_rise:
+                sizes.setdefault(starts[bisect(starts, change.first) - 1], change.lead.size)
         for start in runs.keys() - sizes:
             sizes[start] = final_rise(self.time_series.means[runs[start], : len(self.levels)])
         return sorted((pair for pair in sizes.items() if pair[1]), key=lambda pair: -pair[1])
@@ -150,9 +125,50 @@ class Overview:
         return ((features - features.mean()) / deviations).fillna(0).to_numpy()
 
     def title(self, position: int) -> str:
-        """A column's name, with its band."""
+        """Return a column's name, with its band."""
         column = self.columns[position]
-        return column.name + (f" ({band_words(column, column)})" if column.band else "")
+        return f"{column.name} ({band_words(column, column)})" if column.band else column.name
+
+    def _lay_out(self) -> None:
+        """Put the columns and the recordings in order, and make an empty time series of them."""
+        table = self.table
+        levels = [Column(f"level of {name}", channel=name) for name in table.channels]
+        self.columns = [*levels, *table.columns]
+        self.entries = entries_of(table)
+        self._places = {entry.source: at for at, entry in enumerate(self.entries)}
+        overlap = math.ceil(table.settings.window / table.settings.step)
+        self.time_series = TimeSeries(self.entries, len(self.columns), overlap)
+        self._blind = self._blind_stretches()
+
+    def _plan_sample(self, is_in_memory: bool) -> None:
+        """Give each entry's windows the chance of being sampled that evens out the classes."""
+        self._groups = [entry.group if entry.record else None for entry in self.entries]
+        sizes = Counter[str | None]()
+        windows = np.diff(self.time_series.firsts).tolist()
+        for group, count in zip(self._groups, windows, strict=True):
+            sizes[group] += count
+        self.classes = [group for group in sizes if group]
+        self.total = sum(sizes[group] for group in self.classes)
+        share = len(self.table.values) / self.total if is_in_memory else 1
+        quota = SAMPLED_WINDOWS / len(self.classes)
+        self._chances = np.array([quota / (share * sizes[group] or 1) for group in self._groups])
+        self._random = np.random.default_rng(0)
+
+    def _scan(self, is_in_memory: bool) -> None:
+        """Pass over every window once, to fill the time series, the sample and the mean levels."""
+        self.examined = 0
+        self._level_sums = np.zeros((2, len(self.entries), len(self.levels)))
+        self._sampled: list[tuple[np.ndarray, np.ndarray]] = []
+        if is_in_memory:
+            self._scan_table()
+        else:
+            self._scan_store()
+        windows, values = map(np.concatenate, zip(*self._sampled, strict=True))
+        order = windows.argsort()
+        self.windows, self.sample = windows[order], pd.DataFrame(values[order].astype(np.float64))
+        self.labels = np.array(self._groups, object)[self.time_series.owners(self.windows)]
+        sums, counts = self._level_sums
+        self.mean_levels = sums / np.where(counts, counts, np.nan)
 
     def _scan_table(self) -> None:
         table, size = self.table, self._rows_at_once
@@ -170,12 +186,13 @@ class Overview:
         seen: set[str] = set()
 
         def visit(opened: OpenPart) -> None:
-            items = [one for one in opened.items if self._is_listed(one.record)]
-            seen.update(one.record.name for one in items)
-            firsts = self.time_series.firsts[[self._places[one.record.name] for one in items]]
-            edges, done = np.cumsum([0, *(one.record.windows for one in items)]), 0
+            items = [item for item in opened.items if self._is_listed(item.record)]
+            seen.update(item.record.name for item in items)
+            firsts = self.time_series.firsts[[self._places[item.record.name] for item in items]]
+            edges, done = np.cumsum([0, *(item.record.windows for item in items)]), 0
             for rows in read_all(items, self._rows_at_once):
-                numbers = np.arange(done, done := done + len(rows))
+                numbers = np.arange(done, done + len(rows))
+                done += len(rows)
                 owners = edges.searchsorted(numbers, "right") - 1
                 windows = firsts[owners] + numbers - edges[owners]
                 self._add(windows, rows["values"], rows["marks"]["level"])
@@ -192,6 +209,7 @@ class Overview:
         return _VALUES_AT_ONCE // len(self.columns) + 1
 
     def _add(self, windows: np.ndarray, features: np.ndarray, levels: np.ndarray) -> None:
+        """Take in some windows' values, with NaN in place of what a faulty sensor shows."""
         order = windows.argsort(kind="stable")
         windows, values = windows[order], np.hstack([levels, features], dtype=np.float32)[order]
         values[~np.isfinite(values)] = np.nan
@@ -208,27 +226,35 @@ class Overview:
         self._sampled.append((windows[kept], values[kept]))
 
     def _blind_stretches(self) -> list[tuple[list[int], np.ndarray]]:
-        """For each faulty sensor, its columns, and the windows where its faults begin and end."""
+        """Return each faulty sensor's columns, and the windows where its faults begin and end."""
         bounds: dict[int, list[int]] = {}
         for entry, first in zip(self.entries, self.time_series.firsts.tolist(), strict=False):
             if not (record := entry.record) or not record.flagged:
                 continue
-            flags = [flag for flag in BLIND_FLAGS if flag in record.flagged]
+            flags = [flag for flag in BLINDING_FLAGS if flag in record.flagged]
             ends = [first + end for flag in flags for pair in record.flagged[flag] for end in pair]
             sensors = {name for flag in flags for name in record.sensors.get(flag, record.channels)}
             for name in sensors:
                 bounds.setdefault(record.channels.index(name), []).extend(ends)
-        channels = self.table.channels
-        return [
-            (
-                [at for at, one in enumerate(self.columns) if one.channel in (channels[own], None)],
-                np.sort(ends),
-            )
-            for own, ends in bounds.items()
-        ]
+        return [(self._columns_of(channel), np.sort(ends)) for channel, ends in bounds.items()]
+
+    def _columns_of(self, channel: int) -> list[int]:
+        """Return the positions of the columns that a channel has a part in."""
+        name = self.table.channels[channel]
+        return [at for at, column in enumerate(self.columns) if column.channel in (name, None)]
+
+
+def _refuse_empty(table: FeatureTable) -> None:
+    if table.recordings:
+        return
+    message = "there is nothing to show: no recording was read"
+    if table.failures:
+        name, cause = next(iter(table.failures.items()))
+        message += f"; {name}: {cause}"
+    raise ValueError(message)
 
 
 def _opened(store: Path) -> FeatureTable:
-    """A store's table with no rows, or with all if their levels must be read from the files."""
+    """Load a store's table with no rows, or with all if their levels must be read anew."""
     table = load_store(store, 0)
     return load_store(store) if needs_rows_for_levels(table) else table

@@ -1,5 +1,6 @@
 """How the levels and features of every window run through the recordings, in bounded memory."""
 
+import math
 from functools import cached_property
 from itertools import groupby
 
@@ -28,7 +29,7 @@ class TimeSeries:
         unit: What a point stands for, or several of: "recording" or "window".
         width: How many of them.
         firsts: Each entry's first window, and then the total.
-        edges: The same for each point.
+        edges: Each point's first window, and then the total.
         series: The points of each series.
         extremes: The lowest and the highest window's value, (2, points, columns).
         extreme_windows: Which windows those are.
@@ -36,15 +37,17 @@ class TimeSeries:
 
     def __init__(self, entries: list[SeriesEntry], columns: int, overlap: int = 1) -> None:
         self.entries = entries
-        self.firsts = np.cumsum([0, *(one.record.windows if one.record else 1 for one in entries)])
-        sizes = {name: len([*own]) for name, own in groupby(one.series for one in entries)}
+        windows = (entry.record.windows if entry.record else 1 for entry in entries)
+        self.firsts = np.cumsum([0, *windows])
+        names = groupby(entry.series for entry in entries)
+        sizes = {name: len([*members]) for name, members in names}
         bounds = self.firsts[np.cumsum([0, *sizes.values()])]
         most = max(POINTS_ALWAYS_KEPT, MOST_VALUES // columns)
         if len(entries) >= TREND_RECORDINGS * len(sizes):
-            self.unit, self.width = "recording", -(-len(entries) // most)
+            self.unit, self.width = "recording", math.ceil(len(entries) / most)
             self.edges = np.union1d(self.firsts[:: self.width], bounds)
         else:
-            self.unit, self.width = "window", max(overlap, -(-int(self.firsts[-1]) // most))
+            self.unit, self.width = "window", max(overlap, math.ceil(self.firsts[-1] / most))
             self.edges = np.union1d(np.arange(0, self.firsts[-1], self.width), self.firsts)
         ends = self.edges.searchsorted(bounds).tolist()
         self.series = dict(zip(sizes, map(slice, ends, ends[1:]), strict=False))
@@ -74,17 +77,17 @@ class TimeSeries:
 
     @cached_property
     def means(self) -> np.ndarray:
-        """(points, columns), with NaN in gaps."""
+        """The mean of each point's windows, (points, columns), with NaN in gaps."""
         return self._sums[0] / np.where(self.counts, self.counts, np.nan)
 
     def scatter(self, points: np.ndarray) -> np.ndarray:
-        """The standard deviation of the windows within each of these points, or else NaN."""
+        """Return the standard deviation of the windows within each of these points, or else NaN."""
         counts = self.counts[points]
         squares = self._sums[1, points] - counts * self.means[points] ** 2
         return np.sqrt(squares.clip(0) / np.where(counts > 1, counts - 1, np.nan))
 
     def runs(self, series: str) -> list[slice]:
-        """A series' points, cut where one is not known to follow another in time.
+        """Return a series' points, cut where one is not known to follow another in time.
 
         A few undated recordings may be of different speeds or machines, so each is a run of its
         own, unless they are too short for that.
@@ -92,19 +95,19 @@ class TimeSeries:
         points = self.series[series]
         first, stop = self.firsts.searchsorted(self.edges[[points.start, points.stop]])
         ends = self.edges.searchsorted(self.firsts[first : stop + 1]).tolist()
-        is_dated = any(one.time for one in self.entries[first:stop])
+        is_dated = any(entry.time for entry in self.entries[first:stop])
         if is_dated or np.median(np.diff(ends)) < FEWEST_POINTS:
             return [points]
         return [*map(slice, ends, ends[1:])]
 
     def points(self, windows: np.ndarray | int) -> np.ndarray:
-        """The points that these windows belong to."""
+        """Return the points that these windows belong to."""
         return self.edges.searchsorted(windows, "right") - 1
 
     def owners(self, windows: np.ndarray | int) -> np.ndarray:
-        """The position of these windows' entries."""
+        """Return the positions of these windows' entries."""
         return self.firsts.searchsorted(windows, "right") - 1
 
     def steps(self, windows: np.ndarray | int) -> np.ndarray:
-        """The number, from 1, of these windows or of their recordings, as `unit` says."""
+        """Return the numbers, from 1, of these windows or of their recordings, as `unit` says."""
         return np.add(self.owners(windows) if self.unit == "recording" else windows, 1)
