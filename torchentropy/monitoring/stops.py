@@ -25,7 +25,7 @@ def have_silent_channel(depths: np.ndarray) -> np.ndarray:
     Args:
         depths: The dB under the baseline's quietest reference, (recordings, channels).
     """
-    return (depths > STOP_DEPTH).any(axis=1)
+    return np.any(depths > STOP_DEPTH, axis=1)
 
 
 def are_stopped(depths: np.ndarray) -> np.ndarray:
@@ -43,7 +43,8 @@ def running_candidates(loudness: np.ndarray) -> np.ndarray:
     Args:
         loudness: In dB, (recordings, channels), in time order.
     """
-    return (loudness >= [_quietest_running(channel) for channel in loudness.T]).all(axis=1)
+    quietest = np.array([_quietest_running(channel) for channel in loudness.T])
+    return np.all(loudness >= quietest, axis=1)
 
 
 def running_in_series(loudness: np.ndarray) -> np.ndarray:
