@@ -124,11 +124,11 @@ def reader():
 def run_code(reader, code):
     """What an expression for an iterator yields in the reader's process."""
 
-    class ReaderTask:
+    class Producer:
         def __reduce__(self):
             return eval, (f"lambda take_slot, os=__import__('os'): {code}",)
 
-    return list(reader.run(ReaderTask()))
+    return list(reader.run(Producer()))
 
 
 def test_a_reader_leaves_standard_input_free_for_libraries(reader):

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from torchentropy import backends
 from torchentropy.archive.cluster import open_cluster
-from torchentropy.archive.rows import Extracted, Spool, join_rows
+from torchentropy.archive.rows import Spool, join_rows
 from torchentropy.archive.settings import Settings, check_unedited
 from torchentropy.archive.variants import VariantFeeder
 from torchentropy.backends.devices import Device, resolve_devices
@@ -21,14 +21,14 @@ from torchentropy.common.options import ResourceOptions
 from torchentropy.data import Source
 from torchentropy.data.pipeline.batches import Batch
 from torchentropy.data.pipeline.reader_pool import Readers, open_readers
-from torchentropy.data.pipeline.records import Failure
+from torchentropy.data.pipeline.records import Failure, RecordRows
 from torchentropy.data.pipeline.runner import Pipeline
 from torchentropy.data.pipeline.schema import Schema
 
 # How often the progress bar is drawn where it goes to a log.
 LOG_SECONDS = 30
 
-Outcome = Extracted | Failure
+Outcome = RecordRows | Failure
 #: Yields the outcomes of the sources in order, a few at a time. Many rows wait in the given folder.
 Compute = Callable[[Path | None], Iterator[list[Outcome]]]
 
@@ -85,7 +85,7 @@ def open_pipeline(
             with_places = variants is not None and variants.has_noise
             jobs = pipeline.jobs(partial(Spool, spool_folder), add, with_places)
         for outcomes in jobs:
-            yield [one if isinstance(one, Failure) else Extracted(*one) for one in outcomes]
+            yield outcomes
             bar.update(len(outcomes))
 
     with ExitStack() as stack:

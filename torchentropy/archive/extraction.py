@@ -18,7 +18,7 @@ from torchentropy.archive.computing import Outcome, Resources, open_pipeline
 from torchentropy.archive.contents import Contents, is_store
 from torchentropy.archive.migrations import settings_to_keep
 from torchentropy.archive.plan import Update
-from torchentropy.archive.rows import Extracted, read_all
+from torchentropy.archive.rows import read_all
 from torchentropy.archive.settings import (
     Preset,
     Settings,
@@ -33,7 +33,7 @@ from torchentropy.common.options import Channels, WindowingOptions
 from torchentropy.common.outputs import STORE
 from torchentropy.data import Source
 from torchentropy.data.discovery import Inputs
-from torchentropy.data.pipeline.records import Failure, Record
+from torchentropy.data.pipeline.records import Failure, Record, RecordRows
 from torchentropy.data.pipeline.runner import Pipeline
 from torchentropy.data.pipeline.schema import MismatchError, Schema
 from torchentropy.data.sources.selection import Where
@@ -202,12 +202,12 @@ def _state(out: Path, settings: Settings) -> StoreState:
 
 
 def _schema(state: StoreState, settings: Settings) -> Schema | None:
-    forms = [record.form for record in state.records.values()]
+    forms = [record.header for record in state.records.values()]
     schema = Schema.of(forms, settings.channels is not None)
     return schema and replace(schema, channels=state.parts[-1].channels)
 
 
-def _count_undefined(item: Extracted) -> int:
+def _count_undefined(item: RecordRows) -> int:
     blocks = read_all([item], _ROWS_AT_ONCE)
     counts = [np.count_nonzero(~np.isfinite(rows["values"]), axis=1) for rows in blocks]
     return int(np.concatenate(counts)[item.record.flags() == ""].sum())

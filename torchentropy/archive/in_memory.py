@@ -8,7 +8,7 @@ import numpy as np
 
 from torchentropy.archive.calls import list_sources, sparing_collector
 from torchentropy.archive.computing import Resources, open_pipeline
-from torchentropy.archive.rows import Extracted, read_all
+from torchentropy.archive.rows import read_all
 from torchentropy.archive.settings import Preset, Settings, settings_for
 from torchentropy.archive.table import FeatureTable, describe_rows
 from torchentropy.archive.variants import Variant, VariantFeeder
@@ -19,7 +19,7 @@ from torchentropy.common.options import Channels, WindowingOptions
 from torchentropy.data import Source
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.pipeline.batches import SLOT_WINDOWS
-from torchentropy.data.pipeline.records import Failure, conditions_of, labels_of
+from torchentropy.data.pipeline.records import Failure, RecordRows, conditions_of, labels_of
 from torchentropy.data.pipeline.runner import Pipeline
 from torchentropy.data.pipeline.survey import estimate_windows
 from torchentropy.data.quality.marks import marks_type
@@ -92,7 +92,7 @@ def compute_tables(
     They must fit in memory with the `work` on one of them. Flags and marks never see any noise,
     which `seed` decides.
     """
-    done: list[Extracted] = []
+    done: list[RecordRows] = []
     failures = {}
     extractors = [variant.extractor for variant in variants] or [settings.module]
     feeder = VariantFeeder(variants, seed, resolve_devices(resources.device)) if variants else None
@@ -144,7 +144,7 @@ def tables_bytes(windows: float, widths: Sequence[int]) -> float:
 
 
 def _gather(
-    done: Sequence[Extracted], widths: Sequence[int], channels: int
+    done: Sequence[RecordRows], widths: Sequence[int], channels: int
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Copy the recordings' rows into an array of features for each width, and one of marks."""
     windows = sum(item.record.windows for item in done)

@@ -21,9 +21,9 @@ import pyarrow.parquet as pq
 import xxhash
 
 from torchentropy.archive.migrations import upgraded_footer
-from torchentropy.archive.rows import SPOOL_BYTES, Extracted, join_rows, opaque, read_all
+from torchentropy.archive.rows import SPOOL_BYTES, join_rows, opaque, read_all
 from torchentropy.common.checked_json import DamageError
-from torchentropy.data.pipeline.records import Record
+from torchentropy.data.pipeline.records import Record, RecordRows
 from torchentropy.data.quality.marks import marks_type, unknown_marks
 
 FOOTER_KEY = b"torchentropy"
@@ -57,7 +57,7 @@ class Part:
         """How many rows to hold in memory at once."""
         return min(ROW_GROUP_ROWS, ROW_GROUP_VALUES // len(self.feature_names) + 1)
 
-    def write(self, file: IO[bytes], items: Sequence[Extracted], hop: int) -> None:
+    def write(self, file: IO[bytes], items: Sequence[RecordRows], hop: int) -> None:
         """Write `items`, the rows of `records`, to an empty file that can be read too."""
         footer = {"format": 2, "channels": self.channels, "recordings": [*map(vars, self.records)]}
         # Features hardly compress, and their extremes would not let a query skip anything.
@@ -86,7 +86,7 @@ class Part:
             file.write(_checksum(file, file.tell(), ending) + ending)
 
     def _row_groups(
-        self, items: Sequence[Extracted], hop: int
+        self, items: Sequence[RecordRows], hop: int
     ) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
         edges = np.cumsum([0, *(record.windows for record in self.records)])
         names = pa.array([record.name for record in self.records], pa.string())
@@ -128,11 +128,11 @@ class OpenPart:
         self._group, self._values = -1, np.empty(0)
 
     @property
-    def items(self) -> list[Extracted]:
+    def items(self) -> list[RecordRows]:
         """Each recording with its rows."""
         firsts = accumulate((record.windows for record in self.part.records), initial=0)
         return [
-            Extracted(one, self, at) for one, at in zip(self.part.records, firsts, strict=False)
+            RecordRows(one, self, at) for one, at in zip(self.part.records, firsts, strict=False)
         ]
 
     def read(self, first: int, stop: int) -> np.ndarray:

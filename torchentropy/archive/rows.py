@@ -6,11 +6,11 @@ import weakref
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import IO, NamedTuple, Protocol
+from typing import IO
 
 import numpy as np
 
-from torchentropy.data.pipeline.records import Record
+from torchentropy.data.pipeline.records import RecordRows, Rows
 from torchentropy.data.quality.marks import marks_type
 
 SPOOL_BYTES = 8 << 20
@@ -33,25 +33,6 @@ def join_rows(values: np.ndarray, marks: np.ndarray) -> np.ndarray:
 def opaque(rows: np.ndarray) -> np.ndarray:
     """A view of structured rows that NumPy copies whole, and not a field at a time."""
     return rows.view(f"V{rows.itemsize}")
-
-
-class Rows(Protocol):
-    """The rows of some recordings, which may be on disk."""
-
-    def read(self, first: int, stop: int) -> np.ndarray:
-        """The rows from `first` up to `stop`."""
-
-
-class Extracted(NamedTuple):
-    """A recording whose rows are in `rows`, from number `first` on."""
-
-    record: Record
-    rows: Rows
-    first: int
-
-    def read(self) -> np.ndarray:
-        """All of its rows."""
-        return self.rows.read(self.first, self.first + self.record.windows)
 
 
 class Spool:
@@ -81,7 +62,7 @@ class Spool:
         return np.frombuffer(self._file.read((stop - first) * dtype.itemsize), dtype)
 
 
-def read_all(items: Iterable[Extracted], most: int) -> Iterator[np.ndarray]:
+def read_all(items: Iterable[RecordRows], most: int) -> Iterator[np.ndarray]:
     """The items' rows in order, in arrays of `most` rows but for the last."""
     held: list[np.ndarray] = []
     room = most
@@ -97,7 +78,7 @@ def read_all(items: Iterable[Extracted], most: int) -> Iterator[np.ndarray]:
         yield _joined(held)
 
 
-def _stretches(items: Iterable[Extracted]) -> list[tuple[Rows, int, int]]:
+def _stretches(items: Iterable[RecordRows]) -> list[tuple[Rows, int, int]]:
     """The items' ranges of rows, with neighbours joined, so that small ones are read together."""
     stretches: list[tuple[Rows, int, int]] = []
     for record, rows, first in items:

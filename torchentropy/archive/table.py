@@ -25,6 +25,7 @@ class TableNote(StrEnum):
     """The kinds of note that a store gives its table."""
 
     NO_LEVELS = "no_levels"
+    WITHDRAWN = "withdrawn"
 
 
 @dataclass(frozen=True, eq=False)

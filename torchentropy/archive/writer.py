@@ -13,10 +13,9 @@ from filelock import FileLock, Timeout
 from torchentropy.archive.contents import is_store
 from torchentropy.archive.migrations import remove_obsolete_files
 from torchentropy.archive.parts import Part, open_part
-from torchentropy.archive.rows import Extracted
 from torchentropy.archive.store import StoreState, identity_of, part_number, part_path
 from torchentropy.common.outputs import CONTENTS, IDENTITY, LOCK, UNFINISHED, replacing
-from torchentropy.data.pipeline.records import Record
+from torchentropy.data.pipeline.records import Record, RecordRows
 
 PART_BYTES = 16 << 20
 PART_RECORDINGS = 4096
@@ -24,7 +23,7 @@ PART_RECORDINGS = 4096
 COMMIT_SECONDS = (2.0, 60.0)
 
 #: What takes a stored recording's place: new rows, a new record of the same rows, or nothing.
-Replacement = Extracted | Record | None
+Replacement = RecordRows | Record | None
 
 
 @contextmanager
@@ -57,7 +56,7 @@ class StoreWriter:
         self._homes = {record.name: part.path for part in state.parts for record in part.records}
         self._edits: dict[Path, dict[str, Replacement]] = {}
         self._columns_path = part_path(self._path, 0)
-        self._filling: list[Extracted] = []
+        self._filling: list[RecordRows] = []
         self._bytes = self._committed = self._edited_bytes = 0
         self._has_moves = False
         names = [*(path.name for path in self._parts), *state.lost_parts]
@@ -93,7 +92,7 @@ class StoreWriter:
             self._keep_columns(next(iter(self._parts.values())).channels)
             self.write_contents()
 
-    def add(self, item: Extracted, replaces: str, channels: tuple[str, ...]) -> None:
+    def add(self, item: RecordRows, replaces: str, channels: tuple[str, ...]) -> None:
         """Queue a recording in place of the one named `replaces`, if the store has that."""
         size = 4 * item.record.windows * len(self._keep_columns(channels).feature_names)
         if replaces in self._homes:
@@ -168,12 +167,12 @@ class StoreWriter:
                 part = self._fill(file, old.part, items)
             self._parts[path] = part
 
-    def _write(self, like: Part, items: Sequence[Extracted]) -> None:
+    def _write(self, like: Part, items: Sequence[RecordRows]) -> None:
         with replacing(like.path) as file:
             part = self._fill(file, like, items)
         self._parts[part.path] = part
 
-    def _fill(self, file: IO[bytes], like: Part, items: Sequence[Extracted]) -> Part:
+    def _fill(self, file: IO[bytes], like: Part, items: Sequence[RecordRows]) -> Part:
         part = replace(like, records=[item.record for item in items], has_checksum=True)
         part.write(file, items, self._contents.settings.step)
         self._homes |= {record.name: part.path for record in part.records}

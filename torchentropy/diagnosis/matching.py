@@ -10,14 +10,17 @@ import numpy as np
 from torchentropy.archive import FeatureTable, Record, Settings
 from torchentropy.archive.computing import Resources, open_pipeline
 from torchentropy.archive.migrations import with_levels
+from torchentropy.archive.table import TableNote
+from torchentropy.common.notes import Note
+from torchentropy.common.option_names import option
 from torchentropy.data import Source
 from torchentropy.data.pipeline.records import Failure
-from torchentropy.data.pipeline.schema import Expectation, are_unnamed
+from torchentropy.data.pipeline.schema import Schema, are_unnamed
 from torchentropy.diagnosis.model import Model
 
 
-class Features(NamedTuple):
-    """A recording, and the features and marks of each of its windows."""
+class RecordFeatures(NamedTuple):
+    """A record, with the features and marks of each of its windows in memory."""
 
     record: Record
     values: np.ndarray
@@ -26,73 +29,82 @@ class Features(NamedTuple):
 
 def from_files(
     model: Model, sources: Sequence[Source], wanted: Settings, resources: Resources
-) -> Iterator[Features | Failure]:
-    """Each source at the model's rate and channels. `wanted` has the user's own choice of those."""
-    expectation, trained = _expectation(model, wanted.channels is not None), model.settings.channels
+) -> Iterator[RecordFeatures | Failure]:
+    """Compute the features of each source, at the model's rate and channels.
+
+    `wanted` has the user's own choice of channels, and of a rate for files that state none.
+    """
+    schema = _schema_of(model, user_chose_channels=wanted.channels is not None)
+    trained = model.settings.channels
     if wanted.channels is None and trained and are_unnamed(trained):
         wanted = replace(wanted, channels=trained)
     # The model decides these, and not a data set.
     sources = [replace(source, channels=None, resample=None) for source in sources]
-    with open_pipeline(sources, wanted, resources, expectation) as (_, compute):
+    with open_pipeline(sources, wanted, resources, schema) as (_, compute):
         for outcome in chain.from_iterable(compute(None)):
             if isinstance(outcome, Failure):
                 yield outcome
             else:
                 rows = outcome.read()
-                yield Features(outcome.record, rows["values"], rows["marks"])
+                yield RecordFeatures(outcome.record, rows["values"], rows["marks"])
 
 
-def from_table(model: Model, table: FeatureTable) -> Iterator[Features | Failure]:
-    """Each recording of a table, which must hold the very features that the model needs."""
+def from_table(model: Model, table: FeatureTable) -> Iterator[RecordFeatures | Failure]:
+    """Yield each recording of a table, which must hold the very features that the model needs."""
     table = with_levels(table)
-    notes = _check_table(model, table) if table.recordings else []
+    table_notes = _check_table(model, table) if table.recordings else []
     first = 0
     for name, rows in groupby(table.rows["source"]):
-        own = slice(first, first + sum(1 for _ in rows))
-        record, first = table.recordings[name], own.stop
-        if len(table.flags[own]) != record.windows:
+        record, count = table.recordings[name], sum(1 for _ in rows)
+        own, first = slice(first, first + count), first + count
+        if count != record.windows:
             raise ValueError("this table holds a sample of the windows; read the store whole")
-        # Rows of a file that has since become unreadable say nothing of it now.
-        if name not in table.failures:
-            gone = ["Its file was deleted from its folder"] * (name in table.withdrawn)
-            record = replace(record, notes=[*record.notes, *notes, *gone])
-            yield Features(record, table.values[own], table.marks[own])
-    yield from (Failure(name, cause) for name, cause in table.failures.items())
+        if name in table.failures:  # Its file has become unreadable, so its rows are out of date.
+            continue
+        notes = [*record.notes, *table_notes]
+        if name in table.withdrawn:
+            notes.append(Note(TableNote.WITHDRAWN, "Its file was deleted from its folder"))
+        yield RecordFeatures(replace(record, notes=notes), table.values[own], table.marks[own])
+    for name, cause in table.failures.items():
+        yield Failure(name, cause)
 
 
-def _expectation(model: Model, is_chosen: bool) -> Expectation:
+def _schema_of(model: Model, user_chose_channels: bool = False) -> Schema:
     channels = tuple(model.channels)
-    is_named = not is_chosen and not are_unnamed(channels)
-    names = channels if is_named and model.named_channels else None
-    return Expectation(
+    is_named = not user_chose_channels and not are_unnamed(channels)
+    return Schema(
         channels,
         model.rate,
-        names,
+        names=channels if is_named and model.named_channels else None,
         units=tuple(model.units),
+        is_fixed=True,
         file_rate=model.file_rate,
         band=model.settings.band,
-        picks=is_named,
+        picks_by_name=is_named,
+        has_closing_window=True,
     )
 
 
-def _check_table(model: Model, table: FeatureTable) -> list[str]:
+def _check_table(model: Model, table: FeatureTable) -> list[Note]:
     """Refuse features that are not the model's, and return notes on what is assumed of them."""
-
-    def refusal(difference: str) -> ValueError:
-        return ValueError(
-            f"the stored features are not the model's: {difference}; give the recordings in place "
-            "of the store, or extract them with the model's settings"
-        )
-
-    needed, stored = (replace(one, band=one.band or 0) for one in (model.settings, table.settings))
+    needed = replace(model.settings, band=model.settings.band or 0)
+    stored = replace(table.settings, band=table.settings.band or 0)
     for name in needed.differences(stored):
         if name in ("extractor", "window", "band"):
-            raise refusal(f"it needs {needed.option(name)}")
-    expectation, channels = _expectation(model, False), table.channels
-    units = next((one.units for one in table.recordings.values() if one.units), ())
-    notes = expectation.channel_notes(channels, units)
-    if expectation.order(channels) != tuple(range(len(channels))):
-        raise refusal(f"it needs --channels {','.join(model.channels)}")
-    if not expectation.has_rate(table.rate or model.file_rate):
-        raise refusal(f"it needs --resample {model.rate:g}")
-    return notes + expectation.rates(table.rate or None)[2]
+            raise _refusal(needed.option(name))
+    schema, channels = _schema_of(model), table.channels
+    units = next((record.units for record in table.recordings.values() if record.units), ())
+    channel_notes = schema.match_channels(channels, units)
+    if schema.order(channels) != tuple(range(len(channels))):
+        raise _refusal(option("channels", model.channels))
+    if not schema.has_rate(table.rate or model.file_rate):
+        raise _refusal(option("resample", model.rate))
+    _, _, rate_notes = schema.plan_rate(table.rate or None)
+    return channel_notes + rate_notes
+
+
+def _refusal(needed: str) -> ValueError:
+    return ValueError(
+        f"the stored features are not the model's: it needs {needed}; give the recordings in place "
+        "of the store, or extract them with the model's settings"
+    )

@@ -113,7 +113,7 @@ def _fit(table: FeatureTable, head: str, seed: int) -> Model:
     alone = [label for label, rows in members.items() if len(np.unique(families[rows])) == 1]
     file_rates = {record.file_rate for record in examples.records} - {None}
     spellings = {tuple(map(str.casefold, record.channels)) for record in examples.records}
-    schema = Schema.of((record.form for record in examples.records), positional=True)
+    schema = Schema.of((record.header for record in examples.records), positional=True)
     assert schema
     return Model(
         settings=table.settings,

@@ -33,45 +33,45 @@ class Batch(NamedTuple):
     places: np.ndarray | None = None
 
 
-class Ending(NamedTuple):
-    """How a source ended, and the number of its first window among those of all the batches."""
-
-    outcome: Record | Header | Failure
-    first: int
-
-
 def read_batches(
     sources: Sequence[Source],
     windowing: Windowing,
     schema: Schema | None,
     take_slot: TakeSlot,
     with_places: bool = False,
-) -> Iterator[Batch | list[Ending]]:
-    """Yield batches, and then how each source ended. Windows before a failure belong to none."""
-    endings: list[Ending] = []
-    first = 0
+) -> Iterator[Batch | list[tuple[Record | Header | Failure, int]]]:
+    """Yield the sources' windows in batches, and then one list of how each source ended.
+
+    Each outcome in that list comes with the number of the source's first window, among those of
+    all the batches. The windows that a source gave before it failed belong to none.
+    """
+    outcomes: list[Record | Header | Failure] = []
+    firsts: list[int] = []
 
     def places(numbers: np.ndarray) -> np.ndarray:
-        firsts = np.array([*(ending.first for ending in endings), first])
-        return numbers - firsts[firsts.searchsorted(numbers, "right") - 1]
+        edges = np.array(firsts)
+        return numbers - edges[edges.searchsorted(numbers, "right") - 1]
 
     packer = _Packer(windowing, take_slot, places if with_places else None)
     room = packer.room if windowing.step == windowing.window else None
     for source in sources:
-        first = packer.windows
+        firsts.append(packer.windows)
         try:
             for item in read_spans(source, windowing, schema, room):
                 if isinstance(item, np.ndarray):
                     yield from packer.add(item)
                 else:
-                    endings.append(Ending(item, first))
+                    outcome = item
+            outcomes.append(outcome)
         except Exception as error:  # Parsers raise all kinds on a damaged file; the rest go on.
-            endings.append(Ending(Failure.of(source, error), first))
+            outcomes.append(Failure.of(source, error))
     yield from packer.flush()
-    yield endings
+    yield list(zip(outcomes, firsts, strict=True))
 
 
 class _Packer:
+    """Copies spans into one slot after another. `windows` counts all that it has taken."""
+
     def __init__(
         self,
         windowing: Windowing,
@@ -87,7 +87,7 @@ class _Packer:
         self._spans: list[tuple[int, int]] = []
 
     def room(self, channels: int, most: int) -> np.ndarray:
-        """Where the next windows go if they lie side by side, so that `add` need not copy them."""
+        """Lend the memory where the next windows go, so that `add` need not copy them."""
         if not self._count:
             self._open(channels, _FLOAT32)
         slot, window = self._slot, self._windowing.window
@@ -120,6 +120,7 @@ class _Packer:
                 yield from self.flush()
 
     def flush(self) -> Iterator[Batch]:
+        """Yield the batch that is in the slot, if any, and leave the slot."""
         if self._count:
             firsts, counts = np.array(self._spans).T
             step = self._windowing.step

@@ -3,21 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from itertools import chain
 
 import numpy as np
 
 from torchentropy.data.pipeline.batches import Batch
 from torchentropy.data.pipeline.reader_pool import open_readers
 from torchentropy.data.pipeline.records import Failure, Record, labels_of
-from torchentropy.data.pipeline.runner import Pipeline, Taken, storable
+from torchentropy.data.pipeline.runner import Pipeline, storable
+from torchentropy.data.pipeline.schema import Schema
 from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.quality.marks import marks_type
 from torchentropy.data.sources.source import Source
 
 
 @dataclass(frozen=True, eq=False)
-class Loaded:
+class LoadedRecordings:
     """Recordings at one rate, with their channels in one order.
 
     Attributes:
@@ -39,58 +40,62 @@ class Loaded:
 
 def load_recordings(
     sources: Sequence[Source], windowing: Windowing, readers: int | None = None
-) -> Loaded:
+) -> LoadedRecordings:
     """Read the very windows that `extract` computes features of."""
     records, samples, marks, failures = [], [], [], {}
     start = partial(open_readers, sources=sources, count=readers)
     with Pipeline(storable(sources), windowing, start) as pipeline:
-        for outcomes in pipeline.jobs(list[_Kept], _keep):
-            for outcome in outcomes:
-                if isinstance(outcome, Failure):
-                    failures[outcome.name] = outcome.cause
-                else:
-                    records.append(outcome.record)
-                    samples.append(_samples(outcome, windowing))
-                    marks += [batch.marks[part] for batch, part in _parts(outcome)]
-    schema = pipeline.schema
-    channels, rate = (schema.channels, schema.rate) if schema else ((), None)
-    joined = np.concatenate([np.empty(0, marks_type(len(channels))), *marks])
-    return Loaded(
-        records, samples, joined, failures, labels_of(pipeline.sources, failures), channels, rate
+        jobs = pipeline.jobs(partial(_SampleRows, windowing.window), _SampleRows.add)
+        for outcome in chain.from_iterable(jobs):
+            if isinstance(outcome, Failure):
+                failures[outcome.name] = outcome.cause
+                continue
+            rows = outcome.read()
+            records.append(outcome.record)
+            samples.append(_samples_under(rows["samples"], windowing))
+            marks.append(rows["marks"].copy())  # A view would keep the job's batches in memory.
+    schema = pipeline.schema or Schema(())
+    return LoadedRecordings(
+        records=records,
+        samples=samples,
+        marks=np.concatenate([np.empty(0, marks_type(len(schema.channels))), *marks]),
+        failures=failures,
+        failed_labels=labels_of(pipeline.sources, failures),
+        channels=schema.channels,
+        rate=schema.rate,
     )
 
 
-class _Kept(NamedTuple):
-    samples: np.ndarray
-    starts: np.ndarray
-    marks: np.ndarray
+class _SampleRows:
+    """A job's windows, as rows of `samples`, each a view of (channels, window), and `marks`."""
+
+    def __init__(self, window: int) -> None:
+        self._window = window
+        self._batches: list[tuple[Batch, np.ndarray]] = []
+
+    def add(self, batch: Batch, marks: np.ndarray) -> None:
+        self._batches.append((batch._replace(samples=batch.samples.copy()), marks))
+
+    def read(self, first: int, stop: int) -> np.ndarray:
+        windows, marks = [], []
+        for batch, batch_marks in self._batches:
+            part = slice(max(first, 0), max(stop, 0))
+            if starts := batch.starts[part].tolist():
+                windows += [batch.samples[:, start : start + self._window] for start in starts]
+                marks.append(batch_marks[part])
+            first, stop = first - len(batch.starts), stop - len(batch.starts)
+        rows = np.empty(len(windows), [("samples", object), ("marks", marks[0].dtype)])
+        rows["samples"] = np.fromiter(windows, object)
+        rows["marks"] = np.concatenate(marks)
+        return rows
 
 
-def _keep(batches: list[_Kept], batch: Batch, marks: np.ndarray) -> None:
-    batches.append(_Kept(batch.samples.copy(), batch.starts, marks))
-
-
-def _parts(taken: Taken[list[_Kept]]) -> list[tuple[_Kept, slice]]:
-    """The batches that hold a recording's windows, and which of their windows those are."""
-    parts, first = [], taken.first
-    for batch in taken.sink:
-        part = slice(max(first, 0), min(first + taken.record.windows, len(batch.starts)))
-        if part.start < part.stop:
-            parts.append((batch, part))
-        first -= len(batch.starts)
-    return parts
-
-
-def _samples(taken: Taken[list[_Kept]], windowing: Windowing) -> np.ndarray:
-    parts, record = _parts(taken), taken.record
-    dtype = np.result_type(*{batch.samples.dtype for batch, _ in parts})
-    samples = np.full((len(record.channels), windowing.samples(record.windows)), np.nan, dtype)
-    pieces = [
-        batch.samples[:, start : start + windowing.window]
-        for batch, part in parts
-        for start in batch.starts[part].tolist()
-    ]
+def _samples_under(windows: np.ndarray, windowing: Windowing) -> np.ndarray:
+    """Lay a recording's windows out at their places in time."""
+    dtype = np.result_type(*{window.dtype for window in windows})
+    samples = np.full((len(windows[0]), windowing.samples(len(windows))), np.nan, dtype)
     # Where windows overlap, unrounded samples go over rounded ones.
-    for number in sorted(range(len(pieces)), key=lambda number: pieces[number].itemsize):
-        samples[:, number * windowing.step :][:, : windowing.window] = pieces[number]
+    for number in sorted(range(len(windows)), key=lambda number: windows[number].itemsize):
+        start = number * windowing.step
+        samples[:, start : start + windowing.window] = windows[number]
     return samples

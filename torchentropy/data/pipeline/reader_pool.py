@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from torchentropy.data.pipeline.batches import SLOT_BYTES
-from torchentropy.data.pipeline.reader_process import ReaderCrashError, ReaderProcess, ReaderTask
+from torchentropy.data.pipeline.reader_process import Producer, ReaderCrashError, ReaderProcess
 from torchentropy.data.pipeline.records import Failure
 from torchentropy.data.sources.source import Source
 
@@ -25,7 +25,7 @@ MOST_READERS = 32
 Result = TypeVar("Result")
 Job = list[Source]
 #: Has a reader run a task, and gives what that yields.
-Run = Callable[[ReaderTask], Iterator[Any]]
+Run = Callable[[Producer], Iterator[Any]]
 #: Makes a reader's shared memory ready for a device, for the length of a `with` statement.
 Pin = Callable[[np.ndarray], AbstractContextManager[None]]
 
@@ -45,8 +45,8 @@ class OwnReader:
     def __init__(self) -> None:
         self._slot = np.empty(SLOT_BYTES, np.uint8)
 
-    def run(self, reader_task: ReaderTask) -> Iterator[Any]:
-        return reader_task(lambda: self._slot)
+    def run(self, producer: Producer) -> Iterator[Any]:
+        return producer(lambda: self._slot)
 
     def map(
         self, task: Callable[[Job, Run], list[Result]], jobs: Iterable[Job]

@@ -39,7 +39,7 @@ _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_
 _START = "import sys; sys.path[:] = sys.argv[2:]; from {} import serve; serve(sys.argv[1], {})"
 
 #: A generator that a reader runs. It must be picklable, and never yield None.
-ReaderTask = Callable[[TakeSlot], Iterator[Any]]
+Producer = Callable[[TakeSlot], Iterator[Any]]
 
 
 class ReaderCrashError(Exception):
@@ -67,7 +67,7 @@ class ReaderProcess:
         self._stopped, self._lock = False, threading.Lock()
         self._start()
 
-    def run(self, reader_task: ReaderTask) -> Iterator[Any]:
+    def run(self, producer: Producer) -> Iterator[Any]:
         """Yield what the task yields. A batch's slot is reused after the next item."""
         if self._is_busy or self._process.poll() is not None:
             self._reap()
@@ -75,7 +75,7 @@ class ReaderProcess:
         self._is_busy = True
         try:
             self._is_ready = self._is_ready or self._receive()
-            self._send(reader_task)
+            self._send(producer)
             while (item := self._receive()) is not None:
                 if isinstance(item, _SharedBatch):
                     yield Batch(np.ndarray(buffer=self.memory, **item.place), *item[1:])
@@ -122,7 +122,7 @@ class ReaderProcess:
             assert self._process.stdin and self._process.stdout  # noqa: PT018
             self._input, self._output = self._process.stdin, self._process.stdout
 
-    def _send(self, message: ReaderTask | None) -> None:
+    def _send(self, message: Producer | None) -> None:
         with suppress(BrokenPipeError):  # The next `_receive` finds that the process is gone.
             _write(self._input, message)
 
@@ -156,7 +156,7 @@ def serve(handle: str, as_flags: bool) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     memory = _map(int(handle) if handle.isdecimal() else handle)
     slots, free = cycle(np.split(memory, SLOTS)), threading.Semaphore(SLOTS)
-    reader_tasks: SimpleQueue[ReaderTask | None] = SimpleQueue()
+    producers: SimpleQueue[Producer | None] = SimpleQueue()
     filling: list[np.ndarray] = []
 
     def take_slot() -> np.ndarray:
@@ -168,12 +168,12 @@ def serve(handle: str, as_flags: bool) -> None:
     def listen() -> None:
         try:
             while True:
-                reader_task = pickle.load(requests)
-                free.release() if reader_task is None else reader_tasks.put(reader_task)
+                producer = pickle.load(requests)
+                free.release() if producer is None else producers.put(producer)
         except EOFError:
             # A moment for the task to remove its temporary files.
             _thread.interrupt_main()
-            reader_tasks.put(None)
+            producers.put(None)
             free.release()
             time.sleep(_EXIT_SECONDS)
         finally:
@@ -182,8 +182,8 @@ def serve(handle: str, as_flags: bool) -> None:
     with naming_flags(as_flags), suppress(KeyboardInterrupt, BrokenPipeError):
         threading.Thread(target=listen, daemon=True).start()
         _write(output, True)
-        while reader_task := reader_tasks.get():
-            for item in reader_task(take_slot):
+        while producer := producers.get():
+            for item in producer(take_slot):
                 if isinstance(item, Batch) and np.may_share_memory(item.samples, memory):
                     item = _by_reference(item, memory)
                     filling.clear()

@@ -1,15 +1,16 @@
-"""What is known of a recording once it has been read."""
+"""The outcome of reading a source: its record and rows, or why it failed."""
 
 import os
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import xxhash
 
-from torchentropy.data.pipeline.schema import Form
+from torchentropy.common.notes import Note
+from torchentropy.data.pipeline.schema import Header
 from torchentropy.data.quality.flags import FLAG_CODES, FLAG_TYPE
 from torchentropy.data.quality.marks import runs, without_coarseness
 from torchentropy.data.sources.source import Source
@@ -20,7 +21,7 @@ _NO_FLAG = np.iinfo(np.uint8).max
 
 @dataclass(frozen=True)
 class Record:
-    """One extracted recording.
+    """What is known of a recording once it has been read.
 
     Attributes:
         name: The `source` of its rows.
@@ -35,7 +36,7 @@ class Record:
         digests: A hash of each channel's decoded samples, equal for copies of a recording.
         fingerprint: Changes when the file, or what the input says about it, changes.
         sensors: For each flag, the channels that have it.
-        notes: What reading it assumed, changed or left out.
+        notes: What reading it assumed, changed or left out. Each has a `kind` and `facts`.
         units: Each channel's unit, if the file states any apart from the names.
         samples: Its length, after any resampling. None where the store does not have it.
         started: When it began, as the file spells that, or "".
@@ -53,26 +54,37 @@ class Record:
     digests: tuple[str, ...]
     fingerprint: str
     sensors: dict[str, list[str]] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     units: tuple[str, ...] = ()
     samples: int | None = field(default=None, compare=False)
     started: str = ""
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Record":
-        """A record from the JSON form of its fields."""
+        """Make a record from the JSON form of its fields.
+
+        Args:
+            config: An item of `recordings` in the footer of a store's part.
+
+        Returns:
+            The record with those fields.
+        """
         tuples: dict[str, Any] = {
             name: tuple(config.get(name, ())) for name in ("channels", "digests", "units")
         }
         return cls(**config | tuples)
 
     @property
-    def form(self) -> Form:
-        """What another recording must be like to stand beside it."""
-        return Form(self.channels, self.rate, self.units)
+    def header(self) -> Header:
+        """Its channels and rate, which another recording must share to stand beside it."""
+        return Header(self.channels, self.rate, self.units, self.file_rate, self.name, self.label)
 
     def to_source(self) -> Source:
-        """A source that reads the same channels of the same file again, at the same rate."""
+        """Describe the recording as an input, to read it again.
+
+        Returns:
+            A source that gives the same channels of the same file, at the same rate.
+        """
         return Source(
             Path(self.path),
             self.name,
@@ -84,16 +96,46 @@ class Record:
         )
 
     def count(self, flag: str) -> int:
-        """How many of its windows carry `flag`."""
+        """Count the windows that carry a flag.
+
+        Args:
+            flag: Such as "gap" or "clipped".
+
+        Returns:
+            Their number, which is 0 for a flag that the recording does not have.
+        """
         return sum(stop - first for first, stop in self.flagged.get(flag, ()))
 
     def flags(self) -> np.ndarray:
-        """Each window's flag, which is "" for a valid one."""
+        """List the flag of each window.
+
+        Returns:
+            An array of text, which is "" for a valid window.
+        """
         flags = np.zeros(self.windows, FLAG_TYPE)
         for flag, ranges in self.flagged.items():
             for first, stop in ranges:
                 flags[first:stop] = flag
         return flags
+
+
+class Rows(Protocol):
+    """A row for each window of some recordings, which may be on disk."""
+
+    def read(self, first: int, stop: int) -> np.ndarray:
+        """Read the rows from `first` up to `stop`."""
+
+
+class RecordRows(NamedTuple):
+    """A record, and where its rows are: in `rows`, from number `first` on."""
+
+    record: Record
+    rows: Rows
+    first: int
+
+    def read(self) -> np.ndarray:
+        """Read all of the recording's rows."""
+        return self.rows.read(self.first, self.first + self.record.windows)
 
 
 @dataclass(frozen=True)
@@ -105,7 +147,7 @@ class Failure:
 
     @classmethod
     def of(cls, source: Source, error: Exception) -> "Failure":
-        """The failure that `error` stands for, in one line that does not repeat the name."""
+        """Turn an error into a failure, in one line that does not repeat the name."""
         if isinstance(error, MemoryError):
             cause = "it is too large for the memory that is free; split it, or save it as NPY"
         elif isinstance(error, ValueError | OSError):
@@ -116,17 +158,18 @@ class Failure:
 
 
 def labels_of(sources: Iterable[Source], names: Container[str]) -> dict[str, str]:
-    """The label of each of these names that has one."""
-    return {one.name: one.label for one in sources if one.name in names and one.label is not None}
+    """Return the label of each named source that has one."""
+    named = (source for source in sources if source.name in names)
+    return {source.name: source.label for source in named if source.label is not None}
 
 
 def conditions_of(sources: Iterable[Source], names: Container[str]) -> dict[str, dict[str, str]]:
-    """The conditions of each of these names."""
-    return {one.name: one.groups for one in sources if one.name in names}
+    """Return the conditions of each named source."""
+    return {source.name: source.groups for source in sources if source.name in names}
 
 
 def fingerprint(source: Source, status: os.stat_result) -> str:
-    """Changes with the file's `status`, and with what the input says about the file."""
+    """Hash a file's `status` and what the input says about it, to tell when either changes."""
     # The change time also moves when a copy keeps the size and the modification time.
     file = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     stated = (source.label, source.rate, source.resample, source.channels)
@@ -134,24 +177,28 @@ def fingerprint(source: Source, status: os.stat_result) -> str:
 
 
 def with_flags(record: Record, codes: np.ndarray) -> Record:
-    """The record with more flags, from (channels, windows) of `FLAG_CODES`."""
+    """Add flags to a record, from (channels, windows) of `FLAG_CODES`."""
     if not codes.any():
         return record
     codes = without_coarseness(codes)
+    flagged = _flagged_ranges(record, codes)
+    sensors: dict[str, list[str]] = {}
+    for flag in flagged:
+        earlier = record.sensors.get(flag, ())
+        pairs = zip(record.channels, (codes == FLAG_CODES[flag]).any(axis=1), strict=True)
+        if names := [name for name, has_flag in pairs if has_flag or name in earlier]:
+            sensors[flag] = names
+    return replace(record, flagged=flagged, sensors=sensors)
+
+
+def _flagged_ranges(record: Record, codes: np.ndarray) -> dict[str, list[list[int]]]:
+    """Find the ranges of each flag. A window gets the first of its old and new flags."""
     first = np.where(codes, codes, _NO_FLAG).min(axis=0)
     for flag, ranges in record.flagged.items():
         for start, stop in ranges:
             first[start:stop] = np.minimum(first[start:stop], FLAG_CODES[flag])
     flagged: dict[str, list[list[int]]] = {}
-    sensors: dict[str, list[str]] = {}
     for start, stop in runs(first):
         if first[start] != _NO_FLAG:
             flagged.setdefault(str(_FLAG_NAMES[first[start]]), []).append([start, stop])
-    for flag in flagged:
-        has_it = (codes == FLAG_CODES[flag]).any(axis=1)
-        earlier = record.sensors.get(flag, ())
-        if names := [
-            n for n, has in zip(record.channels, has_it, strict=True) if has or n in earlier
-        ]:
-            sensors[flag] = names
-    return replace(record, flagged=flagged, sensors=sensors)
+    return flagged

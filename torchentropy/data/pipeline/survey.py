@@ -1,11 +1,12 @@
 """Look at a few recordings before any work, to learn what the rest must be like."""
 
 from bisect import bisect
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 
 from torchentropy.data.pipeline.batches import TakeSlot
+from torchentropy.data.pipeline.conforming import ConformedRecording
 from torchentropy.data.pipeline.reader_pool import Job, Readers, Result, Run
 from torchentropy.data.pipeline.records import Failure
 from torchentropy.data.pipeline.schema import (
@@ -16,11 +17,12 @@ from torchentropy.data.pipeline.schema import (
     require_majority,
     unmatched_labels,
 )
-from torchentropy.data.pipeline.spans import OpenSource
 from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.sources.source import Source
 
-FIRST_LOOK, SECOND_LOOK, MOST_KINDS = 10, 400, 16
+# How many files are looked at first, and how many once some are found to differ.
+FIRST_LOOK, SECOND_LOOK = 10, 400
+MOST_KINDS = 16
 # A sample with no majority this large leaves no doubt about the whole.
 SAMPLE_MAJORITY = 0.8
 _JOB_FILES = 8
@@ -35,77 +37,113 @@ def survey(
     stored: Schema | None,
     stored_labels: Collection[str | None],
 ) -> tuple[Schema | None, list[Header]]:
-    """The schema for `sources`, which is `stored` if there is one, and the headers behind it.
+    """Find the schema for `sources`, which is `stored` if there is one, and the headers behind it.
 
     Raises:
         MismatchError: A whole label differs, or the sample shows that there is no majority.
     """
-    seen: dict[int, Header | Failure] = {}
-
-    def look_at(positions: Collection[int]) -> list[Header]:
-        """Look at these too, and return all headers so far in the order of the input."""
-        new = sorted(set(positions) - seen.keys())
-        size = min(_JOB_FILES, len(new) // FIRST_LOOK + 1)
-        jobs = ([sources[at] for at in new[i : i + size]] for i in range(0, len(new), size))
-        results = (
-            one for some in readers.map(partial(_look, _sight, windowing), jobs) for one in some
-        )
-        seen.update(zip(new, results, strict=True))
-        return [one for _, one in sorted(seen.items()) if isinstance(one, Header)]
-
+    sample = _Sample(sources, windowing, readers)
     members: dict[str | None, list[int]] = {}
-    for at, source in enumerate(sources):
-        members.setdefault(source.label, []).append(at)
-    unseen = [own for label, own in members.items() if not stored or label not in stored_labels]
-    headers = look_at([] if stored else [*_spread(sources, FIRST_LOOK), *_kinds(sources)])
-    depth = 1
-    while unseen:  # Each new label's first usable recording.
-        headers = look_at([at for own in unseen for at in own[:depth]])
-        unseen = [
-            own
-            for own in unseen
-            if depth < len(own) and all(isinstance(seen[at], Failure) for at in own[:depth])
-        ]
-        depth *= 2
+    for position, source in enumerate(sources):
+        members.setdefault(source.label, []).append(position)
+    if stored:
+        new_labels = [own for label, own in members.items() if label not in stored_labels]
+    else:
+        new_labels = list(members.values())
+        sample.add([*_spread(sources, FIRST_LOOK), *_one_of_each_kind(sources)])
+    sample.add_first_usable(new_labels)
 
-    schema = stored or majority_schema(headers, windowing.channels is not None)
-    if schema is None or all(schema.fits(one.form) for one in headers):
-        return schema, headers
+    schema = stored or majority_schema(sample.headers(), windowing.channels is not None)
+    if schema is None or all(map(schema.fits, sample.headers())):
+        return schema, sample.headers()
     if not stored:
-        headers = look_at(_spread(sources, SECOND_LOOK))
-        schema = majority_schema(headers, schema.positional) or schema
-        if len(seen) == len(sources):
-            require_majority(headers, schema)
-        elif len(spread := _spread_headers(sources, seen)) > SECOND_LOOK // 2:
-            require_majority(spread, schema, SAMPLE_MAJORITY)
-    doubtful = unmatched_labels(headers, schema, stored_labels)
-    headers = look_at([at for label in doubtful for at in members[label]])
-    require_every_label(headers, schema, stored_labels)
-    return schema, headers
+        schema = _second_look(sources, sample, schema)
+    doubtful = unmatched_labels(sample.headers(), schema, stored_labels)
+    sample.add(position for label in doubtful for position in members[label])
+    require_every_label(sample.headers(), schema, stored_labels)
+    return schema, sample.headers()
 
 
 def estimate_windows(
     sources: Sequence[Source], sizes: Sequence[int], windowing: Windowing, readers: Readers
 ) -> tuple[float, tuple[str, ...]]:
-    """About how many windows the sources have, from reading a few through, and their channels."""
-    sample = _spread(sources, SECOND_LOOK)
-    sample = sample[: bisect([*accumulate(sizes[at] for at in sample)], _COUNTED_BYTES) + 1]
-    jobs = ([sources[at]] for at in sample)
-    results = zip(sample, readers.map(partial(_look, _count, windowing), jobs), strict=True)
-    counted = [(sizes[at], one) for at, (one,) in results if not isinstance(one, Failure)]
-    if not counted:
+    """Estimate how many windows the sources have, by reading a few, and give their channels."""
+    positions = _spread(sources, SECOND_LOOK)
+    totals = list(accumulate(sizes[position] for position in positions))
+    positions = positions[: bisect(totals, _COUNTED_BYTES) + 1]
+    jobs = ([sources[position]] for position in positions)
+    results = chain.from_iterable(readers.map(partial(_look, _count_windows, windowing), jobs))
+    counted_bytes = windows = 0
+    channels: tuple[str, ...] = ()
+    for position, result in zip(positions, results, strict=True):
+        if not isinstance(result, Failure):
+            count, own_channels = result
+            counted_bytes += sizes[position]
+            windows += count
+            channels = channels or own_channels
+    if not counted_bytes:
         return 0, ()
-    share = sum(size for size, _ in counted) / sum(sizes)
-    return sum(count for _, (count, _) in counted) / share, counted[0][1][1]
+    return windows / (counted_bytes / sum(sizes)), channels
+
+
+class _Sample:
+    """The sources that have been looked at so far, by their positions in the input."""
+
+    def __init__(self, sources: Sequence[Source], windowing: Windowing, readers: Readers) -> None:
+        self._sources, self._readers = sources, readers
+        self._task = partial(_look, _read_header, windowing)
+        self._seen: dict[int, Header | Failure] = {}
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self._seen) == len(self._sources)
+
+    def add(self, positions: Iterable[int]) -> None:
+        """Look at the sources at these positions, unless that has been done."""
+        new = sorted(set(positions) - self._seen.keys())
+        sources = [self._sources[position] for position in new]
+        size = min(_JOB_FILES, len(new) // FIRST_LOOK + 1)
+        jobs = (sources[first : first + size] for first in range(0, len(new), size))
+        results = chain.from_iterable(self._readers.map(self._task, jobs))
+        self._seen.update(zip(new, results, strict=True))
+
+    def add_first_usable(self, groups: list[list[int]]) -> None:
+        """Look further and further into each group of positions, until one of it has a header."""
+        depth = 1
+        while groups:
+            self.add(position for group in groups for position in group[:depth])
+            groups = [
+                group for group in groups if depth < len(group) and not self.headers(group[:depth])
+            ]
+            depth *= 2
+
+    def headers(self, positions: Iterable[int] | None = None) -> list[Header]:
+        """Return the headers at these positions, or all of them, in the order of the input."""
+        chosen = self._seen.keys() if positions is None else set(positions)
+        results = (self._seen[position] for position in sorted(chosen))
+        return [result for result in results if isinstance(result, Header)]
+
+
+def _second_look(sources: Sequence[Source], sample: _Sample, schema: Schema) -> Schema:
+    """Settle the schema on a larger sample, and refuse sources that plainly have no majority."""
+    spread = _spread(sources, SECOND_LOOK)
+    sample.add(spread)
+    schema = majority_schema(sample.headers(), schema.positional) or schema
+    if sample.is_whole:
+        require_majority(sample.headers(), schema)
+    elif len(unbiased := sample.headers(spread)) > SECOND_LOOK // 2:
+        require_majority(unbiased, schema, SAMPLE_MAJORITY)
+    return schema
 
 
 def _look(
     glance: Callable[[Source, Windowing], Result], windowing: Windowing, job: Job, run: Run
 ) -> list[Result | Failure]:
-    return list(run(partial(_reader_task, glance, job, windowing)))
+    """Have a reader apply `glance` to each source of a job."""
+    return list(run(partial(_glance_at_each, glance, job, windowing)))
 
 
-def _reader_task(
+def _glance_at_each(
     glance: Callable[[Source, Windowing], Result],
     job: Job,
     windowing: Windowing,
@@ -118,32 +156,28 @@ def _reader_task(
             yield Failure.of(source, error)
 
 
-def _sight(source: Source, windowing: Windowing) -> Header:
-    with OpenSource(source, windowing) as opened:
-        return opened.header()
+def _read_header(source: Source, windowing: Windowing) -> Header:
+    with ConformedRecording(source, windowing) as recording:
+        recording.require_window()
+        return recording.header
 
 
-def _count(source: Source, windowing: Windowing) -> tuple[int, tuple[str, ...]]:
-    with OpenSource(source, windowing) as opened:
-        return windowing.count(opened.length()), opened.form.channels
+def _count_windows(source: Source, windowing: Windowing) -> tuple[int, tuple[str, ...]]:
+    with ConformedRecording(source, windowing) as recording:
+        return windowing.count(recording.length()), recording.header.channels
 
 
 def _spread(sources: Sequence[Source], count: int) -> list[int]:
-    """About `count` positions across the sources, at steps that no pattern in them can match."""
+    """Choose about `count` positions across the sources, at steps that no pattern can match."""
     if len(sources) <= count:
         return list(range(len(sources)))
     return [int(step * _GOLDEN_RATIO % 1 * len(sources)) for step in range(count)]
 
 
-def _spread_headers(sources: Sequence[Source], seen: dict[int, Header | Failure]) -> list[Header]:
-    sample = (seen[at] for at in sorted(set(_spread(sources, SECOND_LOOK))))
-    return [one for one in sample if isinstance(one, Header)]
-
-
-def _kinds(sources: Sequence[Source]) -> list[int]:
-    """One source of each kind. Instruments mostly differ by format, and by what is stated."""
+def _one_of_each_kind(sources: Sequence[Source]) -> list[int]:
+    """Choose a source of each kind. Instruments mostly differ by format, and by what is stated."""
     kinds: dict[tuple[object, ...], int] = {}
-    for at, source in enumerate(sources):
+    for position, source in enumerate(sources):
         suffix = source.name.rpartition(".")[2].lstrip("0123456789")[:8]
-        kinds.setdefault((suffix, source.rate, source.resample, source.channels), at)
+        kinds.setdefault((suffix, source.rate, source.resample, source.channels), position)
     return list(islice(kinds.values(), MOST_KINDS))

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from torchentropy.common.wording import listing
-from torchentropy.data.pipeline.in_memory import Loaded
+from torchentropy.data.pipeline.in_memory import LoadedRecordings
 from torchentropy.data.pipeline.records import Record
-from torchentropy.data.pipeline.schema import Form, Schema
+from torchentropy.data.pipeline.schema import Header, Schema
 from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.splits.curation import Candidate, Curated, curate
 from torchentropy.data.splits.parts import Parts, Shares, make_parts
@@ -31,7 +31,7 @@ class Partition(NamedTuple):
 
 
 def partition(
-    loaded: Loaded,
+    loaded: LoadedRecordings,
     windowing: Windowing,
     shares: Shares,
     choice: dict[str, Any],
@@ -63,7 +63,9 @@ def partition(
 
 
 def _curated(
-    loaded: Loaded, windowing: Windowing, is_saved: Callable[[Record], bool] = lambda _: True
+    loaded: LoadedRecordings,
+    windowing: Windowing,
+    is_saved: Callable[[Record], bool] = lambda _: True,
 ) -> tuple[Curated, list[np.ndarray]]:
     candidates, others, first = [], [], 0
     for record in loaded.records:
@@ -91,10 +93,10 @@ def _curated(
     return curated, [samples[record.name] for record in curated.records]
 
 
-def _in_order(loaded: Loaded, channels: list[str]) -> Loaded:
+def _in_order(loaded: LoadedRecordings, channels: list[str]) -> LoadedRecordings:
     """The first file orders the channels, and an added one may have taken its place."""
-    form = Form(tuple(channels), None)
-    order = Schema(form.channels).completed_by(form).order(loaded.channels)
+    header = Header(tuple(channels), None)
+    order = Schema(header.channels).completed_by(header).order(loaded.channels)
     if order is None or list(order) == sorted(order):
         return loaded
     samples = [one[list(order)] for one in loaded.samples]

@@ -18,7 +18,7 @@ from torchentropy.diagnosis.judging.sensor_faults import (
     sensor_reasons,
     span_of,
 )
-from torchentropy.diagnosis.matching import Features
+from torchentropy.diagnosis.matching import RecordFeatures
 from torchentropy.diagnosis.model import Model
 from torchentropy.diagnosis.notes import DiagnosisNote, Reason
 from torchentropy.diagnosis.verdicts import Evidence, Stretch, Verdict, label_words
@@ -41,7 +41,7 @@ class _Fit(NamedTuple):
     reasons: list[str]
 
 
-def judge(model: Model, recording: Features | Failure) -> Verdict:
+def judge(model: Model, recording: RecordFeatures | Failure) -> Verdict:
     """Give the verdict on one recording, whose features were made with the model's settings."""
     if isinstance(recording, Failure):
         return Verdict(recording.name, error=recording.cause)
@@ -100,7 +100,7 @@ def _without_closing_window(model: Model, record: Record) -> Record:
     return replace(record, windows=count, flagged=flagged)
 
 
-def _valid_windows(model: Model, recording: Features, positions: np.ndarray) -> ValidWindows:
+def _valid_windows(model: Model, recording: RecordFeatures, positions: np.ndarray) -> ValidWindows:
     features = LazyRows(recording.values, positions)
     levels = recording.marks["level"][positions].astype(np.float64)
     scores = model.classifier.scores(features)

@@ -8,7 +8,7 @@ from scipy.fft import prev_fast_len
 
 from torchentropy.common.notes import Note
 from torchentropy.common.option_names import option
-from torchentropy.data.pipeline.spans import OpenSource
+from torchentropy.data.pipeline.conforming import ConformedRecording
 from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.quality.flags import BLINDING_FLAGS, COARSE, FLAG_CODES, FLAGS
 from torchentropy.data.quality.marks import examine, without_coarseness
@@ -52,8 +52,8 @@ def read_passages(
     Raises:
         ValueError: It cannot be read, has no rate, or has no usable samples.
     """
-    with OpenSource(source, windowing) as opened:
-        channels, rate = opened.form.channels, opened.form.rate
+    with ConformedRecording(source, windowing) as opened:
+        channels, rate = opened.header.channels, opened.header.rate
         if rate is None:
             raise ValueError(f"it states no sampling rate; give {option('rate')} in Hz")
         size = min(PASSAGE_TURNS * rate * 60 / rpm, PASSAGE_VALUES / len(channels))
