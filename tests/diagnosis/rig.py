@@ -5,6 +5,7 @@ from scipy.io import wavfile
 
 from torchentropy.data.simulate import simulate_bearing
 from torchentropy.diagnosis.inputs import Loading, load_tables
+from torchentropy.diagnosis.verdicts import Reason
 
 RATE = 12_000
 TRAINED = ("inner", "normal", "outer")
@@ -35,6 +36,13 @@ def labelled_folders(folder, recordings=3, windows=8, states=TRAINED):
             x = samples(state, 100 * number + run, windows, rpm=1700 + 40 * run)
             save(folder / state / f"{run}.wav", x)
     return folder
+
+
+def level_reason(result):
+    """The class and the whole decibels of a verdict's or a stretch's first reason, its level."""
+    reason = result.reasons[0]
+    assert reason.kind == Reason.LEVEL
+    return reason.facts["label"], round(reason.facts["decibels"])
 
 
 def manifest(folder, column, value=lambda path: path.stem):

@@ -1,12 +1,12 @@
 """No failing machine is called healthy: level, every stretch and the sensors are judged apart."""
 
-import re
-
 import numpy as np
 import pytest
 
 import torchentropy as te
-from tests.diagnosis.rig import RATE, TRAINED, labelled_folders, samples, save
+from tests.diagnosis.rig import RATE, TRAINED, labelled_folders, level_reason, samples, save
+from torchentropy.data.quality.flags import FLAGS
+from torchentropy.diagnosis.verdicts import Reason
 
 WINDOW = 2048
 HISS = 1e-4 * np.random.default_rng(0).standard_normal(8 * WINDOW)
@@ -46,9 +46,11 @@ def test_another_level_is_unknown_and_is_given_in_decibels(model, judge, gain, d
     verdict = judge(model, gain * samples("normal", 900))
     assert (verdict.label, verdict.known) == ("as new", False)
     assert verdict.level["ch0"] == pytest.approx(decibels, abs=0.3)
+    [reason] = verdict.reasons
+    assert (reason.kind, reason.facts["label"]) == (Reason.LEVEL, "as new")
+    assert reason.facts["decibels"] == pytest.approx(decibels, abs=0.3)
     side = "above" if gain > 1 else "below"
-    assert re.fullmatch(rf"the level is (20|29|30) dB {side} as new", *verdict.reasons)
-    assert verdict.reasons[0] in str(verdict)
+    assert f"{abs(reason.facts['decibels']):.0f} dB {side}" in str(verdict)
 
 
 def test_level_is_judged_whatever_the_preset(any_model, judge):
@@ -59,7 +61,7 @@ def test_level_is_judged_whatever_the_preset(any_model, judge):
     for x in (10 * healthy, 30 * healthy, HISS):
         verdict = judge(any_model, x)
         assert not verdict.known
-        assert verdict.reasons[0].startswith("the level is")
+        assert verdict.reasons[0].kind == Reason.LEVEL
 
 
 def test_a_tenfold_level_is_unknown_though_training_spans_many_levels(tmp_path, judge):
@@ -75,7 +77,9 @@ def test_the_loud_channel_is_named(tmp_path, judge):
         save(tmp_path / "data" / state / f"{seed}.wav", x)
     x = np.stack([samples("normal", 900), 10 * samples("normal", 901)])
     verdict = judge(te.train(tmp_path / "data"), x)
-    assert verdict.reasons == ["on ch1, the level is 20 dB above normal"]
+    [reason] = verdict.reasons
+    assert (level_reason(verdict), reason.facts["channel"]) == (("normal", 20), "ch1")
+    assert "ch1" in reason
 
 
 @pytest.mark.parametrize("windows", [10, 25, 300])
@@ -107,14 +111,14 @@ def test_a_fault_after_the_last_whole_window_is_found(model, judge, length):
     verdict = judge(model, spliced(healthy, samples("outer", 901, 9), start, length))
     assert (verdict.known, sum(verdict.votes.values())) == (False, length // WINDOW)
     assert verdict.label != "as new"
-    assert [one.samples for one in verdict.stretches] == [[length - WINDOW, length]]
+    assert [stretch.samples for stretch in verdict.stretches] == [[length - WINDOW, length]]
 
 
 def test_a_fault_is_found_by_its_shape_alone_and_in_several_places(model, judge):
     x, fault = samples("normal", 900, 100), samples("inner", 901, 100)
     for first, stop in [(7, 8), (60, 71)]:
         x = spliced(x, fault * x.std() / fault.std(), first * WINDOW, stop * WINDOW)
-    found = [(one.label, one.samples) for one in judge(model, x).stretches]
+    found = [(stretch.label, stretch.samples) for stretch in judge(model, x).stretches]
     assert found == [("inner", [7 * WINDOW, 8 * WINDOW]), ("inner", [60 * WINDOW, 71 * WINDOW])]
 
 
@@ -134,7 +138,14 @@ def test_a_stretch_at_another_level_is_found(any_model, judge, gain):
     [stretch] = verdict.stretches
     assert (verdict.known, stretch.known) == (False, False)
     assert stretch.samples == [20 * WINDOW, 22 * WINDOW]
-    assert re.match(r"the level is (20 dB above|60 dB below) as new", stretch.reasons[0])
+    assert level_reason(stretch) == ("as new", round(20 * np.log10(gain)))
+    assert [reason.kind for reason in verdict.reasons] == [Reason.STRETCH, Reason.REST]
+    assert verdict.reasons[1].facts == {
+        "label": "as new",
+        "known": True,
+        "count": 38,
+        "windows": 40,
+    }
 
 
 @pytest.mark.parametrize("state", TRAINED)
@@ -148,7 +159,11 @@ def test_without_a_rate_a_stretch_is_given_in_samples(tmp_path):
         save(tmp_path / "data" / state / f"{seed}.npy", samples(state, seed))
     x = np.append(samples("normal", 900, 9), samples("outer", 901, 1))
     [verdict] = te.diagnose(te.train(tmp_path / "data"), save(tmp_path / "new.npy", x))
-    assert "outer from sample 18,432 to 20,480" in str(verdict)
+    [stretch] = verdict.stretches
+    assert (stretch.label, stretch.start, stretch.samples) == ("outer", None, [18_432, 20_480])
+    assert "18,432 to 20,480" in str(verdict)
+    bands = [reason.facts["band"] for reason in stretch.reasons if reason.kind == Reason.BAND]
+    assert set(bands) == {None}
     assert "of the sampling rate is" in str(verdict)
 
 
@@ -159,37 +174,42 @@ def test_a_reason_gives_the_band_and_its_rise(data, judge, preset):
     spectrum[(hertz > 1900) & (hertz < 2300)] *= 10 ** (11 / 20)
     verdict = judge(te.train(data, preset=preset), np.fft.irfft(spectrum))
     assert not verdict.known
-    found = re.fullmatch(r"(\S+) to (\S+) kHz is (\d+) dB above as new", verdict.reasons[0])
-    assert [float(one) for one in found.groups()[:2]] == pytest.approx([1.9, 2.3], abs=0.08)
-    assert int(found[3]) == pytest.approx(11, abs=1)
+    reason = verdict.reasons[0]
+    assert (reason.kind, reason.facts["label"]) == (Reason.BAND, "as new")
+    assert reason.facts["band"] == pytest.approx([1900, 2300], abs=80)
+    assert round(reason.facts["decibels"]) == pytest.approx(11, abs=1)
 
 
 SENSOR_FAULTS = {
-    "clipping": lambda x: np.clip(x, *np.quantile(x, [0.06, 0.94])),
-    "flickers": lambda x: (x > 0) / 32768,
-    "filled-in": lambda x: np.where(np.arange(len(x)) % 500 < 220, 0, x),
-    "-9999": lambda x: np.where(np.arange(len(x)) % 500 == 7, -9999, x),
+    "clipping": ("clipped", lambda x: np.clip(x, *np.quantile(x, [0.06, 0.94]))),
+    "two values": ("flicker", lambda x: (x > 0) / 32768),
+    "zeros": ("filled", lambda x: np.where(np.arange(len(x)) % 500 < 220, 0, x)),
+    "a code": ("filled", lambda x: np.where(np.arange(len(x)) % 500 == 7, -9999, x)),
 }
 
 
-@pytest.mark.parametrize("cause", SENSOR_FAULTS)
-def test_a_sensor_fault_is_named_with_its_sensor(tmp_path, cause):
+@pytest.mark.parametrize(("flag", "spoil"), SENSOR_FAULTS.values(), ids=SENSOR_FAULTS)
+def test_a_sensor_fault_is_named_with_its_sensor(tmp_path, flag, spoil):
     for seed, state in enumerate(["normal", "outer"] * 2):
         channels = {"DE": samples(state, seed), "FE": samples("normal", 50 + seed)}
         save(tmp_path / "data" / state / f"{seed}.csv", channels)
     model = te.train(tmp_path / "data", preset="mhde", rate=RATE)
     de, fe = samples("normal", 900, 10), samples("normal", 901, 10)
-    broken = SENSOR_FAULTS[cause](fe)
+    broken = spoil(fe)
     save(tmp_path / "new" / "all.csv", {"DE": de, "FE": broken})
     save(tmp_path / "new" / "end.csv", {"DE": de, "FE": spliced(broken, fe, 0, 8 * WINDOW)})
     whole, end = te.diagnose(model, tmp_path / "new")
     assert (whole.label, whole.known, end.known) == (None, False, False)
-    assert re.search(f"{cause}.* on FE,", whole.error)
-    assert re.search(f"{cause}.* on FE, from 1.37 s to 1.71 s, which may hide", end.reasons[-1])
+    assert f"{FLAGS[flag]} on FE," in whole.error
+    reason = end.reasons[-1]
+    assert reason.kind == Reason.SENSOR_FAULT
+    assert (reason.facts["flag"], reason.facts["channels"]) == (flag, ["FE"])
+    assert (reason.facts["start"], reason.facts["stop"]) == pytest.approx((1.37, 1.71), abs=0.005)
 
 
 def test_one_clipped_window_is_never_passed_over(model, judge):
     x = samples("normal", 900, 100)
     verdict = judge(model, spliced(x, np.clip(20 * x, -8, 8), 99 * WINDOW, len(x)))
     assert not verdict.known
-    assert "1 of 100 windows have clipping" in str(verdict)
+    facts = verdict.reasons[-1].facts
+    assert (facts["flag"], facts["count"], facts["windows"]) == ("clipped", 1, 100)

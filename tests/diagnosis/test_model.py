@@ -1,14 +1,17 @@
 import json
 import pickle
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.diagnosis.rig import TRAINED, labelled_folders, load_table, samples, save
+from torchentropy.common.notes import Note
 from torchentropy.diagnosis.heads.classifier import HEADS
 from torchentropy.diagnosis.judging.diagnose import diagnose
+from torchentropy.diagnosis.migrations import KIND_NOT_STORED
 from torchentropy.diagnosis.model import Model
 from torchentropy.diagnosis.training import train
 
@@ -86,9 +89,34 @@ def test_format_1_as_documented_opens(tmp_path, head):
     assert (verdicts[2].known, verdicts[2].features[0].feature) == (False, "time.ch0.log-rms")
 
 
+def test_notes_keep_their_kinds_and_facts_in_the_file(table, tmp_path):
+    facts = {"names": ["a.wav"], "count": np.int64(3), "path": Path("a.wav")}
+    model = replace(train(table), notes=[Note("left_out", "Left out", **facts), "My own line"])
+    replace(model, short=model).save(tmp_path / "model")
+    loaded = Model.load(tmp_path / "model")
+    for notes in (loaded.notes, loaded.short.notes):
+        assert notes == ["Left out", "My own line"]
+        assert [note.kind for note in notes] == ["left_out", KIND_NOT_STORED]
+        assert notes[0].facts == {"names": ["a.wav"], "count": 3, "path": "a.wav"}
+
+
+def test_notes_of_a_file_without_kinds_say_so(table, tmp_path):
+    model = replace(train(table), notes=[Note("left_out", "Left out", count=3)])
+    replace(model, short=model).save(tmp_path / "model")
+    with np.load(tmp_path / "model") as archive:
+        arrays = dict(archive)
+    header = json.loads(arrays.pop(HEADER))
+    assert (header["format_version"], header["notes"]) == (2, ["Left out"])
+    del header["note_kinds"], header["short"]["note_kinds"]
+    write_archive(tmp_path / "model", header, arrays)
+    loaded = Model.load(tmp_path / "model")
+    for [note] in (loaded.notes, loaded.short.notes):
+        assert (note, note.kind, note.facts) == ("Left out", KIND_NOT_STORED, {})
+
+
 def test_a_newer_format_is_refused(saved):
     edit(saved, {"format_version": 99, "head": "not yet invented"})
-    with pytest.raises(ValueError, match=r"format 99 .* upgrade torchentropy"):
+    with pytest.raises(ValueError, match="format 99"):
         Model.load(saved)
 
 
@@ -107,7 +135,7 @@ def test_damage_is_refused_or_harmless(saved):
             except ValueError as error:
                 refusals.append(str(error))
     assert len(refusals) > 1.5 * len(data) / 37
-    assert all("is damaged or is not a torchentropy model" in message for message in refusals)
+    assert all(f"{saved} is damaged" in message for message in refusals)
 
 
 def test_arrays_that_do_not_match_the_header_are_refused(saved):

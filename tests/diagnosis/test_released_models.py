@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import torchentropy as te
-from tests.diagnosis.rig import samples, save
+from tests.diagnosis.rig import level_reason, samples, save
 from tests.released.fixtures import HISS, MODELS, expected, unpack, write_bearings
+from torchentropy.archive.table import TableNote
+from torchentropy.diagnosis.verdicts import VerdictNote
 
 
 @pytest.fixture(scope="module")
@@ -54,14 +56,14 @@ def test_a_released_default_model_judges_level_and_stretches(old, tmp_path):
     paths = [save(tmp_path / f"{number}.wav", x) for number, x in enumerate(series)]
     verdicts = te.diagnose(old / "discriminant.model", paths)
     assert [verdict.known for verdict in verdicts] == [True, True, False, False, False]
-    assert verdicts[2].reasons[0] == "the level is 20 dB above normal"
+    assert level_reason(verdicts[2]) == ("normal", 20)
     assert (verdicts[4].label, verdicts[4].stretches[0].start) == ("outer", 5.12)
 
 
 def test_a_released_model_that_is_blind_to_level_says_so(old):
     [verdict] = te.diagnose(old / "mhde.model", old / "odd")
     assert verdict.level == {}
-    assert "train the model again" in verdict.notes[-1]
+    assert verdict.notes[-1].kind == VerdictNote.NO_TRAINED_LEVEL
 
 
 @pytest.mark.parametrize(("store", "hop"), [("data-mhde", None), ("gone-diagnosis", 16_384)])
@@ -70,10 +72,10 @@ def test_a_released_store_gives_its_levels_by_its_files_or_its_features(old, sto
     from_files = te.train(old / "data", window=2048, hop=hop)
     assert model.levels.typical == pytest.approx(from_files.levels.typical, abs=1e-3)
     [verdict] = te.diagnose(model, old / ("odd-mhde" if "mhde" in store else "odd"))
-    assert (verdict.known, verdict.reasons[0]) == (False, "the level is 81 dB below normal")
+    assert (verdict.known, level_reason(verdict)) == (False, ("normal", -81))
 
 
 def test_a_released_store_without_levels_or_files_says_so(old):
-    assert any("no level" in note for note in te.train(old / "gone-mhde").notes)
+    assert TableNote.NO_LEVELS in [note.kind for note in te.train(old / "gone-mhde").notes]
     verdict = te.diagnose(te.train(old / "data-mhde"), old / "gone-mhde")[0]
-    assert "extract it into a new store" in verdict.notes[-1]
+    assert verdict.notes[-1].kind == VerdictNote.NO_STORED_LEVEL

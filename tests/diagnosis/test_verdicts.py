@@ -4,7 +4,8 @@ from scipy import signal
 
 from tests.diagnosis.rig import RATE, TRAINED, labelled_folders, samples, save
 from torchentropy.diagnosis.judging.diagnose import diagnose
-from torchentropy.diagnosis.training import train
+from torchentropy.diagnosis.training import TrainingNote, train
+from torchentropy.diagnosis.verdicts import VerdictNote
 
 NOISE = np.random.default_rng(0).standard_normal(8 * 2048)
 
@@ -49,7 +50,7 @@ def test_a_milder_fault_than_any_trained_is_not_passed_as_normal(tmp_path):
 
 def test_one_recording_a_class_still_tells_known_from_unknown(tmp_path):
     model = train(labelled_folders(tmp_path / "data", recordings=1, windows=20))
-    assert "Only one recording" in model.notes[0]
+    assert model.notes[0].kind == TrainingNote.CLASS_OF_ONE_RECORDING
     assert verdict_on(model, tmp_path / "new.wav", samples("outer", 900)).known
     assert not verdict_on(model, tmp_path / "new.wav", np.cumsum(NOISE)).known
 
@@ -106,7 +107,9 @@ def test_a_few_bad_windows_are_left_out_and_counted(model, tmp_path):
     x[5] = np.nan
     verdict = verdict_on(model, tmp_path / "new.wav", x)
     assert (verdict.known, verdict.votes) == (True, {"outer": 7})
-    assert "1 of 8 windows have missing samples" in verdict.notes[0]
+    [note] = verdict.notes
+    assert note.kind == VerdictNote.WINDOWS_LEFT_OUT
+    assert (note.facts["flag"], note.facts["count"], note.facts["windows"]) == ("gap", 1, 8)
 
 
 def test_a_higher_rate_is_resampled_and_a_lower_one_refused(model, tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from torchentropy.cli.options import add_option, add_resource_options
 from torchentropy.cli.results import print_verdicts
+from torchentropy.common.options import WindowingOptions
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     from torchentropy.diagnosis.model import Model
 
     resources, model = Resources.pick(vars(args)), Model.load(args.model)
-    judged = each_verdict(model, args.inputs, args.rate, args.channels, resources)
+    judged = each_verdict(model, args.inputs, WindowingOptions.pick(vars(args)), resources)
     code, verdicts = print_verdicts(judged, args)
     if args.report:
         from torchentropy.report import how_to_open, publish_verdicts

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from functools import partial
 from typing import Self
 
@@ -17,8 +18,13 @@ from torchentropy.common.notes import Note
 from torchentropy.common.option_names import option
 from torchentropy.data.splits.curation import Candidate, Curated, curate
 from torchentropy.diagnosis.heads.classifier import fitting_bytes
-from torchentropy.diagnosis.notes import DiagnosisNote
 from torchentropy.features import PRESET_NAMES, preset
+
+
+class ExamplesNote(StrEnum):
+    """The kinds of note on the features of training windows. Each comment names the facts."""
+
+    UNDEFINED_ENTROPIES = "undefined_entropies"  # count, windows
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +63,7 @@ class Examples(Curated):
             f"windows. Each takes its feature's extreme in training; a longer {option('window')} "
             "gives fewer."
         )
-        return [Note(DiagnosisNote.UNDEFINED_ENTROPIES, text, count=count, windows=windows)]
+        return [Note(ExamplesNote.UNDEFINED_ENTROPIES, text, count=count, windows=windows)]
 
     def read_again(
         self, variants: Sequence[Variant], seed: int, resources: Resources

@@ -9,8 +9,10 @@ from torchentropy.archive import Settings
 from torchentropy.archive.migrations import levels_in, upgraded_settings
 from torchentropy.data.columns.units import unit_of
 from torchentropy.diagnosis.levels import MARGIN
-from torchentropy.diagnosis.notes import DiagnosisNote
 from torchentropy.diagnosis.stretches import SCALES
+
+#: The kind of a note of which a model's file holds only the text.
+KIND_NOT_STORED = "kind_not_stored"
 
 _Header = dict[str, Any]
 _Arrays = Mapping[str, np.ndarray]
@@ -25,7 +27,7 @@ def migrate(header: _Header, arrays: _Arrays) -> tuple[_Header, _Arrays]:
 
 def _with_note_kinds(header: _Header) -> _Header:
     """Fill in `note_kinds`, which format 1 and the first files of format 2 lack."""
-    unknown = [{"kind": DiagnosisNote.KIND_NOT_STORED, "facts": {}} for _ in header["notes"]]
+    unknown = [{"kind": KIND_NOT_STORED, "facts": {}} for _ in header["notes"]]
     header = {"note_kinds": unknown} | header
     if header["short"]:
         header["short"] = _with_note_kinds(header["short"])

@@ -12,8 +12,7 @@ import numpy as np
 
 from torchentropy.common.notes import Note
 from torchentropy.common.outputs import MODEL, MODEL_HEADER
-from torchentropy.diagnosis.migrations import migrate
-from torchentropy.diagnosis.notes import DiagnosisNote
+from torchentropy.diagnosis.migrations import KIND_NOT_STORED, migrate
 from torchentropy.methods import MissingClassError
 
 FORMAT_VERSION = 2
@@ -69,7 +68,7 @@ def notes_to_header(notes: Sequence[str]) -> dict[str, Any]:
         if isinstance(note, Note):
             kinds.append({"kind": note.kind, "facts": note.facts})
         else:  # A user may add a line of their own.
-            kinds.append({"kind": DiagnosisNote.KIND_NOT_STORED, "facts": {}})
+            kinds.append({"kind": KIND_NOT_STORED, "facts": {}})
     return {"notes": notes, "note_kinds": kinds}
 
 

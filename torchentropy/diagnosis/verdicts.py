@@ -1,7 +1,36 @@
-"""What `diagnose` returns: a verdict, with its evidence and its stretches."""
+"""What `diagnose` returns: a verdict, with its evidence, its stretches and its kinds of remark."""
 
 from dataclasses import asdict, dataclass, field
+from enum import StrEnum
 from typing import Any, NamedTuple
+
+
+class VerdictNote(StrEnum):
+    """What one of a verdict's `notes` is about. Each comment names the note's facts.
+
+    The notes of reading, such as on a rate, keep their own kinds.
+    """
+
+    WINDOWS_LEFT_OUT = "windows_left_out"  # flag, count, windows, channels, start, stop, samples
+    END_NOT_STORED = "end_not_stored"  # samples
+    NO_STORED_LEVEL = "no_stored_level"
+    NO_TRAINED_LEVEL = "no_trained_level"
+
+
+class Reason(StrEnum):
+    """What one of a verdict's or a stretch's `reasons` is about. Each comment names its facts.
+
+    `decibels` and `typical` compare the recording with the class `label`.
+    """
+
+    LEVEL = "level"  # channel, label, decibels
+    BAND = "band"  # channel, label, decibels, band (in Hz, or None), relative_band
+    FEATURE = "feature"  # channel, label, feature, value, typical
+    SHAPE = "shape"  # label
+    STRETCH = "stretch"  # label, known, samples
+    REST = "rest"  # label, known, count, windows
+    SENSOR_FAULT = "sensor_fault"  # flag, count, windows, channels, start, stop, samples
+    CLIPPED_END = "clipped_end"
 
 
 class Span(NamedTuple):

@@ -114,11 +114,13 @@ class Trials:
         rows: By preset, then by head, then by noise level, each in the order given.
         table: The first preset's features without noise, or the store's.
         windows: How many of its windows were fit to use.
+        fold_kind: "fold", or "repeat" for random draws.
     """
 
     rows: list[Trial]
     table: FeatureTable
     windows: int
+    fold_kind: str
 
     @property
     def notes(self) -> list[str]:
@@ -177,7 +179,7 @@ def run_trials(
             row = replace(row, baseline=baselines.get(row.snr), notes=[*row.notes, *remarks])
             rows[row.preset, row.head, row.snr] = row
     ordered = [rows[key] for key in product(recipes, named_heads, levels)]
-    return Trials(ordered, examples.table, len(examples.rows))
+    return Trials(ordered, examples.table, len(examples.rows), split.folds[0].kind)
 
 
 def _from_recordings(

@@ -1,6 +1,6 @@
 """Diagnose new recordings with a model, from their files or from a store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from torchentropy.archive.computing import Resources
 from torchentropy.archive.settings import settings_for
 from torchentropy.backends.devices import Device
 from torchentropy.common.option_names import option
-from torchentropy.common.options import WindowingOptions
+from torchentropy.common.options import Channels, WindowingOptions
 from torchentropy.data import Source
 from torchentropy.data.discovery import Inputs
 from torchentropy.diagnosis.inputs import FEWEST_LONG_WINDOWS, table_or_inputs
@@ -25,7 +25,7 @@ def diagnose(
     inputs: Inputs | FeatureTable,
     *,
     rate: float | None = None,
-    channels: Sequence[str | int] | None = None,
+    channels: Channels | None = None,
     device: Device = None,
     backend: str | None = None,
     readers: int | None = None,
@@ -48,23 +48,22 @@ def diagnose(
         ValueError: The model's file is damaged, an option is not valid, or a store's features are
             not the model's.
     """
-    resources = Resources(device, readers, backend=backend)
-    return list(each_verdict(model, inputs, rate, channels, resources))
+    stated = WindowingOptions(rate=rate, channels=channels)
+    return list(each_verdict(model, inputs, stated, Resources(device, readers, backend=backend)))
 
 
 def each_verdict(
     model: Model | str | Path,
     inputs: Inputs | FeatureTable,
-    rate: float | None,
-    channels: Sequence[str | int] | None,
+    stated: WindowingOptions,
     resources: Resources,
 ) -> Iterator[Verdict]:
-    """Yield each recording's verdict as soon as it is ready. The arguments are `diagnose`'s."""
+    """Yield each verdict once it is ready. `stated` has the files' rate and channels."""
     if not isinstance(model, Model):
         model = Model.load(model)
     given = table_or_inputs(inputs)
     if isinstance(given, FeatureTable):
-        if rate or channels:
+        if stated.given():
             raise ValueError(
                 "a store's rate and channels are settled; "
                 f"leave out {option('rate')} and {option('channels')}"
@@ -73,7 +72,6 @@ def each_verdict(
         conditions = {name: record.groups for name, record in given.recordings.items()}
     else:
         sources = list_sources(given)
-        stated = WindowingOptions(rate=rate, channels=channels)
         verdicts = _judge_files(model, sources, stated, resources)
         conditions = {source.name: source.groups for source in sources}
     for verdict in verdicts:

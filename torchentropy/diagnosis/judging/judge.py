@@ -20,8 +20,14 @@ from torchentropy.diagnosis.judging.sensor_faults import (
 )
 from torchentropy.diagnosis.matching import RecordFeatures
 from torchentropy.diagnosis.model import Model
-from torchentropy.diagnosis.notes import DiagnosisNote, Reason
-from torchentropy.diagnosis.verdicts import Evidence, Stretch, Verdict, label_words
+from torchentropy.diagnosis.verdicts import (
+    Evidence,
+    Reason,
+    Stretch,
+    Verdict,
+    VerdictNote,
+    label_words,
+)
 
 FEATURES_NAMED = 3
 _SWAPS_PER_CHUNK = 256
@@ -194,11 +200,11 @@ def _end_notes(model: Model, record: Record) -> list[str]:
     if unseen <= DROPOUT_SHARE * samples:
         return []
     text = f"Its last {unseen:,} samples have no stored row; give the file to judge them"
-    return [Note(DiagnosisNote.END_NOT_STORED, text, samples=unseen)]
+    return [Note(VerdictNote.END_NOT_STORED, text, samples=unseen)]
 
 
 def _no_level_note(windows: ValidWindows) -> Note:
     text = "Its level could not be judged, for lack of stored levels"
     if np.isnan(windows.levels).any():
-        return Note(DiagnosisNote.NO_STORED_LEVEL, f"{text}; extract it into a new store")
-    return Note(DiagnosisNote.NO_TRAINED_LEVEL, f"{text}; train the model again")
+        return Note(VerdictNote.NO_STORED_LEVEL, f"{text}; extract it into a new store")
+    return Note(VerdictNote.NO_TRAINED_LEVEL, f"{text}; train the model again")

@@ -12,8 +12,8 @@ from torchentropy.common.wording import decibels
 from torchentropy.diagnosis.judging.misfits import ValidWindows
 from torchentropy.diagnosis.levels import LEAST_MARGIN
 from torchentropy.diagnosis.model import Model
-from torchentropy.diagnosis.notes import Reason
 from torchentropy.diagnosis.novelty import is_in_stop_band
+from torchentropy.diagnosis.verdicts import Reason
 from torchentropy.features import Column
 from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.columns import band_words
@@ -54,9 +54,8 @@ class _Layout(NamedTuple):
 
 def misfit_reasons(model: Model, windows: ValidWindows, target: int) -> list[str]:
     """Say why the windows' level or shape does not fit a class. There is no reason if both do."""
-    reasons = _level_reasons(
-        model, windows, target, model.levels.is_outside(windows.levels, target)
-    )
+    is_outside = model.levels.is_outside(windows.levels, target)
+    reasons = _level_reasons(model, windows, target, is_outside)
     if model.novelty.distance(windows.centre, len(windows), target) > 1:
         reasons += _shape_reasons(model, windows, target)
         if not reasons:
@@ -116,11 +115,10 @@ def _shape_reasons(model: Model, windows: ValidWindows, target: int) -> list[str
 def _layout(model: Model) -> _Layout:
     columns = model.extractor.columns(model.channels, model.rate)
     blocks = [block for block in model.extractor.blocks for _ in block.columns(model.channels)]
-    spectral = next(
-        (block for block in blocks if isinstance(block, Spectrum | SpectralShape)), None
-    )
-    if spectral is None:
+    candidates = [block for block in blocks if isinstance(block, Spectrum | SpectralShape)]
+    if not candidates:
         return _Layout(columns, blocks, [])
+    spectral = candidates[0]
 
     def positions(block: Block, channel: str) -> np.ndarray:
         return np.array(

@@ -8,8 +8,7 @@ from torchentropy.common.notes import Note
 from torchentropy.data.pipeline.records import Record
 from torchentropy.data.quality.flags import FLAGS, LOSSY_FLAGS
 from torchentropy.diagnosis.model import Model
-from torchentropy.diagnosis.notes import DiagnosisNote, Reason
-from torchentropy.diagnosis.verdicts import Span
+from torchentropy.diagnosis.verdicts import Reason, Span, VerdictNote
 
 # A known recording may lose this share of its windows to dropouts.
 DROPOUT_SHARE = 0.05
@@ -38,8 +37,7 @@ def left_out_notes(model: Model, record: Record) -> list[str]:
     hiding = _hiding_flags(model, record)
     faults = [_fault(model, record, flag) for flag in _flags_of(record) if flag not in hiding]
     return [
-        Note(DiagnosisNote.WINDOWS_LEFT_OUT, f"Left out: {fault}", **fault.facts)
-        for fault in faults
+        Note(VerdictNote.WINDOWS_LEFT_OUT, f"Left out: {fault}", **fault.facts) for fault in faults
     ]
 
 
