@@ -34,6 +34,7 @@ class Comparison(Trials):
             `to_pandas` as attributes.
         table: The `FeatureTable` of the first preset without noise, or of the store.
         windows: How many of its windows were fit to use.
+        fold_kind: "fold", or "repeat" for random draws.
         notes: What was left out, and what this test cannot show.
     """
 
