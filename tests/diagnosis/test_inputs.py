@@ -6,8 +6,8 @@ import pytest
 import torchentropy as te
 from tests.diagnosis.rig import labelled_folders, samples, save
 from torchentropy.archive.variants import Variant
+from torchentropy.diagnosis.examples import ExamplesNote
 from torchentropy.diagnosis.inputs import InputNote
-from torchentropy.diagnosis.notes import DiagnosisNote
 from torchentropy.diagnosis.training import TrainingNote
 
 LEARNERS = [te.train, te.evaluate, te.compare]
@@ -51,11 +51,11 @@ def test_variants_is_no_option(folder, store, learn):
 @pytest.mark.parametrize("learn", LEARNERS)
 def test_undefined_entropies_are_counted(store, learn):
     table = te.read_store(store)
-    assert not facts_of(learn(table), DiagnosisNote.UNDEFINED_ENTROPIES)
+    assert not facts_of(learn(table), ExamplesNote.UNDEFINED_ENTROPIES)
     values = table.values.copy()
     values[3, :2], values[40, 5] = np.inf, np.nan
     result = learn(replace(table, values=values))
-    assert facts_of(result, DiagnosisNote.UNDEFINED_ENTROPIES) == [{"count": 3, "windows": 2}]
+    assert facts_of(result, ExamplesNote.UNDEFINED_ENTROPIES) == [{"count": 3, "windows": 2}]
 
 
 @pytest.mark.parametrize("learn", LEARNERS)
