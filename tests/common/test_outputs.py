@@ -157,5 +157,5 @@ def test_each_kind_recognises_only_its_own_files(writers, tmp_path):
 
 
 def test_outputs_are_checked_without_torch():
-    script = "import sys, torchentropy.outputs; sys.exit('torch' in sys.modules)"
+    script = "import sys, torchentropy.common.outputs; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
