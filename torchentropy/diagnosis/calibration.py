@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from torchentropy.common.lazy_rows import LazyRows
+from torchentropy.common.options import SplitOptions
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.data.splits.folds import Fold, make_split
 from torchentropy.diagnosis.examples import Examples
@@ -128,7 +129,7 @@ def _shows_lines(block: Block) -> bool:
 
 def _splits(examples: Examples) -> Iterator[list[Fold]]:
     """Yield the folds that hold out recordings, and then those for each stated condition."""
-    yield make_split(examples, "recording").folds
+    yield make_split(examples, SplitOptions(hold_out="recording")).folds
     seen = {(0,) * len(examples.records)}
     for name in sorted({name for record in examples.records for name in record.groups}):
         values = _conditions([record.groups.get(name, "") for record in examples.records])
@@ -138,7 +139,9 @@ def _splits(examples: Examples) -> Iterator[list[Fold]]:
                 replace(record, groups={"group": str(value)})
                 for record, value in zip(examples.records, values, strict=True)
             ]
-            yield make_split(replace(examples, records=records), "group").folds
+            yield make_split(
+                replace(examples, records=records), SplitOptions(hold_out="group")
+            ).folds
 
 
 def _conditions(stated: list[str]) -> tuple[int, ...]:

@@ -16,7 +16,7 @@ from torchentropy.archive.variants import Variant
 from torchentropy.common.lazy_rows import LazyRows
 from torchentropy.common.notes import Note
 from torchentropy.common.option_names import option
-from torchentropy.data.splits.curation import Candidate, Curated, curate
+from torchentropy.data.splits.curation import Curated, RecordingWindows, curate
 from torchentropy.diagnosis.heads.classifier import fitting_bytes
 from torchentropy.features import PRESET_NAMES, preset
 
@@ -39,7 +39,7 @@ class Examples(Curated):
         starts, keys = table.rows["start"].to_numpy(), feature_keys(table)
         columns = starts, table.flags, table.marks, keys
         candidates = [
-            Candidate(table.recordings[name], rows, *(column[rows] for column in columns))
+            RecordingWindows(table.recordings[name], rows, *(column[rows] for column in columns))
             for name, rows in table.rows.groupby("source", sort=False).indices.items()
         ]
         window = table.settings.window

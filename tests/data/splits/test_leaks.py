@@ -12,8 +12,10 @@ from scipy.io import wavfile
 import torchentropy as te
 from tests.diagnosis.rig import load_table
 from torchentropy.cli import main
+from torchentropy.common.options import SplitOptions
 from torchentropy.data import find_sources
 from torchentropy.data.splits.folds import make_split
+from torchentropy.data.splits.notes import SplitNote
 from torchentropy.diagnosis.examples import Examples
 from torchentropy.lightning import RecordingsDataModule
 from torchentropy.report.pages.results import evaluation_answer, evaluation_sections, metrics_of
@@ -62,11 +64,15 @@ def evaluate(inputs, **options):
     return te.evaluate(inputs, baseline=False, **OPTIONS | options)
 
 
+def facts_of(result, kind):
+    return [note.facts for note in result.notes if getattr(note, "kind", None) == kind]
+
+
 def folds_of(inputs, *how):
     examples = Examples.from_table(load_table(inputs, **OPTIONS))
     names = np.array([record.name for record in examples.records])[examples.owners]
     windows = list(zip(names, examples.starts, strict=True))
-    folds = make_split(examples, *how).folds
+    folds = make_split(examples, SplitOptions(*how)).folds
     assert folds
     return [[[windows[at] for at in side] for side in (fold.train, fold.test)] for fold in folds]
 
@@ -123,7 +129,9 @@ def test_another_choice_is_followed_and_says_that_no_unit_is_new(fleet, tmp_path
     path = manifest(fleet, tmp_path / "list.csv", machine=by_unit, load=by_run)
     result = evaluate(path, hold_out=hold_out)
     assert (result.split, result.window_accuracy > 0.9) == (f"held out by {hold_out}", True)
-    assert "set --hold-out to machine" in str(result)
+    assert facts_of(result, SplitNote.UNIT_MAY_RECUR) == [
+        {"column": "machine", "can_hold_out": True}
+    ]
 
 
 def test_a_column_that_every_machine_has_alike_does_not_undo_the_machines(fleet, tmp_path):
@@ -136,10 +144,13 @@ def test_with_one_unit_a_class_recordings_are_held_out_and_no_unit_is_new(fleet,
     path = manifest(fleet, tmp_path / "list.csv", bearing=lambda unit, _: unit % 2)
     result = evaluate(path)
     assert (result.split, result.folds) == ("held out by recording", evaluate(fleet).folds)
-    assert "No unit was new for a, b" in str(result)
+    [note] = [note for note in result.notes if note.kind == SplitNote.NO_NEW_UNIT]
+    assert note.facts == {"column": "bearing", "labels": ["a", "b"]}
+    assert note in str(result)
     assert parts_of(path) == parts_of(fleet)
-    assert "No unit was new for a, b" in caplog.text
-    assert "a class needs more than one bearing" in str(evaluate(path, hold_out="recording"))
+    assert note in caplog.text
+    [facts] = facts_of(evaluate(path, hold_out="recording"), SplitNote.UNIT_MAY_RECUR)
+    assert facts == {"column": "bearing", "can_hold_out": False}
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -298,5 +309,6 @@ def test_what_a_store_kept_or_withdrew_is_noted(fleet, tmp_path):
     te.extract(folder, tmp_path / "store", **OPTIONS)
     result = evaluate(tmp_path / "store")
     assert result.confusion.sum() == (UNITS * 3 - 1) * 6
-    assert any("stored earlier" in note and "0_0.wav" in note for note in result.notes)
-    assert sum("withdrawn" in note and "0_2.wav" in note for note in result.notes) == 1
+    [facts] = facts_of(result, SplitNote.STORED_ROWS_USED)
+    assert facts["name"] == str(folder / "a/0_0.wav")
+    assert sum("0_2.wav" in note for note in result.notes) == 1

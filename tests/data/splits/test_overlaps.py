@@ -9,7 +9,8 @@ from scipy import signal
 import torchentropy as te
 from torchentropy.data.quality.marks import examine
 from torchentropy.data.simulate import simulate_bearing
-from torchentropy.data.splits.overlaps import Marked, Overlap, find_overlaps, timelines
+from torchentropy.data.splits.landmarks import MarkedWindows
+from torchentropy.data.splits.overlaps import Overlap, find_overlaps, timelines
 
 WINDOW, RATE = 2048, 12_000
 
@@ -22,7 +23,7 @@ def marks_of(x, window=WINDOW, hop=None):
 
 def overlaps(recordings, window=WINDOW, hop=None, is_dense=False):
     starts, marks = zip(*(marks_of(x, window, hop) for x in recordings), strict=True)
-    return set(find_overlaps(Marked.of(starts, window, marks), is_dense))
+    return set(find_overlaps(MarkedWindows.of(starts, window, marks), is_dense))
 
 
 def noise(seed, length):

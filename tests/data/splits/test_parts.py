@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from torchentropy.data.pipeline.records import Record
 from torchentropy.data.quality.marks import unknown_marks
-from torchentropy.data.splits.curation import Candidate, curate
+from torchentropy.data.splits.curation import RecordingWindows, curate
+from torchentropy.data.splits.notes import SplitNote
 from torchentropy.data.splits.parts import PARTS, Shares, make_parts
 
 WINDOW = 100
@@ -30,7 +31,7 @@ def split(runs, hop=WINDOW, **options):
         record = Record(name, name, run.label, groups, ("x",), 1, 1, run.windows, {}, (name,), "")
         flags, keys = record.flags(), np.zeros(run.windows, np.uint64)
         marks = unknown_marks(run.windows, 1)
-        candidates.append(Candidate(record, numbers, numbers * hop, flags, marks, keys))
+        candidates.append(RecordingWindows(record, numbers, numbers * hop, flags, marks, keys))
         samples.append(np.array([[0, ord(run.label), run.number]], np.float32))
     curated = curate(candidates, {}, {}, WINDOW, None, needs_two_classes=False)
     parts = make_parts(curated, samples, Shares(**options))
@@ -75,7 +76,7 @@ def test_no_group_is_in_two_parts(runs, seed):
     labels = {run.label for run in runs}
     assert {run.label for run in runs_in(parts["train"])} == labels
     is_each_tested = {run.label for run in runs_in(parts["test"])} == labels
-    assert is_each_tested != any(note.startswith("Never tested") for note in notes)
+    assert is_each_tested != any(note.kind == SplitNote.NEVER_TESTED for note in notes)
 
 
 @pytest.mark.parametrize("fractions", [(0.2, 0.2), (0.1, 0.5)])
@@ -113,21 +114,23 @@ def test_shares_are_of_whole_recordings_and_follow_the_seed():
 def test_a_recording_too_short_to_divide_is_trained_on():
     parts, notes = split([Run("a", 0, 2), Run("b", 0)])
     assert [len(parts[part]) for part in PARTS] == [2 + 4, 2, 2]
-    assert "Never tested, for lack of a recording to spare: a" in notes
+    assert [note.facts for note in notes if note.kind == SplitNote.NEVER_TESTED] == [
+        {"labels": ["a"]}
+    ]
 
 
 def test_impossible_splits():
     with pytest.raises(ValueError, match="shorter window"):
         split([Run("a", 0, 2)])
     grouped = [Run("a", 0, group="1"), Run("b", 0, group="2")]
-    with pytest.raises(ValueError, match="no group can be held out"):
+    with pytest.raises(ValueError, match="no group can"):
         split(grouped)
     assert split(grouped, split_by="recording")[0]["test"]
     with pytest.raises(ValueError, match="every recording of 'b'"):
         split(grouped, split_by="group", test_groups={"2.0"})
-    with pytest.raises(ValueError, match="the group '3'; there are: 1, 2"):
+    with pytest.raises(ValueError, match=r"group '3'.*1, 2"):
         split(grouped, split_by="group", test_groups={"3"})
-    with pytest.raises(ValueError, match="no group is given for c0"):
+    with pytest.raises(ValueError, match=r"group.*c0"):
         split([*grouped, Run("c", 0)])
-    with pytest.raises(ValueError, match="sum to less than 1"):
+    with pytest.raises(ValueError, match=r"val_fraction.*test_fraction"):
         split(grouped, val_fraction=0.8)

@@ -15,25 +15,28 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
+from torchentropy.common.notes import Note
 from torchentropy.common.wording import listing
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.data.splits.curation import Curated
-from torchentropy.data.splits.grouping import Units, connected, divisible, find_units
+from torchentropy.data.splits.grouping import Grouping, connected, divisible, find_grouping
+from torchentropy.data.splits.notes import SplitNote
 
 PARTS = ("train", "val", "test")
+_NO_PART = ""
 _OPENING_SAMPLES = 256
 
 
 class Parts(NamedTuple):
-    """Ascending window numbers for each of `PARTS`, and what the parts cannot show."""
+    """The ascending numbers of the windows in each of `PARTS`, and what the parts cannot show."""
 
     windows: dict[str, np.ndarray]
-    notes: list[str]
+    notes: list[Note]
 
 
 @dataclass(frozen=True)
 class Shares:
-    """What to hold out. The fields are options of a data module."""
+    """The options of a data module that say how much to hold out, and by what."""
 
     val_fraction: float = 0.2
     test_fraction: float = 0.2
@@ -48,6 +51,11 @@ class Shares:
                 "val_fraction and test_fraction must be at least 0 and sum to less than 1"
             )
 
+    @property
+    def fractions(self) -> dict[str, float]:
+        """The share of each held-out part, in the order in which they are taken."""
+        return {"test": self.test_fraction, "val": self.val_fraction}
+
 
 def make_parts(curated: Curated, samples: Sequence[np.ndarray], shares: Shares) -> Parts:
     """Hold out whole units, about the given share of each class's.
@@ -55,64 +63,42 @@ def make_parts(curated: Curated, samples: Sequence[np.ndarray], shares: Shares) 
     Where units are recordings, a class with too few gives the end of those that it trains on
     instead, after a gap of one window. A group is never divided, and recordings that share samples
     count as one.
-    `samples` has (channels, time) for each record.
+
+    Args:
+        curated: The windows.
+        samples: (channels, time) for each of `curated.records`.
+        shares: What to hold out.
+
+    Raises:
+        ValueError: Nothing can be tested, or a class would have nothing to train on.
     """
-    val_fraction, test_fraction = shares.val_fraction, shares.test_fraction
-    units = find_units(curated, shares.split_by, "split_by")
+    grouping = find_grouping(curated, shares.split_by, "split_by")
     labels = [str(record.label) for record in curated.records]
-    names = bundles = _joint_names(units.bundles, map(_opening, samples), shares.seed)
-    if units.groups:
-        # Groups that a bundle connects are drawn as one, unless a class would then have no other.
-        joined = connected([{"group": group} for group in units.groups], units.bundles)
-        is_divisible = divisible(labels, units.groups) <= divisible(labels, joined.tolist())
-        is_joined = is_divisible and shares.test_groups is None
-        names = _joint_names(joined, units.groups, shares.seed) if is_joined else units.groups
-    draw = _Draw(names, labels, shares.seed)
-    if shares.test_groups is None:
-        draw.hold_tests(test_fraction, has_validation=val_fraction > 0)
-        draw.hold_validation(val_fraction, least_trained_lot=test_fraction)
-    else:
-        draw.hold_named(_named(shares.test_groups, units))
-        draw.hold_validation(val_fraction, least_trained_lot=0)
-
-    fractions = {"test": test_fraction, "val": val_fraction}
-    sides, notes = [draw.held.get(name, "train") for name in names], list(units.notes)
-    if units.groups:
+    bundles = _name_sets(grouping.bundles, map(_name_by_samples, samples), shares.seed)
+    names = _name_groups(grouping, labels, shares) if grouping.groups else bundles
+    draw = _draw_units(names, labels, grouping, shares)
+    sides = [draw.held.get(name, "train") for name in names]
+    notes = list(grouping.notes)
+    if grouping.groups:
         sides = _one_side_each(bundles, labels, sides, shares)
-        if unused := [r.name for r, side in zip(curated.records, sides, strict=True) if not side]:
-            notes.append(
-                f"Left out, for sharing samples or a unit with another part: {listing(unused)}"
-            )
-    places, times = np.array(sides, "U5")[curated.owners], curated.times
-    for first, windows in () if units.groups else _by_time(curated, units.bundles):
-        label, part, count = labels[first], sides[first], len(windows)
-        places[windows] = ""
-        if part == "train":
-            for other, fraction in fractions.items():
-                if fraction and not draw.served[other][label]:
-                    head, tail = _divide(times, windows, count * fraction, curated.window)
-                    if len(head):
-                        windows, places[tail] = head, other
-        elif part == "test" and draw.totals[label] == 2:
-            # While it was alone in its class, the rest of it was trained on.
-            _, windows = _divide(times, windows, count * test_fraction, curated.window)
-        places[windows] = part
-
+        notes += _unused_notes(curated, sides)
+        places = _places(curated, sides)
+    else:
+        places = _places_with_ends_held(curated, grouping.bundles, sides, draw, shares)
     parts = {part: np.flatnonzero(places == part) for part in PARTS}
-    if test_fraction and not len(parts["test"]):
-        remedy = (
-            "split by another condition or by recording, or choose wider classes with label_by"
-            if units.groups
-            else "add recordings, or use a shorter window so that they can be split by time"
-        )
-        raise ValueError(
-            f"no {units.name} can be held out without taking a whole class from training: {remedy}"
-        )
-    return Parts(parts, notes + _limits(curated, parts, units, fractions))
+    if shares.test_fraction and not len(parts["test"]):
+        raise _nothing_to_test(grouping)
+    return Parts(parts, [*notes, *_limit_notes(curated, parts, grouping.name, shares)])
 
 
 class _Draw:
-    """Holds units out in the order of their lots, but never the last one of a class."""
+    """A draw that holds units out in the order of their lots, but never a class's last one.
+
+    Attributes:
+        totals: How many units each class has.
+        held: The part of each unit that is held out.
+        served: For "test" and "val", how many units each class has there.
+    """
 
     def __init__(self, names: Sequence[str], labels: Sequence[str], seed: int) -> None:
         self._lots = {name: _lot(name, seed) for name in names}
@@ -127,15 +113,18 @@ class _Draw:
         self.served = {"test": Counter[str](), "val": Counter[str]()}
 
     def hold_tests(self, fraction: float, has_validation: bool) -> None:
+        if not fraction:
+            return
         # Low lots beyond a class's share go to validation, where there is any.
         shares = {
             label: min(round(total * fraction), total - 2) if has_validation else math.inf
             for label, total in self.totals.items()
         }
-        for name, labels in self._classes.items() if fraction else ():
+        for name, labels in self._classes.items():
             is_low = self._lots[name] < fraction
             wanted = {label: max(1, shares[label]) if is_low else 1 for label in labels}
-            if self._can_spare(name) and any(self.served["test"][c] < wanted[c] for c in labels):
+            is_wanted = any(self.served["test"][label] < wanted[label] for label in labels)
+            if self._can_spare(name) and is_wanted:
                 self._hold(name, "test")
 
     def hold_named(self, names: set[str]) -> None:
@@ -145,14 +134,16 @@ class _Draw:
             raise ValueError(f"the test part would take every recording of {min(untrained)!r}")
 
     def hold_validation(self, fraction: float, least_trained_lot: float) -> None:
+        if not fraction:
+            return
         shares = {label: max(1, round(total * fraction)) for label, total in self.totals.items()}
-        for name, labels in self._classes.items() if fraction else ():
+        for name, labels in self._classes.items():
             is_wanted = any(self.served["val"][label] < shares[label] for label in labels)
             if self._can_spare(name) and (is_wanted or self._lots[name] < least_trained_lot):
                 self._hold(name, "val")
 
     def _can_spare(self, name: str) -> bool:
-        return name not in self.held and all(self._left[c] > 1 for c in self._classes[name])
+        return name not in self.held and all(self._left[label] > 1 for label in self._classes[name])
 
     def _hold(self, name: str, part: str) -> None:
         self.held[name] = part
@@ -164,8 +155,8 @@ def _lot(name: str, seed: int) -> float:
     return xxhash.xxh3_64_intdigest(f"{seed}:{name}".encode(errors="backslashreplace")) / 2**64
 
 
-def _opening(samples: np.ndarray) -> str:
-    """A name from the first samples that vary. A moved file or a longer copy has the same."""
+def _name_by_samples(samples: np.ndarray) -> str:
+    """Name a recording by its first samples that vary, which a move or a longer copy keeps."""
     hashes = []
     for channel in samples:
         first = np.argmax((channel[1:] > channel[:-1]) | (channel[1:] < channel[:-1]))
@@ -174,41 +165,70 @@ def _opening(samples: np.ndarray) -> str:
     return "".join(sorted(hashes))
 
 
-def _named(values: Collection[str], units: Units) -> set[str]:
-    found = set(units.groups or ())
-    if absent := [value for value in values if plain_spelling(value) not in found]:
-        known = ", ".join(sorted(found)) or "none"
-        raise ValueError(f"no recording has the {units.name} {min(absent)!r}; there are: {known}")
-    return set(map(plain_spelling, values))
-
-
-def _joint_names(sets: np.ndarray, names: Iterable[str], seed: int) -> list[str]:
+def _name_sets(sets: np.ndarray, names: Iterable[str], seed: int) -> list[str]:
     """Name each set after its member of the highest lot, which a new member cannot lower."""
     pairs = zip(sets.tolist(), names, strict=True)
     highest = dict(sorted(pairs, key=lambda pair: _lot(pair[1], seed)))
     return [highest[number] for number in sets.tolist()]
 
 
+def _name_groups(grouping: Grouping, labels: list[str], shares: Shares) -> list[str]:
+    """Name each recording's group, with one name for groups that a bundle connects.
+
+    They keep their own if the user names the test groups, or if a class would have no other.
+    """
+    groups = grouping.groups or []
+    joined = connected([{"group": group} for group in groups], grouping.bundles)
+    stays_divisible = divisible(labels, groups) <= divisible(labels, joined.tolist())
+    if stays_divisible and shares.test_groups is None:
+        return _name_sets(joined, groups, shares.seed)
+    return groups
+
+
+def _draw_units(names: list[str], labels: list[str], grouping: Grouping, shares: Shares) -> _Draw:
+    draw = _Draw(names, labels, shares.seed)
+    if shares.test_groups is None:
+        draw.hold_tests(shares.test_fraction, has_validation=shares.val_fraction > 0)
+        draw.hold_validation(shares.val_fraction, least_trained_lot=shares.test_fraction)
+    else:
+        draw.hold_named(_known_groups(shares.test_groups, grouping))
+        draw.hold_validation(shares.val_fraction, least_trained_lot=0)
+    return draw
+
+
+def _known_groups(values: Collection[str], grouping: Grouping) -> set[str]:
+    found = set(grouping.groups or ())
+    if absent := [value for value in values if plain_spelling(value) not in found]:
+        known = ", ".join(sorted(found)) or "none"
+        raise ValueError(
+            f"no recording has the {grouping.name} {min(absent)!r}; there are: {known}"
+        )
+    return set(map(plain_spelling, values))
+
+
 def _one_side_each(
     bundles: list[str], labels: list[str], sides: list[str], shares: Shares
 ) -> list[str]:
-    """Choose one part for each bundle that is in several. Its other recordings get none, "".
+    """Choose one part for each bundle that is in several, and leave its other recordings out.
 
     It is tested if its classes can spare it, and otherwise its part is drawn.
     """
     draw = _Draw(bundles, labels, shares.seed)
     draw.hold_tests(shares.test_fraction or Shares.test_fraction, has_validation="val" in sides)
-    draw.hold_validation(shares.val_fraction * ("val" in sides), least_trained_lot=0)
+    if "val" in sides:
+        draw.hold_validation(shares.val_fraction, least_trained_lot=0)
     present = set(zip(bundles, sides, strict=True))
     held = {name for name, side in present if side != "train"}
     safe = {label for name, label in zip(bundles, labels, strict=True) if name not in held}
     needed = {name for name, label in zip(bundles, labels, strict=True) if label not in safe}
-    wishes = {name: draw.held.get(name) if name in needed else "test" for name in bundles}
-    chosen = {
-        name: next(part for part in (wishes[name], *PARTS) if (name, part) in present)
-        for name in bundles
-    }
-    sides = [side * (side == chosen[name]) for name, side in zip(bundles, sides, strict=True)]
+    chosen = {}
+    for name in bundles:
+        preferred = draw.held.get(name, "train") if name in needed else "test"
+        chosen[name] = next(part for part in (preferred, *PARTS) if (name, part) in present)
+    sides = [
+        side if side == chosen[name] else _NO_PART
+        for name, side in zip(bundles, sides, strict=True)
+    ]
     trained = {label for label, side in zip(labels, sides, strict=True) if side == "train"}
     if untrained := set(labels) - trained:
         raise ValueError(
@@ -218,8 +238,36 @@ def _one_side_each(
     return sides
 
 
-def _by_time(curated: Curated, bundles: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """For each bundle of one family and class: a recording of it, and its windows in time order."""
+def _places(curated: Curated, sides: list[str]) -> np.ndarray:
+    """Return each window's part, given each recording's."""
+    return np.array(sides, "U5")[curated.owners]
+
+
+def _places_with_ends_held(
+    curated: Curated, bundles: np.ndarray, sides: list[str], draw: _Draw, shares: Shares
+) -> np.ndarray:
+    """Return each window's part, holding out the ends of recordings where a class lacks a part."""
+    places, times = _places(curated, sides), curated.times
+    for first, windows in _single_family_bundles(curated, bundles):
+        label, side, count = str(curated.records[first].label), sides[first], len(windows)
+        places[windows] = _NO_PART
+        if side == "train":
+            for part, fraction in shares.fractions.items():
+                if fraction and not draw.served[part][label]:
+                    head, tail = _divide(times, windows, count * fraction, curated.window)
+                    if len(head):
+                        windows, places[tail] = head, part
+        elif side == "test" and draw.totals[label] == 2:
+            # While it was alone in its class, the rest of it was trained on.
+            _, windows = _divide(times, windows, count * shares.test_fraction, curated.window)
+        places[windows] = side
+    return places
+
+
+def _single_family_bundles(
+    curated: Curated, bundles: np.ndarray
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield a recording, and the windows in time order, of each bundle of one family and class."""
     families, owners = curated.families, curated.owners
     order = np.lexsort((curated.times, bundles[owners]))
     for windows in np.split(order, np.flatnonzero(np.diff(bundles[owners[order]])) + 1):
@@ -231,23 +279,45 @@ def _by_time(curated: Curated, bundles: np.ndarray) -> Iterator[tuple[int, np.nd
 def _divide(
     times: np.ndarray, windows: np.ndarray, count: float, window: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The windows that end a window or more before the last `count` of them, and those last."""
+    """Return the windows that end a window or more before the last `count`, and those last."""
     tail = windows[-max(1, round(count)) :]
     return windows[times[windows] + 2 * window <= times[tail[0]]], tail
 
 
-def _limits(
-    curated: Curated, parts: dict[str, np.ndarray], units: Units, fractions: dict[str, float]
-) -> list[str]:
-    notes, labels = [], curated.labels
-    families = curated.families[curated.owners]
+def _nothing_to_test(grouping: Grouping) -> ValueError:
+    if grouping.groups:
+        remedy = "split by another condition or by recording, or choose wider classes with label_by"
+    else:
+        remedy = "add recordings, or use a shorter window so that they can be split by time"
+    return ValueError(
+        f"no {grouping.name} can be held out without taking a whole class from training: {remedy}"
+    )
+
+
+def _unused_notes(curated: Curated, sides: list[str]) -> Iterator[Note]:
+    pairs = zip(curated.records, sides, strict=True)
+    if names := [record.name for record, side in pairs if side == _NO_PART]:
+        text = f"Left out, for sharing samples or a unit with another part: {listing(names)}"
+        yield Note(SplitNote.KEPT_APART, text, names=names)
+
+
+def _limit_notes(
+    curated: Curated, parts: dict[str, np.ndarray], held_out: str, shares: Shares
+) -> Iterator[Note]:
+    """Yield notes of the classes that are tested only by time, or that a part lacks."""
+    labels, families = curated.labels, curated.families[curated.owners]
     is_trained = np.isin(families[parts["test"]], families[parts["train"]])
-    if timed := np.unique(labels[parts["test"][is_trained]]).tolist():
-        notes.append(
+    if by_time := np.unique(labels[parts["test"][is_trained]]).tolist():
+        text = (
             "Tested on the end of their training recordings, which cannot show how a model does "
-            f"on a new one: {listing(timed)}"
+            f"on a new one: {listing(by_time)}"
         )
-    for part, verb in (("test", "tested"), ("val", "validated")):
-        if fractions[part] and (absent := np.setdiff1d(labels, labels[parts[part]]).tolist()):
-            notes.append(f"Never {verb}, for lack of a {units.name} to spare: {listing(absent)}")
-    return notes
+        yield Note(SplitNote.HELD_OUT_BY_TIME, text, labels=by_time)
+    for part, kind, verb in (
+        ("test", SplitNote.NEVER_TESTED, "tested"),
+        ("val", SplitNote.NEVER_VALIDATED, "validated"),
+    ):
+        absent = np.setdiff1d(labels, labels[parts[part]]).tolist()
+        if shares.fractions[part] and absent:
+            text = f"Never {verb}, for lack of a {held_out} to spare: {listing(absent)}"
+            yield Note(kind, text, labels=absent)

@@ -10,7 +10,8 @@ import numpy as np
 from torchentropy.data.formats.opening import read
 from torchentropy.data.pipeline.records import Record
 from torchentropy.data.quality.marks import examine
-from torchentropy.data.splits.overlaps import Marked, Overlap, find_overlaps
+from torchentropy.data.splits.landmarks import MarkedWindows
+from torchentropy.data.splits.overlaps import Overlap, find_overlaps
 
 _WINDOW, _HOP = 256, 128
 #: A larger archive is not read again, since that would take more than a few seconds.
@@ -19,24 +20,31 @@ MOST_SAMPLES = 2**26
 _FILE_COST = 4096
 
 
-def look_closer(records: Sequence[Record], lengths: Sequence[int]) -> list[Overlap]:
-    """Pairs of positions in `records`, whose windows span `lengths`. None is called a copy."""
+def find_short_overlaps(records: Sequence[Record], lengths: Sequence[int]) -> list[Overlap]:
+    """Read the files again and return their overlaps, none of which is called a copy.
+
+    Args:
+        records: The recordings, whose positions the overlaps give.
+        lengths: How many samples each one's windows span.
+    """
     sizes = zip(records, lengths, strict=True)
-    samples = sum(length * len(one.channels) / _scale(one) for one, length in sizes)
+    samples = sum(length * len(record.channels) / _scale(record) for record, length in sizes)
     if samples + _FILE_COST * len(records) > MOST_SAMPLES:
         return []
-    found = {at: marked for at, one in enumerate(records) if (marked := _marked(one))}
+    found = {at: marked for at, record in enumerate(records) if (marked := _dense_marks(record))}
     if len(found) < 2:
         return []
-    positions, (starts, marks) = list(found), zip(*found.values(), strict=True)
-    windows = Marked.of(starts, _WINDOW, marks)
-    return [
-        Overlap(positions[a], positions[b], round(offset * _scale(records[positions[a]])), False)
-        for a, b, offset, _ in find_overlaps(windows, is_dense=True)
-    ]
+    positions = list(found)
+    starts, marks = zip(*found.values(), strict=True)
+    overlaps = []
+    for overlap in find_overlaps(MarkedWindows.of(starts, _WINDOW, marks), is_dense=True):
+        earlier, later = positions[overlap.earlier], positions[overlap.later]
+        offset = round(overlap.offset * _scale(records[earlier]))
+        overlaps.append(Overlap(earlier, later, offset, is_copy=False))
+    return overlaps
 
 
-def _marked(record: Record) -> tuple[np.ndarray, np.ndarray] | None:
+def _dense_marks(record: Record) -> tuple[np.ndarray, np.ndarray] | None:
     try:
         samples = read(record.path, record.channels).samples
     except (OSError, ValueError):  # A store outlasts its files.
@@ -48,4 +56,5 @@ def _marked(record: Record) -> tuple[np.ndarray, np.ndarray] | None:
 
 
 def _scale(record: Record) -> float:
+    """Return how many samples the windows have for each one of the file."""
     return record.rate / record.file_rate if record.rate and record.file_rate else 1

@@ -18,7 +18,7 @@ from torchentropy.common.option_names import option
 from torchentropy.common.options import SplitOptions
 from torchentropy.common.wording import listing, sentence
 from torchentropy.data.discovery import Input, Inputs
-from torchentropy.data.splits.folds import Draws, Fold, Split, make_split
+from torchentropy.data.splits.folds import Fold, Split, make_split
 from torchentropy.diagnosis.evaluation.baseline import score_baseline
 from torchentropy.diagnosis.evaluation.choices import (
     Recipe,
@@ -245,8 +245,7 @@ def _from_store(
 
 
 def _testable_split(examples: Examples, options: SplitOptions) -> Split:
-    draws = Draws(options.repeats, options.train_share, options.seed)
-    split = make_split(examples, options.hold_out, options.train_on_one, draws)
+    split = make_split(examples, options)
     if not split.folds:
         refusal = (
             f"nothing can be tested when {split.description}: no class has windows on both sides; "
