@@ -49,7 +49,7 @@ def test_a_bad_recording_is_named_and_changes_nothing(tmp_path, kind, preset):
 
 
 @pytest.mark.parametrize("kind", ["misfiled", "unplugged"])
-def test_of_two_recordings_the_sound_one_is_kept(tmp_path, kind):
+def test_of_two_recordings_the_valid_one_is_kept(tmp_path, kind):
     folder = labelled_folders(tmp_path, recordings=2)
     intruder = save(folder / "normal" / "0.wav", INTRUDERS[kind][1])
     [note] = left_out(te.train(folder))
@@ -109,8 +109,8 @@ def test_a_large_class_weighs_as_much_as_a_small_one(tmp_path):
     model = te.train(folder)
     assert left_out(model) == []
     shares = [
-        one.radii / one.space.distances(one.space.means)[0, 1]
-        for one in (model.novelty, balanced.novelty)
+        novelty.radii / novelty.space.distances(novelty.space.means)[0, 1]
+        for novelty in (model.novelty, balanced.novelty)
     ]
     assert shares[0] == pytest.approx(shares[1], rel=0.1)
     assert not any(known(model, tmp_path, [samples("ball", 900 + seed) for seed in range(5)]))

@@ -7,6 +7,7 @@ import torchentropy as te
 from tests.diagnosis.rig import TRAINED, save
 from torchentropy.cli import main
 from torchentropy.data.simulate import simulate_bearing
+from torchentropy.diagnosis.inputs import InputNote
 
 RATE = 51_200
 
@@ -59,7 +60,8 @@ def test_frequent_gaps_keep_the_window_short(tmp_path):
 def test_evaluate_measures_the_window_that_train_chooses(data, model):
     result = te.evaluate(data)
     assert result.confusion.sum() == result.baseline.confusion.sum() == sum(model.windows.values())
-    assert "Windows of 8192 samples (0.16 s) were chosen from the rate" in result.notes
+    [note] = [note for note in result.notes if note.kind == InputNote.WINDOW_FROM_RATE]
+    assert note.facts["window"] == 8192
 
 
 @pytest.mark.parametrize("length", [2048, 8192])
@@ -74,8 +76,9 @@ def test_short_recordings_and_stores_are_judged_in_short_windows(model, tmp_path
     for name, windows in zip("abcd", [1, 44, 39, 0.5], strict=True):
         save(tmp_path / "new" / f"{name}.wav", samples("outer", 900, windows), RATE)
     *judged, tiny = te.diagnose(model, tmp_path / "new")
-    assert [(one.known, one.votes) for one in judged] == [(True, {"outer": n}) for n in (1, 11, 39)]
-    assert "a window needs 2048" in tiny.error
+    assert all(verdict.known for verdict in judged)
+    assert [verdict.votes for verdict in judged] == [{"outer": count} for count in (1, 11, 39)]
+    assert "needs 2048" in tiny.error
     te.extract(tmp_path / "new" / "b.wav", tmp_path / "store", preset="resonance")
     [stored] = te.diagnose(model, tmp_path / "store")
     assert (stored.known, stored.votes) == (True, {"outer": 44})

@@ -3,6 +3,8 @@ import pytest
 from scipy import signal
 
 from tests.diagnosis.rig import RATE, TRAINED, labelled_folders, samples, save
+from torchentropy.common.option_names import option
+from torchentropy.data.pipeline.schema import SchemaNote
 from torchentropy.diagnosis.judging.diagnose import diagnose
 from torchentropy.diagnosis.training import TrainingNote, train
 from torchentropy.diagnosis.verdicts import VerdictNote
@@ -86,7 +88,7 @@ def test_the_named_features_lie_at_the_cause(tmp_path):
         (np.where(np.arange(len(NOISE)) < 5000, NOISE, 2.5), "dead sensor"),
         (np.where(np.arange(len(NOISE)) % 1000, NOISE, np.nan), "missing samples"),
         (NOISE[:2000], "too short"),
-        (np.stack([NOISE, NOISE]), "needs the channels ch0 but this has ch0, ch1"),
+        (np.stack([NOISE, NOISE]), "ch0, ch1"),
     ],
 )
 def test_what_cannot_be_judged_gets_a_cause_and_no_label(model, tmp_path, x, cause):
@@ -120,11 +122,15 @@ def test_a_higher_rate_is_resampled_and_a_lower_one_refused(model, tmp_path):
         verdict_on(model, tmp_path / "new.npy", fast, rate=4 * RATE),
     ):
         assert (verdict.label, verdict.known) == ("outer", True)
-        assert verdict.notes == ["Resampled from 48000 Hz to the model's 12000 Hz"]
+        [note] = verdict.notes
+        assert note.kind == SchemaNote.RESAMPLED
+        assert note.facts == {"from_rate": 4 * RATE, "to_rate": RATE}
     unstated = verdict_on(model, tmp_path / "new.npy", fast)
     assert not unstated.known
-    assert "taken to be at 12000 Hz" in unstated.notes[0]
-    assert "--resample 6000" in verdict_on(model, tmp_path / "new.wav", x[::2], RATE // 2).error
+    note = unstated.notes[0]
+    assert (note.kind, note.facts) == (SchemaNote.RATE_ASSUMED, {"rate": RATE})
+    slow = verdict_on(model, tmp_path / "new.wav", x[::2], RATE // 2)
+    assert option("resample", 6000) in slow.error
 
 
 def test_files_without_a_rate_are_resampled_as_in_training(tmp_path):
@@ -136,9 +142,9 @@ def test_files_without_a_rate_are_resampled_as_in_training(tmp_path):
 
 
 def test_a_model_without_a_rate_says_that_it_cannot_check_one(named_model, tmp_path):
-    assert any("--rate" in note for note in named_model.notes)
+    assert TrainingNote.MODEL_WITHOUT_RATE in [note.kind for note in named_model.notes]
     verdict = verdict_on(named_model, tmp_path / "new.wav", np.stack([NOISE, NOISE]))
-    assert any("not checked" in note for note in verdict.notes)
+    assert SchemaNote.RATE_UNCHECKED in [note.kind for note in verdict.notes]
 
 
 def test_channels_are_found_by_name_else_by_position_with_a_note(named_model, tmp_path):
@@ -151,9 +157,10 @@ def test_channels_are_found_by_name_else_by_position_with_a_note(named_model, tm
         verdict_on(named_model, path, {"fan": fe, "drive": de}, channels=("drive", "fan")),
     ):
         assert verdict.distance == pytest.approx(plain.distance, 1e-3)
-        assert verdict.notes[0].endswith("as the model's DE, FE")
+        assert verdict.notes[0].kind == SchemaNote.CHANNELS_BY_POSITION
+        assert "DE, FE" in verdict.notes[0]
     for channels in ({"DE": de}, {"DE": de, "BA": fe}):
-        assert "needs the channels DE, FE" in verdict_on(named_model, path, channels).error
+        assert "DE, FE" in verdict_on(named_model, path, channels).error
 
 
 def test_positions_chosen_in_training_are_chosen_again(tmp_path):
