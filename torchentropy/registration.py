@@ -1,33 +1,35 @@
 """What torch must know to open a saved graph or checkpoint: one operator and one safe function.
 
-This is imported together with torch, so the rest of the package waits until one of them is used.
-Saved files name both of them.
+Saved files name both of them, so neither may move. This module is imported together with torch, and
+the rest of the package only when one of the two is used.
 """
 
 import json
 from functools import lru_cache
-from importlib import import_module
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from torchentropy.common import pickling
+
 _NAME = "torchentropy::compute"
 
 
 def blank(name: str) -> Any:
-    """An instance of the package's class of that name, for an unpickler to fill."""
-    return object.__new__(_load("methods.registry").find(name, object)[0])
+    """Make an empty instance of the package's class of that name, for an unpickler to fill."""
+    import torchentropy.features  # noqa: F401  It defines every class that a file can name.
+    from torchentropy.methods import registry
 
-
-def _load(module: str) -> Any:
-    import_module("torchentropy.features")  # It defines every class that a file can name.
-    return import_module(f"torchentropy.{module}")
+    return object.__new__(registry.find(name, object)[0])
 
 
 @lru_cache(maxsize=256)
 def _parsed(call: str) -> Any:
-    return _load("functional.calls").Call.from_config(json.loads(call))
+    import torchentropy.features  # noqa: F401
+    from torchentropy.functional.calls import Call
+
+    return Call.from_config(json.loads(call))
 
 
 def _compute(x: Tensor, call: str, other: Tensor | None = None) -> Tensor:
@@ -41,7 +43,7 @@ def _fake(x: Tensor, call: str, other: Tensor | None = None) -> Tensor:
 def _vmap(
     info: Any, axes: tuple[int | None, ...], x: Tensor, call: str, other: Tensor | None = None
 ) -> tuple[Tensor, int]:
-    """Every call takes leading axes as a batch, so the mapped axis only has to come first."""
+    """Move the mapped axis to the front, where every call takes it as a batch."""
 
     def leading(samples: Tensor, axis: int | None) -> Tensor:
         if axis is None:
@@ -63,3 +65,4 @@ torch.library.impl(_NAME, "Autograd", torch.library.fallthrough_kernel)
 torch.library.register_fake(_NAME, _fake)
 torch.library.register_vmap(_NAME, _vmap)
 torch.serialization.add_safe_globals([blank])
+pickling.unpickle_with(blank)

@@ -7,7 +7,6 @@ registered beforehand, whichever of the two packages a program imports first.
 from __future__ import annotations
 
 import sys
-from importlib import import_module
 
 TYPE_CHECKING = False  # Importing `typing` would take longer than the rest of the package's start.
 if TYPE_CHECKING:
@@ -19,12 +18,18 @@ if TYPE_CHECKING:
 def register_with_torch() -> None:
     """Register now if torch is imported, and otherwise at the end of its import."""
     if sys.modules.get("torch"):
-        import_module("torchentropy.registration")
+        _register()
     else:
         sys.meta_path.insert(0, _TorchFinder())
 
 
+def _register() -> None:
+    import torchentropy.registration  # noqa: F401
+
+
 class _TorchFinder:
+    """An import hook that gives torch a `_TorchLoader`."""
+
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if name == "torch":
             for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
@@ -36,6 +41,8 @@ class _TorchFinder:
 
 
 class _TorchLoader:
+    """A stand-in for torch's own loader, which registers once that has run."""
+
     def __init__(self, loader: Any, finder: _TorchFinder) -> None:
         self._loader, self._finder = loader, finder
 
@@ -48,4 +55,4 @@ class _TorchLoader:
         self._loader.exec_module(module)
         if self._finder in sys.meta_path:
             sys.meta_path.remove(self._finder)
-        import_module("torchentropy.registration")
+        _register()

@@ -4,6 +4,7 @@ import copy
 import io
 import json
 import pickle
+import pickletools
 import subprocess
 import sys
 import types
@@ -69,6 +70,20 @@ assert torch.equal(saved["extractor"](saved["x"]), saved["features"])
 torch.vmap(torchentropy.functional.hierarchy)(saved["x"])
 assert "torch._dynamo" not in sys.modules"""
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+# `Whole()`, as release 7b07e62 pickled it.
+RELEASED = b"\x80\x02ctorchentropy.registration\nblank\nX\x05\x00\x00\x00Whole\x85R}b."
+
+
+@pytest.mark.parametrize("imports", ["", "import torch", "import torchentropy"])
+def test_a_released_pickle_loads_in_a_fresh_process(imports):
+    code = f"import pickle\n{imports}\nprint(pickle.loads({RELEASED!r}))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "Whole()"
+
+
+def test_pickles_are_still_written_as_the_release_wrote_them():
+    assert pickletools.optimize(pickle.dumps(te.Whole(), protocol=2)) == RELEASED
 
 
 def test_files_that_name_the_classes_themselves_load(monkeypatch):

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from torchentropy import backends
 from torchentropy.backends.operations import Reconstruction, result_dtype
+from torchentropy.common import pickling
 from torchentropy.features import recipe_checks
 from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.columns import Column
@@ -19,7 +20,6 @@ from torchentropy.features.companions import fused_columns
 from torchentropy.functional.calls import Call, Shape, is_known, is_watched
 from torchentropy.functional.inputs import Samples, as_tensor, check, check_reconstruction
 from torchentropy.methods import UPEMD, HistogramMeasure, Measure, View, registry
-from torchentropy.registration import blank
 
 # Samples in a chunk, which bounds what denoising and the blocks hold at once.
 _CPU_CHUNK = 2**23
@@ -185,9 +185,8 @@ class Extractor(nn.Module):
         )
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        # Under `weights_only`, torch knows `blank` before this class has been imported.
         if type(self) is Extractor:
-            return blank, ("Extractor",), self.__getstate__()
+            return pickling.by_class_name(self, self.__getstate__())
         return super().__reduce_ex__(protocol)
 
     def _check(self, channels: int, length: int) -> None:

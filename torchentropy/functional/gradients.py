@@ -6,23 +6,10 @@ from functools import cache
 import torch
 from torch import Tensor
 from torch._C import _are_functorch_transforms_active
-from torch.compiler import is_dynamo_compiling
 
 
-def detached(x: Tensor) -> Tensor:
-    """The samples without their history."""
-    if is_dynamo_compiling():
-        if x.requires_grad and torch.is_grad_enabled():
-            from torchentropy.functional.compiling import warn_of_gradients
-
-            warn_of_gradients()
-    elif _requires_grad(x) and torch.is_grad_enabled():
-        warn_once()
-    return x.detach()
-
-
-def _requires_grad(x: Tensor) -> bool:
-    # Under `vmap`, only the tensor inside knows.
+def requires_grad(x: Tensor) -> bool:
+    """Tell whether a tensor requires gradients. Under `vmap`, only the tensor inside knows."""
     return x.requires_grad or (
         _are_functorch_transforms_active() and torch.func.debug_unwrap(x).requires_grad
     )

@@ -19,8 +19,8 @@ from torchentropy.backends.operations import (
     Reconstruction,
     shortest_window,
 )
+from torchentropy.functional import gradients
 from torchentropy.functional.calls import Call, Shape, is_known, is_watched
-from torchentropy.functional.gradients import detached
 from torchentropy.methods import UPEMD, Measure, View
 
 #: A tensor, a NumPy array, or anything that `numpy.asarray` accepts.
@@ -36,7 +36,7 @@ def as_tensor(x: Samples) -> Tensor:
     if isinstance(x, Tensor):
         if x.is_complex():
             raise ValueError(f"samples must be real numbers, got {x.dtype}")
-        return detached(x).resolve_neg()
+        return _detached(x).resolve_neg()
     array = np.asarray(x)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"samples must be real numbers, got {array.dtype}")
@@ -48,6 +48,18 @@ def as_tensor(x: Samples) -> Tensor:
     if odd_strides or not array.dtype.isnative or not array.flags.aligned:
         array = array.astype(array.dtype.newbyteorder("="), order="C")
     return torch.from_numpy(array if array.flags.writeable else _unlocked(array))
+
+
+def _detached(x: Tensor) -> Tensor:
+    """Drop the samples' history, and warn if the caller seems to expect gradients."""
+    if is_dynamo_compiling():
+        if x.requires_grad and torch.is_grad_enabled():
+            from torchentropy.functional.compiling import warn_of_gradients
+
+            warn_of_gradients()
+    elif gradients.requires_grad(x) and torch.is_grad_enabled():
+        gradients.warn_once()
+    return x.detach()
 
 
 def _unlocked(array: np.ndarray) -> np.ndarray:

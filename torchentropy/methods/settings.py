@@ -11,8 +11,8 @@ from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
+from torchentropy.common import pickling
 from torchentropy.methods import probes, registry
-from torchentropy.registration import blank
 
 #: In the config of a user's class, its values on the probes.
 PROBES = "type_probes"
@@ -66,10 +66,9 @@ class Configurable:
         return True
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        # Under `weights_only`, torch knows `blank` before this class has been imported.
         if registry.is_built_in(type(self)):
             state = {field.name: getattr(self, field.name) for field in fields(self)}
-            return blank, (type(self).__name__,), state
+            return pickling.by_class_name(self, state)
         return super().__reduce_ex__(protocol)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
