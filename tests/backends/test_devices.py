@@ -32,7 +32,7 @@ def test_device_names(gpus, device, expected, monkeypatch, caplog):
 @pytest.mark.parametrize(("gpus", "device"), [(0, "cuda"), (1, "cuda:1"), (1, "gpu"), (0, "")])
 def test_a_missing_device_is_refused_with_the_choices(gpus, device, monkeypatch):
     fit(monkeypatch, *[90] * gpus)
-    with pytest.raises(ValueError, match=f"--device takes cpu{', cuda:0' * gpus}$"):
+    with pytest.raises(ValueError, match=f"`device` takes cpu{', cuda:0' * gpus}$"):
         resolve_devices(device)
 
 

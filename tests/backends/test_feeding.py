@@ -215,7 +215,7 @@ def test_an_error_in_one_call_leaves_the_lanes_working(cuda):
 def test_a_kernels_fault_is_one_line_that_says_what_to_do(cuda):
     feeder = Feeder(function, ["cuda:1"])
     cuda.fault = "an illegal memory access was encountered"
-    message = r"^a kernel faulted on cuda:1 .*illegal memory.*`--backend torch` or `--device cpu`$"
+    message = r"^a kernel faulted on cuda:1 .*illegal memory.*backend='torch'.*device='cpu'"
     for _ in range(LANES + 1):
         with pytest.raises(OSError, match=message):
             feeder(slot()[1], EVEN, WINDOW)
@@ -226,5 +226,5 @@ def test_a_gpu_that_another_program_holds_is_one_line(cuda, monkeypatch):
         raise torch.AcceleratorError("CUDA error: CUDA-capable device(s) is/are busy\nFor more")
 
     monkeypatch.setattr(torch.cuda, "Stream", busy)
-    with pytest.raises(DeviceError, match=r"^cuda:0 is busy .* choose another `--device`$"):
+    with pytest.raises(DeviceError, match=r"^cuda:0 is busy .*`device`"):
         Feeder(function, ["cuda:0"])

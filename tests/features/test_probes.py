@@ -119,6 +119,61 @@ def test_a_class_with_two_answers_needs_a_definition():
         Measure.from_config(config)
 
 
+def capped(samples, line=None):
+    """An extractor whose cap lies beyond the longest probe."""
+
+    class Capped(Spread):
+        definition = line
+
+        def entropy(self, parts, reference):
+            return super().entropy([parts[0][..., :samples]], reference)
+
+    return te.Extractor([(te.Whole(), Capped())])
+
+
+def test_a_changed_definition_is_refused_though_the_probes_agree(tmp_path):
+    first, second = capped(4096, "1"), capped(8192, "2")
+    te.extract(write(tmp_path / "in", 0, 1), tmp_path / "store", first, window=8192)
+    with pytest.raises(ValueError, match="'1' there and '2' here"):
+        te.extract(write(tmp_path / "in", 2), tmp_path / "store", second, window=8192)
+    with pytest.raises(RuntimeError, match="definition"):
+        second.load_state_dict(first.state_dict())
+    assert te.Extractor.from_config(first.to_config()).blocks == first.blocks
+
+
+def test_a_definition_on_one_side_alone_refuses_nothing():
+    capped(4096, "1").load_state_dict(capped(4096).state_dict())
+    capped(4096).load_state_dict(capped(4096, "1").state_dict())
+
+
+def test_a_model_refuses_a_changed_definition_of_a_class_that_fails_on_every_probe(tmp_path):
+    class Picky(Spread):
+        definition = "1"
+
+        def entropy(self, parts, reference):
+            assert reference.shape[-1] == 3000
+            return super().entropy(parts, reference)
+
+    folder, extractor = write(tmp_path / "in", *range(6)), te.Extractor([(te.Whole(), Picky())])
+    model = te.train(folder, preset=extractor, rate=1000, window=3000)
+    model.save(tmp_path / "model")
+    Picky.definition = "2"
+    with pytest.raises(ValueError, match="definition"):
+        te.diagnose(model, folder)
+    with pytest.raises(MissingClassError, match="definition"):
+        te.Model.load(tmp_path / "model")
+
+
+def test_a_class_that_fails_on_every_probe_gets_one_warning():
+    class Failing(Spread):
+        def entropy(self, parts, reference):
+            raise NotImplementedError
+
+    with pytest.warns(UserWarning, match="Failing") as caught:
+        Measure.from_config(Failing().to_config()).to_config()
+    assert len(caught) == 1
+
+
 def test_samples_on_an_edge_may_fall_either_way():
     def share_above(edge):
         return probes.answers([lambda x: (x > edge).double().mean()], lambda length: True)

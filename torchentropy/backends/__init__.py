@@ -47,12 +47,12 @@ def check_name(name: str) -> str:
 
 
 def fused_for(device: torch.device | str) -> Backend:
-    """The back end that "auto" tries first on a device, or on a type of device."""
+    """Return the back end that "auto" tries first on a device, or on a type of device."""
     return _load(_FUSED_FOR_DEVICE.get(device if isinstance(device, str) else device.type, "torch"))
 
 
 def choose(name: str, operation: Operation, windows: Tensor) -> Backend:
-    """The back end that `name` stands for: "auto" is the device's fused one, or else torch."""
+    """Choose the back end that `name` stands for: "auto" is the device's fused one, or torch."""
     if (last := stages(operation)[-1]) is not operation:
         return choose(name, last, windows)
     automatic = check_name(name) == "auto"
@@ -81,7 +81,7 @@ def run(name: str, operation: Operation, windows: Tensor) -> Tensor:
 
 
 def stages(operation: Operation) -> tuple[Operation, ...]:
-    """The operations that kernels see. Entropies of modes are two, each with kernels of its own."""
+    """Split an operation into those that kernels see, of which entropies of modes have two."""
     if not isinstance(operation, Entropies) or type(operation.view) is not Modes:
         return (operation,)
     return Decomposition(operation.view.upemd), Entropies(operation.view.each, operation.measure)
@@ -90,8 +90,8 @@ def stages(operation: Operation) -> tuple[Operation, ...]:
 def _run_on_modes(name: str, split: Decomposition, measure: Entropies, windows: Tensor) -> Tensor:
     samples = _CPU_MODE_SAMPLES if windows.is_cpu else _DEVICE_MODE_SAMPLES
     results = []
-    for some in windows.split(max(1, samples // (windows[0].numel() * split.upemd.rows))):
-        modes = run(name, split, some)[:, :, :-1].transpose(1, 2)
+    for chunk in windows.split(max(1, samples // (windows[0].numel() * split.upemd.rows))):
+        modes = run(name, split, chunk)[:, :, :-1].transpose(1, 2)
         values = run(name, measure, modes.flatten(0, 1)).unflatten(0, modes.shape[:2])
         results.append(values.transpose(1, 2).flatten(2))
     return torch.cat(results)

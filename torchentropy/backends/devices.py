@@ -7,6 +7,8 @@ from functools import cache
 
 import torch
 
+from torchentropy.common.option_names import option
+
 Device = str | torch.device | None
 
 logger = logging.getLogger(__name__)
@@ -17,7 +19,7 @@ class DeviceError(OSError):
 
 
 def resolve_devices(device: Device) -> list[str]:
-    """The distinct devices that `device` names.
+    """List the distinct devices that `device` names.
 
     "cuda" is every GPU that works, and None or "auto" is that or else the CPU.
     """
@@ -29,7 +31,7 @@ def resolve_devices(device: Device) -> list[str]:
 
 @cache
 def find_gpus() -> dict[str, str | None]:
-    """Each GPU that torch counts, with the reason why it cannot be used, or None if it can."""
+    """Map each GPU that torch counts to the reason why it cannot be used, or to None."""
     # torch counts through NVML, which answers even where CUDA does not.
     names = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if not names:
@@ -53,12 +55,13 @@ def check_alive(device: torch.device) -> None:
     except RuntimeError as error:
         raise DeviceError(
             f"a kernel faulted on {device} ({first_line(error)}), and this process can no longer "
-            "use that GPU; run again with `--backend torch` or `--device cpu`"
+            f"use that GPU; run again with {option('backend', 'torch')} or "
+            f"{option('device', 'cpu')}"
         ) from error
 
 
 def first_line(error: Exception) -> str:
-    """What an error of torch's says, without the advice on debugging that follows."""
+    """Return what an error of torch's says, without the advice on debugging that follows."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
@@ -69,7 +72,7 @@ def _named(name: str) -> list[str]:
     causes = [cause for gpu, cause in gpus.items() if name in (gpu, "cuda")]
     if not causes:
         choices = ", ".join(["cpu", *(gpu for gpu, cause in gpus.items() if not cause)])
-        raise ValueError(f"there is no device {name!r} here; --device takes {choices}")
+        raise ValueError(f"there is no device {name!r} here; {option('device')} takes {choices}")
     if all(causes):
         raise ValueError(f"{name} cannot be used: {causes[0]}")
     return _working_gpus() if name == "cuda" else [name]
@@ -90,7 +93,7 @@ def _warn_once(message: str) -> None:
 
 
 def _unsupported(index: int) -> str | None:
-    """Why this build of torch has no code that runs on a card, or None if it has."""
+    """Say why this build of torch has no code that runs on a card, or None if it has."""
     built = torch.cuda.get_arch_list()
     card = torch.cuda.get_device_properties(index)
     capability = 10 * card.major + card.minor
@@ -103,7 +106,7 @@ def _unsupported(index: int) -> str | None:
 
 
 def _runs_on(code: str, capability: int) -> bool:
-    """Machine code runs on later cards of its generation, and PTX ("compute") on all later ones."""
+    # Machine code runs on later cards of its generation, and PTX ("compute") on all later ones.
     version = int(re.sub(r"\D", "", code))
     is_portable = code.startswith("compute") and code[-1].isdigit()
     return version <= capability and (is_portable or version // 10 == capability // 10)

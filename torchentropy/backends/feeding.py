@@ -11,6 +11,7 @@ from torch import Tensor
 from torchentropy.backends.cuda import driver
 from torchentropy.backends.cuda.lanes import Lanes, Upload
 from torchentropy.backends.devices import DeviceError, first_line
+from torchentropy.common.option_names import option
 from torchentropy.methods.stopping import stopped_by
 
 # The most that is copied at once to line up unevenly spaced windows.
@@ -47,9 +48,9 @@ class Feeder:
         return driver.page_locked(memory.ctypes.data, memory.nbytes, self._device)
 
     def __call__(self, samples: np.ndarray, starts: np.ndarray, window: int) -> np.ndarray:
-        """The float32 features of the windows of (channels, n) `samples` at ascending `starts`.
+        """Compute the float32 features of the windows of (channels, n) `samples` at `starts`.
 
-        There must be at least one window. Nothing reads `samples` once this has returned.
+        There must be one or more starts, ascending. Nothing reads `samples` once this has returned.
         """
         if len(starts) == 0 or starts[0] < 0 or starts[-1] + window > samples.shape[1]:
             raise IndexError(f"no windows, or some outside the {samples.shape[1]} samples")
@@ -61,8 +62,10 @@ class Feeder:
             try:
                 parts = self._lanes.run(len(starts), cut)
             except torch.OutOfMemoryError as error:
-                advice = "the GPU has no room for one window; free it, or use `--device cpu`"
-                raise DeviceError(f"{advice} ({first_line(error)})") from error
+                raise DeviceError(
+                    "the GPU has no room for one window; free it, or use "
+                    f"{option('device', 'cpu')} ({first_line(error)})"
+                ) from error
         else:
             with self._turn:
                 batches = cut(slice(None), lambda host: host)
@@ -96,5 +99,6 @@ def _cut(samples: np.ndarray, starts: np.ndarray, window: int, upload: Upload) -
         return
     candidates = every(1, length - window + 1)
     chosen = upload(torch.from_numpy(starts - first))
-    for some in chosen.split(max(1, GATHER_BYTES // (channels * window * samples.itemsize))):
-        yield candidates.index_select(0, some)
+    step = max(1, GATHER_BYTES // (channels * window * samples.itemsize))
+    for offsets in chosen.split(step):
+        yield candidates.index_select(0, offsets)

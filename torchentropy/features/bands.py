@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torchentropy.backends.operations import SummaryKind, SummarySpec
+from torchentropy.common.option_names import option
 from torchentropy.features.companions import Spectral, SpectralShape
 from torchentropy.methods.views import Position
 
@@ -43,7 +44,7 @@ class BandLevels(Spectral):
 
     def check(self, length: int) -> None:
         if length < SEGMENT:
-            raise ValueError(f"--window must be at least {SEGMENT} samples, not {length}")
+            raise ValueError(f"{option('window')} must be at least {SEGMENT} samples, not {length}")
 
     def describe(self, x: Tensor, level: Tensor) -> Tensor:
         return _banded(self._powers(x, overlap=0.75).log().mean(-1) + 2 * level)

@@ -7,7 +7,7 @@ from torchentropy.methods.views import Position
 
 
 class Column(NamedTuple):
-    """One feature.
+    """The description of one feature: its name, its channel and its frequency band.
 
     Attributes:
         name: Its name in a table, such as `mhde.DE.node0`.
@@ -44,7 +44,7 @@ class Column(NamedTuple):
 def channel_columns(
     channels: Iterable[str | None], labels: Sequence[str], positions: Iterable[Position]
 ) -> list[Column]:
-    """A block's columns: the `labels` of each channel in turn, where None is all channels."""
+    """List a block's columns: the `labels` of each channel in turn, where None is all of them."""
     numbered = {f"{position.kind}{position.number}": position for position in positions}
     columns = []
     for channel in channels:
@@ -58,7 +58,7 @@ def channel_columns(
 
 
 def band_words(first: Column, last: Column) -> str:
-    """From the start of one column's band to the end of another's."""
+    """Word the frequencies from the start of one column's band to the end of another's."""
     assert first.relative_band
     assert last.relative_band
     low, high = first.relative_band[0], last.relative_band[1]

@@ -30,7 +30,7 @@ _ON_THE_CPU = ("auto", "numba")
 
 @dataclass(frozen=True)
 class Companion(Block):
-    """Features of each channel alone, computed in float64 after removing its mean."""
+    """A block of features of each channel alone, computed in float64 after removing its mean."""
 
     @property
     @abstractmethod
@@ -106,7 +106,15 @@ class TimeStatistics(Companion):
 
 @dataclass(frozen=True)
 class Spectral(Companion):
-    """Features of Hann-tapered segments. Column `bin{k}` is at k × rate / `segment` Hz."""
+    """A companion of Hann-tapered segments, whose column `bin{k}` is at k × rate / `segment` Hz.
+
+    Args:
+        segment: Samples in a segment.
+        band: The share of the range up to half the sampling rate that is kept.
+
+    Raises:
+        ValueError: A setting is out of range.
+    """
 
     segment: int = 128
     band: float = 1.0
@@ -130,7 +138,7 @@ class Spectral(Companion):
         return [Position("bin", k, band) for k, band in enumerate(pairwise(edges))]
 
     def _powers(self, x: Tensor, overlap: float) -> Tensor:
-        """(series, bins, segments), with a mean of 1 for white noise of variance 1."""
+        """Return the powers (series, bins, segments), whose mean is 1 for unit white noise."""
         length = min(self.segment, x.shape[-1])  # A short window is one segment, padded.
         taper = torch.hann_window(length, dtype=x.dtype, device=x.device) / math.sqrt(
             length * 3 / 8
@@ -147,6 +155,9 @@ class Spectrum(Spectral):
     Args:
         segment: Samples in a segment. The bands are rate / `segment` Hz apart.
         band: The share of the range up to half the sampling rate that is kept.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     def describe(self, x: Tensor, level: Tensor) -> Tensor:
@@ -164,6 +175,9 @@ class SpectralShape(Spectral):
         segment: Samples in a segment. The bands are rate / `segment` Hz apart.
         band: The share of the range up to half the sampling rate that is kept. Above 0.8, a
             spectrum shows the anti-aliasing filter more than the machine.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     segment: int = 256
@@ -188,6 +202,9 @@ class Burstiness(Spectral):
     Args:
         segment: Samples in a segment. The bands are rate / `segment` Hz apart.
         band: The share of the range up to half the sampling rate that is kept.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     segment: int = 256
@@ -209,7 +226,16 @@ _FUSED_SPECTRA: dict[type, tuple[SummaryKind, int]] = {
 
 
 def fused_columns(blocks: Sequence[Block], windows: Tensor, backend: str) -> dict[int, Tensor]:
-    """The columns of those blocks that the CPU's kernel computes together, by their places."""
+    """Compute in one pass the blocks that share the CPU's kernel.
+
+    Args:
+        blocks: An extractor's blocks.
+        windows: Samples of shape (windows, channels, time).
+        backend: The extractor's back end.
+
+    Returns:
+        The columns of each such block, by its place in `blocks`.
+    """
     if not (summaries := _summaries(blocks, windows, backend)):
         return {}
     from torchentropy.backends import cpu
@@ -219,8 +245,10 @@ def fused_columns(blocks: Sequence[Block], windows: Tensor, backend: str) -> dic
 
 
 def _summaries(blocks: Sequence[Block], windows: Tensor, backend: str) -> dict[int, SummarySpec]:
+    if not windows.is_cpu or backend not in _ON_THE_CPU:
+        return {}
     summaries = {}
-    for place, block in enumerate(blocks if windows.is_cpu and backend in _ON_THE_CPU else ()):
+    for place, block in enumerate(blocks):
         if type(block) is TimeStatistics:
             summaries[place] = SummarySpec(SummaryKind.TIME, len(block.labels))
         elif type(block) in _FUSED_SPECTRA and isinstance(block, Spectral):

@@ -31,7 +31,7 @@ _LAYOUT = (
 
 
 class Extractor(nn.Module):
-    """Map (windows, channels, time) to (windows, features).
+    """A module that maps windows (windows, channels, time) to features (windows, features).
 
     A window with NaN or infinity in any channel gives a row of NaN. There are no parameters to
     learn, and no gradient flows through. Its `state_dict` holds the recipe, and loads only into an
@@ -45,6 +45,9 @@ class Extractor(nn.Module):
         denoise: Replace each channel by its UPEMD reconstruction, which no offset affects, and
             give that to the blocks as it is.
         backend: "auto", "torch", "numba" or "cuda".
+
+    Raises:
+        ValueError: There is no block, or a block, `denoise` or `backend` is not valid.
 
     >>> from torchentropy import Dispersion, Hierarchical
     >>> extractor = Extractor([(Hierarchical(levels=2), Dispersion())])
@@ -75,7 +78,17 @@ class Extractor(nn.Module):
         self.backend = backends.check_name(backend)
 
     def forward(self, windows: Samples) -> Tensor:
-        """Return the features, on the windows' device."""
+        """Compute the features of windows.
+
+        Args:
+            windows: A tensor or an array of shape (windows, channels, time).
+
+        Returns:
+            A tensor of shape (windows, features), on the windows' device.
+
+        Raises:
+            ValueError: The windows have another layout, are not real or are too short.
+        """
         windows = _as_windows(windows)
         if is_watched(windows):
             call = ExtractorCall(self.blocks, self.center, self.denoise, self.backend)
@@ -101,9 +114,19 @@ class Extractor(nn.Module):
         return features
 
     def stream(self, windows: Samples, device: str | torch.device) -> Tensor:
-        """Compute on `device` the features of host windows, and return them on the host.
+        """Compute the features of host windows on another device.
 
         The windows may be larger than the device's memory, and may be an overlapping view.
+
+        Args:
+            windows: A tensor or an array of shape (windows, channels, time).
+            device: Where to compute, such as "cuda".
+
+        Returns:
+            A tensor of shape (windows, features), on the host.
+
+        Raises:
+            ValueError: The windows have another layout, are not real or are too short.
         """
         windows, device = _as_windows(windows), torch.device(device)
         self._check(*windows.shape[1:])
@@ -114,11 +137,31 @@ class Extractor(nn.Module):
         return stream(self, windows, device)
 
     def feature_names(self, channels: Sequence[str]) -> list[str]:
-        """Name each column, such as `mhde.DE.node0`. A value of all channels together has `all`."""
+        """Name each column of the features.
+
+        Args:
+            channels: The channels' names, in order.
+
+        Returns:
+            Names such as `mhde.DE.node0`. A value of all channels together has `all`.
+
+        Raises:
+            ValueError: `channels` is no list of distinct names.
+        """
         return [column.name for column in self.columns(channels)]
 
     def columns(self, channels: Sequence[str], rate: float | None = None) -> list[Column]:
-        """Describe each column. With the sampling `rate`, their bands are in Hz.
+        """Describe each column of the features.
+
+        Args:
+            channels: The channels' names, in order.
+            rate: The sampling rate, which gives the columns their bands in Hz.
+
+        Returns:
+            A `Column` for each feature, in order.
+
+        Raises:
+            ValueError: `channels` is no list of distinct names.
 
         >>> from torchentropy import preset
         >>> column = preset("mhde").columns(["DE"], rate=12_000)[2]
@@ -131,14 +174,25 @@ class Extractor(nn.Module):
         for block in self.blocks:
             prefix = self.name if self.name and len(self.blocks) == 1 else block.name
             seen[prefix] += 1
-            prefix += str(seen[prefix]) if seen[prefix] > 1 else ""
+            if seen[prefix] > 1:
+                prefix += str(seen[prefix])
             for given in block.columns(channels):
                 own = Column(given) if isinstance(given, str) else given
                 columns.append(own._replace(name=f"{prefix}.{own.name}", block=prefix, rate=rate))
         return columns
 
     def backends(self, device: str | torch.device = "cpu") -> list[str]:
-        """The names of the back ends that compute the features on `device`."""
+        """List the back ends that compute the features on a device.
+
+        Args:
+            device: Where the windows would be.
+
+        Returns:
+            Their names, sorted.
+
+        Raises:
+            ValueError: The extractor's `backend` cannot run there.
+        """
         probe = torch.empty(0, 1, 2048, device=device)
         names = {block.backend_name(probe, self.center, self.backend) for block in self.blocks}
         if self.denoise:
@@ -146,7 +200,11 @@ class Extractor(nn.Module):
         return sorted(names)
 
     def to_config(self) -> dict[str, Any]:
-        """Everything that decides the features, as plain JSON values. The back end does not."""
+        """Describe the extractor in plain JSON values.
+
+        Returns:
+            Its name and all that decides its features, which the back end does not.
+        """
         return {
             "name": self.name,
             "center": self.center,
@@ -156,7 +214,18 @@ class Extractor(nn.Module):
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any], backend: str = "auto") -> Self:
-        """Rebuild the extractor that `to_config` described."""
+        """Rebuild the extractor that `to_config` described.
+
+        Args:
+            config: What `to_config` returned.
+            backend: "auto", "torch", "numba" or "cuda".
+
+        Returns:
+            An extractor that computes the same features.
+
+        Raises:
+            ValueError: The config is not valid, or a class of yours is missing or was edited.
+        """
         try:
             blocks = [Block.from_config(block) for block in config["blocks"]]
             denoise = UPEMD.from_config(config["denoise"]) if config["denoise"] else None
@@ -179,7 +248,7 @@ class Extractor(nn.Module):
             recipe_checks.check_same(recipe_checks.from_tensor(state), self.to_config())
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
-        # A state without a recipe, as the first release wrote, has nothing to disagree with.
+        # Checkpoints of the first release hold no recipe, so they have nothing to disagree with.
         super()._load_from_state_dict(
             {f"{prefix}_extra_state": self.get_extra_state()} | state, prefix, *rest
         )
@@ -217,6 +286,7 @@ class Extractor(nn.Module):
         return features
 
     def _spoil_broken_rows(self, features: Tensor, windows: Tensor, parts: list[Tensor]) -> None:
+        """Set to NaN the whole row of a window that is not finite in some channel."""
         for block, part in zip(self.blocks, parts, strict=True):
             # A histogram's entropy is NaN only if its samples are, which saves reading them again.
             if isinstance(block, Entropy) and isinstance(block.measure, HistogramMeasure):

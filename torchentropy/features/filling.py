@@ -15,20 +15,20 @@ from torchentropy.methods.settings import is_all_built_in
 
 @dataclass(frozen=True, eq=False)
 class Filler:
-    """What each column gets for -inf, NaN and +inf: its training extremes, or 0 if it has none.
+    """The stand-ins for -inf, NaN and +inf in each column: its training extremes, or else 0.
 
     Sample entropy is +inf when no match goes on, and NaN when nothing matches at all. Either is as
     irregular as a window gets, so both take the highest value.
     """
 
     lowest: np.ndarray
-    #: A model of format 1 holds the median here.
+    #: Equal to `highest` when fitted, but a saved model may hold other values.
     undefined: np.ndarray
     highest: np.ndarray
 
     @classmethod
     def fit(cls, features: np.ndarray) -> Self:
-        """Fit to (windows, features)."""
+        """Find the extremes of features of shape (windows, features)."""
         is_finite = np.isfinite(features)
         lowest = features.min(axis=0, where=is_finite, initial=np.inf)
         highest = features.max(axis=0, where=is_finite, initial=-np.inf)
@@ -36,7 +36,7 @@ class Filler:
         return cls(lowest, highest, highest)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        """A finite copy, in float64."""
+        """Return a finite copy, in float64."""
         filled = features.astype(np.float64)
         np.copyto(filled, self.undefined, where=np.isnan(features))
         np.copyto(filled, self.highest, where=features == np.inf)
@@ -44,7 +44,7 @@ class Filler:
         return filled
 
     def fill_tensor(self, features: Tensor) -> Tensor:
-        """A finite copy of a tensor, of its type and on its device."""
+        """Return a finite copy of a tensor, of its type and on its device."""
         lowest, undefined, highest = map(
             features.new_tensor, (self.lowest, self.undefined, self.highest)
         )

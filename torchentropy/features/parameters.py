@@ -17,17 +17,19 @@ _OPTIONS = ("center", "denoise", "backend")
 
 
 def settings_of(extractor: Extractor) -> dict[str, Any]:
-    """Each setting once, under the shortest name that means it alone."""
+    """List each setting once, under the shortest name that means it alone."""
     pairs = sum(isinstance(block, Entropy) for block in extractor.blocks)
     found = {name: getattr(extractor, name) for name in _OPTIONS}
     for place, block in enumerate(extractor.blocks):
-        is_the_pair = pairs == 1 and isinstance(block, Entropy)
-        found |= _fields(block) if is_the_pair else {f"blocks__{place}": block}
+        if pairs == 1 and isinstance(block, Entropy):
+            found |= _fields(block)
+        else:
+            found[f"blocks__{place}"] = block
     return _with_nested(found)
 
 
 def with_settings(extractor: Extractor, changes: Mapping[str, Any]) -> Extractor:
-    """A new extractor with these changes. It keeps the name if its blocks' classes are the same."""
+    """Copy an extractor with these changes. It keeps its name if its blocks keep their classes."""
     options = {name: _changed(getattr(extractor, name), name, changes) for name in _OPTIONS}
     known = set(_with_nested(options))
     blocks = []
@@ -39,7 +41,9 @@ def with_settings(extractor: Extractor, changes: Mapping[str, Any]) -> Extractor
         if isinstance(block, Entropy):
             shared = {f"{own}__{name}": value for name, value in changes.items()}
         block = _changed(block, own, {**shared, **changes, own: block})
-        known |= set(_with_nested({own: block} | (_fields(block) if shared else {})))
+        known |= set(_with_nested({own: block}))
+        if shared:
+            known |= set(_with_nested(_fields(block)))
         blocks.append(block)
     is_alike = list(map(_classes, blocks)) == list(map(_classes, extractor.blocks))
     checked = Extractor(blocks, name=extractor.name if is_alike else None, **options)
@@ -53,7 +57,7 @@ def with_settings(extractor: Extractor, changes: Mapping[str, Any]) -> Extractor
 
 
 def _changed(value: Any, name: str, changes: Mapping[str, Any]) -> Any:
-    """An object's settings change together, since one may be valid only beside another."""
+    """Change an object's settings all at once, since one may be valid only beside another."""
     value = changes.get(name, value)
     old = _fields(value)
     new = {field: _changed(part, f"{name}__{field}", changes) for field, part in old.items()}

@@ -55,7 +55,18 @@ PRESET_NAMES = tuple(_RECIPES)
 
 
 def preset(name: str, center: bool = True, backend: str = "auto") -> Extractor:
-    """Return the `Extractor` of a named recipe, such as "mhde" or "imvmaape", in any letter case.
+    """Build the `Extractor` of a named recipe.
+
+    Args:
+        name: The recipe, such as "mhde" or "imvmaape", in any letter case.
+        center: First remove each channel's mean from each window.
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        A new extractor, with the recipe's name.
+
+    Raises:
+        ValueError: There is no such recipe or back end.
 
     >>> preset("mhde").feature_names(["DE"])[:2]
     ['mhde.DE.node0', 'mhde.DE.node1']

@@ -1,4 +1,4 @@
-"""An extractor's recipe as a checkpoint keeps it, and how two recipes differ."""
+"""Keep an extractor's recipe in a checkpoint, and check a saved recipe against today's."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -10,22 +10,22 @@ import torch
 from torch import Tensor
 
 from torchentropy.methods import Configurable, probes
-from torchentropy.methods.settings import DIGEST, PROBES, is_own
+from torchentropy.methods.settings import DEFINITION, PROBES, definitions_differ, is_own
 
 
 def describe(config: Mapping[str, Any]) -> str:
-    """What decides the values in an extractor's config, as JSON. Its name does not."""
+    """Write as JSON the parts of an extractor's config that decide its values."""
     return json.dumps({key: config[key] for key in ("blocks", "center", "denoise")}, default=_plain)
 
 
 def to_tensor(recipe: str) -> Tensor:
-    """The text's bits as ±1, which outlast the averaging and casting that weights undergo."""
+    """Encode text as bits of ±1, which outlast the averaging and casting that weights undergo."""
     bits = np.unpackbits(np.frombuffer(recipe.encode(), np.uint8))
     return torch.from_numpy(bits.astype(np.float32) * 2 - 1)
 
 
 def from_tensor(bits: Tensor) -> str:
-    """The text that `to_tensor` was given."""
+    """Decode the text that `to_tensor` was given."""
     return np.packbits((bits > 0).cpu().numpy()).tobytes().decode(errors="replace")
 
 
@@ -48,7 +48,7 @@ def check_same(recipe: str, config: Mapping[str, Any]) -> None:
 
 
 def differences(saved: Mapping[str, Any], own: Mapping[str, Any]) -> list[str]:
-    """How two configs differ, in words. Rounding in the probe values does not count."""
+    """Say in words how two configs differ. Rounding in the probe values does not count."""
     return list(_differences(saved, own, ""))
 
 
@@ -57,6 +57,13 @@ def has_probes(config: Any) -> bool:
     if isinstance(config, dict):
         return PROBES in config or any(map(has_probes, config.values()))
     return isinstance(config, list) and any(map(has_probes, config))
+
+
+def has_random_class(config: Any) -> bool:
+    """Whether a config holds a user's class that gives two answers on one signal."""
+    if isinstance(config, dict):
+        return config.get(PROBES) == [] or any(map(has_random_class, config.values()))
+    return isinstance(config, list) and any(map(has_random_class, config))
 
 
 def is_unproven(saved: Any, own: Any) -> bool:
@@ -71,7 +78,7 @@ def is_unproven(saved: Any, own: Any) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    """A user's setting that JSON lacks. A repr could hold an address, which never comes again."""
+    """Spell a user's setting that JSON lacks, without a repr, which could hold an address."""
     if isinstance(value, np.ndarray | np.generic | Tensor):
         return value.tolist()
     return getattr(value, "__qualname__", type(value).__qualname__)
@@ -81,20 +88,27 @@ def _differences(saved: Any, own: Any, path: str) -> Iterator[str]:
     if saved == own:
         return
     if isinstance(saved, dict) and isinstance(own, dict) and saved.get("type") == own.get("type"):
-        saved, own = _completed(saved), _completed(own)
-        if is_own(saved) != is_own(own):
-            yield f"{path} is a built-in {own['type']} on one side and your own on the other"
-        elif PROBES in saved and PROBES in own and not probes.agree(saved[PROBES], own[PROBES]):
-            yield f"{path} is a class {own['type']} that gave other values there than here"
-        for key in own | saved:
-            if key in (PROBES, DIGEST):
-                continue
-            yield from _differences(saved.get(key), own.get(key), f"{path}.{key}".lstrip("."))
+        yield from _class_differences(saved, own, path)
     elif isinstance(saved, list) and isinstance(own, list) and _are_configs(saved, own):
-        for place, pair in enumerate(zip(saved, own, strict=True)):
-            yield from _differences(pair[0], pair[1], f"{path}[{place}]")
+        for place, (saved_item, own_item) in enumerate(zip(saved, own, strict=True)):
+            yield from _differences(saved_item, own_item, f"{path}[{place}]")
     else:
         yield f"{path} is {_brief(saved)} there and {_brief(own)} here"
+
+
+def _class_differences(saved: dict[str, Any], own: dict[str, Any], path: str) -> Iterator[str]:
+    """Compare two configs that name one class: first its code, and then its settings."""
+    there, here = saved.get(DEFINITION), own.get(DEFINITION)
+    saved, own = _completed(saved), _completed(own)
+    if is_own(saved) != is_own(own):
+        yield f"{path} is a built-in {own['type']} on one side and your own on the other"
+    elif definitions_differ(there, here):
+        yield f"{path} is a class {own['type']} with `definition` {there!r} there and {here!r} here"
+    elif PROBES in saved and PROBES in own and not probes.agree(saved[PROBES], own[PROBES]):
+        yield f"{path} is a class {own['type']} that gave other values there than here"
+    for key in own | saved:
+        if key not in (PROBES, DEFINITION):
+            yield from _differences(saved.get(key), own.get(key), f"{path}.{key}".lstrip("."))
 
 
 def _are_configs(saved: list[Any], own: list[Any]) -> bool:
@@ -102,7 +116,7 @@ def _are_configs(saved: list[Any], own: list[Any]) -> bool:
 
 
 def _completed(config: dict[str, Any]) -> dict[str, Any]:
-    """The config with the settings that were added since, if its class is at hand."""
+    """Add to a config the settings that its class has gained since, if that is at hand."""
     with suppress(ValueError, TypeError):
         return json.loads(json.dumps(Configurable.from_config(config).to_config()))
     return config

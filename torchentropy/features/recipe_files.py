@@ -1,4 +1,4 @@
-"""An extractor from a JSON file: what `Extractor.to_config` gives, or a shorter form by hand."""
+"""Read an extractor from a JSON file: what `Extractor.to_config` gives, or a shorter form."""
 
 import json
 import os
@@ -10,8 +10,8 @@ from inspect import isabstract
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from torchentropy.features import Extractor
 from torchentropy.features.blocks import Block
+from torchentropy.features.extractor import Extractor
 from torchentropy.methods import UPEMD, Measure, MissingClassError, View
 from torchentropy.methods.settings import is_own
 
@@ -28,7 +28,7 @@ def is_recipe_file(preset: object) -> TypeGuard[str | os.PathLike[str]]:
 
 
 def read_recipe(path: str | os.PathLike[str]) -> Extractor:
-    """The extractor that a JSON file describes. What it leaves out has its default."""
+    """Build the extractor that a JSON file describes. What it leaves out has its default."""
     try:
         text = Path(path).expanduser().read_bytes()
         return extractor_of(json.loads(text, object_pairs_hook=_stated_once))
@@ -41,7 +41,7 @@ def read_recipe(path: str | os.PathLike[str]) -> Extractor:
 
 
 def _stated_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON would keep only the last of two measures in one block, say."""
+    """Refuse a repeated key, of which JSON would keep only the last."""
     for key, count in Counter(key for key, _ in pairs).items():
         if count > 1:
             raise ValueError(f'"{key}" is given twice within one pair of braces')
@@ -49,7 +49,7 @@ def _stated_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def extractor_of(recipe: Any) -> Extractor:
-    """The extractor that a recipe's plain values describe."""
+    """Build the extractor that a recipe's plain values describe."""
     if not isinstance(recipe, dict) or not isinstance(recipe.get("blocks"), list):
         raise ValueError(f'a recipe is an object with a list of "blocks", such as {_EXAMPLE}')
     if unknown := recipe.keys() - {"blocks", *_DEFAULTS}:
@@ -57,10 +57,17 @@ def extractor_of(recipe: Any) -> Extractor:
     config = _DEFAULTS | recipe | {"blocks": list(map(_block, recipe["blocks"]))}
     if not isinstance(config["name"], str | None) or not isinstance(config["center"], bool):
         raise ValueError('"name" must be text, and "center" true or false without quotes')
-    if (denoise := config["denoise"]) not in (None, False):
-        stated = {"type": "UPEMD"} | denoise if isinstance(denoise, dict) else denoise
-        config["denoise"] = _typed("UPEMD" if stated is True else stated, UPEMD)
-    return Extractor.from_config(config)
+    return Extractor.from_config(config | {"denoise": _denoise(config["denoise"])})
+
+
+def _denoise(given: Any) -> dict[str, Any] | None:
+    if given in (None, False):
+        return None
+    if given is True:
+        return _typed("UPEMD", UPEMD)
+    if isinstance(given, dict):
+        return _typed({"type": "UPEMD"} | given, UPEMD)
+    return _typed(given, UPEMD)
 
 
 def _block(block: Any) -> dict[str, Any]:
@@ -70,28 +77,39 @@ def _block(block: Any) -> dict[str, Any]:
 
 
 def _typed(given: Any, base: type) -> dict[str, Any]:
-    """A config whose type is spelt as its class is. A name alone has the class's defaults."""
+    """Return a config whose type is spelt as its class is. A name alone has the defaults."""
     config = given if isinstance(given, dict) else {"type": given}
     if is_own(config):
         return config
-    kinds = {kind.__name__.lower(): kind for kind in _kinds(base)}
-    name, role = str(config.get("type")), base.__name__.lower()
-    if (key := "".join(filter(str.isalnum, name.lower()))) not in kinds:
-        cause = f"unknown {role} {name!r}" if config.get("type") else f'a {role} lacks its "type"'
-        raise ValueError(cause + _choices(key, [kind.__name__ for kind in kinds.values()]))
-    name, settings = kinds[key].__name__, [field.name for field in fields(kinds[key]) if field.init]
+    kind = _kind_named(config.get("type"), base)
+    settings = [field.name for field in fields(kind) if field.init]
     if unknown := config.keys() - {"type", *settings}:
-        raise ValueError(
-            f"{name} has no setting {min(unknown)!r}{_choices(min(unknown), settings)}"
-        )
+        first = min(unknown)
+        raise ValueError(f"{kind.__name__} has no setting {first!r}{_choices(first, settings)}")
     inner = {part: _typed(config[part], base) for part, base in _PARTS.items() if part in config}
-    return config | inner | {"type": name}
+    return config | inner | {"type": kind.__name__}
+
+
+def _kind_named(name: Any, base: type) -> Any:
+    """Find a subclass of `base` by its name, whatever the letter case and the hyphens."""
+    kinds = {kind.__name__.lower(): kind for kind in _kinds(base)}
+    key = "".join(filter(str.isalnum, str(name).lower()))
+    if key in kinds:
+        return kinds[key]
+    role = base.__name__.lower()
+    cause = f"unknown {role} {str(name)!r}" if name else f'a {role} lacks its "type"'
+    raise ValueError(cause + _choices(key, [kind.__name__ for kind in kinds.values()]))
 
 
 def _choices(given: str, names: list[str]) -> str:
+    """Word the end of an error: the nearest of the names, and then all of them."""
+    if not names:
+        return ""
+    choices = f"; choose one of {', '.join(sorted(names))}"
     spellings = {name.lower(): name for name in names}
-    near = (f" (did you mean {spellings[one]}?)" for one in get_close_matches(given, spellings, 1))
-    return f"{''.join(near)}; choose one of {', '.join(sorted(names))}" * bool(names)
+    if nearest := get_close_matches(given, spellings, 1):
+        return f" (did you mean {spellings[nearest[0]]}?){choices}"
+    return choices
 
 
 def _kinds(base: Any) -> Iterator[Any]:

@@ -18,7 +18,7 @@ from torchentropy.functional.inputs import Samples, as_tensor
 
 
 class FeatureTransformer(TransformerMixin, BaseEstimator):
-    """Turn raw windows into features inside a `Pipeline` or a `GridSearchCV`.
+    """A transformer that turns raw windows into features in a `Pipeline` or a `GridSearchCV`.
 
     X has shape (windows, channels, time), or (windows, time) for one channel. `transform` requires
     the shape that `fit` saw: entropies of windows of different lengths are not comparable.
@@ -58,14 +58,32 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
         self.finite = finite
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters and, if `deep`, the extractor's settings."""
+        """Get the transformer's parameters.
+
+        Args:
+            deep: Also give the extractor's settings.
+
+        Returns:
+            The values by name.
+        """
         params = super().get_params(deep=False)
-        with suppress(ValueError):  # By convention, `fit` is what refuses an unknown preset.
-            params |= settings_of(self._given()) if deep else {}
+        if deep:
+            with suppress(ValueError):  # By convention, `fit` is what refuses an unknown preset.
+                params |= settings_of(self._given())
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters, and then settings of the extractor, with or without `extractor__`."""
+        """Set parameters, and then settings of the extractor.
+
+        Args:
+            **params: The values by name. A setting's name may start with `extractor__`.
+
+        Returns:
+            This transformer.
+
+        Raises:
+            ValueError: The extractor has no such setting, or its value is out of range.
+        """
         for name in self.get_params(deep=False).keys() & params.keys():
             setattr(self, name, params.pop(name))
         if params:
@@ -74,14 +92,36 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
         return self
 
     def fit(self, X: Samples, y: Any = None) -> Self:
-        """Check the settings, and learn the windows' shape and what stands in for infinities."""
+        """Check the settings, and learn the windows' shape and what stands in for infinities.
+
+        Args:
+            X: Windows of shape (windows, channels, time), or (windows, time).
+            y: Ignored.
+
+        Returns:
+            This transformer.
+
+        Raises:
+            ValueError: A setting is not valid, or the windows do not suit the extractor.
+        """
         windows = self._start(X)
         if self._needs_filler():
             self._filler = Filler.fit(self._features(windows))
         return self
 
     def fit_transform(self, X: Samples, y: Any = None) -> np.ndarray:
-        """`fit` and `transform`, computing the features once."""
+        """Fit to windows and return their features, which are computed only once.
+
+        Args:
+            X: Windows of shape (windows, channels, time), or (windows, time).
+            y: Ignored.
+
+        Returns:
+            An array of shape (windows, features).
+
+        Raises:
+            ValueError: A setting is not valid, or the windows do not suit the extractor.
+        """
         windows = self._start(X)
         features = self._features(windows)
         if self._needs_filler():
@@ -89,7 +129,17 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
         return self._filled(features, windows)
 
     def transform(self, X: Samples) -> np.ndarray:
-        """Return the features, of shape (windows, features)."""
+        """Compute the features of windows.
+
+        Args:
+            X: Windows with the channels and the length that `fit` saw.
+
+        Returns:
+            An array of shape (windows, features).
+
+        Raises:
+            ValueError: The windows have another shape, or `fit` has not been called.
+        """
         check_is_fitted(self)
         samples = _as_samples(X, fewest=0)
         if samples.ndim == self._axes == 2:
@@ -103,10 +153,14 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):
         return self._filled(self._features(windows), windows)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the columns of `transform`.
+        """Name the columns of `transform`.
 
-        `input_features` names X's second axis. Where that holds the channels, and `channels` was
-        not given, the names are theirs.
+        Args:
+            input_features: Names for X's second axis. Where that holds the channels, and `channels`
+                was not given, the columns are named after them.
+
+        Returns:
+            An array of the names.
         """
         check_is_fitted(self)
         # This checks them against what `fit` saw, in the words that scikit-learn expects.

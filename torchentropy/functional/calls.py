@@ -32,7 +32,7 @@ class Call(Configurable, ABC):
         """Check shapes, and give the result's. A symbolic size is left for `compute` to check."""
 
     def apply(self, x: Tensor, other: Tensor | None = None) -> Tensor:
-        """The result, through the operator if the samples are being watched."""
+        """Compute the result, through the operator if the samples are being watched."""
         if not (is_watched(x) or (other is not None and is_watched(other))):
             return self.compute(x, other)
         if is_dynamo_compiling():
@@ -42,7 +42,7 @@ class Call(Configurable, ABC):
         return torch.ops.torchentropy.compute(x, self.text(), other)
 
     def text(self) -> str:
-        """The call as the operator takes it."""
+        """Write the call as the JSON that the operator takes."""
         try:
             return json.dumps(self.to_config())
         except TypeError as error:
@@ -51,12 +51,12 @@ class Call(Configurable, ABC):
             ) from error
 
     def empty_result(self, x: Tensor, other: Tensor | None) -> Tensor:
-        """The operator's result for meta and fake tensors."""
+        """Make the operator's result for meta and fake tensors."""
         shape = self.shape(x.shape, None if other is None else other.shape)
         return x.new_empty(shape, dtype=result_dtype(x))
 
     def fresh_result(self, x: Tensor, other: Tensor | None) -> Tensor:
-        """The operator's result: laid out as `empty_result` says, and never a view."""
+        """Compute the operator's result, laid out as `empty_result` says and never a view."""
         result = self.compute(x.detach(), None if other is None else other.detach())
         return result.new_empty(result.shape, dtype=result_dtype(x)).copy_(result)
 
@@ -74,5 +74,5 @@ def is_watched(x: Tensor) -> bool:
 
 
 def is_known(size: int) -> bool:
-    """False for a symbolic size, which a comparison would bind to the example's range."""
+    """Whether a size is a plain number. A comparison would bind a symbolic one to a range."""
     return not isinstance(size, torch.SymInt)

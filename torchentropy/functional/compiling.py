@@ -19,18 +19,18 @@ Parts = tuple[Any, Any]
 
 
 def constant(kind: type[Configurable], settings: Mapping[str, Any]) -> Any:
-    """`kind(**settings)`."""
+    """Build `kind(**settings)` as a constant of the trace."""
     return _put_together(_arguments(kind, settings))
 
 
 def constant_text(call: Configurable) -> str:
-    """`call.text()`."""
+    """Return `call.text()` as a constant of the trace."""
     return _text(_taken_apart(call))
 
 
 @assume_constant_result
 def warn_of_gradients() -> bool:
-    """The compiler cannot trace a warning."""
+    """Warn that no gradient flows, outside the trace, which cannot hold a warning."""
     gradients.warn_once()
     return True
 

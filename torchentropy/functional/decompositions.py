@@ -15,7 +15,18 @@ from torchentropy.methods.upemd import correlation
 
 
 def hierarchy(x: Samples, levels: int = 3, *, decimate: bool = False) -> Tensor:
-    """The last-level nodes of the hierarchy: (..., time) to (..., 2**levels, shorter time).
+    """Split series into the last-level nodes of a tree of half sums and half differences.
+
+    Args:
+        x: Samples of shape (..., time).
+        levels: Depth of the tree.
+        decimate: Halve the length at each level.
+
+    Returns:
+        A tensor of shape (..., 2**levels, shorter time).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> hierarchy([1, 3, 7, 15], levels=1)
     tensor([[ 2.,  5., 11.],
@@ -25,7 +36,18 @@ def hierarchy(x: Samples, levels: int = 3, *, decimate: bool = False) -> Tensor:
 
 
 def coarse_grain(x: Samples, scale: int, offset: int = 0) -> Tensor:
-    """The means of consecutive blocks of `scale` samples, starting at `offset`.
+    """Average consecutive blocks of samples.
+
+    Args:
+        x: Samples of shape (..., time).
+        scale: Samples in a block.
+        offset: Where the first block starts, below `scale`.
+
+    Returns:
+        A tensor of shape (..., blocks).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> coarse_grain([1, 3, 7, 15, 31], scale=2, offset=1)
     tensor([ 5., 23.], dtype=torch.float64)
@@ -43,11 +65,24 @@ def upemd(
     amplitude: float = 0.2,
     backend: str = "auto",
 ) -> Tensor:
-    """Uniform-phase empirical mode decomposition: (..., time) to (..., rows, time).
+    """Split series into modes by uniform-phase empirical mode decomposition.
 
-    The rows are the modes, fastest first, and then the residue; they add up to `x`. A series of N
-    samples gives at most ⌊log2 N⌋ rows. `UPEMD` describes the settings. After Wang, Hu and Lo
-    (2018).
+    After Wang, Hu and Lo (2018).
+
+    Args:
+        x: Samples of shape (..., time).
+        rows: The modes and the residue together. A series of N samples gives at most ⌊log2 N⌋.
+        sifts: Sifting passes for each mask.
+        phases: Masks for each mode.
+        amplitude: The masks' amplitude, in standard deviations of what is left to decompose.
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        A tensor of shape (..., rows, time): the modes, fastest first, and then the residue. They
+        add up to `x`.
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> upemd(torch.randn(3, 512)).shape
     torch.Size([3, 9, 512])
@@ -66,10 +101,25 @@ def upemd_denoise(
     amplitude: float = 0.2,
     backend: str = "auto",
 ) -> Tensor:
-    """The sum of the `keep` UPEMD modes with the largest signed correlation with each series.
+    """Denoise series by adding the UPEMD modes with the largest signed correlation with each.
 
     The residue does not compete. It takes windows or whole recordings, and never holds the modes of
     the whole batch.
+
+    Args:
+        x: Samples of shape (..., time).
+        keep: How many modes to add, below `rows`.
+        rows: The modes and the residue together.
+        sifts: Sifting passes for each mask.
+        phases: Masks for each mode.
+        amplitude: The masks' amplitude, in standard deviations of what is left to decompose.
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        A tensor of the shape of `x`.
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> upemd_denoise(torch.randn(2, 4096)).shape
     torch.Size([2, 4096])
@@ -79,7 +129,17 @@ def upemd_denoise(
 
 
 def mode_correlations(modes: Samples, x: Samples) -> Tensor:
-    """Pearson's correlation of each row of (..., rows, time) with (..., time); 0 for a constant.
+    """Compute Pearson's correlation of each mode with its series.
+
+    Args:
+        modes: Modes of shape (..., rows, time).
+        x: Samples of shape (..., time).
+
+    Returns:
+        A tensor of shape (..., rows), with 0 for a constant.
+
+    Raises:
+        ValueError: The shapes do not match, or there are fewer than 2 samples.
 
     >>> mode_correlations([[1, 2, 3], [3, 2, 1]], [2, 4, 6])
     tensor([ 1.0000, -1.0000], dtype=torch.float64)

@@ -63,7 +63,7 @@ def _detached(x: Tensor) -> Tensor:
 
 
 def _unlocked(array: np.ndarray) -> np.ndarray:
-    """The same memory, not marked read-only: torch warns of that mark, and nothing here writes."""
+    """View an array without its read-only mark, of which torch warns. Nothing here writes."""
     interface = array.__array_interface__
     interface["data"] = interface["data"][0], False
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
@@ -116,9 +116,10 @@ def _shared_array(x: Any) -> np.ndarray | None:
 
 
 def _shapes(operation: Operation, shape: Shape, squeeze: bool) -> tuple[Shape, Shape]:
-    """The shape of such samples as (windows, channels, time), and the shape of their result."""
+    """Return the samples' shape as (windows, channels, time), and the shape of their result."""
     multivariate = isinstance(operation, Entropies) and operation.measure.multivariate
-    if len(shape) < 1 + multivariate or (multivariate and shape[-2] == 0):
+    series_axes = 2 if multivariate else 1
+    if len(shape) < series_axes or (multivariate and shape[-2] == 0):
         layout = "(..., channels, time)" if multivariate else "(..., time)"
         raise ValueError(f"{operation} needs samples of shape {layout}, got {tuple(shape)}")
     if is_known(shape[-1]):
@@ -126,14 +127,14 @@ def _shapes(operation: Operation, shape: Shape, squeeze: bool) -> tuple[Shape, S
     channels = shape[-2:-1] if multivariate or len(shape) > 2 else ()
     windows = math.prod(shape[: -1 - len(channels)]), math.prod(channels), shape[-1]
     outputs = () if squeeze else operation.shape(*windows[1:])[1:]
-    return windows, (*shape[: -1 - multivariate], *outputs)
+    return windows, (*shape[:-series_axes], *outputs)
 
 
 @lru_cache(maxsize=256)
 def _direct(
     backend: backends.Backend, operation: Operation, shape: Shape, dtype: np.dtype, squeeze: bool
 ) -> Callable[[np.ndarray], Tensor] | None:
-    """A way from such arrays straight to the CPU's kernel, checked once, if there is one.
+    """Make a function that takes such arrays straight to the CPU's kernel, if there is one.
 
     For one short series, the checks and each step through torch take longer than the kernel does.
     """

@@ -32,9 +32,21 @@ from torchentropy.methods import (
 
 
 def entropies(x: Samples, view: View, measure: Measure, *, backend: str = "auto") -> Tensor:
-    """Take any measure of each series of any view: (..., time) to (..., outputs).
+    """Compute a measure of each series of a view.
 
-    A pooled or multivariate measure maps (..., channels, time) to (..., outputs).
+    Args:
+        x: Samples of shape (..., time), or (..., channels, time) for a pooled or multivariate
+            measure.
+        view: The series to derive, such as `Multiscale(5)`.
+        measure: The entropy to take of each, such as `Permutation()`.
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        A tensor of shape (..., outputs).
+
+    Raises:
+        ValueError: The view and the measure do not go together, or the samples are too few or not
+            real.
 
     >>> from torchentropy import Multiscale, Permutation
     >>> entropies([4, 7, 9, 10, 6, 11, 3, 8], Multiscale(2), Permutation(dimension=2))
@@ -64,10 +76,24 @@ def _whole(kind: type[Measure], **settings: Any) -> Entropies:
 def diversity_entropy(
     x: Samples, dimension: int = 4, bins: int = 30, *, delay: int = 1, backend: str = "auto"
 ) -> Tensor:
-    """H / ln(bins) of the cosines between consecutive vectors, in equal bins on [-1, 1].
+    """Compute diversity entropy: the spread of the cosines between consecutive vectors.
 
-    Pairs with a zero vector are left out. An offset pushes every cosine toward 1, so remove the
-    mean first, as `Extractor` does. After Wang, Si and Li (2021).
+    It is H / ln(bins) of their histogram. Pairs with a zero vector are left out. An offset pushes
+    every cosine toward 1, so remove the mean first, as `Extractor` does. After Wang, Si and Li
+    (2021).
+
+    Args:
+        x: Samples of shape (..., time).
+        dimension: Samples in a vector.
+        bins: Equal bins on [-1, 1].
+        delay: The distance between a vector's samples.
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> diversity_entropy([1] * 9 + [-1, 1, -1, 1], dimension=3, bins=4)
     tensor(0.7855, dtype=torch.float64)
@@ -83,9 +109,22 @@ def permutation_entropy(
     *,
     backend: str = "auto",
 ) -> Tensor:
-    """H = -Σ p ln p of the ordinal patterns, over ln(dimension!) if `normalize`.
+    """Compute permutation entropy: H = -Σ p ln p of the ordinal patterns.
 
     Equal values rank by position. After Bandt and Pompe (2002).
+
+    Args:
+        x: Samples of shape (..., time).
+        dimension: Samples in a vector.
+        delay: The distance between a vector's samples.
+        normalize: Divide by ln(dimension!).
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> permutation_entropy([0, 0, 0, 2, 2, 1, 0, 0], dimension=4)
     tensor(1.3322, dtype=torch.float64)
@@ -101,7 +140,22 @@ def weighted_permutation_entropy(
     *,
     backend: str = "auto",
 ) -> Tensor:
-    """Permutation entropy with each vector weighted by its variance. After Fadlallah et al. (2013).
+    """Compute permutation entropy with each vector weighted by its variance.
+
+    After Fadlallah et al. (2013).
+
+    Args:
+        x: Samples of shape (..., time).
+        dimension: Samples in a vector.
+        delay: The distance between a vector's samples.
+        normalize: Divide by ln(dimension!).
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> weighted_permutation_entropy([4, 7, 9, 10, 6, 11, 3])
     tensor(0.9801, dtype=torch.float64)
@@ -120,9 +174,24 @@ def amplitude_aware_entropy(
     amplitude_weight: float = 0.5,
     backend: str = "auto",
 ) -> Tensor:
-    """Permutation entropy with weights A·mean|v[j]| + (1 - A)·mean|v[j+1] - v[j]|.
+    """Compute permutation entropy with each vector weighted by its mean size and its mean step.
 
-    A is `amplitude_weight`. Equal values rank by position. After Azami and Escudero (2016).
+    The weight is A·mean|v[j]| + (1 - A)·mean|v[j+1] - v[j]|. Equal values rank by position. After
+    Azami and Escudero (2016).
+
+    Args:
+        x: Samples of shape (..., time).
+        dimension: Samples in a vector.
+        delay: The distance between a vector's samples.
+        normalize: Divide by ln(dimension!).
+        amplitude_weight: A, from 0 to 1.
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> amplitude_aware_entropy([4, 7, 9, 10, 6, 11, 3], dimension=3)
     tensor(1.0723, dtype=torch.float64)
@@ -147,9 +216,23 @@ def dispersion_entropy(
     normalize: bool = False,
     backend: str = "auto",
 ) -> Tensor:
-    """H of the words of classes ⌊classes·Φ((x - μ)/σ)⌋, over dimension·ln(classes) if `normalize`.
+    """Compute dispersion entropy: H of the words of amplitude classes ⌊classes·Φ((x - μ)/σ)⌋.
 
     After Rostaghi and Azami (2016).
+
+    Args:
+        x: Samples of shape (..., time).
+        dimension: Letters in a word.
+        classes: Amplitude classes.
+        delay: The distance between a vector's samples.
+        normalize: Divide by dimension·ln(classes).
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> dispersion_entropy([9, 8, 1, 12, 5, -3, 1.5, 8.01, 2.99, 4, -1, 10], 2, classes=3)
     tensor(1.8462, dtype=torch.float64)
@@ -174,9 +257,23 @@ def fluctuation_dispersion_entropy(
     normalize: bool = False,
     backend: str = "auto",
 ) -> Tensor:
-    """H of the words of differences between the neighbouring classes of `dispersion_entropy`.
+    """Compute fluctuation dispersion entropy: H of the words of steps between amplitude classes.
 
-    `normalize` divides by (dimension - 1)·ln(2·classes - 1). After Azami and Escudero (2018).
+    The classes are those of `dispersion_entropy`. After Azami and Escudero (2018).
+
+    Args:
+        x: Samples of shape (..., time).
+        dimension: Samples in a vector, which has one step fewer.
+        classes: Amplitude classes.
+        delay: The distance between a vector's samples.
+        normalize: Divide by (dimension - 1)·ln(2·classes - 1).
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> fluctuation_dispersion_entropy([3, 4.5, 6.2, 5.1, 3.2, 1.2, 3.5, 5.6, 4.9, 8.4], classes=2)
     tensor(1.5596, dtype=torch.float64)
@@ -194,9 +291,23 @@ def fuzzy_dispersion_entropy(
     normalize: bool = False,
     backend: str = "auto",
 ) -> Tensor:
-    """`dispersion_entropy` with each sample shared linearly between its two nearest classes.
+    """Compute dispersion entropy with each sample shared linearly between its two nearest classes.
 
     A word weighs the product of its samples' shares. After Rostaghi et al. (2022).
+
+    Args:
+        x: Samples of shape (..., time).
+        dimension: Letters in a word.
+        classes: Amplitude classes.
+        delay: The distance between a vector's samples.
+        normalize: Divide by dimension·ln(classes).
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> fuzzy_dispersion_entropy([9, 8, 1, 12, 5, -3, 1.5, 8.01, 2.99, 4, -1, 10], 2, classes=3)
     tensor(2.0310, dtype=torch.float64)
@@ -214,10 +325,23 @@ def slope_entropy(
     normalize: bool = False,
     backend: str = "auto",
 ) -> Tensor:
-    """H of the words of dimension - 1 steps, each flat, or gently or steeply up or down.
+    """Compute slope entropy: H of the words of steps, each flat, or gently or steeply up or down.
 
-    `thresholds` are the largest flat and gentle steps, in standard deviations of `x`.
-    `normalize` divides by (dimension - 1)·ln 5. After Cuesta-Frau (2019).
+    After Cuesta-Frau (2019).
+
+    Args:
+        x: Samples of shape (..., time).
+        dimension: Samples in a vector, which has one step fewer.
+        thresholds: The largest flat step and the largest gentle one, in standard deviations of `x`.
+        delay: The distance between a vector's samples.
+        normalize: Divide by (dimension - 1)·ln 5.
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> slope_entropy([0, 0, 1, 5, 4, 0, 0], dimension=2)
     tensor(1.5607, dtype=torch.float64)
@@ -235,9 +359,24 @@ def increment_entropy(
     normalize: bool = False,
     backend: str = "auto",
 ) -> Tensor:
-    """H of the words of steps v, each as sign(v)·min(R, ⌊R·|v|/s⌋), for the word's deviation s.
+    """Compute increment entropy: H of the words of steps, each by its sign and its size.
 
-    R is `resolution`. `normalize` divides by dimension·ln(2R + 1). After Liu et al. (2016).
+    A step v is the letter sign(v)·min(R, ⌊R·|v|/s⌋), for the word's deviation s. After Liu et al.
+    (2016).
+
+    Args:
+        x: Samples of shape (..., time).
+        dimension: Steps in a word.
+        resolution: R, the number of sizes.
+        delay: The distance between a word's steps.
+        normalize: Divide by dimension·ln(2R + 1).
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> increment_entropy([0, 1, 2, 3, 1, 2, 0])
     tensor(1.0549, dtype=torch.float64)
@@ -249,10 +388,23 @@ def increment_entropy(
 def bubble_entropy(
     x: Samples, dimension: int = 10, *, delay: int = 1, backend: str = "auto"
 ) -> Tensor:
-    """(H₂(m + 1) - H₂(m)) / ln((m + 1)/(m - 1)), which can be negative.
+    """Compute bubble entropy: how the spread of the swaps that sort a vector grows with its length.
 
-    H₂(k) = -ln Σ p² of the number of swaps that a bubble sort makes in a vector of k samples.
-    After Manis, Aktaruzzaman and Sassi (2017).
+    It is (H₂(m + 1) - H₂(m)) / ln((m + 1)/(m - 1)), which can be negative. H₂(k) = -ln Σ p² of the
+    number of swaps that a bubble sort makes in a vector of k samples. After Manis, Aktaruzzaman and
+    Sassi (2017).
+
+    Args:
+        x: Samples of shape (..., time).
+        dimension: Samples in the shorter vector, m.
+        delay: The distance between a vector's samples.
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> bubble_entropy([4, 7, 9, 10, 6, 11, 3], dimension=2)
     tensor(0.3949, dtype=torch.float64)
@@ -261,9 +413,20 @@ def bubble_entropy(
 
 
 def attention_entropy(x: Samples, *, backend: str = "auto") -> Tensor:
-    """The mean H of four kinds of interval: from a maximum or a minimum to the next of either.
+    """Compute attention entropy: the spread of the intervals between maxima and minima.
 
-    A plateau counts once, at its middle. After Yang et al. (2020).
+    It is the mean H of four kinds of interval: from a maximum or a minimum to the next of either. A
+    plateau counts once, at its middle. After Yang et al. (2020).
+
+    Args:
+        x: Samples of shape (..., time).
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> attention_entropy([0, 2, 1, 3, 2, 1, 4, 0])
     tensor(0.3466, dtype=torch.float64)
@@ -272,9 +435,20 @@ def attention_entropy(x: Samples, *, backend: str = "auto") -> Tensor:
 
 
 def spectral_entropy(x: Samples, *, normalize: bool = False, backend: str = "auto") -> Tensor:
-    """H of the one-sided periodogram of `x` less its mean, over ln(⌊N/2⌋ + 1) if `normalize`.
+    """Compute spectral entropy: H of the one-sided periodogram of `x` less its mean.
 
     After Inouye et al. (1991).
+
+    Args:
+        x: Samples of shape (..., time).
+        normalize: Divide by ln(⌊N/2⌋ + 1), for N samples.
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> spectral_entropy([1, 0, 0, 0, 0])
     tensor(0.6931, dtype=torch.float64)
@@ -291,10 +465,23 @@ def sample_entropy(
     delay: int = 1,
     backend: str = "auto",
 ) -> Tensor:
-    """ln(B/A), for B and A pairs of templates within tolerance·σ at lengths m and m + 1.
+    """Compute sample entropy: ln(B/A), for B and A pairs that match at lengths m and m + 1.
 
-    `radius` is in the units of `x`, and takes the place of tolerance·σ in every pairwise measure.
     It is +inf when A = 0 and NaN when B = 0. After Richman and Moorman (2000).
+
+    Args:
+        x: Samples of shape (..., time).
+        dimension: Samples in the shorter template, m.
+        tolerance: The matching radius, in standard deviations σ of the series.
+        radius: The matching radius in the units of `x`, in place of `tolerance`.
+        delay: The distance between a template's samples.
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> sample_entropy([0, 1] * 6)
     tensor(0., dtype=torch.float64)
@@ -313,9 +500,24 @@ def approximate_entropy(
     delay: int = 1,
     backend: str = "auto",
 ) -> Tensor:
-    """Φ(m) - Φ(m + 1), where Φ is the mean log share of templates within tolerance·σ of each.
+    """Compute approximate entropy: how far the mean log share of matches falls from m to m + 1.
 
+    It is Φ(m) - Φ(m + 1), where Φ is the mean log share of templates within tolerance·σ of each.
     After Pincus (1991).
+
+    Args:
+        x: Samples of shape (..., time).
+        dimension: Samples in the shorter template, m.
+        tolerance: The matching radius, in standard deviations σ of the series.
+        radius: The matching radius in the units of `x`, in place of `tolerance`.
+        delay: The distance between a template's samples.
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> approximate_entropy([0, 1, 0, 1, 1, 0, 1, 0, 0, 1])
     tensor(0.5180, dtype=torch.float64)
@@ -340,9 +542,24 @@ def fuzzy_entropy(
     delay: int = 1,
     backend: str = "auto",
 ) -> Tensor:
-    """Sample entropy of templates less their means, with matches of exp(-(d / (tolerance·σ))²).
+    """Compute fuzzy entropy: sample entropy of templates less their means, with graded matches.
 
-    This form does not depend on the units of `x`. After Chen et al. (2007).
+    A distance d matches by exp(-(d / (tolerance·σ))²), which does not depend on the units of `x`.
+    After Chen et al. (2007).
+
+    Args:
+        x: Samples of shape (..., time).
+        dimension: Samples in the shorter template, m.
+        tolerance: The matching radius, in standard deviations σ of the series.
+        radius: The matching radius in the units of `x`, in place of `tolerance`.
+        delay: The distance between a template's samples.
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> fuzzy_entropy([0, 1, 0, 1, 1, 0, 1, 0, 0, 1])
     tensor(1.2528, dtype=torch.float64)
@@ -361,9 +578,23 @@ def multivariate_sample_entropy(
     delay: int = 1,
     backend: str = "auto",
 ) -> Tensor:
-    """Sample entropy of the joined templates of (..., channels, time), each at unit variance.
+    """Compute sample entropy of all channels' templates joined, each channel at unit variance.
 
     With an absolute `radius`, the channels are not scaled. After Ahmed and Mandic (2011).
+
+    Args:
+        x: Samples of shape (..., channels, time).
+        dimension: Samples in the shorter template, m.
+        tolerance: The matching radius, in standard deviations σ of the series.
+        radius: The matching radius in the units of `x`, in place of `tolerance`.
+        delay: The distance between a template's samples.
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for all channels together, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
 
     >>> multivariate_sample_entropy([[0, 1] * 6, [1, 0] * 6])
     tensor(0.7472, dtype=torch.float64)

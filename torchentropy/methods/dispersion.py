@@ -20,6 +20,12 @@ class FluctuationDispersion(Dispersion):
     Args:
         dimension: Samples in a vector, which has one difference fewer.
         classes: Amplitude classes.
+        delay: The distance between a vector's samples.
+        pooled: Add all channels' counts into one histogram, and give one value for them together.
+        normalize: Divide by the logarithm of the number of possible symbols.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     def __post_init__(self) -> None:
@@ -44,6 +50,12 @@ class FuzzyDispersion(Dispersion):
     Args:
         dimension: Letters in a word, from 1 to 10. Each vector adds to `2**dimension` words.
         classes: Amplitude classes.
+        delay: The distance between a vector's samples.
+        pooled: Add all channels' counts into one histogram, and give one value for them together.
+        normalize: Divide by the logarithm of the number of possible symbols.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     def __post_init__(self) -> None:

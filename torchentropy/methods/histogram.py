@@ -123,6 +123,12 @@ class Diversity(HistogramMeasure):
     Args:
         dimension: Samples in a vector.
         bins: Equal bins on [-1, 1].
+        delay: The distance between a vector's samples.
+        pooled: Add all channels' counts into one histogram, and give one value for them together.
+        normalize: Divide by the logarithm of the number of possible symbols.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     dimension: int = 4
@@ -165,6 +171,12 @@ class Dispersion(HistogramMeasure):
     Args:
         dimension: Letters in a word.
         classes: Amplitude classes.
+        delay: The distance between a vector's samples.
+        pooled: Add all channels' counts into one histogram, and give one value for them together.
+        normalize: Divide by the logarithm of the number of possible symbols.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     dimension: int = 3

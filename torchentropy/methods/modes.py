@@ -13,7 +13,7 @@ from torchentropy.methods.views import Position, View, Whole
 
 @dataclass(frozen=True)
 class Modes(View):
-    """The first modes of each channel's UPEMD, fastest first.
+    """The view of the first modes of each channel's UPEMD, fastest first.
 
     The mean and the deviation that a measure needs come from each mode. A pooled measure joins the
     channels' modes of one number.
@@ -24,6 +24,9 @@ class Modes(View):
         sifts: As for `UPEMD`.
         phases: As for `UPEMD`.
         amplitude: As for `UPEMD`.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     count: int = 6

@@ -21,6 +21,12 @@ class Permutation(HistogramMeasure):
 
     Args:
         dimension: Samples in a vector, from 2 to 20.
+        delay: The distance between a vector's samples.
+        pooled: Add all channels' counts into one histogram, and give one value for them together.
+        normalize: Divide by the logarithm of the number of possible symbols.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     dimension: int = 3
@@ -51,7 +57,17 @@ class Permutation(HistogramMeasure):
 
 @dataclass(frozen=True, kw_only=True)
 class WeightedPermutation(Permutation):
-    """Permutation entropy with each vector weighted by its variance."""
+    """Permutation entropy with each vector weighted by its variance.
+
+    Args:
+        dimension: Samples in a vector, from 2 to 20.
+        delay: The distance between a vector's samples.
+        pooled: Add all channels' counts into one histogram, and give one value for them together.
+        normalize: Divide by the logarithm of the number of possible symbols.
+
+    Raises:
+        ValueError: A setting is out of range.
+    """
 
     weighted: ClassVar[bool] = True
 
@@ -71,6 +87,12 @@ class AmplitudeAware(Permutation):
         dimension: Samples in a vector, from 2 to 20.
         amplitude_weight: The share of the mean absolute sample, from 0 to 1. The mean absolute
             difference between successive samples has the rest.
+        delay: The distance between a vector's samples.
+        pooled: Add all channels' counts into one histogram, and give one value for them together.
+        normalize: Divide by the logarithm of the number of possible symbols.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     dimension: int = 5
@@ -104,6 +126,10 @@ class Bubble(Measure):
 
     Args:
         dimension: Samples in the shorter vector, from 2 to 255.
+        delay: The distance between a vector's samples.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     dimension: int = 10

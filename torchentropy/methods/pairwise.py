@@ -104,6 +104,15 @@ class Sample(PairwiseMeasure):
     """Sample entropy: ln(B/A), for B pairs that match and A that go on matching.
 
     It is +inf when A = 0, and NaN when B = 0.
+
+    Args:
+        dimension: Samples in the shorter template.
+        delay: The distance between a template's samples.
+        tolerance: The matching radius, in standard deviations of the series.
+        radius: The matching radius in the units of the samples, in place of `tolerance`.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     def entropy(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
@@ -135,7 +144,17 @@ def _log_ratio(short: Tensor, long: Tensor) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class Fuzzy(Sample):
-    """Sample entropy of templates less their means, with matches of exp(-(distance / r)²)."""
+    """Fuzzy entropy: sample entropy of templates less their means, matched by exp(-(d / r)²).
+
+    Args:
+        dimension: Samples in the shorter template.
+        delay: The distance between a template's samples.
+        tolerance: The matching radius, in standard deviations of the series.
+        radius: The matching radius in the units of the samples, in place of `tolerance`.
+
+    Raises:
+        ValueError: A setting is out of range.
+    """
 
     @property
     def reach(self) -> float:
@@ -156,6 +175,15 @@ class MultivariateSample(Sample):
     """Sample entropy of all channels' templates joined, each channel scaled to unit variance.
 
     With an absolute `radius`, the channels are not scaled.
+
+    Args:
+        dimension: Samples in the shorter template.
+        delay: The distance between a template's samples.
+        tolerance: The matching radius, in standard deviations of the series.
+        radius: The matching radius in the units of the samples, in place of `tolerance`.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     @property
@@ -188,7 +216,17 @@ class MultivariateSample(Sample):
 
 @dataclass(frozen=True, kw_only=True)
 class Approximate(PairwiseMeasure):
-    """Approximate entropy: how far the mean log share of matches falls with one more sample."""
+    """Approximate entropy: how far the mean log share of matches falls with one more sample.
+
+    Args:
+        dimension: Samples in the shorter template.
+        delay: The distance between a template's samples.
+        tolerance: The matching radius, in standard deviations of the series.
+        radius: The matching radius in the units of the samples, in place of `tolerance`.
+
+    Raises:
+        ValueError: A setting is out of range.
+    """
 
     poolable: ClassVar[bool] = False
 

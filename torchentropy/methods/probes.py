@@ -31,7 +31,7 @@ class TwoAnswersError(ValueError):
 
 
 def answers(calls: Sequence[Call], takes: Callable[[int], bool]) -> Answers:
-    """What the calls give on the probes, as plain JSON values.
+    """Run the calls on the probes, and return their values as plain JSON.
 
     Nothing is cached, since code may read a dict or a list that has changed since.
 
@@ -52,10 +52,8 @@ def answers(calls: Sequence[Call], takes: Callable[[int], bool]) -> Answers:
         return thread.submit(ask).result()
 
 
-def agree(saved: Answers | str, own: Answers | str) -> bool:
-    """Whether `own` has all the values of `saved`, but for rounding. Text must be equal."""
-    if isinstance(saved, str) or isinstance(own, str):
-        return saved == own
+def agree(saved: Answers, own: Answers) -> bool:
+    """Whether `own` has all the values of `saved`, but for rounding."""
     if len(saved) != len(own):
         return False
     for before, now in zip(saved, own, strict=True):
@@ -69,7 +67,7 @@ def agree(saved: Answers | str, own: Answers | str) -> bool:
     return True
 
 
-def is_blank(saved: Answers | str) -> bool:
+def is_blank(saved: Answers) -> bool:
     """Whether the code raised on every probe, so that these answers say nothing of it."""
     return len(saved) > 0 and not any(saved)
 
@@ -107,7 +105,7 @@ def _values(call: Call, probe: np.ndarray) -> np.ndarray | None:
 
 
 def _plain(value: float) -> float | str:
-    """JSON has no NaN or infinity."""
+    """Round a value for JSON, where NaN and infinity must be text."""
     return float(f"{value:.8g}") if np.isfinite(value) else str(value)
 
 

@@ -14,7 +14,7 @@ _own: list[type] = []
 
 
 class MissingClassError(ValueError):
-    """A config is sound, but a class that it names is not defined in this process."""
+    """A config is valid, but a class that it names is not defined in this process."""
 
 
 def register(kind: type) -> None:
@@ -37,12 +37,12 @@ def _allow(kind: type) -> None:
 
 
 def is_built_in(kind: type) -> bool:
-    """False for a user's subclass of `Configurable`."""
+    """Whether a class is the package's own, and no user's subclass of `Configurable`."""
     return kind not in _own
 
 
 def find(name: str, base: type, is_own: bool = False) -> list[Any]:
-    """The subclasses of `base` with this name, newest first. `is_own` rules out a built-in."""
+    """List the subclasses of `base` with this name, newest first; if `is_own`, only a user's."""
     if not is_own and name in _built_in:
         if not issubclass(_built_in[name], base):
             raise ValueError(f"the config names {name!r}, which is no {base.__name__}")

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, Self, SupportsIndex
 
@@ -14,15 +15,15 @@ import numpy as np
 from torchentropy.common import pickling
 from torchentropy.methods import probes, registry
 
-#: In the config of a user's class, its values on the probes.
+#: In the config of a user's class, its values on the probes. A random class has an empty list.
 PROBES = "type_probes"
-#: Older configs have a digest of its code instead, which now says only that it is a user's.
-DIGEST = "type_definition"
+#: Beside them, the class's `definition` if it has one. A released file may have a digest here.
+DEFINITION = "type_definition"
 
 
 @dataclass(frozen=True)
 class Configurable:
-    """Base of every frozen setting. Defining a subclass makes it known to `from_config`."""
+    """The base of all frozen settings. Defining a subclass makes it known to `from_config`."""
 
     def __init_subclass__(cls) -> None:
         registry.register(cls)
@@ -33,18 +34,35 @@ class Configurable:
         return re.sub(r"(?<=[a-z])(?=[A-Z])", "-", type(self).__name__).lower()
 
     def to_config(self) -> dict[str, Any]:
-        """Return the settings as plain JSON values, with a user's class's values on the probes."""
+        """Describe the settings in plain JSON values.
+
+        Returns:
+            The class's name and its fields. For a user's class, also what shows an edit to it.
+
+        Raises:
+            ValueError: A user's class gives two answers on one probe, and has no `definition`.
+        """
         values = {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
-        marks = {} if registry.is_built_in(type(self)) else {PROBES: _answers(self)}
-        return {"type": type(self).__name__, **values, **marks}
+        config = {"type": type(self).__name__, **values}
+        if not registry.is_built_in(type(self)):
+            config[PROBES] = _answers(self)
+            if definition := _definition(self):
+                config[DEFINITION] = definition
+        return config
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
-        """Rebuild the settings that `to_config` described."""
+        """Rebuild the settings that `to_config` described.
+
+        Raises:
+            MissingClassError: A class that the config names is missing here, or has been edited.
+            ValueError: The config is not valid.
+        """
         if config.get("type") is None:
             raise ValueError(f"the config of a {cls.__name__} must name its type")
         name = str(config["type"])
-        values = {key: _rebuilt(config[key]) for key in config.keys() - {"type", PROBES, DIGEST}}
+        keys = config.keys() - {"type", PROBES, DEFINITION}
+        values = {key: _rebuilt(config[key]) for key in keys}
         candidates, errors = [], []
         for kind in registry.find(name, cls, is_own(config)):
             try:
@@ -53,6 +71,7 @@ class Configurable:
                 errors.append(error)
         if not candidates:
             raise errors[0]
+        candidates = _of_definition(candidates, config.get(DEFINITION))
         if PROBES in config:
             return _agreeing(candidates, config[PROBES])
         return _only(candidates)
@@ -97,7 +116,12 @@ class Configurable:
 
 def is_own(config: Mapping[str, Any]) -> bool:
     """Whether a config says that its class is a user's."""
-    return PROBES in config or DIGEST in config
+    return PROBES in config or DEFINITION in config
+
+
+def definitions_differ(first: str | None, second: str | None) -> bool:
+    """Whether two versions of a user's class both have a `definition`, and not the same one."""
+    return first is not None and second is not None and first != second
 
 
 def is_all_built_in(settings: Configurable) -> bool:
@@ -136,25 +160,52 @@ def _made(kind: Any, values: Mapping[str, Any]) -> Any:
         raise ValueError(f"the config of {kind.__name__} is not valid: {error}") from error
 
 
-def _answers(settings: Configurable) -> probes.Answers | str:
-    """A user's class's values on the probes, or its `definition` if it has no steady ones."""
+def _definition(settings: Configurable) -> str | None:
+    # An inherited one says nothing of a subclass's code.
+    definition = vars(type(settings)).get("definition")
+    return str(definition) if definition else None
+
+
+def _answers(settings: Configurable) -> probes.Answers:
+    """Run a user's class on the probes. A random one has no values, so it needs a `definition`."""
     kind = type(settings)
     try:
         answers = probes.answers(settings._probe_calls(), settings._takes_probe)
     except probes.TwoAnswersError as error:
-        if definition := vars(kind).get("definition"):
-            return str(definition)
+        if _definition(settings):
+            return []
         raise probes.TwoAnswersError(
             f"{kind.__name__} {error}, so an edit to it could not be noticed; seed what is random "
             'in it on each call, or give it a line `definition = "1"` and change that at each edit'
         ) from None
-    if probes.is_blank(answers):
-        message = f"{kind.__name__} fails on every probe signal, so only its name tells it apart"
-        warnings.warn(message, stacklevel=1)
+    if probes.is_blank(answers) and not _definition(settings):
+        _warn_of_failed_probes(kind)
     return answers
 
 
-def _agreeing(candidates: list[Any], saved: probes.Answers | str) -> Any:
+@cache
+def _warn_of_failed_probes(kind: type) -> None:
+    warnings.warn(
+        f"{kind.__name__} fails on every probe signal, so only its name tells it apart; give it a "
+        'line `definition = "1"` and change that at each edit',
+        stacklevel=1,
+    )
+
+
+def _of_definition(candidates: list[Any], saved: str | None) -> list[Any]:
+    """Return the namesakes that may be the saved class, those with its very `definition` first."""
+    possible = [found for found in candidates if not definitions_differ(saved, _definition(found))]
+    if not possible:
+        raise registry.MissingClassError(
+            f"the config names a class {type(candidates[0]).__name__!r} with `definition = "
+            f"{saved!r}`, and the one defined here has {_definition(candidates[0])!r}; restore "
+            "that code and that line, or extract and train again"
+        )
+    return sorted(possible, key=lambda found: _definition(found) != saved)
+
+
+def _agreeing(candidates: list[Any], saved: probes.Answers) -> Any:
+    """Return the first namesake that gives the saved values."""
     for candidate in candidates:
         with suppress(probes.TwoAnswersError):
             if probes.agree(saved, _answers(candidate)):
@@ -166,6 +217,7 @@ def _agreeing(candidates: list[Any], saved: probes.Answers | str) -> Any:
 
 
 def _only(candidates: list[Any]) -> Any:
+    """Return the newest namesake, if all give the same values."""
     newest, *older = candidates
     if not all(probes.agree(_answers(other), _answers(newest)) for other in older):
         raise registry.MissingClassError(

@@ -22,6 +22,9 @@ class PowerSpectral(SeriesMeasure):
 
     Args:
         normalize: Divide by the logarithm of the number of frequencies.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     normalize: bool = False

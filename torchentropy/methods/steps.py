@@ -23,6 +23,12 @@ class Slope(HistogramMeasure):
         dimension: Samples in a vector, which has one step fewer.
         thresholds: The largest flat step and the largest gentle one, in standard deviations of the
             series. The defaults are the slopes of 5° and 45°.
+        delay: The distance between a vector's samples.
+        pooled: Add all channels' counts into one histogram, and give one value for them together.
+        normalize: Divide by the logarithm of the number of possible symbols.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     dimension: int = 3
@@ -64,6 +70,12 @@ class Increment(HistogramMeasure):
     Args:
         dimension: Steps in a word. Each joins two adjacent samples, whatever the `delay`.
         resolution: How many sizes there are up to the word's standard deviation.
+        delay: The distance between a word's steps.
+        pooled: Add all channels' counts into one histogram, and give one value for them together.
+        normalize: Divide by the logarithm of the number of possible symbols.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     dimension: int = 2

@@ -29,6 +29,9 @@ class UPEMD(Configurable):
         phases: Masks for each mode; never more than the period.
         amplitude: The masks' amplitude, in standard deviations of what is left to decompose.
         keep: How many modes a reconstruction adds up.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     rows: int = 11
@@ -65,8 +68,8 @@ class UPEMD(Configurable):
             turns = torch.arange(length, device=x.device).remainder(period).to(x.dtype) / period
             shifts = torch.arange(phases, device=x.device, dtype=x.dtype) / phases
             mode = torch.zeros_like(x)
-            for some in shifts.split(self._phases_at_once(length)):
-                masks = amplitude * torch.cos(2 * math.pi * (turns + some[:, None, None]))
+            for batch in shifts.split(self._phases_at_once(length)):
+                masks = amplitude * torch.cos(2 * math.pi * (turns + batch[:, None, None]))
                 for sifted in self._sift(remainder + masks) - masks:
                     mode += sifted
             mode /= phases

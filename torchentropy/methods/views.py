@@ -73,7 +73,7 @@ class View(Configurable, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class _Gauge(Measure):
-    """No entropy, but a number that moves with the units, sign, offset and order of its series."""
+    """A measure for probing views, which moves with its series' units, sign, offset and order."""
 
     dimension: int = 1
 
@@ -87,7 +87,7 @@ class _Gauge(Measure):
 
 @dataclass(frozen=True)
 class Whole(View):
-    """The window itself."""
+    """The view that takes the window itself."""
 
     @property
     def labels(self) -> list[str]:
@@ -102,7 +102,7 @@ class Whole(View):
 
 @dataclass(frozen=True)
 class Hierarchical(View):
-    """The last-level nodes of a tree of half sums and half differences.
+    """The view of the last-level nodes of a tree of half sums and half differences.
 
     Node numbers read the choices as bits, the first level highest, 0 for a sum. The mean and the
     deviation that a measure needs come from each node.
@@ -111,6 +111,9 @@ class Hierarchical(View):
         levels: Depth of the tree, which has `2**levels` nodes at its last level.
         decimate: Halve the length at each level. Otherwise the length is kept and the distance
             between the two taps doubles, which is the modified hierarchy.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     levels: int = 3
@@ -201,12 +204,15 @@ class ScaleView(View):
 
 @dataclass(frozen=True, init=False)
 class Multiscale(ScaleView):
-    """Means of consecutive blocks of `scale` samples.
+    """The view of the means of consecutive blocks of `scale` samples.
 
     The mean and the deviation that a measure needs come from the whole window.
 
     Args:
         scales: The scales in rising order, or a number n for 1 to n.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     @property
@@ -241,7 +247,14 @@ class Multiscale(ScaleView):
 
 @dataclass(frozen=True, init=False)
 class Composite(Multiscale):
-    """The mean of the entropies of the block means from every offset below the scale."""
+    """The view that averages the entropies of the block means from every offset below the scale.
+
+    Args:
+        scales: The scales in rising order, or a number n for 1 to n.
+
+    Raises:
+        ValueError: A setting is out of range.
+    """
 
     def offsets(self, scale: int) -> int:
         return scale
@@ -265,7 +278,14 @@ def _mean_entropy(parts: Sequence[Tensor], window: Tensor, measure: Measure) -> 
 
 @dataclass(frozen=True, init=False)
 class RefinedComposite(Multiscale):
-    """One entropy of the counts added over every offset below the scale."""
+    """The view that takes one entropy of the counts of the block means from every offset.
+
+    Args:
+        scales: The scales in rising order, or a number n for 1 to n.
+
+    Raises:
+        ValueError: A setting is out of range.
+    """
 
     def offsets(self, scale: int) -> int:
         return scale
@@ -280,12 +300,15 @@ class RefinedComposite(Multiscale):
 
 @dataclass(frozen=True, init=False)
 class TimeShift(ScaleView):
-    """The mean of the entropies of every `scale`-th sample, from each offset below the scale.
+    """The view that averages the entropies of every `scale`-th sample, from each offset below it.
 
     The mean and the deviation that a measure needs come from the whole window.
 
     Args:
         scales: The scales in rising order, or a number n for 1 to n.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     def entropies(self, x: Tensor, measure: Measure) -> Tensor:
@@ -295,12 +318,15 @@ class TimeShift(ScaleView):
 
 @dataclass(frozen=True, init=False)
 class BlockVariance(ScaleView):
-    """Variances of consecutive blocks of `scale` samples, which follow the signal's envelope.
+    """The view of the variances of consecutive blocks, which follow the signal's envelope.
 
     The mean and the deviation that a measure needs come from each series of variances.
 
     Args:
         scales: The scales in rising order, from 2, or a number n for 2 to n.
+
+    Raises:
+        ValueError: A setting is out of range.
     """
 
     least_scale: ClassVar[int] = 2

@@ -119,7 +119,7 @@ def test_a_kernel_that_faults_stops_the_run_and_says_how_to_go_on(plug_in, monke
 
     plug_in(Failing(torch.AcceleratorError("CUDA error: misaligned address")))
     monkeypatch.setattr(torch.cpu, "synchronize", synchronize)
-    message = r"^a kernel faulted .*misaligned address.*`--backend torch` or `--device cpu`$"
+    message = r"^a kernel faulted .*misaligned address.*backend='torch'.*device='cpu'"
     for backend in ("auto", "cuda"):
         with pytest.raises(OSError, match=message):
             te.preset("mhde", backend=backend)(WINDOWS)

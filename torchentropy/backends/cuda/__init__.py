@@ -54,8 +54,8 @@ def run(operation: Operation, windows: Tensor) -> Tensor:
 def _execute(gpu: driver.Gpu, plan: Plan, operation: Operation, windows: Tensor) -> Tensor:
     results = empty_result(operation, windows)
     step = max(1, _MOST_ROWS // windows.shape[1])
-    for some, out in zip(windows.split(step), results.split(step), strict=True):
-        gpu.launch(plan.launch(some.to(plan.dtype), out))
+    for chunk, out in zip(windows.split(step), results.split(step), strict=True):
+        gpu.launch(plan.launch(chunk.to(plan.dtype), out))
     return results
 
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, cuda
 
 from torchentropy.backends.devices import DeviceError, check_alive, first_line
+from torchentropy.common.option_names import option
 
 # For each GPU: one batch arrives while another is computed and a third is being queued.
 LANES = 3
@@ -76,7 +77,8 @@ def _streams(device: torch.device) -> list[cuda.Stream]:
         return [cuda.Stream(device) for _ in range(LANES)]
     except RuntimeError as error:
         raise DeviceError(
-            f"{device} is busy or out of order ({first_line(error)}); choose another `--device`"
+            f"{device} is busy or out of order ({first_line(error)}); "
+            f"choose another {option('device')}"
         ) from error
 
 

@@ -26,10 +26,10 @@ def unsupported(operation: Operation, joined: int, length: int) -> str | None:
 
 
 def _unknown_types(operation: Operation) -> list[type]:
-    """A subclass may compute anything, so only the exact types are known."""
+    """List the classes that have no kernel. A subclass has none, since it may compute anything."""
     if type(operation) is Entropies:
         view, measure = type(operation.view), type(operation.measure)
-        return [view] * (view not in VIEWS) + [measure] * (measure not in MEASURES)
+        return [kind for kind, known in ((view, VIEWS), (measure, MEASURES)) if kind not in known]
     if type(operation) is Decomposition or type(operation) is Reconstruction:
         return [] if type(operation.upemd) is UPEMD else [type(operation.upemd)]
     return [type(operation)]
