@@ -141,6 +141,40 @@ def test_a_changed_definition_is_refused_though_the_probes_agree(tmp_path):
     assert te.Extractor.from_config(first.to_config()).blocks == first.blocks
 
 
+def test_an_edit_that_no_probe_shows_is_refused_while_a_file_is_left(tmp_path):
+    folder, store = tmp_path / "in", tmp_path / "store"
+    te.extract(write(folder, 0, 1), store, capped(4096), window=8192)
+    with pytest.raises(ValueError, match="now gives other values"):
+        te.extract(write(folder, 2), store, capped(8192), window=8192)
+    assert len(te.read_store(store).recordings) == 2
+    assert len(te.extract(folder, store, capped(4096), window=8192).extracted) == 1
+
+
+@pytest.mark.parametrize("fate", ["removed", "rewritten", "damaged"])
+def test_the_probes_suffice_once_the_files_are_gone(tmp_path, fate):
+    te.extract(write(tmp_path / "in", 0), tmp_path / "store", spread())
+    path = tmp_path / "in" / "a" / "0.npy"
+    if fate == "removed":
+        path.unlink()
+    elif fate == "rewritten":
+        np.save(path, noise(1, 20_000, seed=9)[0])
+    else:
+        path.write_bytes(b"junk")
+    assert len(te.extract(write(tmp_path / "new", 2), tmp_path / "store", spread()).extracted) == 1
+
+
+def test_a_store_of_a_random_class_takes_new_rows(tmp_path):
+    class Noisy(Spread):
+        definition = "1"
+
+        def entropy(self, parts, reference):
+            return super().entropy(parts, reference) + random.random()
+
+    folder, extractor = tmp_path / "in", te.Extractor([(te.Whole(), Noisy())])
+    te.extract(write(folder, 0, 1), tmp_path / "store", extractor)
+    assert len(te.extract(write(folder, 2), tmp_path / "store", extractor).extracted) == 1
+
+
 def test_a_definition_on_one_side_alone_refuses_nothing():
     capped(4096, "1").load_state_dict(capped(4096).state_dict())
     capped(4096).load_state_dict(capped(4096, "1").state_dict())
@@ -217,7 +251,7 @@ def test_a_store_with_a_digest_takes_rows_only_if_a_recording_agrees(old_store, 
 
 def test_a_store_with_a_digest_and_no_files_says_what_to_do(old_store, tmp_path):
     (tmp_path / "in").rename(tmp_path / "away")
-    with pytest.raises(ValueError, match=r"put one back, such as .*0\.npy, or give another --out"):
+    with pytest.raises(ValueError, match=r"put one back, such as .*0\.npy"):
         te.extract(write(tmp_path / "new", 2), old_store, spread())
 
 

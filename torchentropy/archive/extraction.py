@@ -16,8 +16,8 @@ import numpy as np
 from torchentropy.archive.calls import list_sources, sparing_collector
 from torchentropy.archive.computing import Outcome, Resources, open_pipeline
 from torchentropy.archive.contents import Contents, is_store
-from torchentropy.archive.migrations import settings_to_keep
 from torchentropy.archive.plan import Update
+from torchentropy.archive.recomputing import settings_to_keep
 from torchentropy.archive.rows import read_all
 from torchentropy.archive.settings import (
     Preset,

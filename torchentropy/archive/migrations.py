@@ -2,33 +2,26 @@
 
 A store of format 1 has no band in its settings, `_last_run.json` in place of `_contents.json`, and
 no marks or checksum in its parts. Its files are converted as they are read. Its levels take the
-recordings themselves, so they are filled in only for a caller that needs them. Some stores of
-either format know a user's class by a digest of its code, and have no probe values of it.
+recordings themselves, so they are filled in only for a caller that needs them.
 """
 
 import json
 import os
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from torchentropy.archive.computing import Resources
 from torchentropy.archive.contents import Contents
 from torchentropy.archive.in_memory import compute_tables
-from torchentropy.archive.settings import Settings, with_config_of
 from torchentropy.archive.table import FeatureTable, TableNote
 from torchentropy.common.notes import Note
-from torchentropy.common.option_names import option
 from torchentropy.common.wording import listing
-from torchentropy.data.pipeline.records import Record
 from torchentropy.data.sources.source import Source
-from torchentropy.features import Extractor, recipe_checks
+from torchentropy.features import Extractor
 from torchentropy.features.companions import TimeStatistics
-from torchentropy.methods import probes
-from torchentropy.methods.settings import is_all_built_in
 
 #: Up to this many feature values, a page loads a store whole to fill in its levels.
 MOST_VALUES_TO_LEVEL = 1 << 25
@@ -153,84 +146,3 @@ def _levels_from_files(table: FeatureTable, names: list[str]) -> dict[str, np.nd
         if again.recordings[name].digests == stored.digests and len(rows) == stored.windows:
             levels[name] = again.marks["level"][rows]
     return levels
-
-
-# A user's class without probe values.
-
-
-class _Store(Protocol):
-    """What is needed here of `StoreState`, whose module imports this one."""
-
-    path: Path
-    contents: Contents
-
-    @property
-    def records(self) -> dict[str, Record]: ...
-
-    def values_of(self, record: Record) -> np.ndarray: ...
-
-
-def settings_to_keep(
-    store: _Store,
-    settings: Settings,
-    sources: Sequence[Source],
-    resources: Resources,
-    adds_rows: bool,
-) -> Settings:
-    """Return the settings that a run saves, with probe values only if they vouch for every row.
-
-    Raises:
-        ValueError: The run adds rows, and a user's class no longer gives the stored ones.
-    """
-    stored = store.contents.settings
-    current = Settings(settings.module).extractor
-    if not (recipe_checks.is_unproven(stored.extractor, current) and store.records):
-        return settings
-    if not adds_rows:
-        return with_config_of(settings, stored)
-    _check_rows(store, settings, sources, replace(resources, progress=False))
-    return replace(settings, extractor=settings.module)
-
-
-def _check_rows(
-    store: _Store, settings: Settings, sources: Sequence[Source], resources: Resources
-) -> None:
-    """Compute one stored recording again, from its own file or from a moved one among `sources`."""
-    for record, path in _possible_files(store, sources):
-        source = replace(record.to_source(), path=path)
-        table = compute_tables([source], settings, resources)[0]
-        again = table.recordings.get(record.name)
-        if again is None or again.digests != record.digests:
-            continue
-        columns = _user_columns(settings.module, table.channels)
-        if probes.are_close(store.values_of(record)[:, columns], table.values[:, columns]):
-            return
-        raise ValueError(
-            f"{store.path} was made with another definition of your own class: {record.name} now "
-            f"gives other values; restore that code, or give another {option('out')}"
-        )
-    example = next(iter(store.records.values())).path
-    raise ValueError(
-        f"{store.path} knows your own class only by name, so one of its recordings must be "
-        "computed again before it takes new rows, and none of their files is left unchanged; put "
-        f"one back, such as {example}, or give another {option('out')}"
-    )
-
-
-def _possible_files(store: _Store, sources: Sequence[Source]) -> Iterator[tuple[Record, Path]]:
-    """Yield where recordings may be. Valid ones come first, since a flagged window shows little."""
-    namesakes: dict[str, list[Path]] = {}
-    for source in sources:
-        namesakes.setdefault(source.path.name, []).append(source.path.absolute())
-    for record in sorted(store.records.values(), key=lambda record: bool(record.flagged)):
-        stored = Path(record.path)
-        for path in dict.fromkeys([stored, *namesakes.get(stored.name, ())]):
-            if path.exists():
-                yield record, path
-
-
-def _user_columns(extractor: Extractor, channels: Sequence[str]) -> np.ndarray:
-    """Mark the columns that a user's class has a part in. Others may be from another back end."""
-    is_denoised = extractor.denoise is not None and not is_all_built_in(extractor.denoise)
-    is_users = [is_denoised or not is_all_built_in(block) for block in extractor.blocks]
-    return np.repeat(is_users, [len(block.columns(channels)) for block in extractor.blocks])
