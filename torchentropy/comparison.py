@@ -79,7 +79,7 @@ class Comparison(Trials):
             logdir: The folder that gets a TensorBoard run for each row.
             report: The HTML page to write.
         """
-        from torchentropy.report.pages.comparison import publish_comparison
+        from torchentropy.report.publishing import publish_comparison
 
         publish_comparison(self, logdir, report)
 

@@ -15,7 +15,7 @@ from tests.released.fixtures import unpack
 from torchentropy.cli import main
 from torchentropy.common import outputs
 from torchentropy.report import publish, publish_fleet, publish_verdicts
-from torchentropy.report.pages.bearing import write_bearing_page
+from torchentropy.report.publishing import publish_bearings
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX links and modes")
 OWN_PAGE = "<!doctype html>\n<html><head><title>torchentropy: my notes</title></head></html>"
@@ -37,7 +37,7 @@ def writers(tmp_path_factory):
         "features.html": lambda path: publish(table, report=path),
         "diagnosis.html": lambda path: publish_verdicts(verdicts, path),
         "fleet.html": lambda path: publish_fleet(fleet, report=path),
-        "bearing.html": lambda path: write_bearing_page(path, bearings, ["pump"]),
+        "bearing.html": lambda path: publish_bearings(bearings, path, ["pump"]),
         "comparison.html": lambda path: comparison.publish(report=path),
         "table.csv": comparison.save_table,
         "figure.svg": comparison.save_figure,

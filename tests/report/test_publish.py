@@ -19,9 +19,10 @@ from torchentropy.data import Source
 from torchentropy.data.simulate import simulate_bearing
 from torchentropy.monitoring.inspection.overview import Overview
 from torchentropy.report import publish, publish_fleet, publish_verdicts
+from torchentropy.report.names import distinct_names
 from torchentropy.report.pages.results import evaluation_answer, evaluation_sections
 from torchentropy.report.plots import classes
-from torchentropy.report.plots.style import distinct_names, drawing
+from torchentropy.report.plots.style import drawing
 from torchentropy.report.plots.waveforms import waveform_sections
 from torchentropy.report.tensorboard import BoardRun
 

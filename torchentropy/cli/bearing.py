@@ -69,8 +69,8 @@ def run(args: argparse.Namespace) -> int:
     code, verdicts = print_verdicts(each_bearing_verdict(args.inputs, *given), args)
     if args.report:
         from torchentropy.report import how_to_open
-        from torchentropy.report.pages.bearing import write_bearing_page
+        from torchentropy.report.publishing import publish_bearings
 
-        write_bearing_page(args.report, verdicts, args.inputs)
+        publish_bearings(verdicts, args.report, args.inputs)
         print(how_to_open(None, args.report), file=sys.stderr)
     return code

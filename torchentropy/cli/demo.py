@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     from torchentropy.archive.settings import settings_for
     from torchentropy.backends.devices import resolve_devices
     from torchentropy.report import how_to_open, publish, publish_fleet
-    from torchentropy.report.pages.results import log_evaluation
+    from torchentropy.report.runs.results import log_evaluation
 
     device = resolve_devices(args.device)[0]
     folder = args.out or Path(tempfile.mkdtemp(prefix="torchentropy-demo-"))

@@ -40,7 +40,7 @@ _LATEX |= {
 
 
 def as_csv(trials: Trials) -> str:
-    """Every figure unrounded, with a line for each row."""
+    """Return a comparison as CSV, with a line for each row and every figure unrounded."""
     frame = as_frame(trials)
     for name in frame.select_dtypes(exclude="number"):
         # A spreadsheet would run such a cell as a formula.
@@ -49,7 +49,7 @@ def as_csv(trials: Trials) -> str:
 
 
 def as_markdown(trials: Trials) -> str:
-    """The caption, the table and the notes."""
+    """Return a comparison's caption, table and notes as Markdown."""
     header, lines = cells(trials)
     rule = ["---" if column < NAME_COLUMNS else "---:" for column in range(len(header))]
     rows = [header, rule, *([*map(_markdown, line)] for line in lines)]
@@ -59,7 +59,7 @@ def as_markdown(trials: Trials) -> str:
 
 
 def as_latex(trials: Trials) -> str:
-    """A `table` to `\\input`. The notes follow as comments."""
+    """Return a comparison as a LaTeX `table` to `\\input`. The notes follow as comments."""
     header, lines = cells(trials)
     columns = "l" * NAME_COLUMNS + "r" * (len(header) - NAME_COLUMNS)
     source = [
@@ -84,7 +84,7 @@ _FORMATS = {".csv": as_csv, ".md": as_markdown, ".tex": as_latex}
 
 
 def write_table(trials: Trials, path: Path) -> None:
-    """Write the format that the suffix names."""
+    """Write a comparison's table in the format that the path's suffix names."""
     with TABLE.writing(path) as file:
         file.write(_FORMATS[path.suffix.lower()](trials).encode())
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from itertools import count
+from math import ceil
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,22 +18,24 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.util.tensor_util import make_tensor_proto
 from torch.utils.tensorboard import SummaryWriter
 
+from torchentropy.common.sampling import evenly_spaced
 from torchentropy.data.sources.times import seconds_of
+from torchentropy.report.names import tag_names, tag_text
 from torchentropy.report.pages.skeleton import Page
-from torchentropy.report.plots.style import DOTS_AN_INCH, Gallery, distinct_names, render
-from torchentropy.report.tables import TextTable
+from torchentropy.report.plots.style import DOTS_AN_INCH, render
+from torchentropy.report.sections import Gallery, TextTable
 
 #: TensorBoard keeps 1,000 steps of a series, and drops others at random.
 MOST_STEPS = 1_000
 ROWS_A_TEXT = 500
-#: It scales a chart to the middle nine tenths of the points. So a line at each extreme, in a run of
-#: its own, has more than a twentieth of them.
+#: TensorBoard scales a chart to the middle nine tenths of the points. So a line at each extreme, in
+#: a run of its own, has more than a twentieth of them.
 _BOUND_SHARE = 1 / 12
 _BINS = 30
 
 
 class BoardRun:
-    """A new run beside any earlier ones in a folder, in a `with` statement."""
+    """A new TensorBoard run beside any earlier ones in a folder. Use it in a `with` statement."""
 
     def __init__(self, logdir: Path, name: str) -> None:
         self.folder, self._stack = _new_folder(logdir, name), ExitStack()
@@ -51,7 +54,7 @@ class BoardRun:
                     _add(writer, Summary(value=events[step, time]), step, time)
 
     def add_page(self, page: Page) -> None:
-        """Add its words and figures, numbered to keep their order. Each has a tag of its own."""
+        """Add a page's words and figures, each under a tag that is numbered to keep their order."""
         opening = [(text,) for text in (*page.answer, *page.cautions, page.imprint)]
         self.writer.add_text("00 Answer", _as_html((), opening))
         titles = tag_names([section.title for section in page.sections])
@@ -66,7 +69,7 @@ class BoardRun:
                 for name, text in tag_names([*section.tiles]).items():
                     self._add_figure(f"{tag}/{text}", section.tiles[name])
             else:  # TensorBoard's cards are as narrow as a phone.
-                self._add_figure(f"{tag}/figure", (section.narrow or section).figure)
+                self._add_figure(f"{tag}/figure", section.narrow or section.figure)
         self.writer.add_text("99 Figures", _as_html((), captions))
 
     def _add_figure(self, tag: str, figure: Figure) -> None:
@@ -96,17 +99,18 @@ class BoardRun:
                 seconds = seconds_of(time) if times and (time := times[at]) else None
                 events[int(steps[at]), seconds].append(Summary.Value(tag=tag, simple_value=value))
 
-        queue("", values, kept := _telling(values))
+        kept = _kept_steps(values)
+        queue("", values, kept)
         low, high = np.nanmin(values), np.nanmax(values)
         bounds = {"lowest": low, "highest": high} if low < high else {}
         for name, line in {**bounds, **(limits or {})}.items():
             line = np.broadcast_to(line, values.shape)
             if len(known := np.flatnonzero(~np.isnan(line))):
-                places = np.linspace(0, len(known) - 1, int(len(kept) * _BOUND_SHARE) + 2)
-                queue(f"-{name}", line, np.unique(known[places.round().astype(int)]))
+                places = evenly_spaced(len(known), int(len(kept) * _BOUND_SHARE) + 2)
+                queue(f"-{name}", line, known[places])
 
     def add_histograms(self, samples: Mapping[str, np.ndarray]) -> None:
-        """Add one for each tag, all with the same bins, so that their charts can be compared."""
+        """Add a histogram for each tag, all with the same bins, so that they can be compared."""
         edges = np.histogram_bin_edges(np.concatenate([*samples.values()]), _BINS)
         # TensorBoard would trim the empty bins from a histogram of torch's older format.
         metadata = create_summary_metadata(None, None)
@@ -116,54 +120,33 @@ class BoardRun:
                 self.writer, Summary(value=[Summary.Value(tag=tag, metadata=metadata, tensor=bins)])
             )
 
+    def add_result(self, settings: Mapping[str, str], metrics: Mapping[str, float | None]) -> None:
+        """Make this run a row of the HParams table. A metric that is None is left out."""
+        # No columns are declared: TensorBoard would take one run's, and now it joins them all.
+        _add(self.writer, hparams_pb(settings, trial_id=self.folder.name))
+        for metric, value in metrics.items():
+            if value is not None:
+                self.writer.add_scalar(metric, value, 0)
+
     def _add_table(self, tag: str, table: TextTable) -> None:
+        is_long = len(table.rows) > ROWS_A_TEXT
         for rows in table.pieces(ROWS_A_TEXT):
-            part = f"/from {_tag_text(str(rows[0][0]))}" * (len(table.rows) > ROWS_A_TEXT)
-            header = table.header
+            own_tag = f"{tag}/from {tag_text(str(rows[0][0]))}" if is_long else tag
             if table.is_wordy:  # Beside a sentence, a column is squeezed to a few letters.
-                named = (zip(header, row, strict=True) for row in rows)
-                rows = [[" · ".join(f"{a}: {b}" for a, b in row if b)] for row in named]
-            self.writer.add_text(tag + part, _as_html(() if table.is_wordy else header, rows))
+                html = _as_html((), [[_as_paragraph(table.header, row)] for row in rows])
+            else:
+                html = _as_html(table.header, rows)
+            self.writer.add_text(own_tag, html)
 
     def _open(self, suffix: str) -> SummaryWriter:
         return self._stack.enter_context(SummaryWriter(f"{self.folder}{suffix}", max_queue=10_000))
 
 
-def log_result(
-    logdir: str | Path, name: str, settings: Mapping[str, Any], metrics: Mapping[str, float | None]
-) -> None:
-    """Add one row to TensorBoard's HParams table, as a new run in `logdir`.
-
-    Args:
-        name: The start of the run's name.
-        settings: A laptop's screen has room for four, so give "recipe", "split", "data" and at most
-            one more. They are logged as text, since it hides the rows of a column of mixed types.
-        metrics: Named as in `results.metrics_of`, to share their columns. None is left out.
-    """
-    texts = {key: "none" if value is None else str(value) for key, value in settings.items()}
-    with BoardRun(Path(logdir), name) as run:
-        # No columns are declared: TensorBoard would take one run's, and now it joins them all.
-        _add(run.writer, hparams_pb(texts, trial_id=run.folder.name))
-        for metric, value in metrics.items():
-            if value is not None:
-                run.writer.add_scalar(metric, value, 0)
-
-
-def tag_names(names: Sequence[str], most: int = 100) -> dict[str, str]:
-    """Users' names as distinct parts of a tag."""
-    return {name: _tag_text(text) for name, text in distinct_names(names, most).items()}
-
-
-def _tag_text(text: str) -> str:
-    """A slash would start a group of tags, so its look-alike stands in."""
-    return text.replace("/", "∕")
-
-
-def _telling(values: np.ndarray) -> np.ndarray:
-    """At most `MOST_STEPS` positions: the ends, and each stretch's extremes and first gap."""
+def _kept_steps(values: np.ndarray) -> np.ndarray:
+    """Choose up to `MOST_STEPS` positions: the ends, and each stretch's extremes and first gap."""
     if len(values) <= MOST_STEPS:
         return np.arange(len(values))
-    width = -(-len(values) // (MOST_STEPS // 3 - 1))
+    width = ceil(len(values) / (MOST_STEPS // 3 - 1))
     stretches = np.pad(values, (0, -len(values) % width), "edge").reshape(-1, width)
     is_gap = np.isnan(stretches)
     highest = np.where(is_gap, -np.inf, stretches).argmax(axis=1)
@@ -188,16 +171,20 @@ def _new_folder(logdir: Path, name: str) -> Path:
             return run
 
 
-def _as_html(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    """Markdown leaves a block of HTML alone."""
+def _as_paragraph(header: Sequence[str], row: Sequence[Any]) -> str:
+    return " · ".join(f"{name}: {cell}" for name, cell in zip(header, row, strict=True) if cell)
 
-    def row(tag: str, cells: Iterable[Any]) -> str:
+
+def _as_html(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """Write a table as a block of HTML, which TensorBoard's Markdown leaves alone."""
+
+    def line(tag: str, cells: Iterable[Any]) -> str:
         return f"<tr>{''.join(f'<{tag}>{_escaped(cell)}</{tag}>' for cell in cells)}</tr>"
 
-    return f"<table>{row('th', header)}{''.join(row('td', one) for one in rows)}</table>"
+    return f"<table>{line('th', header)}{''.join(line('td', row) for row in rows)}</table>"
 
 
 def _escaped(text: Any) -> str:
-    """TensorBoard reads text as Markdown, so its signs go in as character references."""
+    """Write a text's signs as character references, since TensorBoard reads it as Markdown."""
     text = str("" if text is None else text).encode(errors="replace").decode()
     return re.sub(r"[^\w .,:-]|_", lambda sign: f"&#{ord(sign[0])};", text)

@@ -18,7 +18,8 @@ from torchentropy.data.splits.folds import make_split
 from torchentropy.data.splits.notes import SplitNote
 from torchentropy.diagnosis.examples import Examples
 from torchentropy.lightning import RecordingsDataModule
-from torchentropy.report.pages.results import evaluation_answer, evaluation_sections, metrics_of
+from torchentropy.report.pages.results import evaluation_answer, evaluation_sections
+from torchentropy.report.runs.results import metrics_of
 
 WINDOW, UNITS, RATE = 512, 24, 12_000
 OPTIONS = {"preset": "spectrum", "window": WINDOW, "device": "cpu"}

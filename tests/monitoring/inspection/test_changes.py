@@ -16,8 +16,9 @@ from tests.archive.archives import WINDOW, noise, save
 from tests.report.pages import steady
 from torchentropy.monitoring.inspection import overview, series
 from torchentropy.monitoring.inspection.overview import Overview
-from torchentropy.report.findings import data_cautions, feature_answer
-from torchentropy.report.plots.series import course_charts
+from torchentropy.report.findings.answer import feature_answer
+from torchentropy.report.findings.inputs import data_cautions
+from torchentropy.report.plots.series import series_charts
 from torchentropy.report.plots.style import drawing
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -91,7 +92,7 @@ def test_one_window_of_100_000_is_found(monkeypatch, recordings, place, column, 
     assert (change.kind, change.window) == ("brief", 71_234)
     assert feature_answer(shown)[0].startswith(f"At {place}, ")
     with drawing():
-        chart = [*course_charts(shown)][column == "feature"]
+        chart = [*series_charts(shown)][column == "feature"]
     band = chart.figure.axes[0].collections[0].get_paths()[0]
     assert band.vertices[:, 1].max() == pytest.approx(change.lead.after)
 
@@ -204,7 +205,7 @@ def test_dead_and_unreadable_recordings_are_gaps_and_an_unseen_end_is_told(tmp_p
     (tmp_path / "12.wav").write_bytes(b"RIFF and no more")
     shown = Overview(te.compute_features(tmp_path, window=WINDOW))
     with drawing():
-        x, y = next(course_charts(shown)).figure.axes[0].lines[0].get_data()
+        x, y = next(series_charts(shown)).figure.axes[0].lines[0].get_data()
     assert set(range(1, 21)) - set(x[~np.isnan(y)]) == {6, 7, 13, 20}
     assert np.nanmax(np.diff(x + 0 * y)) == 1
     assert not shown.changes

@@ -4,28 +4,29 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from torchentropy.common.wording import decibels
 from torchentropy.data.quality.flags import FLAGS
 from torchentropy.monitoring.inspection.chronology import UNLABELLED, SeriesEntry
 from torchentropy.monitoring.inspection.overview import Overview
-from torchentropy.report.findings import change_words, companion_words
-from torchentropy.report.tables import TextTable, index_table
+from torchentropy.report.findings.changes import change_words, companion_words
+from torchentropy.report.sections import TextTable, index_table
 
 
 def change_tables(overview: Overview) -> Iterator[TextTable]:
-    """The changes, numbered as in the figures."""
-    course = overview.time_series
+    """List the changes, if there are any, numbered as in the figures."""
+    time_series = overview.time_series
     rows = []
     for number, change in enumerate(overview.changes, 1):
         text, others = change_words(overview, change), companion_words(overview, change)
-        step = course.steps(change.mark)
+        step = time_series.steps(change.mark)
         rows.append((f"No. {number}", f"{step:,}", f"{text} {others}".strip()))
     if rows:
-        header = ("Change", f"{course.unit.capitalize()} number", "What happens")
+        header = ("Change", f"{time_series.unit.capitalize()} number", "What happens")
         yield TextTable("Largest changes", rows, header, is_wordy=True)
 
 
 def class_tables(overview: Overview) -> Iterator[TextTable]:
-    """The size of each class, if there are labels."""
+    """List the size of each class, if there are labels."""
     if overview.classes == [UNLABELLED]:
         return
     counts = {label: np.zeros(3, int) for label in overview.classes}
@@ -40,7 +41,7 @@ def class_tables(overview: Overview) -> Iterator[TextTable]:
 
 
 def settings_table(overview: Overview) -> TextTable:
-    """How the features were made."""
+    """List how the features were made."""
     table, settings = overview.table, overview.table.settings
     seconds = f" ({settings.window / table.rate:.3g} s)" if table.rate else ""
     rows = [
@@ -54,23 +55,20 @@ def settings_table(overview: Overview) -> TextTable:
 
 
 def recording_table(overview: Overview) -> TextTable:
-    """Every recording, by the number that it has in the figures and in TensorBoard."""
-    course, failures = overview.time_series, overview.table.failures
-    ends = zip(course.firsts.tolist(), course.firsts[1:].tolist(), strict=False)
-    is_by_window = course.unit == "window"
+    """List every recording, by the number that it has in the figures and in TensorBoard."""
+    firsts, failures = overview.time_series.firsts.tolist(), overview.table.failures
+    levels = np.fmax.reduce(overview.mean_levels, axis=1)
+    is_by_window = overview.time_series.unit == "window"
     rows = [
         (
-            f"{first + 1}–{stop}" if is_by_window else number,
+            f"{firsts[at] + 1}–{firsts[at + 1]}" if is_by_window else at + 1,
             entry.name,
             entry.moment,
             "" if entry.series == UNLABELLED else entry.series,
-            "" if np.isnan(level) else f"{level:.1f} dB",
+            "" if np.isnan(levels[at]) else decibels(levels[at]),
             failures.get(entry.source) or _flags(entry),
         )
-        for number, (entry, (first, stop), level) in enumerate(
-            zip(overview.entries, ends, np.fmax.reduce(overview.mean_levels, axis=1), strict=True),
-            1,
-        )
+        for at, entry in enumerate(overview.entries)
     ]
     numbers = "Window numbers" if is_by_window else "Recording number"
     header = (numbers, "File", "Time", "Class", "Level of its loudest channel", "Problem")

@@ -1,6 +1,8 @@
 """What the pages' terms mean."""
 
-from torchentropy.report.tables import TextTable
+from collections.abc import Iterable, Mapping
+
+from torchentropy.report.sections import TextTable
 
 _SHAPES = "Kurtosis, crest factor, shape factor"
 _MEANINGS = {
@@ -29,6 +31,31 @@ _MEANINGS = {
     "the rest. It may be a new fault. The nearest class is then no diagnosis.",
     "Votes": "How many of a recording's windows chose its class. It is no probability.",
     _SHAPES: "Measures of how spiky a signal is. Impacts raise them.",
+    "Preset, head": "A recipe's features, and its classifier.",
+    "SNR": "The signal-to-noise ratio. At 0 dB the added noise has as much power as the signal, "
+    "and at 10 dB a tenth of it.",
+    "Baseline": "The recordings that are taken to show the machine healthy.",
+    "Trend": "How far a recording's spectrum lies above the most similar one of the baseline, in "
+    "dB, as a mean over 17 bands of the worst channel. 6 dB is twice the amplitude.",
+    "Watch": "The trend is above what the baseline's own scatter explains, or a sensor clips.",
+    "Alarm": "The trend passed the alarm line, and has not come back under the watch line.",
+    "Entropy trend": "How far the signal's irregularity (ImvMAAPE) has moved. A sensor's gain has "
+    "no effect on it, so a trend that rises without it may be the sensor's. It raises no alarm.",
+    "Bearing analysis": "The part whose rate of impacts shows in the vibration, as lines at that "
+    "rate in Hz. The numbers after outer, inner and ball are scores, of which noise gets about "
+    "1.3.",
+    "Stopped": "Every channel is far quieter than the baseline. That does not clear an alarm.",
+    "Error": "The file, a sensor or the baseline does not allow a judgement.",
+    "Envelope spectrum": "How often the vibration in one band swells. A damaged part strikes at "
+    "its own rate, which shows as a comb: lines at that rate and at its multiples.",
+    "Order": "The impacts in one turn of the shaft, which follow from the bearing's geometry.",
+    "Race": "A ring on which the balls roll. The cage keeps the balls apart.",
+    "Whitened": "With every frequency made equally strong first, which removes steady tones.",
+    "Score": "The height of a fault's lines. Noise gives about 1.3, and from {suspect} a fault is "
+    "suspect. A name takes about {named} and a clear lead over the other faults.",
+    "Suspect": "Lines show, but they are weak or could have another cause. Record again later.",
+    "None": "No evidence, which does not mean healthy. Spread-out wear, many ball faults and "
+    "recordings of under {turns} turns often show no lines.",
 }
 OF_FEATURES = (
     "Window",
@@ -43,8 +70,21 @@ OF_FEATURES = (
 OF_MODELS = ("Class", "Recipe")
 OF_EVALUATIONS = (*OF_MODELS, "Held out", "Accuracy", "Recall", "Spectrum baseline")
 OF_VERDICTS = ("Class", "Unknown", "Votes", "Window", "Level", "Entropy", _SHAPES)
+OF_COMPARISONS = ("Window", "Recipe", "Held out", "Accuracy", "Recall", "Preset, head", "SNR")
+OF_FLEETS = (
+    "Baseline",
+    "Trend",
+    "Watch",
+    "Alarm",
+    "Entropy trend",
+    "Bearing analysis",
+    "Stopped",
+    "Error",
+)
+OF_BEARINGS = ("Envelope spectrum", "Order", "Race", "Whitened", "Score", "Suspect", "None")
 
 
-def terms_table(*names: str) -> TextTable:
-    """These terms with their meanings."""
-    return TextTable("Terms", [(name, _MEANINGS[name]) for name in dict.fromkeys(names)])
+def terms_table(terms: Iterable[str], thresholds: Mapping[str, float] | None = None) -> TextTable:
+    """List terms with their meanings, in which `thresholds` fill the names in braces."""
+    rows = [(term, _MEANINGS[term].format_map(thresholds or {})) for term in dict.fromkeys(terms)]
+    return TextTable("Terms", rows)

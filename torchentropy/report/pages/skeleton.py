@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 from importlib.metadata import version
 from importlib.resources import files
@@ -11,15 +11,13 @@ from pathlib import Path
 from jinja2 import Template
 
 from torchentropy.common.outputs import PAGE
-from torchentropy.report.plots.style import Chart, Gallery, render
-from torchentropy.report.tables import TextTable
-
-Section = TextTable | Chart | Gallery
+from torchentropy.report.plots.style import render
+from torchentropy.report.sections import Section
 
 
-@dataclass
+@dataclass(frozen=True)
 class Page:
-    """What a page says, which a TensorBoard run repeats.
+    """Everything that one page says and shows, which a TensorBoard run repeats.
 
     Attributes:
         answer: The paragraphs that it opens with.
@@ -31,15 +29,15 @@ class Page:
     answer: Sequence[str]
     about: str
     sections: Sequence[Section]
-    cautions: list[str] = field(default_factory=list)
+    cautions: Sequence[str] = ()
 
     @property
     def imprint(self) -> str:
-        """`about`, with the date and the version."""
+        """The line that states the input, the date and the version."""
         return f"{self.about} Made on {date.today()} by torchentropy {version('torchentropy')}."
 
     def write(self, path: Path) -> None:
-        """Write it as HTML. Users' text is escaped."""
+        """Write the page as HTML. Users' text is escaped."""
         source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
         html = Template(source, autoescape=True, trim_blocks=True).render(
             page=self, image=lambda figure: b64encode(render(figure, "svg")).decode()

@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from torchentropy.common.outputs import PAGE
+from torchentropy.common.notes import Note
 from torchentropy.common.wording import counted, listing, sentence
 from torchentropy.data import Source
+from torchentropy.data.pipeline.schema import SchemaNote
 from torchentropy.monitoring.inspection.chronology import (
     SeriesEntry,
     dated,
@@ -19,72 +19,63 @@ from torchentropy.monitoring.inspection.chronology import (
     short_paths,
 )
 from torchentropy.report.pages.glossary import OF_VERDICTS, terms_table
-from torchentropy.report.pages.skeleton import Page, Section
-from torchentropy.report.plots.style import (
-    NARROW_INCHES,
-    WIDTH_INCHES,
-    Chart,
-    drawing,
-    figure_names,
-)
-from torchentropy.report.tables import TextTable, index_table
+from torchentropy.report.pages.skeleton import Page
+from torchentropy.report.plots.outcomes import DRAWN_OUTCOMES, ERROR, UNKNOWN, outcomes_figure
+from torchentropy.report.plots.style import chart
+from torchentropy.report.sections import Chart, Section, TextTable, index_table
 
 if TYPE_CHECKING:
     from torchentropy.diagnosis.model import Model
     from torchentropy.diagnosis.verdicts import Verdict
 
 TOLD_RECORDINGS, EXPLAINED_RECORDINGS = 2, 40
-TOLD_CLASSES, COUNTED_CLASSES, DRAWN_CLASSES = 3, 5, 20
-# No class's name has a line break.
-_UNKNOWN, _ERROR = "unknown\n", "no diagnosis\n"
+TOLD_CLASSES, COUNTED_CLASSES = 3, 5
+_WITHOUT_CLASS = {UNKNOWN: "No trained class fits {:,}.", ERROR: "{:,} could not be diagnosed."}
 
 _Pair = tuple[SeriesEntry, "Verdict"]
+#: The recordings of each outcome: a class, `UNKNOWN` or `ERROR`.
+_Groups = dict[str, list[_Pair]]
 
 
-def publish_verdicts(
-    verdicts: Sequence["Verdict"], report: str | Path, model: "Model | None" = None
-) -> None:
-    """Write the page of `diagnose`'s verdicts.
-
-    Args:
-        verdicts: From `diagnose`.
-        report: The HTML file to write.
-        model: The one that gave them. The page then describes it, and lists loud classes first.
-    """
-    PAGE.check(report)
+def verdicts_page(verdicts: Sequence["Verdict"], model: "Model | None") -> Page:
+    """Make the page of some verdicts, on which those that need a look come first."""
     if not verdicts:
         raise ValueError("there is nothing to show: no verdict")
-    pairs = _in_order(verdicts)
-    groups: dict[str, list[_Pair]] = {name: [] for name in (_UNKNOWN, _ERROR, *_by_level(model))}
-    for pair in pairs:
-        groups.setdefault(_outcome(pair[1]), []).append(pair)
-    groups = {name: own for name, own in groups.items() if own}
-    groups.get(_UNKNOWN, []).sort(key=lambda pair: -max(pair[1].level.values(), default=0))
-    with drawing():
-        sections = [*_sections(pairs, groups)]
-        page = Page("Diagnosis", [*_answer(groups)], _about(verdicts, model), sections)
-        page.cautions += [
-            f"A verdict is the best fit among the classes of training"
-            f"{f': {listing(model.classes, 6)}' if model else ''}. A new fault may resemble one, "
-            "and the evaluate command measures how often the model is right.",
-            *map(sentence, model.notes if model else ()),
-        ]
-        page.write(Path(report))
+    pairs = _in_time_order(verdicts)
+    groups = _by_outcome(pairs, model)
+    sections: list[Section] = [_chart(pairs, groups)] if len(pairs) > 2 else []
+    sections += [_reasons_table(pairs, groups), _recordings_table(pairs), terms_table(OF_VERDICTS)]
+    return Page(
+        "Diagnosis", [*_answer(groups)], _about(verdicts, model), sections, _cautions(model)
+    )
 
 
-def _in_order(verdicts: Sequence["Verdict"]) -> list[_Pair]:
-    sources = [Source(Path(one.source), one.source, groups=one.conditions) for one in verdicts]
-    names = short_paths([one.source for one in verdicts])
-    known = dict(zip(map(id, sources), zip(names, verdicts, strict=True), strict=True))
-    return [
-        (SeriesEntry(source.name, name, None, "", time), verdict)
-        for source, time in dated(sources)
-        for name, verdict in [known[id(source)]]
+def _in_time_order(verdicts: Sequence["Verdict"]) -> list[_Pair]:
+    sources = [
+        Source(Path(verdict.source), verdict.source, groups=verdict.conditions)
+        for verdict in verdicts
     ]
+    names = short_paths([verdict.source for verdict in verdicts])
+    # By identity, since one file may have been given twice.
+    positions = {id(source): at for at, source in enumerate(sources)}
+    pairs = []
+    for source, time in dated(sources):
+        at = positions[id(source)]
+        pairs.append((SeriesEntry(source.name, names[at], None, "", time), verdicts[at]))
+    return pairs
 
 
-def _by_level(model: "Model | None") -> list[str]:
-    """No name says which class is healthy, but faults add vibration."""
+def _by_outcome(pairs: list[_Pair], model: "Model | None") -> _Groups:
+    """Group the recordings: the unknown, loudest first, then the errors, and then each class."""
+    groups: _Groups = {outcome: [] for outcome in (UNKNOWN, ERROR, *_loudest_first(model))}
+    for entry, verdict in pairs:
+        groups.setdefault(_outcome(verdict), []).append((entry, verdict))
+    groups[UNKNOWN].sort(key=lambda pair: -max(pair[1].level.values(), default=0))
+    return {outcome: members for outcome, members in groups.items() if members}
+
+
+def _loudest_first(model: "Model | None") -> list[str]:
+    """Order a model's classes by level: no name says which is healthy, but faults add vibration."""
     if model is None:
         return []
     loudness = np.nan_to_num(model.levels.typical).sum(axis=1)
@@ -92,37 +83,41 @@ def _by_level(model: "Model | None") -> list[str]:
 
 
 def _outcome(verdict: "Verdict") -> str:
-    return (
-        _ERROR if verdict.error else verdict.label if verdict.known and verdict.label else _UNKNOWN
-    )
+    if verdict.error:
+        return ERROR
+    return verdict.label if verdict.known and verdict.label else UNKNOWN
 
 
-def _answer(groups: dict[str, list[_Pair]]) -> Iterator[str]:
+def _answer(groups: _Groups) -> Iterator[str]:
     total = sum(map(len, groups.values()))
     if total == 1:
-        yield _sentence(*next(iter(groups.values()))[0])
+        [[pair]] = groups.values()
+        yield _sentence(*pair)
         return
-    named = {name: own for name, own in groups.items() if name not in (_UNKNOWN, _ERROR)}
-    counts = [f"{len(own):,} as {name}" for name, own in named.items()]
-    if rest := [*named.values()][COUNTED_CLASSES:]:
-        counts[COUNTED_CLASSES:] = [f"{sum(map(len, rest)):,} as other classes"]
-    words = {_UNKNOWN: "No trained class fits {}.", _ERROR: "{} could not be diagnosed."}
-    opening = [text.format(f"{len(groups[one]):,}") for one, text in words.items() if one in groups]
+    classes = [outcome for outcome in groups if outcome not in _WITHOUT_CLASS]
+    counts = [f"{len(groups[label]):,} as {label}" for label in classes[:COUNTED_CLASSES]]
+    if rest := sum(len(groups[label]) for label in classes[COUNTED_CLASSES:]):
+        counts.append(f"{rest:,} as other classes")
     found = f"the model names {listing(counts, len(counts))}" if counts else "none has a class"
-    yield " ".join([f"Of {total:,} recordings, {found}.", *opening])
-    for name in words:
-        yield from (_sentence(*pair) for pair in groups.get(name, ())[:TOLD_RECORDINGS])
-    for name, own in [*named.items()][:TOLD_CLASSES]:
-        yield f"Diagnosed as {name}: {listing(str(entry) for entry, _ in own)}."
+    others = [outcome for outcome in _WITHOUT_CLASS if outcome in groups]
+    other_counts = [_WITHOUT_CLASS[outcome].format(len(groups[outcome])) for outcome in others]
+    yield " ".join([f"Of {total:,} recordings, {found}.", *other_counts])
+    for outcome in others:
+        yield from (_sentence(*pair) for pair in groups[outcome][:TOLD_RECORDINGS])
+    for label in classes[:TOLD_CLASSES]:
+        yield f"Diagnosed as {label}: {listing(str(entry) for entry, _ in groups[label])}."
 
 
 def _sentence(entry: SeriesEntry, verdict: "Verdict") -> str:
     if verdict.error:
         return sentence(f"{entry} has no diagnosis: {verdict.error}")
-    why = f": {'; '.join(verdict.reasons[:2])}" * bool(verdict.reasons)
     if verdict.known:
-        return sentence(f"{entry} is diagnosed as {verdict.label}, by {_votes(verdict)}{why}")
-    return sentence(f"{entry} fits no trained class, and needs a look{why}")
+        text = f"{entry} is diagnosed as {verdict.label}, by {_votes(verdict)}"
+    else:
+        text = f"{entry} fits no trained class, and needs a look"
+    if verdict.reasons:
+        text += f": {'; '.join(verdict.reasons[:2])}"
+    return sentence(text)
 
 
 def _votes(verdict: "Verdict") -> str:
@@ -130,69 +125,72 @@ def _votes(verdict: "Verdict") -> str:
     return f"{votes.get(verdict.label or '', 0):,} of {counted(sum(votes.values()), 'window')}"
 
 
+def _cautions(model: "Model | None") -> list[str]:
+    classes = f": {listing(model.classes, 6)}" if model else ""
+    limit = (
+        f"A verdict is the best fit among the classes of training{classes}. A new fault may "
+        "resemble one, and the evaluate command measures how often the model is right."
+    )
+    return [limit, *map(sentence, model.notes)] if model else [limit]
+
+
 def _about(verdicts: Sequence["Verdict"], model: "Model | None") -> str:
-    sources = [one.source for one in verdicts]
-    several = f"{len(sources):,} recordings in {shared_folder(sources) or 'several folders'}"
-    text = f"Input: {several if sources[1:] else sources[0]}."
+    sources = [verdict.source for verdict in verdicts]
+    if len(sources) == 1:
+        text = f"Input: {sources[0]}."
+    else:
+        folder = shared_folder(sources) or "several folders"
+        text = f"Input: {len(sources):,} recordings in {folder}."
     if model:
         rate = f" at {model.rate:g} Hz" if model.rate else ""
         text += f" Model: {model.recipe}, reading {', '.join(model.channels)}{rate}."
-    notes = Counter(note for one in verdicts for note in one.notes if note.startswith("Resampled"))
-    return " ".join([text, *(f"{note}: {counted(n, 'recording')}." for note, n in notes.items())])
+    notes = (note for verdict in verdicts for note in verdict.notes if isinstance(note, Note))
+    for note, count in Counter(note for note in notes if note.kind == SchemaNote.RESAMPLED).items():
+        text += f" {note}: {counted(count, 'recording')}."
+    return text
 
 
-def _sections(pairs: list[_Pair], groups: dict[str, list[_Pair]]) -> Iterator[Section]:
-    if len(pairs) > 2:
-        title = "Verdicts in order"
-        caption = "A mark is a recording. Red ones fit no class, and grey ones have no diagnosis."
-        if len(groups) > DRAWN_CLASSES:
-            caption += f" These are the first {DRAWN_CLASSES} of {len(groups)} kinds of verdict."
-        wide, narrow = (_figure(pairs, [*groups], one) for one in (WIDTH_INCHES, NARROW_INCHES))
-        yield Chart(title, caption, wide, Chart(title, caption, narrow))
-    share = max(3, EXPLAINED_RECORDINGS // len(groups)) if pairs[EXPLAINED_RECORDINGS:] else None
+def _chart(pairs: list[_Pair], groups: _Groups) -> Chart:
+    caption = "A mark is a recording. Red ones fit no class, and grey ones have no diagnosis."
+    if len(groups) > DRAWN_OUTCOMES:
+        caption += f" These are the first {DRAWN_OUTCOMES} of {len(groups)} kinds of verdict."
+    outcomes = [_outcome(verdict) for _, verdict in pairs]
+    return chart("Verdicts in order", caption, partial(outcomes_figure, outcomes, [*groups]))
+
+
+def _reasons_table(pairs: list[_Pair], groups: _Groups) -> TextTable:
+    most = len(pairs)
+    if most > EXPLAINED_RECORDINGS:
+        most = max(3, EXPLAINED_RECORDINGS // len(groups))
     rows = [
-        (str(entry), _verdict_words(one), _votes(one) if one.known else "", _why(one))
-        for own in groups.values()
-        for entry, one in own[:share]
+        (
+            str(entry),
+            _verdict_words(verdict),
+            _votes(verdict) if verdict.known else "",
+            _why(verdict),
+        )
+        for members in groups.values()
+        for entry, verdict in members[:most]
     ]
-    more = f", for the first {share} of each verdict" * (len(rows) < len(pairs))
-    yield TextTable(f"Reasons{more}", rows, ("Recording", "Verdict", "Votes", "Why"), True)
-    lines = [
-        (number, entry.name, entry.moment, _verdict_words(one), "" if one.known else _why(one))
-        for number, (entry, one) in enumerate(pairs, 1)
-    ]
-    yield index_table("Recordings", lines, ("Recording number", "File", "Time", "Verdict", "Why"))
-    yield terms_table(*OF_VERDICTS)
+    title = "Reasons"
+    if len(rows) < len(pairs):
+        title += f", for the first {most} of each verdict"
+    return TextTable(title, rows, ("Recording", "Verdict", "Votes", "Why"), is_wordy=True)
+
+
+def _recordings_table(pairs: list[_Pair]) -> TextTable:
+    rows = []
+    for number, (entry, verdict) in enumerate(pairs, 1):
+        why = "" if verdict.known else _why(verdict)
+        rows.append((number, entry.name, entry.moment, _verdict_words(verdict), why))
+    return index_table("Recordings", rows, ("Recording number", "File", "Time", "Verdict", "Why"))
 
 
 def _verdict_words(verdict: "Verdict") -> str:
     outcome = _outcome(verdict)
-    return f"unknown (nearest: {verdict.label})" if outcome == _UNKNOWN else outcome.strip()
+    return f"unknown (nearest: {verdict.label})" if outcome == UNKNOWN else outcome.strip()
 
 
 def _why(verdict: "Verdict") -> str:
     reasons = verdict.error or "; ".join(verdict.reasons)
     return " ".join(map(sentence, filter(None, [reasons, *verdict.notes])))
-
-
-def _figure(pairs: list[_Pair], outcomes: list[str], width: float) -> Figure:
-    own, shown = np.array([_outcome(one) for _, one in pairs]), outcomes[:DRAWN_CLASSES]
-    figure = Figure((width, 0.8 + 0.25 * len(shown)))
-    axes = figure.subplots()
-    for row, outcome in enumerate(shown):
-        numbers = np.flatnonzero(own == outcome) + 1
-        colour = {_UNKNOWN: "#c62828", _ERROR: "0.5"}.get(outcome, "C0")
-        axes.plot(
-            numbers,
-            [row] * len(numbers),
-            "|",
-            ms=11,
-            mew=2,
-            color=colour,
-            rasterized=len(own) > 300,
-        )
-    names = figure_names(outcomes, 22 if width == NARROW_INCHES else 44)
-    axes.set_yticks(range(len(shown)), [names[outcome].strip() for outcome in shown])
-    axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel="Recording number", ylabel="Verdict")
-    axes.xaxis.set_major_locator(MaxNLocator(int(width), integer=True))
-    return figure

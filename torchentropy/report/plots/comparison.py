@@ -38,26 +38,28 @@ _LETTERS_AN_INCH = 16
 
 
 def write_figure(trials: Trials, path: Path) -> None:
-    """Write the format that the suffix names. The figure states its own method."""
+    """Write a comparison's figure, with its method, in the format that the path's suffix names."""
     suffix = path.suffix.lower()
     # Publishers refuse the Type 3 fonts that Matplotlib embeds by default.
     style = mpl.rc_context({"pdf.fonttype": 42, "svg.hashsalt": "torchentropy"})
     with FIGURE.writing(path) as file, drawing(), style:
-        figure = draw(trials, PAGE_INCHES)
-        lines = textwrap.wrap(one_line(describe(trials)), int(_LETTERS_AN_INCH * PAGE_INCHES))
+        figure = accuracy_figure(trials, PAGE_INCHES)
+        lines = textwrap.wrap(
+            one_line(accuracy_caption(trials)), int(_LETTERS_AN_INCH * PAGE_INCHES)
+        )
         figure.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=8)
         figure.set_figheight(figure.get_figheight() + 0.14 * len(lines))
         figure.savefig(file, format=suffix[1:], dpi=200, metadata=_METADATA[suffix])
 
 
-def describe(trials: Trials) -> str:
-    """What the figure shows."""
+def accuracy_caption(trials: Trials) -> str:
+    """Say what a comparison's figure shows, and how that was measured."""
     return f"Window accuracy{spread_name(trials)}. {method(trials)}"
 
 
-def draw(trials: Trials, width: float) -> Figure:
-    """The figure, so many inches wide. Call it within `drawing`."""
-    return _curves(trials, width) if noise_levels(trials)[1:] else _bars(trials.rows, width)
+def accuracy_figure(trials: Trials, width: float) -> Figure:
+    """Draw a comparison's figure, so many inches wide. Call it within `drawing`."""
+    return _curves(trials, width) if len(noise_levels(trials)) > 1 else _bars(trials.rows, width)
 
 
 def _bars(rows: list[Trial], width: float) -> Figure:
@@ -70,7 +72,7 @@ def _bars(rows: list[Trial], width: float) -> Figure:
         figure_names(list(dict.fromkeys(names)), int(3.5 * width))
         for names in zip(*by_recipe(rows), strict=True)
     )
-    axes.set_yticks(places, [f"{presets[one.preset]} + {heads[one.head]}" for one in rows])
+    axes.set_yticks(places, [f"{presets[row.preset]} + {heads[row.head]}" for row in rows])
     axes.set(xlim=(0, 100), ylim=(len(rows) - 0.4, -0.6), xlabel="Window accuracy (%)")
     figures = axes.secondary_yaxis("right")
     figures.set_yticks(places, [*map(with_spread, rows)])
@@ -80,10 +82,11 @@ def _bars(rows: list[Trial], width: float) -> Figure:
 
 
 def _curves(trials: Trials, width: float) -> Figure:
-    """A curve for each preset and a panel for each head; with one preset, a curve for each head."""
+    """Draw a panel a head and a curve a preset or, with one preset, a curve a head."""
     groups = by_recipe(trials.rows)
     presets, heads = (list(dict.fromkeys(names)) for names in zip(*groups, strict=True))
-    titles, names = (heads, presets) if presets[1:] else (presets, heads)
+    is_by_head = len(presets) > 1
+    titles, names = (heads, presets) if is_by_head else (presets, heads)
     columns = min(len(titles), max(1, int(width / _PANEL_INCHES)))
     lines = math.ceil(len(titles) / columns)
     labels = [*figure_names(names, int(7 * width)).values()]
@@ -99,12 +102,10 @@ def _curves(trials: Trials, width: float) -> Figure:
     places = _places(noise_levels(trials))
     for panel, title in zip(panels, titles, strict=False):
         for name in names:
-            rows = groups[(name, title) if presets[1:] else (title, name)]
+            rows = groups[(name, title) if is_by_head else (title, name)]
             _curve(panel, rows, places, looks[name])
-        ticks = ["none" if snr is None else f"{snr:g}".replace("-", "−") for snr in places]
-        panel.set_xticks([*places.values()], ticks)
-        panel.set_xlabel("Signal-to-noise ratio (dB)")
-        kind = "Head" if presets[1:] else "Preset"
+        _label_levels(panel, places)
+        kind = "Head" if is_by_head else "Preset"
         panel.set_title(f"{kind}: {headings[title]}", loc="left")
         panel.grid(axis="y", color="0.9")
     for panel in panels[::columns]:
@@ -113,18 +114,30 @@ def _curves(trials: Trials, width: float) -> Figure:
     panels[0].set_ylim(max(low, 0), min(high, 100 + (100 - low) / 50))
     for spare in panels[len(titles) :]:
         spare.remove()
-    handles = [Line2D([], [], **look) for look in looks.values()]
+    _add_legend(figure, [*looks.values()], labels, across)
+    return figure
+
+
+def _label_levels(panel: Axes, places: dict[float | None, float]) -> None:
+    ticks = ["none" if snr is None else f"{snr:g}".replace("-", "−") for snr in places]
+    panel.set_xticks([*places.values()], ticks)
+    panel.set_xlabel("Signal-to-noise ratio (dB)")
+
+
+def _add_legend(
+    figure: Figure, looks: list[dict[str, Any]], labels: list[str], across: int
+) -> None:
+    handles = [Line2D([], [], **look) for look in looks]
     legend = figure.legend(
-        handles, ["name"] * len(names), loc="outside lower center", ncols=across, frameon=False
+        handles, ["name"] * len(labels), loc="outside lower center", ncols=across, frameon=False
     )
     # Set afterwards: some releases drop an entry whose label starts with an underscore.
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(label)
-    return figure
 
 
 def _places(levels: list[float | None]) -> dict[float | None, float]:
-    """Where each level lies on the axis, from left to right. No noise is a step past the rest."""
+    """Place the noise levels on the axis, from left to right. No noise is a step past the rest."""
     noisy = sorted(snr for snr in levels if snr is not None)
     places: dict[float | None, float] = {snr: snr for snr in noisy}
     if None in levels:
@@ -138,7 +151,7 @@ def _curve(
     rows = sorted(rows, key=lambda row: places[row.snr])
     x, (means, spreads) = [places[row.snr] for row in rows], _percentages(rows)
     panel.errorbar(x, means, spreads, capsize=2, elinewidth=0.8, linestyle="", **look)
-    noisy = len(rows) - (None in places)
+    noisy = sum(row.snr is not None for row in rows)
     panel.plot(x[:noisy], means[:noisy], **look)
     # The way to no noise has no length in dB.
     panel.plot(x[noisy - 1 :], means[noisy - 1 :], linestyle=":", **look)

@@ -1,58 +1,42 @@
 """How every figure looks, and how it becomes an image."""
 
 import io
-import re
 import warnings
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import cycle
-from os.path import commonprefix
 from typing import Any
-from unicodedata import east_asian_width
 
 import matplotlib as mpl
 import matplotlib.style
-import numpy as np
-from matplotlib import dates, font_manager
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from torchentropy.report.names import distinct_names
+from torchentropy.report.sections import Chart
 
 WIDTH_INCHES, NARROW_INCHES = 10, 3.9
 #: The letters that fit across a phone's figure.
 TITLE_LETTERS = 52
-#: The letters of a class's name in a sentence or a heading.
-SPOKEN_LETTERS = 48
 DOTS_AN_INCH = 130
+#: So many names have a colour of their own.
 COLOURED = 20
-#: Recordings this many times further apart than usual are not joined by a line.
-PAUSE = 5
+#: The colour of whatever needs a look: a change, an alarm, or an unknown recording.
+RED = "#c62828"
+#: More marks than this are drawn as one image, which keeps the page small.
+MOST_VECTOR_MARKS = 300
 # Used, where installed, for labels in scripts that the bundled font lacks.
 FALLBACK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "PingFang SC")
 
 
-@dataclass(frozen=True)
-class Chart:
-    """A figure with the words that explain it. A phone shows the `narrow` one, if there is one."""
-
-    title: str
-    caption: str
-    figure: Figure
-    narrow: "Chart | None" = None
-
-
-@dataclass(frozen=True)
-class Gallery:
-    """Phone-wide figures by name, which a wide page sets side by side."""
-
-    title: str
-    caption: str
-    tiles: dict[str, Figure]
+def chart(title: str, caption: str, draw: Callable[[float], Figure]) -> Chart:
+    """Make a chart for a page and for a phone, from a function that draws so many inches wide."""
+    return Chart(title, caption, draw(WIDTH_INCHES), draw(NARROW_INCHES))
 
 
 def render(figure: Figure, kind: str) -> bytes:
-    """The figure as "png" or "svg"."""
+    """Return the bytes of a figure as "png" or "svg"."""
     image = io.BytesIO()
     figure.savefig(image, format=kind, dpi=DOTS_AN_INCH)
     figure.set_layout_engine("none")  # Laying out is half the work, and once is enough.
@@ -61,7 +45,7 @@ def render(figure: Figure, kind: str) -> bytes:
 
 @contextmanager
 def drawing() -> Iterator[None]:
-    """The style to draw and render in. The user's own Matplotlib settings come back after it."""
+    """Set the style to draw and render in, and restore the user's Matplotlib settings after it."""
     style: dict[Any, Any] = {
         "font.family": [*_families(), "sans-serif"],
         "font.size": 9,
@@ -81,7 +65,7 @@ def drawing() -> Iterator[None]:
 
 
 def tile(title: str = "", height: float = 2.7) -> tuple[Figure, Axes]:
-    """A new figure that is as wide as a phone."""
+    """Make an empty figure that is as wide as a phone."""
     figure = Figure((NARROW_INCHES, height))
     if title:
         figure.suptitle(title, x=0.01, ha="left", size="medium")
@@ -89,13 +73,13 @@ def tile(title: str = "", height: float = 2.7) -> tuple[Figure, Axes]:
 
 
 def colours(names: Sequence[str]) -> dict[str, Any]:
-    """A colour for each name. They repeat after `COLOURED`."""
+    """Give each name a colour. The colours repeat after `COLOURED`."""
     palette = mpl.colormaps["tab20"]([*range(0, COLOURED, 2), *range(1, COLOURED, 2)])
     return dict(zip(names, cycle(palette)))
 
 
 def legend_tile(palette: dict[str, Any]) -> Figure:
-    """A figure that only names colours, so that long names take no room from another."""
+    """Draw a figure that only names colours, so that long names take no room from another."""
     names = figure_names([*palette], TITLE_LETTERS - 4)
     figure = Figure((NARROW_INCHES, 0.2 * len(names) + 0.1))
     figure.set_layout_engine("none")
@@ -106,76 +90,8 @@ def legend_tile(palette: dict[str, Any]) -> Figure:
     return figure
 
 
-def date_axis(axes: Axes, is_narrow: bool) -> None:
-    """Label the horizontal axis with dates that do not collide."""
-    # Round hours are easy to read, but round days would put the 29th or the 31st beside the 1st.
-    is_round = bool(np.ptp(axes.get_xlim()) < 4)
-    locator = dates.AutoDateLocator(None, 2, 5 if is_narrow else 8, interval_multiples=is_round)
-    formatter = dates.ConciseDateFormatter(locator)
-    formatter.formats[2] = formatter.zero_formats[2] = formatter.zero_formats[3] = "%d %b"
-    formatter.offset_formats[2:5] = "%Y", "%d %b %Y", "%d %b %Y"
-    axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(formatter)
-
-
-def pauses(places: np.ndarray) -> np.ndarray:
-    """The positions that follow far later than usual, before which a line is broken."""
-    steps = np.diff(places)
-    usual = np.median(steps[steps > 0]) if (steps > 0).any() else np.inf
-    return np.flatnonzero(steps > PAUSE * usual) + 1
-
-
-def short(text: str, most: int = 32) -> str:
-    """Users' text on one line, with the middle of a long one left out."""
-    text = "".join(character if character.isprintable() else " " for character in str(text))
-    # Capitals and Chinese characters take more room than the letters that `most` counts.
-    widths = [2 if east_asian_width(c) in "WF" else 1.3 if c.isupper() else 1 for c in text]
-    if sum(widths) <= most:
-        return text
-    most = int(most * len(text) / sum(widths))
-    return f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"
-
-
-def distinct_names(names: Sequence[str], most: int) -> dict[str, str]:
-    """Short names that keep the words in which the long ones differ, or else get their numbers.
-
-    >>> names = [f"pump 12, the {side} bearing, at full load" for side in "AB"]
-    >>> [*distinct_names(names, 20).values()]
-    ['…the A bearing…', '…the B bearing…']
-    """
-    shown = {name: short(name, most) for name in names}
-    alike: dict[str, list[str]] = {}
-    for name, text in shown.items():
-        alike.setdefault(text, []).append(name)
-    for group in (group for group in alike.values() if len(group) > 1):
-        shown |= zip(group, _differing_words(group, most), strict=True)
-    counts = Counter(text.strip() for text in shown.values())
-    return {
-        name: text if counts[text.strip()] == 1 else f"{text} #{number}"
-        for number, (name, text) in enumerate(shown.items(), 1)
-    }
-
-
-def _differing_words(names: list[str], most: int) -> list[str]:
-    """Without the words that all begin and end with, but for one on each side if there is room."""
-    words = [re.findall(r"[^\W\d_]+[\W_]*|\d+[\W_]*|[\W_]+", name) for name in names]
-    head, tail = (len(commonprefix([one[::way] for one in words])) for way in (1, -1))  # noqa: RUF071
-    for spare in (1, 0):
-        first, cut = max(head - spare, 0), max(tail - spare, 0)
-        cores = ["".join(one[first : len(one) - cut]).strip(" ,_-") for one in words]
-        texts = [f"{'…' * bool(first)}{core}{'…' * bool(cut)}" for core in cores]
-        if max(map(len, texts)) <= most:
-            break
-    return [short(text, most) for text in texts]
-
-
-def spoken_names(names: Sequence[str]) -> dict[str, str]:
-    """Classes' names for a sentence, in which long ones would bury the point."""
-    return distinct_names(names, SPOKEN_LETTERS)
-
-
 def figure_names(names: Sequence[str], most: int) -> dict[str, str]:
-    """Short, distinct names. One that no font here can draw also gets its number, from 1."""
+    """Shorten names for a figure. One that no font here can draw also gets its number, from 1."""
     fonts = [font_manager.get_font(font_manager.findfont(name)) for name in _families()]
 
     def is_drawn(text: str) -> bool:
@@ -188,6 +104,6 @@ def figure_names(names: Sequence[str], most: int) -> dict[str, str]:
 
 
 def _families() -> list[str]:
-    """The font that comes with Matplotlib, and those of the fallbacks that are installed."""
+    """Return the font that comes with Matplotlib, and those of the fallbacks that are installed."""
     installed = font_manager.fontManager.get_font_names()
     return ["DejaVu Sans", *(name for name in FALLBACK_FONTS if name in installed)]

@@ -14,9 +14,10 @@ from torchentropy.common.wording import listing
 from torchentropy.data.pipeline.spans import read_spans
 from torchentropy.functional.inputs import run
 from torchentropy.monitoring.inspection.overview import Overview
-from torchentropy.report.findings import is_of_classes, place_words, told_changes
-from torchentropy.report.plots.style import TITLE_LETTERS, Gallery, figure_names, short, tile
-from torchentropy.report.tables import TextTable
+from torchentropy.report.findings.changes import is_of_classes, place_words, told_changes
+from torchentropy.report.names import short
+from torchentropy.report.plots.style import RED, TITLE_LETTERS, figure_names, tile
+from torchentropy.report.sections import Gallery, TextTable
 
 DECOMPOSED_WINDOWS = 2
 #: A file is read to its end to know that it has not changed, so a longer one is not drawn.
@@ -24,16 +25,15 @@ MOST_SAMPLES = 100_000_000
 
 
 def waveform_sections(overview: Overview) -> Iterator[Gallery | TextTable]:
-    """The signal before and in the largest change, and the modes of a recipe that denoises."""
+    """Draw the signal away from the largest change and in it, and any denoising's modes."""
     table, told = overview.table, told_changes(overview)
-    compared = (
-        [told[0].quiet_window, told[0].window] if told and not is_of_classes(overview) else []
-    )
-    is_denoised = table.settings.module.denoise is not None
-    decomposed = overview.windows[
-        evenly_spaced(len(overview.windows), DECOMPOSED_WINDOWS * is_denoised)
-    ]
-    samples, stale = _read(overview, [*compared, *decomposed.tolist()])
+    compared, decomposed = [], []
+    if told and not is_of_classes(overview):
+        compared = [told[0].quiet_window, told[0].window]
+    if table.settings.module.denoise is not None:
+        chosen = evenly_spaced(len(overview.windows), DECOMPOSED_WINDOWS)
+        decomposed = overview.windows[chosen].tolist()
+    samples, stale = _read(overview, [*compared, *decomposed])
     if stale:
         cause = f"Not drawn, as moved or changed since the features were made: {listing(stale)}."
         yield TextTable("The signal", [("Note", cause)])
@@ -42,22 +42,24 @@ def waveform_sections(overview: Overview) -> Iterator[Gallery | TextTable]:
         traces = {window: samples[window][table.channels.index(name)] for window in compared}
         caption = f"One window of {name} away from change 1 and one in it, to the same scale."
         yield Gallery("The signal at the largest change", caption, _traces(overview, traces))
-    if shown := [window for window in decomposed.tolist() if window in samples]:
+    if shown := [window for window in decomposed if window in samples]:
         caption = (
             f"What denoising splits a window of {table.channels[0]} into. Each row has its own "
             "scale, with its standard deviation beside its name."
         )
-        tiles = {f"window {one + 1}": _modes(overview, one, samples[one][0]) for one in shown}
+        tiles = {
+            f"window {window + 1}": _modes(overview, window, samples[window][0]) for window in shown
+        }
         yield Gallery("UPEMD modes", caption, tiles)
 
 
 def _read(overview: Overview, windows: list[int]) -> tuple[dict[int, np.ndarray], list[str]]:
-    """Those windows whose files are unchanged, each (channels, time), and the other files."""
-    course, windowing = overview.time_series, overview.table.settings.windowing
+    """Return the windows of unchanged files, each (channels, time), and the other files' names."""
+    time_series, windowing = overview.time_series, overview.table.settings.windowing
     samples: dict[int, np.ndarray] = {}
     stale = []
-    for owner in np.unique(course.owners(np.array(windows, int))):
-        entry, first = overview.entries[owner], int(course.firsts[owner])
+    for owner in np.unique(time_series.owners(np.array(windows, int))):
+        entry, first = overview.entries[owner], int(time_series.firsts[owner])
         record, again = entry.record, None
         found: dict[int, np.ndarray] = {}
         if not record or windowing.samples(record.windows) * len(record.channels) > MOST_SAMPLES:
@@ -68,8 +70,8 @@ def _read(overview: Overview, windows: list[int]) -> tuple[dict[int, np.ndarray]
             for again in read_spans(record.to_source(), own, None, None):
                 if isinstance(again, np.ndarray):
                     cut = windowing.cut(again)
-                    inside = (one for one in windows if first <= one < first + len(cut))
-                    found |= {one: cut[one - first].astype(np.float64) for one in inside}
+                    inside = (window for window in windows if first <= window < first + len(cut))
+                    found |= {window: cut[window - first].astype(np.float64) for window in inside}
                     first += len(cut)
         if isinstance(again, Record) and again.digests == record.digests:
             samples |= found
@@ -89,7 +91,7 @@ def _traces(overview: Overview, traces: dict[int, np.ndarray]) -> dict[str, Figu
     limit = 1.05 * np.nan_to_num(np.abs([*centred.values()])).max() or 1
     places = [place_words(overview, window, is_exact=True) for window in traces]
     titles, tiles = figure_names(places, TITLE_LETTERS), {}
-    roles = ("away from it", "0.4"), ("in it", "#c62828")
+    roles = ("away from it", "0.4"), ("in it", RED)
     for place, trace, (role, colour) in zip(places, centred.values(), roles, strict=False):
         figure, axes = tile(titles[place], 2.1)
         axes.plot(times, trace, color=colour, lw=0.5, rasterized=len(trace) > 4096)
@@ -105,7 +107,7 @@ def _modes(overview: Overview, window: int, signal: np.ndarray) -> Figure:
     rows = [signal, *run(Decomposition(denoise), signal, "torch").numpy()]
     names = ["signal", *(f"mode {number}" for number in range(1, len(rows) - 1)), "residue"]
     figure, axes = tile(
-        short(place_words(overview, window, True), TITLE_LETTERS), 0.9 + 0.35 * len(rows)
+        short(place_words(overview, window, is_exact=True), TITLE_LETTERS), 0.9 + 0.35 * len(rows)
     )
     times, label = _times(overview)
     for place, row in enumerate(rows):

@@ -1,0 +1,117 @@
+"""Choose the changes that a page tells of, and put a change or a place into words."""
+
+import os
+
+from torchentropy.common.wording import counted, decibels, listing
+from torchentropy.monitoring.inspection.changes import Change, Move
+from torchentropy.monitoring.inspection.overview import Overview
+
+
+def is_of_classes(overview: Overview) -> bool:
+    """Tell whether the page is about how its series differ, rather than about a change.
+
+    Labelled folders may be machines, so a lasting rise over recordings comes first even then.
+    """
+    time_series = overview.time_series
+    is_over_time = time_series.unit == "recording" or any(entry.time for entry in overview.entries)
+    return len(time_series.series) > 1 and not (overview.rises and is_over_time)
+
+
+def told_changes(overview: Overview) -> list[Change]:
+    """Return the largest change of each kind. After two kinds, only a level's change counts."""
+    largest: dict[str, Change] = {}
+    for change in overview.changes:
+        if change.is_level or len(largest) < 2:
+            largest.setdefault(change.kind, change)
+    return [*largest.values()]
+
+
+def change_words(overview: Overview, change: Change) -> str:
+    """Describe one change in a sentence, with its files."""
+    time_series, lead = overview.time_series, change.lead
+    subject = overview.title(lead.column)
+    if change.is_level:
+        subject = f"the {subject}"
+    moves = f"{subject} {_verb(lead)}"
+    size = _move_words(overview, lead)
+    start = place_words(overview, int(time_series.edges[change.first]))
+    if time_series.width > 1 and time_series.unit == "recording":
+        start = f"about {start}"
+    peak = place_words(overview, change.window, change.is_partial)
+    if change.kind == "drift":
+        text = f"from {start}, {moves} gradually {size}, which it reaches at {peak}"
+    elif change.kind == "brief":
+        text = f"at {peak}, {moves} briefly {size}"
+    else:
+        if change.is_partial:
+            moves += " in some windows"
+        text = f"at {start}, {moves} {size}{_duration_words(overview, change)}"
+    series = overview.entries[time_series.owners(change.window)].series
+    return sentence_within(overview, series, text)
+
+
+def companion_words(overview: Overview, change: Change, most: int = 3) -> str:
+    """Name the features that moved most with a change in a sentence, or return "" for none."""
+    moves = [
+        f"{overview.title(move.column)} {_verb(move)} by {abs(move.deviations):,.0f} times its "
+        "scatter"
+        for move in change.features
+        if move.column != change.lead.column
+    ]
+    return f"With it, {listing(moves[:most])}." if moves else ""
+
+
+def place_words(overview: Overview, window: int, is_exact: bool = False) -> str:
+    """Name a window's file and date, and its place in that if points are windows or `is_exact`."""
+    time_series, table = overview.time_series, overview.table
+    owner = int(time_series.owners(window))
+    entry = overview.entries[owner]
+    if time_series.unit == "recording" and not is_exact:
+        return str(entry)
+    sample = (window - time_series.firsts[owner]) * table.settings.step
+    if not sample:
+        return f"the start of {entry}"
+    place = f"{sample / table.rate:,.2f} s" if table.rate else f"sample {sample:,}"
+    return f"{place} of {entry}"
+
+
+def size_words(difference: float) -> str:
+    """Write how far two levels differ, without its sign."""
+    return decibels(abs(difference), fine_below=10)
+
+
+def sentence_within(overview: Overview, series: str, text: str) -> str:
+    """Make a sentence about one series, which it names if there are others and no path does."""
+    if len(overview.time_series.series) > 1 and f" {series}{os.sep}" not in text:
+        text = f"within {series}, {text}"
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _verb(move: Move) -> str:
+    return "rises" if move.size > 0 else "falls"
+
+
+def _move_words(overview: Overview, move: Move) -> str:
+    if move.column not in overview.levels:
+        scatter = f"{abs(move.deviations):.0f} times its scatter"
+        return f"from {move.before:.3g} to {move.after:.3g} ({scatter})"
+    factor = 10 ** (move.size / 20)
+    if factor >= 10:
+        amplitude = f"{factor:,.0f} times"
+    elif factor > 1:
+        amplitude = f"{factor:.1f} times"
+    else:
+        amplitude = f"{100 * factor:.2g}% of"
+    return f"by {size_words(move.size)} (to {amplitude} the amplitude)"
+
+
+def _duration_words(overview: Overview, step: Change) -> str:
+    """Say how long a step takes, and how long it lasts."""
+    time_series = overview.time_series
+    taken = int(time_series.points(step.window) - step.first) * time_series.width + 1
+    over = f" over {counted(taken, time_series.unit)}" if taken > 1 else ""
+    if not step.is_final:
+        return f"{over}, and stays so until {place_words(overview, time_series.edges[step.last])}"
+    if step.first == step.last:
+        return f"{over}, and nothing follows"
+    return f"{over}, and stays so until the end"

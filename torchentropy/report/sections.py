@@ -1,0 +1,57 @@
+"""The sections of a page or a TensorBoard run: tables of text, charts and galleries."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """Rows of plain text under a title.
+
+    Attributes:
+        header: The columns' names. Without them, each row is a name and its value.
+        is_wordy: Its last column has sentences, so a phone shows its rows as paragraphs.
+        is_index: It is for look-up and may have any length, so a page folds it away.
+    """
+
+    title: str
+    rows: Sequence[Sequence[Any]]
+    header: Sequence[str] = ()
+    is_wordy: bool = False
+    is_index: bool = False
+
+    def pieces(self, size: int) -> Iterator[Sequence[Sequence[Any]]]:
+        """Yield the rows, `size` at a time."""
+        return (self.rows[first : first + size] for first in range(0, len(self.rows), size))
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure with the words that explain it. A phone shows the `narrow` one, if there is one."""
+
+    title: str
+    caption: str
+    figure: Figure
+    narrow: Figure | None = None
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Phone-wide figures by name, which a wide page sets side by side."""
+
+    title: str
+    caption: str
+    tiles: dict[str, Figure]
+
+
+Section = TextTable | Chart | Gallery
+
+
+def index_table(title: str, rows: Sequence[Sequence[Any]], header: Sequence[str]) -> TextTable:
+    """Make a table for look-up, without its empty columns. A row starts with a number and name."""
+    columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
+    header, *kept = zip(*columns, strict=True)
+    return TextTable(title, kept, header, is_index=True)
