@@ -124,6 +124,37 @@ def test_a_rerun_reads_new_files_as_before(tmp_path, fan, out, logbook_format):
     assert fleet.readings == te.monitor(fan.folder, tmp_path / "at once", 5, **options).readings
 
 
+def save_without_rate(logger, count):
+    logger.folder.mkdir(parents=True)
+    paths = [logger.folder / f"{number}.npy" for number in range(count)]
+    for path in paths:
+        np.save(path, logger.signal().T)
+    return paths
+
+
+def test_a_rate_that_no_file_of_a_machine_took_is_not_remembered(tmp_path, fan, out):
+    manifest = tmp_path / "list.csv"
+    rows = [f"{path},fan,8000" for path in save_without_rate(fan, 6)]
+    manifest.write_text("\n".join(["path,machine,rate", *rows]))
+    te.monitor(manifest, out, 5, rate=12_000)
+    fleet = te.monitor(fan.folder, out)
+    assert (fleet.failures, fleet.machines[0].rate) == ({}, 8_000)
+
+
+@pytest.mark.parametrize("mistake", [{"channels": ["XX"]}, {"resample": 4_000}])
+def test_options_that_fail_every_file_are_not_remembered(fan, out, mistake):
+    save_without_rate(fan, 6)
+    assert len(te.monitor(fan.folder, out, 5, **mistake).failures) == 6
+    assert standings(te.monitor(fan.folder, out)) == [("fan", "ok", "bbbbbo")]
+
+
+def test_a_mistyped_rate_is_not_remembered(fan, out):
+    save_without_rate(fan, 6)
+    te.monitor(fan.folder, out, 5, rate=8_000)
+    assert len(te.monitor(fan.folder, out, rate=800).failures) == 6
+    assert standings(te.monitor(fan.folder, out)) == [("fan", "ok", "bbbbbo")]
+
+
 def test_a_rerun_reads_only_new_files_and_history_outlives_old_ones(pump, out, monkeypatch):
     old = [*pump.add(6), *pump.add(1, 4)]
     before = te.monitor(pump.folder, out, 5).readings

@@ -112,17 +112,19 @@ class FleetUpdater:
         book, sources = job.book, job.sources
         if not sources:
             return Summary([], [], {}, 0.0), ""
-        book.options, book.rate = book.options | self.options, self.rate or book.rate
+        options, rate = book.options | self.options, book.rate
+        if self.rate and not all(source.rate for source in sources):
+            rate = self.rate
         # On each source, a rate is no setting of the store, so it may first come in a later run.
-        sources = [replace(source, rate=source.rate or book.rate) for source in sources]
+        sources = [replace(source, rate=source.rate or rate) for source in sources]
         try:
             summary = extract(
                 sources,
                 folder_of(self.out, book.name) / STORE,
                 self.extractor,
-                window=book.options.get("window"),
-                channels=book.options.get("channels"),
-                resample=book.options.get("resample"),
+                window=options.get("window"),
+                channels=options.get("channels"),
+                resample=options.get("resample"),
                 device=resources.device,
                 readers=resources.readers,
                 progress=resources.progress,
@@ -130,6 +132,8 @@ class FleetUpdater:
         except MismatchError as error:  # The other machines must still be judged.
             failures = {source.name: str(error) for source in sources}
             return Summary([], [], failures, 0.0), str(error)
+        if summary.extracted or summary.unchanged:  # A mistake that fails every file is not kept.
+            book.options, book.rate = options, rate
         return summary, ""
 
     def _judge(self, job: MachineJob, summary: Summary, refusal: str) -> Machine:
