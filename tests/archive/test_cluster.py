@@ -68,7 +68,7 @@ def test_a_file_that_kills_every_worker_fails_alone(client, tmp_path, monkeypatc
             raise KilledWorker("job", SimpleNamespace(address="a worker"), 3)  # As Dask gives up.
         return cluster._do(task, job)
 
-    monkeypatch.setattr(cluster, "_do", lose_workers)
+    monkeypatch.setattr(cluster, "_do_job", lose_workers)
     archive = make_archive(tmp_path / "archive", files=24)
     summary = run(archive, tmp_path / "store", scheduler=client.scheduler.address)
     assert list(summary.failures.values()) == ["every worker that tried it died"]
@@ -90,7 +90,7 @@ def test_a_file_that_only_waited_on_dying_workers_is_tried_alone(client, tmp_pat
         return cluster._do(task, job)
 
     client.wait_for_workers(2)
-    monkeypatch.setattr(cluster, "_do", lose_workers)
+    monkeypatch.setattr(cluster, "_do_job", lose_workers)
     monkeypatch.setattr(reader_pool, "JOB_FILES", 1)
     archive = make_archive(tmp_path / "archive", files=8)
     summary = run(archive, tmp_path / "store", scheduler=client.scheduler.address)

@@ -11,8 +11,8 @@ from typing import Any
 
 import xxhash
 
-from torchentropy.common.option_names import naming_flags, uses_flags
-from torchentropy.data.pipeline.reader_pool import Job, OwnReader, Result, Run, ahead, isolating
+from torchentropy.common.option_names import naming_flags, option, uses_flags
+from torchentropy.data.pipeline.reader_pool import Job, OwnReader, Result, Task, ahead, isolating
 from torchentropy.data.pipeline.records import Failure
 
 CONNECT_SECONDS = 10
@@ -20,7 +20,7 @@ CONNECT_SECONDS = 10
 
 @cache
 def release() -> str:
-    """Tells this package's code from any other's, as a version number would not in a checkout."""
+    """Hash this package's code, which a version number would not tell apart in a checkout."""
     digest = xxhash.xxh3_64()
     for path in sorted(Path(__file__).parents[1].rglob("*")):
         if path.suffix in (".py", ".cu", ".cuh"):
@@ -41,16 +41,15 @@ class Cluster:
             if error is not None:
                 raise ValueError(f"{worker}: {error}")
 
-    def map(
-        self, task: Callable[[Job, Run], list[Result]], jobs: Iterable[Job]
-    ) -> Iterator[Sequence[Result | Failure]]:
+    def map(self, task: Task[Result], jobs: Iterable[Job]) -> Iterator[Sequence[Result | Failure]]:
+        """Yield each job's results in order, and fail a source on which workers keep dying."""
         import cloudpickle
         from distributed import KilledWorker
 
         under_way: deque[Any] = deque()
 
         def submit(job: Job) -> Any:
-            work = cloudpickle.dumps(partial(_do, task, job, uses_flags()))
+            work = cloudpickle.dumps(partial(_do_job, task, job, uses_flags()))
             return self._client.submit(self._call, work, pure=False)
 
         def start(job: Job) -> Job:
@@ -88,7 +87,9 @@ def open_cluster(sizes: Sequence[int], address: str) -> Iterator[Cluster]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise ValueError("--scheduler needs Dask: install torchentropy's `dask` extra") from error
+        raise ValueError(
+            f"{option('scheduler')} needs Dask: install torchentropy's `dask` extra"
+        ) from error
     with Client(address, timeout=CONNECT_SECONDS, set_as_default=False) as client:
         cluster = Cluster(client, address)
         cluster.check()
@@ -96,7 +97,7 @@ def open_cluster(sizes: Sequence[int], address: str) -> Iterator[Cluster]:
 
 
 def _guarded_call(expected: str) -> Callable[[bytes | None], bytes | None]:
-    """A function that travels by value, since a worker that cannot unpickle a task shuts down."""
+    """Make a function that travels by value: a worker that cannot unpickle a task shuts down."""
 
     def call(work: bytes | None) -> bytes | None:
         try:
@@ -112,6 +113,6 @@ def _guarded_call(expected: str) -> Callable[[bytes | None], bytes | None]:
     return call
 
 
-def _do(task: Callable[[Job, Run], list[Result]], job: Job, as_flags: bool) -> bytes:
+def _do_job(task: Task[Result], job: Job, as_flags: bool) -> bytes:
     with naming_flags(as_flags):
         return pickle.dumps(task(job, OwnReader().run))

@@ -48,6 +48,10 @@ def upgraded_footer(footer: dict[str, Any]) -> dict[str, Any]:
     """Complete a part's footer, and add `has_checksum`, which also tells whether it has marks."""
     # By all of its keys, so that a damaged key of a later part cannot turn its checksum off.
     has_checksum = footer.keys() != {"channels", "recordings"}
+    if "notes" not in footer:
+        unknown = {"kind": TableNote.FROM_OLDER_STORE, "facts": {}}
+        counts = {config["name"]: len(config.get("notes", ())) for config in footer["recordings"]}
+        footer = footer | {"notes": {name: [unknown] * count for name, count in counts.items()}}
     return footer | {"has_checksum": has_checksum}
 
 

@@ -8,12 +8,13 @@ import json
 import os
 import shutil
 import tempfile
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,7 @@ import xxhash
 from torchentropy.archive.migrations import upgraded_footer
 from torchentropy.archive.rows import SPOOL_BYTES, join_rows, opaque, read_all
 from torchentropy.common.checked_json import DamageError
+from torchentropy.common.notes import Note
 from torchentropy.data.pipeline.records import Record, RecordRows
 from torchentropy.data.quality.marks import marks_type, unknown_marks
 
@@ -39,7 +41,13 @@ _ENDING_BYTES = 8
 
 @dataclass(frozen=True)
 class Part:
-    """A Parquet file, the channels in its column names, and its recordings in row order."""
+    """One Parquet file of a store.
+
+    Attributes:
+        channels: The channels in its column names.
+        records: Its recordings, in the order of their rows.
+        has_checksum: Whether it has marks and a checksum. The next run rewrites one that has not.
+    """
 
     path: Path
     channels: tuple[str, ...]
@@ -49,7 +57,7 @@ class Part:
 
     @property
     def schema(self) -> pa.Schema:
-        """`source`, `start`, `label`, then the features."""
+        """The Arrow schema: `source`, `start`, `label`, and then the features."""
         return pa.schema([*ROW_FIELDS, *((name, pa.float32()) for name in self.feature_names)])
 
     @property
@@ -59,7 +67,6 @@ class Part:
 
     def write(self, file: IO[bytes], items: Sequence[RecordRows], hop: int) -> None:
         """Write `items`, the rows of `records`, to an empty file that can be read too."""
-        footer = {"format": 2, "channels": self.channels, "recordings": [*map(vars, self.records)]}
         # Features hardly compress, and their extremes would not let a query skip anything.
         options = {
             "use_dictionary": ["source", "label"],
@@ -72,12 +79,10 @@ class Part:
         folder = str(self.path.parent)
         with tempfile.SpooledTemporaryFile(SPOOL_BYTES, prefix="_", dir=folder) as marks:
             with pq.ParquetWriter(file, self.schema, **options) as writer:
-                for batch, some_marks in self._row_groups(items, hop):
+                for batch, batch_marks in self._row_groups(items, hop):
                     writer.write_batch(batch)
-                    marks.write(np.ascontiguousarray(opaque(some_marks)).data)
-                writer.add_key_value_metadata(
-                    {FOOTER_KEY: json.dumps(footer, check_circular=False)}
-                )
+                    marks.write(np.ascontiguousarray(opaque(batch_marks)).data)
+                writer.add_key_value_metadata({FOOTER_KEY: self._footer()})
             start = _footer_start(file)
             ending = file.read()
             file.seek(start)
@@ -85,14 +90,24 @@ class Part:
             shutil.copyfileobj(marks, file)
             file.write(_checksum(file, file.tell(), ending) + ending)
 
+    def _footer(self) -> str:
+        """Write the JSON of the footer. A record holds only the text of its notes."""
+        notes = {
+            record.name: [{"kind": note.kind, "facts": note.facts} for note in record.notes]
+            for record in self.records
+            if record.notes
+        }
+        recordings = [vars(record) for record in self.records]
+        footer = {"format": 2, "channels": self.channels, "recordings": recordings, "notes": notes}
+        return json.dumps(footer, check_circular=False)
+
     def _row_groups(
         self, items: Sequence[RecordRows], hop: int
     ) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
         edges = np.cumsum([0, *(record.windows for record in self.records)])
         names = pa.array([record.name for record in self.records], pa.string())
-        labels = pa.array(
-            [record.label for record in self.records], pa.string()
-        ).dictionary_encode()
+        labels = pa.array([record.label for record in self.records], pa.string())
+        labels = labels.dictionary_encode()
         schema, first = self.schema, 0
         for rows in read_all(items, self.group_rows):
             counts = np.diff(edges.clip(first, first + len(rows)))
@@ -118,7 +133,7 @@ class OpenPart:
             ending = file.read()
             if _checksum(file, self._marks_end, ending) != file.read(_CHECKSUM_BYTES):
                 raise ValueError("the checksum does not hold")
-        records = [Record.from_config(config) for config in footer["recordings"]]
+        records = [_record(config, footer["notes"]) for config in footer["recordings"]]
         names = metadata.schema.names[len(ROW_FIELDS) :]
         self.part = Part(path, tuple(footer["channels"]), names, records, has_checksum)
         sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
@@ -129,15 +144,14 @@ class OpenPart:
 
     @property
     def items(self) -> list[RecordRows]:
-        """Each recording with its rows."""
+        """The part's records, each with where its rows are."""
         firsts = accumulate((record.windows for record in self.part.records), initial=0)
-        return [
-            RecordRows(one, self, at) for one, at in zip(self.part.records, firsts, strict=False)
-        ]
+        pairs = zip(self.part.records, firsts, strict=False)
+        return [RecordRows(record, self, first) for record, first in pairs]
 
     def read(self, first: int, stop: int) -> np.ndarray:
-        """The rows from `first` up to `stop`."""
-        groups = range(*np.searchsorted(self._edges, [first + 1, stop]) - [1, 0])
+        """Read the rows from `first` up to `stop`."""
+        groups = range(bisect_right(self._edges, first) - 1, bisect_left(self._edges, stop))
         values = [
             self._values_of(group)[max(0, first - self._edges[group]) : stop - self._edges[group]]
             for group in groups
@@ -155,9 +169,9 @@ class OpenPart:
     def _marks(self, first: int, stop: int) -> np.ndarray:
         if not self.part.has_checksum:
             return unknown_marks(stop - first, len(self.part.channels))
-        kind = marks_type(len(self.part.channels))
-        self._file.seek(self._marks_end - (self._edges[-1] - first) * kind.itemsize)
-        return np.frombuffer(self._file.read((stop - first) * kind.itemsize), kind)
+        dtype = marks_type(len(self.part.channels))
+        self._file.seek(self._marks_end - (self._edges[-1] - first) * dtype.itemsize)
+        return np.frombuffer(self._file.read((stop - first) * dtype.itemsize), dtype)
 
 
 @contextmanager
@@ -169,6 +183,13 @@ def open_part(path: Path) -> Iterator[OpenPart]:
         with _naming_damage(path):
             opened = OpenPart(path, file)
         yield opened
+
+
+def _record(config: dict[str, Any], notes: dict[str, list[dict[str, Any]]]) -> Record:
+    """Make a record from a footer, where its notes have their kinds and facts apart."""
+    pairs = zip(config.get("notes", ()), notes.get(config["name"], ()), strict=True)
+    whole = [Note(about["kind"], text, **about["facts"]) for text, about in pairs]
+    return Record.from_config(config | {"notes": whole})
 
 
 @contextmanager
@@ -189,7 +210,7 @@ def _footer_start(file: IO[bytes]) -> int:
 
 
 def _checksum(file: IO[bytes], length: int, ending: bytes) -> bytes:
-    """Of the file's first `length` bytes, at whose end it is left, and of `ending`."""
+    """Hash the file's first `length` bytes and then `ending`. The file is left at `length`."""
     digest = xxhash.xxh3_128()
     file.seek(0)
     for start in range(0, length, _READ_BYTES):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from torchentropy.archive.store import StoreState
 from torchentropy.common.wording import MANY, listing
-from torchentropy.data import Source
 from torchentropy.data.pipeline.records import Record, fingerprint
+from torchentropy.data.sources.source import Source
 
 logger = logging.getLogger(__name__)
 
@@ -27,56 +27,70 @@ class Update:
     def __init__(self, state: StoreState, given: Sequence[Source]) -> None:
         self._contents = contents = state.contents
         self._records = records = state.records
+        self.todo: list[Source] = []
+        self.restated: list[Record] = []
+
         sources = [merged(contents.sources.get(source.name), source) for source in given]
         _warn_of_kept_labels(given, sources)
         listed = {source.name for source in sources}
-        others = [source for name, source in contents.sources.items() if name not in listed]
-        gone = {source.name for source in others if _is_gone(source.path)}
-        rowless = [source for source in others if source.name not in records]
+        unlisted = [source for name, source in contents.sources.items() if name not in listed]
+        # A file is gone if it does not exist, and deleted if this run also lists its folder.
+        self._gone = {source.name for source in unlisted if _is_gone(source.path)}
+        self._deleted = self._gone_from_folders_of(given)
 
-        self.todo: list[Source] = []
-        self.restated: list[Record] = []
         for source in sources:
             self._compare(source, records.get(source.name))
         contents.place(sources)
-
-        folders = tuple({os.path.join(one.folder, "") for one in given if one.folder})  # noqa: PTH118
-        deleted = {name for name in gone if str(contents.sources[name].path).startswith(folders)}
-        self.withdrawn = (deleted & records.keys()) - contents.withdrawn
+        self.withdrawn = (self._deleted & records.keys()) - contents.withdrawn
         contents.withdrawn = (contents.withdrawn - listed) | self.withdrawn
-        self._settle(rowless, gone, deleted, {source.origin for source in given}, state)
-        contents.failures = {n: cause for n, cause in contents.failures.items() if n not in deleted}
-        contents.pending -= gone | listed
-        contents.pending |= {one.name for one in self.todo} | {one.name for one in self.restated}
+        rowless = [source for source in unlisted if source.name not in records]
+        self._settle_rowless(rowless, given, has_lost_parts=bool(state.lost_parts))
+        for name in self._deleted:
+            contents.failures.pop(name, None)
+        contents.pending -= self._gone | listed
+        contents.pending.update(source.name for source in self.todo)
+        contents.pending.update(record.name for record in self.restated)
 
-        self._gone, self._listed_paths = gone, {source.path for source in sources}
+        # What it takes to recognise a moved file, once its samples have been read.
+        self._listed_paths = {source.path for source in sources}
         self._former_folders: set[Path] = set()
-        self._vanished: dict[tuple[str, ...], list[Record]] = {}
-        for name in sorted(gone & records.keys()):
-            self._vanished.setdefault(records[name].digests, []).append(records[name])
+        self._gone_by_digests: dict[tuple[str, ...], list[Record]] = {}
+        for name in sorted(self._gone & records.keys()):
+            self._gone_by_digests.setdefault(records[name].digests, []).append(records[name])
 
     def moved(self, record: Record) -> tuple[Record, str]:
-        """A new record, and the name whose rows it replaces: its own, unless its file has moved.
+        """Return a new record as it is to be stored, and the name whose rows it replaces.
 
-        A recording that has moved keeps whatever its new input does not state.
+        That is its own name, unless its file has moved. A recording that has moved keeps whatever
+        its new input does not state.
         """
-        if record.name in self._records or not self._vanished.get(record.digests):
+        if record.name in self._records or not self._gone_by_digests.get(record.digests):
             return record, record.name
-        old = self._vanished[record.digests].pop()
+        old = self._gone_by_digests[record.digests].pop()
         return self._inherit(record, old), old.name
 
     def twins(self, records: dict[str, Record]) -> list[tuple[Record, list[str]]]:
-        """Recordings that are there, each with the names of its copies whose files are gone."""
+        """Pair each recording that is there with the names of its copies whose files are gone."""
+        if not self._gone_by_digests:
+            return []
         twins = []
-        for record in records.values() if self._vanished else ():
-            copies = self._vanished.get(record.digests)
+        for record in records.values():
+            copies = self._gone_by_digests.get(record.digests)
             if copies and record not in copies and not _is_gone(Path(record.path)):
-                for old in self._vanished.pop(record.digests):
+                for old in self._gone_by_digests.pop(record.digests):
                     record = self._inherit(record, old)
                 twins.append((record, [old.name for old in copies]))
         return twins
 
+    def _gone_from_folders_of(self, given: Sequence[Source]) -> set[str]:
+        # As text with a final separator, since comparing paths is slow for many files.
+        folders = {source.folder for source in given if source.folder}
+        prefixes = tuple(os.path.join(folder, "") for folder in folders)  # noqa: PTH118
+        stored = self._contents.sources
+        return {name for name in self._gone if str(stored[name].path).startswith(prefixes)}
+
     def _compare(self, source: Source, record: Record | None) -> None:
+        """Decide whether a listed source is to be read, restated or left as it is."""
         if record is None or not _is_current(source, record):
             self.todo.append(source)
             return
@@ -84,37 +98,34 @@ class Update:
         if (record.label, record.groups) != (source.label, source.groups):
             self.restated.append(_restated(record, source, source))
 
-    def _settle(
-        self,
-        rowless: Sequence[Source],
-        gone: set[str],
-        deleted: set[str],
-        origins: set[str | None],
-        state: StoreState,
+    def _settle_rowless(
+        self, rowless: Sequence[Source], given: Sequence[Source], has_lost_parts: bool
     ) -> None:
         """Decide on recordings that have no rows, and are not in this run's input."""
         contents = self._contents
-        has_lost_rows = bool(state.lost_parts)
-        lost = []
+        origins = {source.origin for source in given} - {None}
+        given_up = []
         for source in rowless:
             name = source.name
             if name in contents.failures:
-                if name in deleted or source.origin in origins - {None}:
+                if name in self._deleted or source.origin in origins:
                     contents.forget([name])
-            elif name not in gone:
-                self.todo += [source] * (name not in contents.pending)
-            elif has_lost_rows and not (name in deleted or name in contents.withdrawn):
+            elif name not in self._gone:
+                if name not in contents.pending:
+                    self.todo.append(source)
+            elif has_lost_parts and name not in self._deleted and name not in contents.withdrawn:
                 contents.failures[name] = "its rows were in a lost part, and its file is gone"
             else:
                 # Otherwise it had moved, in a run that was killed before it could say so.
-                lost += [name] * (has_lost_rows or name in contents.pending)
+                if has_lost_parts or name in contents.pending:
+                    given_up.append(name)
                 contents.forget([name])
-        if lost:
-            logger.warning(
-                "No longer expected, having no rows and no file: %s", listing(lost, MANY)
-            )
+        if given_up:
+            names = listing(given_up, MANY)
+            logger.warning("No longer expected, having no rows and no file: %s", names)
 
     def _inherit(self, record: Record, old: Record) -> Record:
+        """Give a record what was stated of `old`, the same recording under a former name."""
         sources = self._contents.sources
         given = sources[record.name]
         if former := _former_folder(sources[old.name], given):
@@ -150,15 +161,15 @@ class Update:
 
 
 def merged(stored: Source | None, given: Source) -> Source:
-    """What an input states of a recording, and what is stored wherever it states nothing."""
+    """Combine what an input states of a recording with what is stored where it states nothing."""
     if stored is None:
         return given
     is_old_news = given.has_folder_label and _was_in_label_folder(stored, given)
-    label = stored.label if given.label is None or (is_old_news and stored.label) else given.label
+    keeps_label = given.label is None or (is_old_news and stored.label)
     return Source(
         given.path,
         given.name,
-        label,
+        stored.label if keeps_label else given.label,
         given.rate or stored.rate,
         given.channels or stored.channels,
         stored.groups | given.groups,
@@ -169,7 +180,7 @@ def merged(stored: Source | None, given: Source) -> Source:
 
 
 def _was_in_label_folder(stored: Source, given: Source) -> bool:
-    """Whether the folder that labels a file held it before, wherever that folder then was."""
+    """Tell whether the folder that labels a file held it before, wherever that folder was."""
     listed = Path(given.folder or "")
     if stored.path.is_relative_to(Path(*given.path.parts[: len(listed.parts) + 1])):
         return True
@@ -179,7 +190,7 @@ def _was_in_label_folder(stored: Source, given: Source) -> bool:
 
 
 def _former_folder(stored: Source, given: Source) -> Path | None:
-    """Where the folder that lists a file was before, if the file has kept its place in it."""
+    """Find where the folder that lists a file was before, if the file has kept its place in it."""
     if given.folder is None:
         return None
     inner = given.path.parent.parts[len(Path(given.folder).parts) :]
@@ -189,7 +200,7 @@ def _former_folder(stored: Source, given: Source) -> Path | None:
 
 
 def _is_gone(path: Path) -> bool:
-    """Whether the file is known not to exist. One that cannot be reached may still."""
+    """Tell whether the file is known not to exist. One that cannot be reached may still."""
     try:
         path.lstat()
     except OSError as error:
@@ -198,7 +209,7 @@ def _is_gone(path: Path) -> bool:
 
 
 def _is_current(source: Source, record: Record) -> bool:
-    """Whether the record's rows are those that `source` would give."""
+    """Tell whether the record's rows are those that `source` would give."""
     try:
         return _has_fingerprint(record, source, source.path.stat())
     except FileNotFoundError:  # Its rows may be all that is left of it.
@@ -214,7 +225,7 @@ def _has_fingerprint(record: Record, source: Source, status: os.stat_result) -> 
 
 
 def _restated(record: Record, read_as: Source, stated: Source) -> Record:
-    """The record under another label and conditions, and current if it was."""
+    """Give a record another label and conditions. It stays current if it was."""
     stamp = record.fingerprint
     with suppress(OSError):
         if _has_fingerprint(record, read_as, status := stated.path.stat()):

@@ -18,12 +18,12 @@ SPOOL_BYTES = 8 << 20
 
 @cache
 def row_type(features: int, channels: int) -> np.dtype:
-    """The type of a window's `values` and `marks`."""
+    """Return the type of a window's `values` and `marks`."""
     return np.dtype([("values", "<f4", (features,)), ("marks", marks_type(channels))])
 
 
 def join_rows(values: np.ndarray, marks: np.ndarray) -> np.ndarray:
-    """Rows from (windows, features) and the same windows' marks."""
+    """Make rows from (windows, features) and the same windows' marks."""
     rows = np.empty(len(values), row_type(values.shape[1], marks["level"].shape[1]))
     rows["values"] = values
     opaque(rows["marks"])[:] = opaque(marks)
@@ -31,7 +31,7 @@ def join_rows(values: np.ndarray, marks: np.ndarray) -> np.ndarray:
 
 
 def opaque(rows: np.ndarray) -> np.ndarray:
-    """A view of structured rows that NumPy copies whole, and not a field at a time."""
+    """View structured rows so that NumPy copies them whole, and not a field at a time."""
     return rows.view(f"V{rows.itemsize}")
 
 
@@ -43,10 +43,12 @@ class Spool:
         if folder:
             self._file = tempfile.SpooledTemporaryFile(SPOOL_BYTES, prefix="_", dir=str(folder))  # noqa: SIM115
             weakref.finalize(self, self._file.close)
+        # Where each run of rows of one type starts: its first row, its first byte, and the type.
         self._runs: list[tuple[int, int, np.dtype]] = []
         self._count = 0
 
     def append(self, rows: np.ndarray) -> None:
+        """Add rows at the end. All are added before any is read."""
         # A recording that goes on to fail may have rows of another width.
         if not self._runs or self._runs[-1][2] != rows.dtype:
             self._runs.append((self._count, self._file.tell(), rows.dtype))
@@ -54,6 +56,7 @@ class Spool:
         self._count += len(rows)
 
     def read(self, first: int, stop: int) -> np.ndarray:
+        """Read the rows from `first` up to `stop`."""
         start, offset, dtype = next(run for run in reversed(self._runs) if run[0] <= first)
         position = offset + (first - start) * dtype.itemsize
         if isinstance(self._file, io.BytesIO):  # Its value is shared, where reading would copy.
@@ -63,7 +66,7 @@ class Spool:
 
 
 def read_all(items: Iterable[RecordRows], most: int) -> Iterator[np.ndarray]:
-    """The items' rows in order, in arrays of `most` rows but for the last."""
+    """Yield the items' rows in order, in arrays of `most` rows but for the last."""
     held: list[np.ndarray] = []
     room = most
     for rows, first, stop in _stretches(items):
@@ -79,7 +82,7 @@ def read_all(items: Iterable[RecordRows], most: int) -> Iterator[np.ndarray]:
 
 
 def _stretches(items: Iterable[RecordRows]) -> list[tuple[Rows, int, int]]:
-    """The items' ranges of rows, with neighbours joined, so that small ones are read together."""
+    """List the items' ranges of rows, with neighbours joined so that they are read together."""
     stretches: list[tuple[Rows, int, int]] = []
     for record, rows, first in items:
         stop = first + record.windows

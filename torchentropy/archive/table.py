@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from torchentropy.archive.settings import Settings
+from torchentropy.common.notes import Note
 from torchentropy.data.pipeline.records import Record, labels_of
 from torchentropy.data.quality.flags import FLAG_TYPE
 from torchentropy.data.quality.marks import unknown_marks
@@ -22,10 +23,12 @@ if TYPE_CHECKING:
 
 
 class TableNote(StrEnum):
-    """The kinds of note that a store gives its table."""
+    """The kinds of note that a store gives its table or its records."""
 
     NO_LEVELS = "no_levels"
     WITHDRAWN = "withdrawn"
+    #: The store kept only the text of this note.
+    FROM_OLDER_STORE = "from_older_store"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,7 @@ class FeatureTable:
             its mean and against 1 in the file's units; NaN where the store does not have it.
         withdrawn: The recordings whose files were deleted from their folder.
         unfinished: If the store lacks rows that it should have, why, and what finishes it.
-        notes: What else to know of these rows.
+        notes: What else to know of these rows. Each has a `kind` and `facts`.
         failed_conditions: The conditions of each source in `failures`.
         seconds: If it was measured, how long computing the features took, without reading.
     """
@@ -65,7 +68,7 @@ class FeatureTable:
     marks: np.ndarray = field(default_factory=lambda: np.empty(0))
     withdrawn: frozenset[str] = frozenset()
     unfinished: str | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     failed_conditions: dict[str, dict[str, str]] = field(default_factory=dict)
     seconds: float | None = None
 
@@ -79,10 +82,13 @@ class FeatureTable:
         return self.settings.module.columns(self.channels, self.rate) if self.channels else []
 
     def to_pandas(self) -> "pd.DataFrame":
-        """`rows`, the features, and then the recordings' conditions, side by side.
+        """Join `rows`, the features and the recordings' conditions in one frame.
 
         Without conditions, that is what `pandas.read_parquet` gives of a store. A condition is
         text, and one named like another column gets the prefix `condition.`.
+
+        Returns:
+            A row for each window, with the columns in that order.
         """
         import pandas as pd
 
@@ -90,11 +96,18 @@ class FeatureTable:
         frame = pd.concat([self.rows, features], axis=1)
         stated = {name: record.groups for name, record in self.recordings.items()}
         conditions = pd.DataFrame(list(stated.values()), list(stated))
-        conditions.columns = [f"condition.{n}" if n in frame else n for n in conditions.columns]
+        conditions.columns = [f"condition.{name}" if name in frame else name for name in conditions]
         return frame.join(conditions, on="source") if len(conditions.columns) else frame
 
     def without(self, names: Collection[str]) -> "FeatureTable":
-        """The table with none of these recordings."""
+        """Leave some recordings out.
+
+        Args:
+            names: Their keys in `recordings`. Other names are ignored.
+
+        Returns:
+            A table of the rest.
+        """
         is_named = self.rows["source"].isin(names).to_numpy()
         kept = ~is_named if is_named.any() else slice(None)  # A slice copies no features.
         return replace(
@@ -103,25 +116,42 @@ class FeatureTable:
             values=self.values[kept],
             flags=self.flags[kept],
             marks=self.marks[kept],
-            recordings={name: one for name, one in self.recordings.items() if name not in names},
+            recordings={
+                name: record for name, record in self.recordings.items() if name not in names
+            },
             withdrawn=self.withdrawn.difference(names),
         )
 
     def select(self, where: Where | None = None, label_by: str | None = None) -> "FeatureTable":
-        """The recordings with these conditions or labels, with their classes from `label_by`."""
+        """Choose recordings by their conditions, or take their classes from a condition.
+
+        Args:
+            where: The conditions or labels to keep, as in `{"load": [0, 1]}`.
+            label_by: The condition whose values become the labels.
+
+        Returns:
+            A table of the chosen recordings, with the failures that would have been chosen.
+
+        Raises:
+            ValueError: No recording has such a condition, or none matches.
+        """
         if not where and label_by is None:
             return self
         sources = [record.to_source() for record in self.recordings.values()]
-        for name in (name for name in self.failures if name not in self.recordings):
-            label, groups = self.failed_labels.get(name), self.failed_conditions.get(name, {})
-            sources.append(Source(Path(name), name, label, groups=groups))
+        for name in self.failures:
+            if name not in self.recordings:
+                label, groups = self.failed_labels.get(name), self.failed_conditions.get(name, {})
+                sources.append(Source(Path(name), name, label, groups=groups))
         chosen = select(sources, where, label_by)
         labels = {source.name: source.label for source in chosen}
         kept = self.without(self.recordings.keys() - labels.keys())
         return replace(
             kept,
             rows=kept.rows.assign(label=kept.rows["source"].map(labels)),
-            recordings={n: replace(one, label=labels[n]) for n, one in kept.recordings.items()},
+            recordings={
+                name: replace(record, label=labels[name])
+                for name, record in kept.recordings.items()
+            },
             failures={name: cause for name, cause in self.failures.items() if name in labels},
             failed_labels=labels_of(chosen, self.failures),
         )
@@ -130,7 +160,7 @@ class FeatureTable:
 def describe_rows(
     records: Sequence[Record], hop: int, chosen: np.ndarray | None = None
 ) -> tuple["pd.DataFrame", np.ndarray]:
-    """The `rows` and `flags` of the windows of `records`, or of the `chosen` ones (ascending)."""
+    """Make a table's `rows` and `flags`, for all windows or the `chosen` ones (ascending)."""
     import pandas as pd
 
     edges = np.cumsum([0, *(record.windows for record in records)])

@@ -14,6 +14,7 @@ from torchentropy.archive.contents import is_store
 from torchentropy.archive.migrations import remove_obsolete_files
 from torchentropy.archive.parts import Part, open_part
 from torchentropy.archive.store import StoreState, identity_of, part_number, part_path
+from torchentropy.common.option_names import option
 from torchentropy.common.outputs import CONTENTS, IDENTITY, LOCK, UNFINISHED, replacing
 from torchentropy.data.pipeline.records import Record, RecordRows
 
@@ -39,8 +40,10 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def busy(path: Path) -> OSError:
-    """The error for a second writer."""
-    return OSError(f"another process is writing to {path}; wait for it, or give another --out")
+    """Make the error for a second writer."""
+    return OSError(
+        f"another process is writing to {path}; wait for it, or give another {option('out')}"
+    )
 
 
 class StoreWriter:
@@ -56,9 +59,11 @@ class StoreWriter:
         self._homes = {record.name: part.path for part in state.parts for record in part.records}
         self._edits: dict[Path, dict[str, Replacement]] = {}
         self._columns_path = part_path(self._path, 0)
-        self._filling: list[RecordRows] = []
-        self._bytes = self._committed = self._edited_bytes = 0
+        self._edited_bytes = 0
         self._has_moves = False
+        # The recordings of the part that is being filled, their size, and how many are on disk.
+        self._filling: list[RecordRows] = []
+        self._filling_bytes = self._committed_count = 0
         names = [*(path.name for path in self._parts), *state.lost_parts]
         numbers = [part_number(name) for name in names]
         self._number = max(numbers, default=0) + 1
@@ -73,14 +78,11 @@ class StoreWriter:
         """Say what this run will do. Then set damage aside, and bring the format up to date."""
         state = self._state
         (self._path / UNFINISHED).unlink(missing_ok=True)
-        # With no rows, the columns are not settled.
-        unwanted = [] if self._homes else [*self._parts]
-        self._parts = self._parts if self._homes else {}
+        unwanted = []
+        if not self._homes:  # With no rows, the columns are not settled.
+            unwanted, self._parts = list(self._parts), {}
         self.write_contents()
-        identity = json.dumps(identity_of(self._contents.settings), indent=1).encode()
-        if not is_store(self._path) or (self._path / IDENTITY).read_bytes() != identity:
-            with replacing(self._path / IDENTITY) as file:
-                file.write(identity)
+        self._write_identity()
         for path in unwanted:
             path.unlink(missing_ok=True)
         remove_obsolete_files(self._path)
@@ -103,18 +105,18 @@ class StoreWriter:
                 self._commit_edits()
             return
         self._filling.append(item)
-        self._bytes += size
-        if self._bytes >= PART_BYTES or len(self._filling) >= PART_RECORDINGS:
+        self._filling_bytes += size
+        if self._filling_bytes >= PART_BYTES or len(self._filling) >= PART_RECORDINGS:
             self._commit_filling()
             self._filling, self._number = [], self._number + 1
-            self._bytes = self._committed = 0
+            self._filling_bytes = self._committed_count = 0
 
     def replace(self, name: str, replacement: Replacement) -> None:
         """Queue a change to a stored recording."""
         self._edits.setdefault(self._homes[name], {})[name] = replacement
 
     def seconds_to_commit(self) -> float:
-        """How much longer the queue may wait."""
+        """Return how much longer the queue may wait."""
         shortest, longest = COMMIT_SECONDS
         patience = min(max(self._last_commit - self._opened, shortest), longest)
         return max(0.0, self._last_commit + patience - time.monotonic())
@@ -135,7 +137,14 @@ class StoreWriter:
         for path in [*self._parts, self._path / IDENTITY, self._path / CONTENTS]:
             path.unlink()
 
+    def _write_identity(self) -> None:
+        identity = json.dumps(identity_of(self._contents.settings), indent=1).encode()
+        if not is_store(self._path) or (self._path / IDENTITY).read_bytes() != identity:
+            with replacing(self._path / IDENTITY) as file:
+                file.write(identity)
+
     def _keep_columns(self, channels: tuple[str, ...]) -> Part:
+        """Return the part that has only the columns, and write it if it is not there."""
         path = self._columns_path
         if path not in self._parts:
             names = self._contents.settings.module.feature_names(channels)
@@ -143,28 +152,21 @@ class StoreWriter:
         return self._parts[path]
 
     def _commit_filling(self) -> None:
-        if len(self._filling) > self._committed:
+        if len(self._filling) > self._committed_count:
             columns = self._parts[self._columns_path]
             self._write(replace(columns, path=part_path(self._path, self._number)), self._filling)
-            self._committed = len(self._filling)
+            self._committed_count = len(self._filling)
             self._last_commit = time.monotonic()
 
     def _commit_edits(self) -> None:
-        if (
-            self._has_moves
-        ):  # What a moved recording inherits must be listed before its old name goes.
+        # What a moved recording inherits must be listed before its old name goes.
+        if self._has_moves:
             self.write_contents()
         self._has_moves, self._edited_bytes = False, 0
         while self._edits:
             path, edits = self._edits.popitem()
             with replacing(path) as file, open_part(path) as old:
-                news = ((item, edits.get(item.record.name, item)) for item in old.items)
-                items = [
-                    item._replace(record=new) if isinstance(new, Record) else new
-                    for item, new in news
-                    if new is not None
-                ]
-                part = self._fill(file, old.part, items)
+                part = self._fill(file, old.part, _edited(old.items, edits))
             self._parts[path] = part
 
     def _write(self, like: Part, items: Sequence[RecordRows]) -> None:
@@ -177,3 +179,15 @@ class StoreWriter:
         part.write(file, items, self._contents.settings.step)
         self._homes |= {record.name: part.path for record in part.records}
         return part
+
+
+def _edited(items: Sequence[RecordRows], edits: dict[str, Replacement]) -> list[RecordRows]:
+    """Put each replacement in the place of the recording that it is queued for."""
+    edited = []
+    for item in items:
+        replacement = edits.get(item.record.name, item)
+        if isinstance(replacement, Record):
+            edited.append(item._replace(record=replacement))
+        elif replacement is not None:
+            edited.append(replacement)
+    return edited

@@ -5,24 +5,26 @@ from numbers import Real
 import numpy as np
 import xxhash
 
+from torchentropy.common.option_names import option
+
 # Beyond this, float32 holds only the signal or only the noise.
 WIDEST_SNR = 200
 
 
 def check_snr(snr: object) -> float | None:
-    """A signal-to-noise ratio in dB as a float, or None for no noise."""
+    """Return a signal-to-noise ratio in dB as a float, or None for no noise."""
     if snr is None:
         return None
     if isinstance(snr, bool) or not isinstance(snr, Real) or not abs(float(snr)) <= WIDEST_SNR:
         raise ValueError(
-            f"--snr takes dB from -{WIDEST_SNR} to {WIDEST_SNR}, or none (in Python, None), "
-            f"not {snr!r}"
+            f"{option('snr')} takes dB from -{WIDEST_SNR} to {WIDEST_SNR}, or none (in Python, "
+            f"None), not {snr!r}"
         )
     return float(snr) + 0.0  # Never -0.
 
 
 def noise_for(windows: np.ndarray, places: np.ndarray, seed: int) -> np.ndarray:
-    """Noise with the variance of each channel of (windows, channels, time), which is 0 dB.
+    """Draw noise with the variance of each channel of (windows, channels, time), which is 0 dB.
 
     A window's samples and its place in its recording seed its noise. So names, order and batches
     have no say, and windows that overlap or repeat share none that a head could know them by.
@@ -37,6 +39,6 @@ def noise_for(windows: np.ndarray, places: np.ndarray, seed: int) -> np.ndarray:
 
 
 def with_noise(windows: np.ndarray, noise: np.ndarray, snr: float) -> np.ndarray:
-    """The windows, with `noise_for` them added `snr` dB below their own power."""
+    """Add to windows the noise that `noise_for` drew for them, `snr` dB below their power."""
     with np.errstate(over="ignore", invalid="ignore"):
         return windows + noise * 10 ** (-snr / 20)

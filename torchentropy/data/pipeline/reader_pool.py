@@ -24,23 +24,23 @@ MOST_READERS = 32
 
 Result = TypeVar("Result")
 Job = list[Source]
-#: Has a reader run a task, and gives what that yields.
+#: Has a reader run a producer, and gives what that yields.
 Run = Callable[[Producer], Iterator[Any]]
+#: Does a job: it has a reader run a producer, and makes a result for each source of what comes.
+Task = Callable[[Job, Run], list[Result]]
 #: Makes a reader's shared memory ready for a device, for the length of a `with` statement.
 Pin = Callable[[np.ndarray], AbstractContextManager[None]]
 
 
 class Readers(Protocol):
-    """Somewhere to do jobs."""
+    """A place where jobs are done: this thread, a pool of processes, or a cluster."""
 
-    def map(
-        self, task: Callable[[Job, Run], list[Result]], jobs: Iterable[Job]
-    ) -> Iterator[Sequence[Result | Failure]]:
+    def map(self, task: Task[Result], jobs: Iterable[Job]) -> Iterator[Sequence[Result | Failure]]:
         """Yield each job's results in order, one for each source."""
 
 
 class OwnReader:
-    """Reads in the calling thread."""
+    """The calling thread, as the only reader."""
 
     def __init__(self) -> None:
         self._slot = np.empty(SLOT_BYTES, np.uint8)
@@ -48,9 +48,7 @@ class OwnReader:
     def run(self, producer: Producer) -> Iterator[Any]:
         return producer(lambda: self._slot)
 
-    def map(
-        self, task: Callable[[Job, Run], list[Result]], jobs: Iterable[Job]
-    ) -> Iterator[Sequence[Result | Failure]]:
+    def map(self, task: Task[Result], jobs: Iterable[Job]) -> Iterator[Sequence[Result | Failure]]:
         return (task(job, self.run) for job in jobs)
 
 
@@ -70,9 +68,7 @@ class ReaderPool:
         self._threads = ThreadPoolExecutor(count, "torchentropy-reader")
         stack.callback(self._threads.shutdown, wait=False, cancel_futures=True)
 
-    def map(
-        self, task: Callable[[Job, Run], list[Result]], jobs: Iterable[Job]
-    ) -> Iterator[Sequence[Result | Failure]]:
+    def map(self, task: Task[Result], jobs: Iterable[Job]) -> Iterator[Sequence[Result | Failure]]:
         def attempt(job: Job) -> list[Result]:
             reader = self._idle.get()
             try:
@@ -93,22 +89,28 @@ def open_readers(
     count: int | None,
     pin: Pin = lambda memory: nullcontext(),
 ) -> Iterator[Readers]:
-    """Readers for sources of these sizes: `count` processes, or by default as many as help."""
+    """Start readers for sources of these sizes: `count` processes, or else as many as help."""
     if count is None:
-        count = 0
-        is_packed = any(one.path.suffix.lower() in _PACKED for one in sources[:SMALL_FILES])
-        small = SMALL_PACKED_BYTES if is_packed else SMALL_BYTES
-        if sum(sizes) >= small or len(sizes) >= SMALL_FILES:
-            from joblib import cpu_count  # It knows a container's share, but is slow to import.
-
-            count = min(cores, MOST_READERS) if (cores := cpu_count()) > 1 else 0
+        count = _useful_readers(sizes, sources)
     count = min(count, len(job_lengths(sizes)))
     with ExitStack() as stack:
         yield ReaderPool(count, pin, stack) if count else OwnReader()
 
 
+def _useful_readers(sizes: Sequence[int], sources: Sequence[Source]) -> int:
+    """Choose a process for each core, or none for a small input or a single core."""
+    is_packed = any(source.path.suffix.lower() in _PACKED for source in sources[:SMALL_FILES])
+    small = SMALL_PACKED_BYTES if is_packed else SMALL_BYTES
+    if sum(sizes) < small and len(sizes) < SMALL_FILES:
+        return 0
+    from joblib import cpu_count  # It knows a container's share, but is slow to import.
+
+    cores = cpu_count()
+    return min(cores, MOST_READERS) if cores > 1 else 0
+
+
 def file_sizes(sources: Iterable[Source]) -> list[int]:
-    """Each file's bytes. A missing file has none, and its reader reports it."""
+    """Return each file's bytes. A missing file has none, and its reader reports it."""
     sizes = []
     for source in sources:
         try:
@@ -119,7 +121,7 @@ def file_sizes(sources: Iterable[Source]) -> list[int]:
 
 
 def job_lengths(sizes: Iterable[int]) -> list[int]:
-    """How many files each job takes: about a batch. Readers have no say, so results never vary."""
+    """Count the files of each job, about a batch. Readers have no say, so results never vary."""
     lengths: list[int] = []
     room = 0
     for size in sizes:
@@ -155,7 +157,7 @@ def isolating(
     except crash as error:
         if len(job) == 1:
             return [Failure(job[0].name, cause(error))]
-    return [one for source in job for one in isolating(attempt, crash, cause, [source])]
+    return [result for source in job for result in isolating(attempt, crash, cause, [source])]
 
 
 def _crashed(error: Exception) -> str:

@@ -26,7 +26,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from torchentropy.common.option_names import naming_flags, uses_flags
+from torchentropy.common.option_names import naming_flags, option, uses_flags
 from torchentropy.data.pipeline.batches import SLOT_BYTES, Batch, TakeSlot
 
 # One is filled while the other is computed.
@@ -38,12 +38,12 @@ _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 _START = "import sys; sys.path[:] = sys.argv[2:]; from {} import serve; serve(sys.argv[1], {})"
 
-#: A generator that a reader runs. It must be picklable, and never yield None.
+#: A generator function that a reader runs. It must be picklable, and never yield None.
 Producer = Callable[[TakeSlot], Iterator[Any]]
 
 
 class ReaderCrashError(Exception):
-    """The process died in the middle of a task."""
+    """The process died in the middle of a producer's work."""
 
 
 class _SharedBatch(NamedTuple):
@@ -68,7 +68,7 @@ class ReaderProcess:
         self._start()
 
     def run(self, producer: Producer) -> Iterator[Any]:
-        """Yield what the task yields. A batch's slot is reused after the next item."""
+        """Yield what the producer yields. A batch's slot is reused after the next item."""
         if self._is_busy or self._process.poll() is not None:
             self._reap()
             self._start()
@@ -87,7 +87,8 @@ class ReaderProcess:
             if self._is_ready:
                 raise
             raise OSError(
-                f"a reader process could not start ({crash}); --readers 0 reads without any"
+                f"a reader process could not start ({crash}); "
+                f"{option('readers', 0)} reads without any"
             ) from None
 
     def stop(self) -> None:
@@ -147,7 +148,7 @@ class ReaderProcess:
 
 
 def serve(handle: str, as_flags: bool) -> None:
-    """Run the tasks that come on standard input, until it ends."""
+    """Run the producers that come on standard input, until it ends."""
     requests, output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # On Windows, a library that looks at standard input as it loads waits for any read of that.
     with Path(os.devnull).open("rb") as nothing:
@@ -169,9 +170,12 @@ def serve(handle: str, as_flags: bool) -> None:
         try:
             while True:
                 producer = pickle.load(requests)
-                free.release() if producer is None else producers.put(producer)
+                if producer is None:  # The parent is done with a batch.
+                    free.release()
+                else:
+                    producers.put(producer)
         except EOFError:
-            # A moment for the task to remove its temporary files.
+            # A moment for the producer to remove its temporary files.
             _thread.interrupt_main()
             producers.put(None)
             free.release()
@@ -209,7 +213,7 @@ def _write(pipe: IO[bytes], message: Any) -> None:
 
 
 def _new_memory() -> int | str:
-    """A descriptor, or on Windows a tag, of memory that ends with its last user."""
+    """Make memory that ends with its last user, and return its descriptor (on Windows, a tag)."""
     if sys.platform == "win32":
         return f"torchentropy-{uuid.uuid4()}"
     if hasattr(os, "memfd_create"):  # Unlike /dev/shm, this has no size limit of its own.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from torchentropy.common.option_names import option
 from torchentropy.data.columns.rates import check_rate
 from torchentropy.data.recording import Recording
 
@@ -46,9 +47,22 @@ class _Filter(NamedTuple):
 
 
 def resample(recording: Recording, rate: float) -> Recording:
-    """Bring a recording to `rate` Hz, filtering out what the new rate cannot hold."""
+    """Bring a recording to another rate, filtering out what that rate cannot hold.
+
+    Args:
+        recording: A recording whose rate is known.
+        rate: The new rate in Hz.
+
+    Returns:
+        A recording of the same channels at `rate`.
+
+    Raises:
+        ValueError: A rate is unknown or not positive, or one is over 1,000 times the other.
+    """
     if recording.rate is None:
-        raise ValueError("cannot resample a recording of unknown rate: give it with --rate")
+        raise ValueError(
+            f"cannot resample a recording of unknown rate: read it with {option('rate')}"
+        )
     samples = recording.samples
     blocks = list(resample_blocks([samples], recording.rate, rate))
     if blocks:
@@ -62,8 +76,21 @@ def resample_blocks(
     """Resample consecutive (channels, n) blocks. Joined, they equal the resampled whole.
 
     The ends are extended with their last value, so an offset makes no transient. A NaN spreads
-    over the filter's length, 64 samples at the lower rate. With a `band` in Hz, a longer filter
-    removes all that is above it, even if the rate stays.
+    over the filter's length, 64 samples at the lower rate.
+
+    Args:
+        blocks: The samples in order, in blocks of any length.
+        from_rate: Their rate in Hz.
+        to_rate: The new rate in Hz.
+        band: A frequency in Hz above which a longer filter removes everything, even if the rate
+            stays.
+
+    Returns:
+        Consecutive blocks at the new rate, whose lengths are not those of `blocks`.
+
+    Raises:
+        ValueError: A rate is not positive, one is over 1,000 times the other, or the band does not
+            suit the lower one.
     """
     design = _Filter.between(check_rate(from_rate), check_rate(to_rate), band)
     up, down = design.up, design.down
@@ -85,7 +112,7 @@ def resample_blocks(
 
 
 def _ratio(from_rate: float, to_rate: float) -> tuple[int, int]:
-    """The simplest (up, down) that gives the new rate to a part in a million, or nearly."""
+    """Find the simplest (up, down) that gives the new rate to a part in a million, or nearly."""
     low, high = sorted((from_rate, to_rate))
     if high > low * _LARGEST_FACTOR:
         raise ValueError(
@@ -102,7 +129,7 @@ def _ratio(from_rate: float, to_rate: float) -> tuple[int, int]:
 
 @lru_cache(maxsize=8)
 def _phases(design: _Filter) -> np.ndarray:
-    """Each of the `up` phases' taps, in the order of the samples that they meet."""
+    """Compute the taps of each of the `up` phases, in the order of the samples that they meet."""
     count = 2 * design.half + 1
     taps = np.zeros(math.ceil(count / design.up) * design.up)
     taps[:count] = np.sinc(design.cutoff * (np.arange(count) - design.half))

@@ -60,12 +60,12 @@ def note_landmark(
 
 @inline
 def _find(x: NDArray, start: int, value: float, is_high: bool) -> int:
-    """The first position of the greatest or least value, which is not before `start`."""
+    """Find the first position of the greatest or least value, which is not before `start`."""
     while start + _STRIDE < len(x):
         highs = lows = load(x, start)
         for t in range(WIDTH, _STRIDE, WIDTH):
-            some = load(x, start + t)
-            highs, lows = larger(some, highs), smaller(some, lows)
+            vector = load(x, start + t)
+            highs, lows = larger(vector, highs), smaller(vector, lows)
         if mask_bits((highs if is_high else lows) == value):
             break
         start += _STRIDE

@@ -21,7 +21,7 @@ _SHORTEST_WITH_LANDMARKS = 64
 
 @cache
 def marks_type(channels: int) -> np.dtype:
-    """A window's `landmarks`, and each channel's `level` in dB.
+    """Return the type of a window's marks: its `landmarks`, and each channel's `level` in dB.
 
     The landmarks are at the first channel's maximum and at the last channel's minimum.
     """
@@ -29,18 +29,20 @@ def marks_type(channels: int) -> np.dtype:
 
 
 def unknown_marks(count: int, channels: int) -> np.ndarray:
-    """Marks for windows whose samples are not at hand."""
+    """Make marks for windows whose samples are not at hand."""
     marks = np.zeros(count, marks_type(channels))
     marks["level"] = np.nan
     return marks
 
 
 def examine(samples: np.ndarray, starts: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
-    """The marks of the windows of (channels, time), and (channels, windows) of `FLAG_CODES`."""
+    """Find the marks of the windows of (channels, time), and (channels, windows) of flag codes."""
     from torchentropy.data.quality.marks_kernel import examine_windows  # numba is slow to import.
 
     landmarks = np.zeros((2, len(starts), LANDMARK.itemsize // 4), np.uint32)
-    wanted = len(starts) * (window >= _SHORTEST_WITH_LANDMARKS)
+    # The kernel fills the landmarks that it is given rows for.
+    none = landmarks[0, :0]
+    first_peaks, last_troughs = landmarks if window >= _SHORTEST_WITH_LANDMARKS else (none, none)
     if window < _SHORTEST:
         offsets = np.arange(window).repeat(_SHORTEST)
         samples = np.ascontiguousarray(samples[:, (starts[:, None] + offsets).ravel()])
@@ -50,8 +52,8 @@ def examine(samples: np.ndarray, starts: np.ndarray, window: int) -> tuple[np.nd
     for channel, row in enumerate(samples):
         row = row.view()
         row.flags.writeable = False  # One type for numba to compile, wherever the samples lie.
-        peaks = landmarks[0, : wanted * (channel == 0)]
-        troughs = landmarks[1, : wanted * (channel == len(samples) - 1)]
+        peaks = first_peaks if channel == 0 else none
+        troughs = last_troughs if channel == len(samples) - 1 else none
         examine_windows(row, starts, window, peaks, troughs, levels[channel], codes[channel])
     marks = np.empty(len(starts), marks_type(len(samples)))
     marks["landmarks"].view(_BYTES)[:] = landmarks.view(_BYTES)[..., 0].T
@@ -60,13 +62,13 @@ def examine(samples: np.ndarray, starts: np.ndarray, window: int) -> tuple[np.nd
 
 
 def without_coarseness(codes: np.ndarray) -> np.ndarray:
-    """Only true flags: where a channel is coarse, what looks like flicker is noise."""
+    """Keep only the codes of true flags. In a coarse channel, what looks like flicker is noise."""
     is_coarse = codes == COARSE
     is_noise = (codes == FLAG_CODES["flicker"]) & is_coarse.any(axis=1, keepdims=True)
     return np.where(is_coarse | is_noise, 0, codes)
 
 
 def runs(values: np.ndarray) -> Iterable[tuple[int, int]]:
-    """The ranges over which `values` do not change."""
+    """Return the ranges over which `values` do not change."""
     edges = ((values[1:] != values[:-1]).nonzero()[0] + 1).tolist()
     return pairwise([0, *edges, len(values)])

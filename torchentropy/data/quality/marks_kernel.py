@@ -85,9 +85,12 @@ def examine_windows(
 def _survey(
     first: NDArray, second: NDArray, gain: float
 ) -> tuple[float, float, bool, bool, float, int, int]:
-    """In one pass over a series' halves: its least and greatest value, whether a half holds one
-    value, whether an extreme may recur, its variance after `gain`, which a gap spoils, and the
-    starts of the first halves that hold the least and the greatest value.
+    """Measure a series in one pass over its two halves.
+
+    Returns:
+        Its least and greatest value; whether a half holds one value; whether an extreme may recur;
+        its variance after `gain`, which a gap spoils; and the starts of the first halves that hold
+        the least and the greatest value.
     """
     # From the first sample, so that an offset costs no digits.
     origin = np.float64(first[0]) * gain
@@ -133,7 +136,7 @@ def _span(lows: Vector, highs: Vector, rest: NDArray) -> tuple[float, float]:
 
 @routine
 def _end_fault(x: NDArray, low: float, high: float) -> int:
-    """The code for samples that pile up at the ends of their range, or 0."""
+    """Return the code for samples that pile up at the ends of their range, or 0."""
     least = max(FEWEST_PILED, CLIPPED_SHARE * len(x))
     if _count(x, low) + _count(x, high) < least:
         return 0
@@ -158,13 +161,13 @@ def _end_fault(x: NDArray, low: float, high: float) -> int:
 
 @routine
 def _filling(x: NDArray, low: float) -> int:
-    """The code for zeros, a logger's code or a held value among the samples, or 0."""
+    """Return the code for zeros, a logger's code or a held value among the samples, or 0."""
     # A few vectors tell whether to count them all.
     zeros = repeats = seen = 0
     for t in range(0, len(x) - WIDTH, _SCREEN_STEP):
-        some = load(x, t)
-        zeros += bit_count(mask_bits(some == 0))
-        repeats += bit_count(mask_bits(some == load(x, t + 1)))
+        vector = load(x, t)
+        zeros += bit_count(mask_bits(vector == 0))
+        repeats += bit_count(mask_bits(vector == load(x, t + 1)))
         seen += WIDTH
     is_filled = (
         (3 * zeros >= FILLED_SHARE * seen and _is_filler(x, 0.0))
@@ -183,7 +186,7 @@ def _is_filler(x: NDArray, value: float) -> bool:
 
 @routine
 def _is_missing_code(x: NDArray, end: float, other_end: float) -> bool:
-    """Whether a series' least or greatest value is a logger's code, far from all the others."""
+    """Tell whether a series' least or greatest value is a logger's code, far from the others."""
     if abs(end) < MISSING_CODES[0]:
         return False
     is_code = abs(end) >= 1e20
@@ -198,7 +201,7 @@ def _is_missing_code(x: NDArray, end: float, other_end: float) -> bool:
 
 @routine
 def _pile(x: NDArray, value: float) -> tuple[int, int]:
-    """How many samples have a value, and how many the commoner of the next two values."""
+    """Count the samples that have a value, and those with the commoner of the next two values."""
     below, above = _neighbours(x, value)
     return _count(x, value), max(_count(x, below), _count(x, above))
 
@@ -207,9 +210,9 @@ def _pile(x: NDArray, value: float) -> tuple[int, int]:
 def _neighbours(x: NDArray, value: float) -> tuple[float, float]:
     belows, aboves = spread(-math.inf, x), spread(math.inf, x)
     for t in range(0, len(x), WIDTH):
-        some = load(x, min(t, len(x) - WIDTH))
-        belows = larger(select(some < value, some, -math.inf), belows)
-        aboves = smaller(select(some > value, some, math.inf), aboves)
+        vector = load(x, min(t, len(x) - WIDTH))
+        belows = larger(select(vector < value, vector, -math.inf), belows)
+        aboves = smaller(select(vector > value, vector, math.inf), aboves)
     above, below = _span(aboves, belows, x[:0])
     return below, above
 
