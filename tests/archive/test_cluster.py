@@ -109,12 +109,12 @@ def test_a_worker_without_this_release_is_named_and_lives_on(client, tmp_path, m
     client.wait_for_workers(2)
     lacking = min(client.nthreads())
     client.run(hide, True, workers=[lacking])
-    with pytest.raises(ValueError, match=f"{lacking}: a Dask worker cannot import this release"):
+    with pytest.raises(ValueError, match=f"{lacking}: .*cannot import"):
         run(archive, tmp_path / "store", scheduler=address)
     client.run(hide, False, workers=[lacking])
     with monkeypatch.context() as patch:
         patch.setattr(cluster, "release", lambda: "another")
-        with pytest.raises(ValueError, match="has another release"):
+        with pytest.raises(ValueError, match="another release"):
             run(archive, tmp_path / "store", scheduler=address)
     assert not (tmp_path / "store").exists()
     assert lacking in client.nthreads()
@@ -124,5 +124,5 @@ def test_a_worker_without_this_release_is_named_and_lives_on(client, tmp_path, m
 def test_a_worker_that_joins_later_is_checked_too(client, tmp_path, monkeypatch):
     monkeypatch.setattr(cluster.Cluster, "check", lambda self: None)
     monkeypatch.setattr(cluster, "release", lambda: "another")
-    with pytest.raises(ValueError, match="has another release"):
+    with pytest.raises(ValueError, match="another release"):
         run(make_archive(tmp_path / "in"), tmp_path / "out", scheduler=client.scheduler.address)

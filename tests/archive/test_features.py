@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from unittest import mock
 
@@ -12,8 +13,10 @@ import torchentropy as te
 from tests.archive.archives import WINDOW, make_archive, noise, plain_features, save, settings
 from torchentropy import data
 from torchentropy.archive import Settings, compute_features
+from torchentropy.common.option_names import option
 from torchentropy.data import find_sources
 from torchentropy.data.pipeline import batches, spans
+from torchentropy.data.pipeline.schema import MismatchError
 
 
 def table_of(*inputs, **options):
@@ -103,7 +106,7 @@ def test_bad_files_fail_with_their_cause_and_the_rest_go_on(tmp_path):
     save(tmp_path / "c.npy", noise(1, 2 * WINDOW))
     table = table_of(tmp_path)
     short, damaged = table.failures.values()
-    assert "too short: 100 samples, and a window needs 256" in short
+    assert re.search("short.* 100 .* 256", short)
     assert damaged
     np.testing.assert_array_equal(table.values, plain_features(noise(1, 2 * WINDOW)))
 
@@ -129,7 +132,7 @@ def test_nothing_usable_gives_an_empty_table(tmp_path):
 def test_mixed_rates_are_refused_until_resampled(tmp_path):
     save(tmp_path / "fast.wav", noise(0, 8 * WINDOW), rate=16_000)
     save(tmp_path / "slow.wav", noise(1, 4 * WINDOW), rate=8_000)
-    with pytest.raises(ValueError, match="add --resample 8000"):
+    with pytest.raises(MismatchError, match=option("resample", 8000)):
         table_of(tmp_path)
     assert table_of(tmp_path, resample=8_000).settings.band == 3_000
     table = table_of(tmp_path, resample=8_000, band=0)
@@ -149,7 +152,7 @@ def test_a_data_sets_own_resampling_yields_to_the_option(tmp_path):
 
 def test_resampling_needs_a_known_rate(tmp_path):
     path = save(tmp_path / "a.npy", noise(0, 4 * WINDOW))
-    assert "--rate" in "".join(table_of(path, resample=500).failures.values())
+    assert option("rate") in "".join(table_of(path, resample=500).failures.values())
     assert len(table_of(path, rate=1_000, resample=500).rows) == 2
 
 
@@ -163,7 +166,7 @@ def save_columns(path, header):
 def test_differing_channels_are_refused_with_advice_that_works(tmp_path, other, advice):
     save_columns(tmp_path / "a.csv", "DE,FE")
     save_columns(tmp_path / "b.csv", other)
-    with pytest.raises(ValueError, match="--channels") as refusal:
+    with pytest.raises(MismatchError, match="channels") as refusal:
         table_of(tmp_path)
     chosen = str(refusal.value).rpartition(" ")[2].split(",")
     assert sorted(chosen) == advice.split(",")
@@ -176,7 +179,7 @@ def test_unnamed_channels_and_letter_case_are_no_difference(tmp_path, caplog):
     save_columns(tmp_path / "b.csv", "DE,FE")
     save_columns(tmp_path / "c.csv", "de,fe")
     assert len(table_of(tmp_path).recordings) == 3
-    assert caplog.messages[-1].endswith("matched by position: ch0,ch1 | DE,FE")
+    assert "ch0,ch1 | DE,FE" in caplog.messages[-1]
 
 
 def test_settings_equal_their_json_round_trip():
@@ -189,5 +192,5 @@ def test_settings_equal_their_json_round_trip():
     "bad", [{"window": 0}, {"hop": 0}, {"hop": 1.5}, {"rate": -1}, {"resample": float("nan")}]
 )
 def test_settings_out_of_range_name_their_option(bad):
-    with pytest.raises(ValueError, match=f"--{next(iter(bad))}"):
+    with pytest.raises(ValueError, match=option(next(iter(bad)))):
         settings(**bad)

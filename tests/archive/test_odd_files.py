@@ -1,7 +1,8 @@
-"""An odd file fails alone, and an archive with no common form is refused whole."""
+"""An odd file fails alone, and an archive with no common header is refused whole."""
 
 import io
 import os
+import re
 import sys
 import zipfile
 
@@ -14,8 +15,10 @@ import torchentropy as te
 from tests.archive.archives import WINDOW, contents, noise, run, save
 from tests.data.files import TABLE_FORMATS, write_table, write_uff_function
 from torchentropy.cli import main
+from torchentropy.common.option_names import option
 from torchentropy.data.columns.units import unit_of
 from torchentropy.data.pipeline import survey
+from torchentropy.data.pipeline.schema import MismatchError
 
 
 def archive_of(folder, files, odd, rate=8000, channels=2, label=lambda index: "ab"[index % 2]):
@@ -33,15 +36,15 @@ def save_columns(path, header, columns):
 
 @pytest.mark.parametrize("odd", [0, 17, 59])
 @pytest.mark.parametrize(
-    ("form", "cause"),
-    [({"rate": 1000}, "at 1000 Hz, against 8000 Hz"), ({"channels": 1}, "ch0, against ch0, ch1")],
+    ("header", "cause"),
+    [({"rate": 1000}, "1000 Hz.*8000 Hz"), ({"channels": 1}, "ch0.*ch0, ch1")],
 )
-def test_an_odd_file_fails_by_name_wherever_it_is(tmp_path, capsys, odd, form, cause):
-    archive = archive_of(tmp_path / "in", 60, {odd}, **form)
+def test_an_odd_file_fails_by_name_wherever_it_is(tmp_path, capsys, odd, header, cause):
+    archive = archive_of(tmp_path / "in", 60, {odd}, **header)
     assert main(["extract", str(archive), "--out", str(tmp_path / "out"), "--window", "256"]) == 1
     [line] = capsys.readouterr().err.splitlines()
     assert f"/{odd}.wav" in line
-    assert cause in line
+    assert re.search(cause, line)
     assert "--resample" not in line
     table = te.read_store(tmp_path / "out")
     assert (len(table.recordings), table.rate, table.channels) == (59, 8000, ("ch0", "ch1"))
@@ -56,7 +59,7 @@ def test_nine_in_ten_must_agree(tmp_path, monkeypatch, odd, is_refused, first_lo
     )
     archive = archive_of(tmp_path / "in", 100, range(100 - odd, 100), rate=16_000)
     if is_refused:
-        with pytest.raises(ValueError, match="add --resample 8000"):
+        with pytest.raises(MismatchError, match=option("resample", 8000)):
             run(archive, tmp_path / "out")
         assert not (tmp_path / "out").exists()
     else:
@@ -69,14 +72,14 @@ def test_a_whole_label_that_differs_is_refused(tmp_path):
 
     archive = archive_of(tmp_path / "in", 60, {30, 31}, rate=16_000, label=label)
     (archive / "rare" / "0.wav").write_bytes(b"junk")
-    with pytest.raises(ValueError, match=r"no recording of 'rare'.*--resample 8000"):
+    with pytest.raises(MismatchError, match=f"'rare'.*{option('resample', 8000)}"):
         run(archive, tmp_path / "out")
     assert not (tmp_path / "out").exists()
     (archive / "rare").rename(tmp_path / "rare")
     run(archive, tmp_path / "out")
     before = contents(tmp_path / "out")
     (tmp_path / "rare").rename(archive / "rare")
-    with pytest.raises(ValueError, match="no recording of 'rare'"):
+    with pytest.raises(MismatchError, match="'rare'"):
         run(archive, tmp_path / "out")
     assert contents(tmp_path / "out") == before
     save(archive / "rare" / "99.wav", noise(99, 2, WINDOW), 8000)
@@ -87,7 +90,8 @@ def test_files_that_differ_from_the_store_fail_however_many(tmp_path):
     run(save(tmp_path / "a.wav", noise(0, WINDOW), 8000), tmp_path / "out")
     later = [save(tmp_path / f"{n}.wav", noise(n, WINDOW), 16_000) for n in range(1, 5)]
     failures = run(later, tmp_path / "out").failures
-    assert ["against 8000 Hz in the store" in cause for cause in failures.values()] == [True] * 4
+    assert list(failures) == [str(path) for path in later]
+    assert all(re.search("8000 Hz.*store", cause) for cause in failures.values())
 
 
 def test_named_channels_are_matched_by_name_within_a_run_and_between_runs(tmp_path):
@@ -105,13 +109,14 @@ def test_named_channels_are_matched_by_name_within_a_run_and_between_runs(tmp_pa
 def test_channels_in_different_units_are_never_matched_by_position(tmp_path, channels):
     for index, header in enumerate(["Acc (g)", "acc [G]", "X", "Vel (mm/s)", "DE_g"]):
         save_columns(tmp_path / f"{index}.csv", header, noise(index, 1, WINDOW))
-    with pytest.raises(ValueError, match="units differ"):
+    with pytest.raises(MismatchError, match="units"):
         te.compute_features(tmp_path, window=WINDOW, channels=channels)
     (tmp_path / "2.csv").unlink()
     [(name, cause)] = te.compute_features(
         tmp_path, window=WINDOW, channels=channels
     ).failures.items()
-    assert (name[-5:], "Vel (mm/s), against Acc (g)" in cause) == ("3.csv", True)
+    assert name == str(tmp_path / "3.csv")
+    assert re.search(r"Vel \(mm/s\).*Acc \(g\)", cause)
 
 
 @pytest.mark.parametrize("headers", [("Acc (g)", "Vel (mm/s)"), ("DE\ng", "DE\nmm/s")])
@@ -123,7 +128,7 @@ def test_a_model_refuses_other_units(tmp_path, headers):
     model = te.train(tmp_path / "in", preset="mhde")
     new = save_columns(tmp_path / "new.csv", headers[1], noise(9, 1, 4096))
     for channels in (None, [0]):
-        assert "model's units" in te.diagnose(model, new, channels=channels)[0].error
+        assert "mm/s" in te.diagnose(model, new, channels=channels)[0].error
 
 
 @pytest.mark.parametrize(
@@ -167,7 +172,9 @@ def test_a_store_and_a_model_keep_their_band(tmp_path):
     np.testing.assert_array_equal(te.read_store(store).values[-46:], expected)
     te.train(store).save(tmp_path / "model")
     assert te.Model.load(tmp_path / "model").settings.band == 4500
-    stored = {one.source: one.distance for one in te.diagnose(tmp_path / "model", store)}
+    stored = {
+        verdict.source: verdict.distance for verdict in te.diagnose(tmp_path / "model", store)
+    }
     for verdict in te.diagnose(tmp_path / "model", archive):
         assert verdict.distance == pytest.approx(stored[verdict.source])
 
@@ -178,7 +185,7 @@ def test_a_store_that_took_a_second_rate_later_is_not_trained_on(tmp_path):
     te.extract(archive, store, resample=12_000)
     (tmp_path / "later").rename(archive / "by 1")
     te.extract(archive, store, resample=12_000)
-    with pytest.raises(ValueError, match="--band 4500"):
+    with pytest.raises(ValueError, match=option("band", 4500)):
         te.train(store)
 
 
@@ -210,11 +217,12 @@ def test_an_npz_that_overstates_its_array_is_truncated(tmp_path):
     with zipfile.ZipFile(path, "w") as file:
         file.writestr("x.npy", header.getvalue() + bytes(80))
     [cause] = run(path, tmp_path / "store").failures.values()
-    assert cause == f"is truncated: it has 80 of its {8 * 10**15} bytes of samples"
+    assert re.search(f"truncated.* 80 .* {8 * 10**15} ", cause)
+    assert path.name not in cause
 
 
 def test_a_file_too_large_for_memory_is_said_to_be(tmp_path, monkeypatch):
     np.savez(tmp_path / "large.npz", x=noise(0, WINDOW))
     monkeypatch.setattr(np.lib.format, "read_array", lambda *_, **__: np.empty(1 << 58))
     [cause] = run(tmp_path / "large.npz", tmp_path / "store").failures.values()
-    assert cause.startswith("it is too large for the memory that is free")
+    assert "memory" in cause

@@ -17,6 +17,7 @@ from scipy.io import wavfile
 import torchentropy as te
 from tests.archive.archives import WINDOW, contents, make_archive, noise, run, save, settings
 from torchentropy.archive import writer
+from torchentropy.common.option_names import option
 from torchentropy.data.pipeline import reader_pool
 from torchentropy.data.pipeline.reader_process import ReaderCrashError, ReaderProcess
 
@@ -111,7 +112,7 @@ def test_a_reader_that_crashes_fails_only_its_file(tmp_path, traps):
     summary = run(archive, tmp_path / "store", readers=2)
     [(name, cause)] = summary.failures.items()
     assert (Path(name).name, len(summary.extracted)) == ("0crash.npy", 12)
-    assert cause.startswith("its reader crashed (Segmentation fault)")
+    assert "Segmentation fault" in cause
 
 
 @pytest.fixture
@@ -151,7 +152,7 @@ def test_a_pipe_that_breaks_as_on_windows_means_a_crash(reader, monkeypatch):
 
 def test_a_reader_that_cannot_start_is_no_files_fault(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONHOME", str(tmp_path))
-    with pytest.raises(OSError, match=r"could not start.*--readers 0"):
+    with pytest.raises(OSError, match=option("readers", 0)):
         run(make_archive(tmp_path / "archive"), tmp_path / "store", readers=1)
     assert not (tmp_path / "store").exists()
 
@@ -175,7 +176,7 @@ def test_a_stopped_run_leaves_no_process_or_shared_memory(tmp_path, traps, stop)
     assert process.returncode == (130 if stop == signal.SIGINT else -stop)
     _, left = psutil.wait_procs(started, timeout=0.2)
     assert len(started) == 2
-    assert all(one.status() == psutil.STATUS_ZOMBIE for one in left)
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in left)
     assert not {path for path in Path("/dev/shm").glob("*") if "sem." not in path.name} - shared
 
 

@@ -14,6 +14,7 @@ from tests.archive.archives import WINDOW, noise, save
 from tests.released.fixtures import at_origin, unpack, write_archives, write_with_temperature
 from tests.released.regenerate import Release
 from torchentropy.cli import main
+from torchentropy.common.checked_json import DamageError
 
 # The kernels of two releases may add in another order.
 LAST_BITS = 1e-6
@@ -70,7 +71,7 @@ def test_a_released_store_opens_whole_resumes_and_trains(old, tmp_path, commit):
 
     part = store / "part-00000001.parquet"
     part.write_bytes(part.read_bytes().replace(b".npy", b".npz", 1))
-    with pytest.raises(ValueError, match="damaged"):
+    with pytest.raises(DamageError, match=part.name):
         te.read_store(store)
 
 
@@ -135,5 +136,7 @@ def test_real_recordings_give_the_values_that_they_gave(release, real_data, tmp_
         assert_frame_equal(now.to_pandas(), then.to_pandas(), rtol=0, atol=1e-3)
         exact = te.compute_features(given[0], now.settings, backend="torch")
         np.testing.assert_allclose(now.values, exact.values, rtol=0, atol=LAST_BITS)
-        digests = ([one.digests for one in table.recordings.values()] for table in (then, now))
+        digests = (
+            [record.digests for record in table.recordings.values()] for table in (then, now)
+        )
         assert next(digests) == next(digests)

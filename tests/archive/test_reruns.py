@@ -16,7 +16,9 @@ import torchentropy as te
 from tests.archive.archives import WINDOW, contents, make_archive, noise, run, save, settings
 from torchentropy.archive import writer
 from torchentropy.cli import main
+from torchentropy.common.checked_json import DamageError
 from torchentropy.data.pipeline import batches, reader_pool
+from torchentropy.data.pipeline.schema import MismatchError
 
 
 def chmod(archive, mode=0o600):
@@ -51,12 +53,15 @@ def write_manifest(archive, label=lambda path: path.parent.name):
 
 def stated(store):
     records = te.read_store(store).recordings.values()
-    return {Path(one.name).name: (one.label, one.groups, one.rate) for one in records}
+    return {
+        Path(record.name).name: (record.label, record.groups, record.rate) for record in records
+    }
 
 
 def finish_as_told(capsys, command, store):
     capsys.readouterr()
-    assert main([command, str(store), *["--out", f"{store}.model"] * (command == "train")]) == 2
+    out = ["--out", f"{store}.model"] if command == "train" else []
+    assert main([command, str(store), *out]) == 2
     told = shlex.split(capsys.readouterr().err.partition("run: ")[2])
     assert told[:2] == ["torchentropy", "extract"]
     assert main(told[1:]) == 0
@@ -66,10 +71,10 @@ def finish_as_told(capsys, command, store):
 def test_an_interrupted_or_refused_rerun_keeps_every_row(archive, store, monkeypatch):
     before, files = pd.read_parquet(store), contents(store)
     chmod(archive)
-    with pytest.raises(ValueError, match="different settings"):
+    with pytest.raises(ValueError, match="hop"):
         run(archive, store, settings(hop=9))
     save(archive / "other" / "0.npy", noise(0, 2, WINDOW))
-    with pytest.raises(ValueError, match="no recording of 'other'"):
+    with pytest.raises(MismatchError, match="'other'"):
         run(archive, store)
     assert contents(store) == files
     shutil.rmtree(archive / "other")
@@ -254,7 +259,7 @@ def test_any_flipped_bit_is_found_and_mended(archive, store):
         if path.name == "_store.json" and json.loads(sound) == _json_or_none(damaged):
             path.write_bytes(sound)
             continue
-        with pytest.raises(ValueError, match=f"{path.name} is damaged"):
+        with pytest.raises(DamageError, match=path.name):
             te.read_store(store)
         run(archive, store)
         assert_frame_equal(te.read_store(store).to_pandas(), expected)

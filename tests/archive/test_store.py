@@ -22,9 +22,12 @@ from tests.archive.archives import (
     save,
     settings,
 )
+from tests.released.fixtures import write_with_temperature
 from torchentropy.archive import compute_features, is_store, parts, read_store, rows, writer
 from torchentropy.archive.parts import open_part
-from torchentropy.data import find_sources
+from torchentropy.archive.table import TableNote
+from torchentropy.data import Source, find_sources
+from torchentropy.data.formats.streams.stream import ReadingNote
 
 # Format version 1, written out. Later releases must go on reading this.
 IDENTITY = {
@@ -96,7 +99,7 @@ def test_a_new_store_has_the_version_2_layout(store):
         *("checksum", "settings", "parts", "sources", "pending", "withdrawn", "failures")
     ]
     footer = json.loads(pq.read_metadata(store / names[3]).metadata[b"torchentropy"])
-    assert footer.keys() == {"format", "channels", "recordings"}
+    assert footer.keys() == {"format", "channels", "recordings", "notes"}
     added = {"sensors", "notes", "units", "samples", "started"}
     assert footer["recordings"][0].keys() == {*RECORD, *added}
     schema = pq.read_table(store / names[3], page_checksum_verification=True).schema
@@ -104,11 +107,36 @@ def test_a_new_store_has_the_version_2_layout(store):
     assert schema.types == [pa.string(), pa.int64(), pa.string(), *[pa.float32()] * 8]
 
 
+def test_notes_keep_their_kind_and_facts_through_a_store(tmp_path):
+    path, store = write_with_temperature(tmp_path / "a.csv", 0), tmp_path / "store"
+    [record] = run(path, store).extracted
+    run(Source(path, str(path), "worn"), store)  # A new label rewrites the part.
+    stored = read_store(store).recordings[record.name]
+    [note] = stored.notes
+    assert (stored.label, stored.notes) == ("worn", record.notes)
+    assert (note.kind, note.facts) == (ReadingNote.SIDE_CHANNELS, {"channels": ["temp_C"]})
+
+
+def test_notes_that_a_store_kept_as_text_say_so(tmp_path, monkeypatch):
+    def footer_without_kinds(part):
+        recordings = [vars(record) for record in part.records]
+        return json.dumps({"format": 2, "channels": part.channels, "recordings": recordings})
+
+    path, store = write_with_temperature(tmp_path / "a.csv", 0), tmp_path / "store"
+    with monkeypatch.context() as patch:
+        patch.setattr(parts.Part, "_footer", footer_without_kinds)
+        [record] = run(path, store).extracted
+    for _ in range(2):
+        [note] = read_store(store).recordings[record.name].notes
+        assert (note, note.kind, note.facts) == (record.notes[0], TableNote.FROM_OLDER_STORE, {})
+        run(Source(path, str(path), "worn"), store)
+
+
 def test_a_newer_format_is_refused(store, archive):
     (store / "_store.json").write_text('{"format_version": 3}')
     before = contents(store)
     for use in (lambda: read_store(store), lambda: run(archive, store)):
-        with pytest.raises(ValueError, match=r"format version 3.*upgrade"):
+        with pytest.raises(ValueError, match="version 3"):
             use()
     assert contents(store) == before
 

@@ -12,6 +12,7 @@ import pytest
 import torchentropy as te
 from tests.archive.archives import WINDOW, noise, plain_features, run, save
 from torchentropy.archive import writer
+from torchentropy.common.checked_json import DamageError
 from torchentropy.data.pipeline import batches, reader_pool
 
 JUNK = None
@@ -145,7 +146,7 @@ class History:
             data = bytearray(part.read_bytes())
             data[self.rng.randrange(len(data))] ^= 1 << self.rng.randrange(8)
             part.write_bytes(data)
-        with pytest.raises(ValueError, match="incomplete"):
+        with pytest.raises(DamageError):
             te.read_store(self.store)
         self.rows = {path: one for path, one in self.rows.items() if path not in lost}
         self.rerun()

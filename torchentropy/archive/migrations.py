@@ -1,8 +1,11 @@
 """Everything that knows what older stores lack, and how to make up for it.
 
 A store of format 1 has no band in its settings, `_last_run.json` in place of `_contents.json`, and
-no marks or checksum in its parts. Its files are converted as they are read. Its levels take the
-recordings themselves, so they are filled in only for a caller that needs them.
+no marks or checksum in its parts. Stores of either format may have only the text of their notes,
+and may know a user's class by a digest of its code, with no probe values of it.
+
+Files are converted as they are read. Levels and probe values take the recordings themselves, so
+they are made up for only when a caller needs them.
 """
 
 import json

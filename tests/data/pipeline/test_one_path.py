@@ -10,6 +10,7 @@ import torch
 
 import torchentropy as te
 from torchentropy.cli import main
+from torchentropy.common.option_names import naming_flags, option
 from torchentropy.lightning import RecordingsDataModule
 
 WINDOW, WINDOWS, RUNS, RATE = 256, 8, 6, 12_000
@@ -98,12 +99,14 @@ def check_agreement(archive, odd, stored, learnt, caplog):
     name, stores = str(archive / odd), [archive.with_name(name) for name in ("call", "command")]
     table = te.compute_features(archive, **OPTIONS)
     assert (table.rows["source"] == name).sum() == stored
-    assert list(table.failures) == [name] * (not stored)
+    assert list(table.failures) == ([] if stored else [name])
     te.extract(archive, stores[0], **OPTIONS)
     assert extract_by_command(archive, stores[1]) == (0 if stored else 1)
-    for store in map(te.read_store, stores):
+    with naming_flags():  # A cause names options as the command line has them.
+        by_command = te.compute_features(archive, **OPTIONS)
+    for store, expected in zip(map(te.read_store, stores), (table, by_command), strict=True):
         assert store.to_pandas().equals(table.to_pandas())
-        assert (store.flags.tolist(), store.failures) == (table.flags.tolist(), table.failures)
+        assert (store.flags.tolist(), store.failures) == (table.flags.tolist(), expected.failures)
 
     windows = {"ok": RUNS * WINDOWS + learnt, "worn": RUNS * WINDOWS}
     model = te.train(archive, **OPTIONS)
@@ -115,8 +118,8 @@ def check_agreement(archive, odd, stored, learnt, caplog):
     assert set(model.notes) <= set(evaluation.notes)
 
     [verdict] = te.diagnose(model, archive / odd, device="cpu")
-    sound = (table.rows["source"] == name) & (table.flags == "")
-    assert (verdict.error is None, sum(verdict.votes.values())) == (stored > 0, sound.sum())
+    is_valid = (table.rows["source"] == name) & (table.flags == "")
+    assert (verdict.error is None, sum(verdict.votes.values())) == (stored > 0, is_valid.sum())
     assert verdict.label == ("ok" if stored else None)
 
     caplog.clear()
@@ -132,7 +135,7 @@ def check_agreement(archive, odd, stored, learnt, caplog):
         np.testing.assert_allclose(found, expected, atol=1e-6)
         counts.update(module.classes[target] for target in part.targets)
     assert counts == windows
-    return table.values[sound]
+    return table.values[is_valid]
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -203,7 +206,7 @@ def test_a_mixed_archive_is_refused_everywhere(archive, tmp_path, capsys):
         lambda: te.extract(archive, tmp_path / "store", **OPTIONS),
         *learners(archive),
     )
-    assert "--resample 1000" in message
+    assert option("resample", 1000) in message
     assert extract_by_command(archive, tmp_path / "store") != 0
     assert message in capsys.readouterr().err
     assert not list(tmp_path.glob("store/*.parquet"))

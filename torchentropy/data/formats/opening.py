@@ -39,6 +39,17 @@ _FLOAT32 = np.dtype(np.float32)
 _MODULES = {"npz": "npy", "text": "text.reader"}
 
 
+class UnreadableFileError(ValueError):
+    """A file gives no recording. `cause` says why, and does not name the file."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"
+
+
 class OpenRecording:
     """A recording that is read in blocks. Get one from `open_recording`.
 
@@ -122,7 +133,7 @@ class OpenRecording:
         elif found.doubt:
             self.__exit__()
             advice = f"to read it anyway, give {option('rate')} in Hz"
-            raise ValueError(f"{self._path}: {found.doubt}; {advice}")
+            raise UnreadableFileError(self._path, f"{found.doubt}; {advice}")
         else:
             self._found, self.rate = found, found.hz
 
@@ -240,9 +251,9 @@ def _raise_for_file(path: Path, error: Exception) -> NoReturn:
     if isinstance(error, MemoryError) or getattr(error, "filename", None):
         raise error
     cause = " ".join(str(error).split())[:600] or type(error).__name__
-    if type(error) is not ValueError:
+    if type(error) not in (ValueError, UnreadableFileError):
         cause = f"is damaged or truncated ({cause})"
-    raise ValueError(f"{path}: {cause}") from error
+    raise UnreadableFileError(path, cause) from error
 
 
 @cache

@@ -10,6 +10,7 @@ import numpy as np
 import xxhash
 
 from torchentropy.common.notes import Note
+from torchentropy.data.formats.opening import UnreadableFileError
 from torchentropy.data.pipeline.schema import Header
 from torchentropy.data.quality.flags import FLAG_CODES, FLAG_TYPE
 from torchentropy.data.quality.marks import runs, without_coarseness
@@ -150,11 +151,13 @@ class Failure:
         """Turn an error into a failure, in one line that does not repeat the name."""
         if isinstance(error, MemoryError):
             cause = "it is too large for the memory that is free; split it, or save it as NPY"
+        elif isinstance(error, UnreadableFileError):
+            cause = error.cause
         elif isinstance(error, ValueError | OSError):
             cause = str(error)
         else:
             cause = repr(error)
-        return cls(source.name, " ".join(cause.removeprefix(f"{source.path}: ").splitlines()))
+        return cls(source.name, " ".join(cause.splitlines()))
 
 
 def labels_of(sources: Iterable[Source], names: Container[str]) -> dict[str, str]:
