@@ -1,4 +1,4 @@
-"""Reading pages and TensorBoard runs back, and tables whose course is known."""
+"""Reading pages and TensorBoard runs back, and tables whose levels and features are known."""
 
 from base64 import b64decode
 from html.parser import HTMLParser

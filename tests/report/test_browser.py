@@ -19,13 +19,13 @@ CLASSES = 22
 SMALLEST_TEXT = 10  # Pixels.
 
 OVERFLOWING = """() => [...document.querySelectorAll("body, body *")]
-    .filter(one => one.checkVisibility())
-    .filter(one => one.getBoundingClientRect().right > innerWidth
-        || (one.clientWidth && one.scrollWidth > one.clientWidth + 1))
-    .map(one => one.outerHTML.slice(0, 100))"""
+    .filter(item => item.checkVisibility())
+    .filter(item => item.getBoundingClientRect().right > innerWidth
+        || (item.clientWidth && item.scrollWidth > item.clientWidth + 1))
+    .map(item => item.outerHTML.slice(0, 100))"""
 # An image hides its text, so each is put into the page itself, as wide as it was.
 FIGURE_TEXTS = """() => [...document.images].map(image => {
-    const bytes = Uint8Array.from(atob(image.currentSrc.split(",")[1]), one => one.charCodeAt(0));
+    const bytes = Uint8Array.from(atob(image.currentSrc.split(",")[1]), item => item.charCodeAt(0));
     const source = new TextDecoder().decode(bytes), {width, height} = image.getBoundingClientRect();
     const svg = new DOMParser().parseFromString(source, "image/svg+xml").documentElement;
     Object.assign(svg.style, {width: `${width}px`, height: `${height}px`, display: "block"});
@@ -97,20 +97,20 @@ def test_nothing_overflows_is_cut_off_or_is_fetched(browser, pages, kind, width)
         tab = context.new_page()
         tab.on("request", lambda request: requests.append(request.url))
         tab.goto(pages[kind].as_uri())
-        tab.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
+        tab.evaluate("document.querySelectorAll('details').forEach(item => item.open = true)")
         assert tab.evaluate(OVERFLOWING) == []
         figures = tab.evaluate(FIGURE_TEXTS)
     assert [url for url in requests if not url.startswith("data:")] == [pages[kind].as_uri()]
     assert figures
     for right, bottom, texts in figures:
         assert texts
-        for one in texts:
-            assert one["size"] >= SMALLEST_TEXT, one
+        for text in texts:
+            assert text["size"] >= SMALLEST_TEXT, text
             assert np.less_equal(
-                [-1, -1, *one["box"][2:]], [*one["box"][:2], right + 1, bottom + 1]
-            ).all(), one
-        for one, other in combinations(texts, 2):
-            shared = np.minimum(one["box"][2:], other["box"][2:]) - np.maximum(
-                one["box"][:2], other["box"][:2]
+                [-1, -1, *text["box"][2:]], [*text["box"][:2], right + 1, bottom + 1]
+            ).all(), text
+        for text, other in combinations(texts, 2):
+            shared = np.minimum(text["box"][2:], other["box"][2:]) - np.maximum(
+                text["box"][:2], other["box"][:2]
             )
-            assert shared[0] <= 0 or shared[1] < 3, (one, other)
+            assert shared[0] <= 0 or shared[1] < 3, (text, other)

@@ -79,7 +79,7 @@ def test_a_table_replaces_only_a_table(result, tmp_path):
         result.save_table(tmp_path / f"a.{suffix}")
         result.save_table(tmp_path / f"a.{suffix}")
         (tmp_path / f"mine.{suffix}").write_text("path,label\n")
-        with pytest.raises(FileExistsError, match="no table that torchentropy wrote"):
+        with pytest.raises(FileExistsError, match=f"mine.{suffix}"):
             result.save_table(tmp_path / f"mine.{suffix}")
         assert (tmp_path / f"mine.{suffix}").read_text() == "path,label\n"
 
@@ -90,7 +90,7 @@ def test_a_figure_replaces_only_a_figure(data, tmp_path, suffix):
     result.save_figure(tmp_path / f"a.{suffix}")
     result.save_figure(tmp_path / f"a.{suffix}")
     Figure().savefig(other)
-    with pytest.raises(FileExistsError, match="no figure that torchentropy wrote"):
+    with pytest.raises(FileExistsError, match=other.name):
         result.save_figure(other)
     other.write_bytes(b"%PDF /PTEX.InfoDict " + (tmp_path / f"a.{suffix}").read_bytes())
     with pytest.raises(FileExistsError):
@@ -116,7 +116,8 @@ def test_the_page_opens_with_the_leader_and_each_row_is_a_run(result, tmp_path):
     opening = html.unescape(page[page.index("<h1") : page.index("<section")])
     best = max((row for row in result.rows if row.snr is None), key=lambda row: row.window_accuracy)
     assert best.recipe in opening
-    assert "Optimistic" in opening
+    assert result.notes
+    assert all(note in opening for note in result.notes)
     runs = [EventAccumulator(str(run)).Reload() for run in (tmp_path / "runs").iterdir()]
     logged = sorted(run.Scalars("accuracy")[0].value for run in runs)
     assert logged == pytest.approx(sorted(row.window_accuracy for row in result.rows))

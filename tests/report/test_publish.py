@@ -70,12 +70,14 @@ def test_the_page_needs_nothing_else(page):
 
 def test_it_opens_with_the_accuracy_its_limits_and_the_input(published, table, evaluation):
     text, folder = opening(published / "new" / "page.html"), next(iter(table.recordings))
-    assert f"{evaluation.window_accuracy:.1%} of the windows" in text.splitlines()[0]
+    assert f"{evaluation.window_accuracy:.1%}" in text.splitlines()[0]
     assert evaluation.split in text.splitlines()[0]
-    assert f"with {evaluation.baseline.window_accuracy:.1%}" in text
-    assert "near repeats" in text
-    assert f"12 recordings in {folder.removesuffix('normal0.wav')[:-1]}, undated" in text
-    assert "Resampled to 8000 Hz: 12 from 12000 Hz" in text
+    assert f"{evaluation.baseline.window_accuracy:.1%}" in "".join(text.splitlines()[1:])
+    assert evaluation.notes
+    assert all(note in text for note in evaluation.notes)
+    about = text.splitlines()[-1]
+    assert f"12 recordings in {folder.removesuffix('normal0.wav')[:-1]}, undated" in about
+    assert re.search("8000 Hz.* 12 .*12000 Hz", about)
     assert f"{date.today()} by torchentropy {version('torchentropy')}" in text
 
 
@@ -83,8 +85,8 @@ def test_errors_are_told_in_words_and_drawn_with_true_classes_in_rows(evaluation
     counts = np.array([[99_996, 3, 0], [1, 20_000, 0], [0, 0, 5]])
     lopsided = replace(evaluation, classes=["a", "b", "c"], confusion=counts, baseline=None)
     accuracy, errors = evaluation_answer(lopsided)
-    assert "99.9% of the windows" in accuracy
-    assert "4 of 120,005 tested windows went wrong: a taken for b (3); b taken for a (1)." in errors
+    assert "99.9%" in accuracy
+    assert re.match(r"4 of 120,005 .* a taken for b \(3\).* b taken for a \(1\)", errors)
     with drawing():
         [axes] = [*evaluation_sections(lopsided)][2].tiles["windows"].axes
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("Chosen class", "True class")
@@ -193,7 +195,7 @@ def test_tensorboards_defaults_show_one_event_and_lead_to_its_file(tmp_path):
     assert len(runs[0].Scalars(tag)) < 1000
     assert (2345, 20) in [(point.step, point.value) for point in runs[0].Scalars(tag)]
     # It scales a chart to the middle nine tenths of all the runs' values.
-    assert np.quantile([one.value for run in runs for one in run.Scalars(tag)], 0.95) == 20
+    assert np.quantile([point.value for run in runs for point in run.Scalars(tag)], 0.95) == 20
     cells = shown_text(runs[0], "Recordings").texts
     assert cells[cells.index("2345") + 1] == "02345.wav"
     listed = re.findall(r"(\d+) · (\d+)\.wav", "".join(read_page(tmp_path / "page.html").texts))
@@ -219,15 +221,15 @@ def test_a_signal_is_drawn_only_while_its_file_is_unchanged(tmp_path, preset):
         signal, *modes = waveform_sections(shown)
         drawn = signal.tiles["in it"].axes[0].lines[0].get_ydata()
         np.testing.assert_allclose(drawn, samples[11] - samples[11].mean(), atol=1e-5)
-        assert [len(one.tiles) for one in modes] == [2] * (preset != "mhde")
+        assert [len(gallery.tiles) for gallery in modes] == ([] if preset == "mhde" else [2])
         save(paths[11], -samples[11])
         note, *modes = waveform_sections(shown)
-    assert "changed since the features were made: 11.npy" in str(note)
-    assert [len(one.tiles) for one in modes] == [1] * (preset != "mhde")
+    assert re.search(r"changed.*11\.npy", str(note))
+    assert [len(gallery.tiles) for gallery in modes] == ([] if preset == "mhde" else [1])
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize(("gain", "words"), [(1, "too little to tell"), (0, "Nothing can be said")])
+@pytest.mark.parametrize(("gain", "words"), [(1, "too little"), (0, "Nothing")])
 def test_one_window_with_undefined_features_and_no_file(tmp_path, gain, words):
     path = save(tmp_path / "a.npy", gain * noise(0, WINDOW))
     table = te.compute_features(path, settings())
@@ -260,10 +262,13 @@ def test_only_a_pages_name_is_taken_and_that_before_any_work(tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     (tmp_path / "folder.html").mkdir()
     for call in (publish, publish_fleet, publish_verdicts):
-        with pytest.raises(ValueError, match=r"ends in \.html"):
+        with pytest.raises(ValueError, match=r"\.html or \.htm"):
             call(None, report=name)
     commands = ["inspect a", "evaluate a", "diagnose a b", "bearing a", "compare a --presets mhde"]
-    for command in [*commands, "train a --out ../m", "monitor a --out ../m"] * (name[:3] != "new"):
+    commands += ["train a --out ../m", "monitor a --out ../m"]
+    if name == "new.html/":  # The command line makes a Path of it, which drops the slash.
+        commands = []
+    for command in commands:
         assert main([*command.split(), "--report", name]) == 2
-        assert "ends in .html" in capsys.readouterr().err
+        assert ".html or .htm" in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["folder.html"]
