@@ -148,3 +148,12 @@ def test_a_rate_column_in_kilohertz(tmp_path, title, cell):
 def test_a_recording_that_mentions_a_path_is_no_manifest(tmp_path):
     (tmp_path / "a.csv").write_text("Path,C:\\data\\a.csv\nx,y\n" + "0.5,0.25\n-0.5,0.1\n" * 9)
     assert found(tmp_path) == [("a.csv", None)]
+
+
+def test_femto_temperatures_are_left_out_only_beside_its_vibration(tmp_path, caplog):
+    for name in ("run/acc_00001.csv", "run/temp_00001.csv", "oven/temp_00002.csv"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("1\n2\n")
+    names = [source.path.name for source in find_sources(tmp_path)]
+    assert names == ["temp_00002.csv", "acc_00001.csv"]
+    assert "run/temp_00001.csv" in caplog.text

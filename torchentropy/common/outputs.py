@@ -51,7 +51,10 @@ class FileKind:
         if not path.is_file():
             return False
         with path.open("rb") as file:
-            start = file.read(self.signature_bytes)
+            return self.recognises_start(file.read(self.signature_bytes))
+
+    def recognises_start(self, start: bytes) -> bool:
+        """Tell whether a file is of this kind by its first bytes, where those are at hand."""
         return re.match(self.signature.encode(), start, re.DOTALL) is not None
 
     def check(self, destination: str | os.PathLike[str]) -> None:

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from torchentropy.data.datasets import cwru, phm2009, qpzz
-from torchentropy.data.sources.folders import COMPARISON_START, list_files, report_skipped
+from torchentropy.common.outputs import TABLE
+from torchentropy.data.datasets import cwru, femto, phm2009, qpzz
+from torchentropy.data.sources.folders import list_files, report_skipped
 from torchentropy.data.sources.manifest import is_manifest, read_manifest, table_start
 from torchentropy.data.sources.merging import merge
 from torchentropy.data.sources.source import Source
@@ -18,7 +19,7 @@ Inputs = Input | Iterable[Input]
 
 
 def as_list(inputs: Inputs) -> list[Input]:
-    """One input or several, as a list."""
+    """Return one input, or several, as a list."""
     return [inputs] if isinstance(inputs, str | os.PathLike | Source) else list(inputs)
 
 
@@ -30,61 +31,90 @@ def find_sources(inputs: Inputs) -> list[Source]:
     public data set's folder. A file that is listed twice counts once, with all that is stated of
     it; a conflict is refused. Files that are left out, such as a README, are logged as warnings. A
     `Source` stands for itself.
+
+    Args:
+        inputs: A file, folder, manifest, data set or `Source`, or several of them.
+
+    Returns:
+        A source for each recording, in the order of the inputs.
+
+    Raises:
+        FileNotFoundError: An input does not exist, or a data set's folder has none of its files.
+        ValueError: A folder holds no recordings, a manifest is faulty, or two inputs conflict.
     """
     found: dict[str, Source] = {}
     repeated: dict[str, list[Source]] = {}
     for item in as_list(inputs):
-        for source in [item] if isinstance(item, Source) else _expand(os.fspath(item)):
+        for source in _sources_of(item):
             if (first := found.setdefault(source.name, source)) is not source:
                 repeated.setdefault(source.name, [first]).append(source)
     found.update((name, merge(sources)) for name, sources in repeated.items())
     return list(found.values())
 
 
-def _expand(item: str) -> list[Source]:
-    prefix, colon, rest = item.partition(":")
+def _sources_of(item: Input) -> list[Source]:
+    if isinstance(item, Source):
+        return [item]
+    text = os.fspath(item)
+    prefix, colon, rest = text.partition(":")
     if colon and prefix.lower() in _DATA_SETS:
-        name, folder = prefix.lower(), Path(rest).expanduser().resolve()
-        sources = _DATA_SETS[name](folder)
-        return [replace(one, origin=f"{name}:{folder}", folder=str(folder)) for one in sources]
-    path = Path(item).expanduser()
+        return _from_data_set(prefix.lower(), Path(rest).expanduser().resolve())
+    path = Path(text).expanduser()
     if path.is_dir():
-        return _labelled_folder(path.resolve())
+        return _from_folder(path.resolve())
     if not path.exists():
-        hint = f"; the data sets are {', '.join(f'{name}:DIR' for name in _DATA_SETS)}"
-        raise FileNotFoundError(f"{item} does not exist{hint if colon and len(prefix) > 1 else ''}")
+        problem = f"{text} does not exist"
+        if colon and len(prefix) > 1:  # A single letter is a drive's.
+            problem += f"; the data sets are {', '.join(f'{name}:DIR' for name in _DATA_SETS)}"
+        raise FileNotFoundError(problem)
     # A link keeps its own name, which may be all that tells its format or its record.
     path = path.parent.resolve() / path.name
-    return list(_listed(path)) if is_manifest(path) else [Source(path, str(path), origin=str(path))]
+    if is_manifest(path):
+        return list(_from_manifest(path))
+    return [Source(path, str(path), origin=str(path))]
 
 
-def _listed(manifest: Path) -> Iterator[Source]:
+def _from_data_set(name: str, folder: Path) -> list[Source]:
+    sources = _DATA_SETS[name](folder)
+    return [replace(source, origin=f"{name}:{folder}", folder=str(folder)) for source in sources]
+
+
+def _from_manifest(manifest: Path) -> Iterator[Source]:
     for row in read_manifest(manifest):
-        folder = str(row.path) if row.path.is_dir() else None
-        for file in _recordings(row.path) if folder else [row.path]:
+        if row.path.is_dir():
+            files, folder = _recordings_in(row.path), str(row.path)
+        else:
+            files, folder = [row.path], None
+        for file in files:
             yield replace(row, path=file, name=str(file), origin=str(manifest), folder=folder)
 
 
-def _labelled_folder(folder: Path) -> list[Source]:
+def _from_folder(folder: Path) -> list[Source]:
+    """Return a folder's recordings, each labelled by the first-level sub-folder that it is in."""
     depth, origin, sources = len(folder.parts), str(folder), []
-    for file in _recordings(folder):
+    for file in _recordings_in(folder):
         parts = file.parts
         label = parts[depth] if len(parts) > depth + 1 else None
         sources.append(Source(file, str(file), label, origin=origin, folder=origin))
     return sources
 
 
-def _recordings(folder: Path) -> list[Path]:
-    files: list[Path] = []
-    manifests: list[Path] = []
-    results: list[Path] = []
-    for file in list_files(folder):
-        if (start := table_start(file)).startswith(COMPARISON_START.encode()):
-            results.append(file)
-        else:
-            (manifests if is_manifest(file, start) else files).append(file)
-    report_skipped(folder, results, "tables of comparisons")
+def _recordings_in(folder: Path) -> list[Path]:
+    """Return a folder's files without the tables that are no recordings, which are logged."""
+    files = list_files(folder)
+    logs = femto.temperature_logs(files)
+    comparisons, manifests = [], []
+    for file in files:
+        start = table_start(file)
+        if TABLE.recognises_start(start):
+            comparisons.append(file)
+        elif is_manifest(file, start):
+            manifests.append(file)
+    report_skipped(folder, logs, "FEMTO temperature logs")
+    report_skipped(folder, comparisons, "tables of comparisons")
     report_skipped(folder, manifests, "manifests (to use one, give it in place of the folder)")
+    if skipped := {*logs, *comparisons, *manifests}:
+        files = [file for file in files if file not in skipped]
     if not files:
         raise ValueError(f"{folder} holds no recordings")
     return files

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """Signals sampled together.
+    """The samples of channels that were recorded together, with their names and rate.
 
     Attributes:
         samples: A float array, (channels, time). Missing values are NaN.
@@ -24,8 +24,18 @@ class Recording:
 def cut_windows(samples: np.ndarray, window: int, hop: int | None = None) -> np.ndarray:
     """View (channels, time) as (windows, channels, window), without copying.
 
-    Window `i` starts at sample `i * hop`; `hop` defaults to `window`. The tail that fills no
-    window is left out, so a recording shorter than one window gives none.
+    The tail that fills no window is left out, so a recording shorter than one window gives none.
+
+    Args:
+        samples: (channels, time).
+        window: Samples in a window.
+        hop: Window `i` starts at sample `i * hop`. The default is `window`.
+
+    Returns:
+        A read-only view, (windows, channels, window).
+
+    Raises:
+        ValueError: `window` or `hop` is below 1, or `samples` has another shape.
     """
     hop = window if hop is None else hop
     if window < 1 or hop < 1:

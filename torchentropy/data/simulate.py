@@ -28,7 +28,14 @@ RESONANCES = {
 
 @dataclass(frozen=True)
 class Bearing:
-    """A bearing's geometry. The default is an SKF 6205, in millimetres."""
+    """A bearing's geometry. The default is an SKF 6205, in millimetres.
+
+    Attributes:
+        elements: How many balls or rollers it has.
+        element_diameter: Their diameter.
+        pitch_diameter: The diameter of the circle through their centres, in the same unit.
+        contact_degrees: The contact angle.
+    """
 
     elements: int = 9
     element_diameter: float = 7.94
@@ -36,7 +43,11 @@ class Bearing:
     contact_degrees: float = 0.0
 
     def orders(self) -> dict[str, float]:
-        """The cage rate, and each defect's impact rate, as multiples of the shaft rate."""
+        """Work out the cage's rate, and each defect's rate of impacts.
+
+        Returns:
+            Multiples of the shaft's rate, under "cage", "outer", "inner" and "ball".
+        """
         size = self.element_diameter / self.pitch_diameter
         ratio = size * math.cos(math.radians(self.contact_degrees))
         return {
@@ -61,7 +72,7 @@ def simulate_bearing(
     bearing: Bearing = SKF_6205,
     seed: int | np.random.Generator | None = None,
 ) -> Recording:
-    """One channel of simulated acceleration, in units of the background noise's RMS.
+    """Simulate the vibration of a bearing that is healthy or has one defect.
 
     Args:
         state: "normal", or where the defect is: "inner", "outer" or "ball".
@@ -72,6 +83,12 @@ def simulate_bearing(
         slip: The relative standard deviation of the time between impacts.
         bearing: The geometry.
         seed: For `numpy.random.default_rng`.
+
+    Returns:
+        One channel of acceleration, in units of the background noise's RMS.
+
+    Raises:
+        ValueError: The state is unknown, or a number is out of range.
     """
     if state not in STATES:
         raise ValueError(f"state must be one of {', '.join(STATES)}, not {state!r}")
@@ -99,7 +116,7 @@ def simulate_bearing(
 def _impacts(
     state: str, bearing: Bearing, length: int, turn: float, slip: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """The force of the impacts at each sample. `turn` is the samples in one turn of the shaft."""
+    """Return the force of the impacts at each sample. One turn of the shaft is `turn` samples."""
     orders = bearing.orders()
     period = turn / orders[state]
     intervals = period * rng.normal(1, slip, math.ceil(1.5 * length / period) + 2)
@@ -107,7 +124,8 @@ def _impacts(
     times = times[times < length]
     forces = rng.lognormal(0, 0.1, len(times))
     if state != "outer":
-        travel = times / turn * (orders["cage"] if state == "ball" else 1) + rng.random()
+        passes_a_turn = orders["cage"] if state == "ball" else 1
+        travel = times / turn * passes_a_turn + rng.random()
         forces *= 0.2 + np.maximum(np.cos(2 * np.pi * travel), 0) ** 1.5  # Stribeck's load zone.
     if state == "ball":
         forces[::2] *= -0.6  # The inner race is further from the sensor, and on the other side.

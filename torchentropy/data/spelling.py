@@ -13,7 +13,7 @@ _NEEDLESS = re.compile(r"(?<!\d) | (?!\d)|(?<=\d)\.0+(?![\d.])")
 
 @lru_cache(maxsize=2**16)
 def plain_spelling(value: str) -> str:
-    """One spelling for texts that differ only in case, blanks, underscores or form.
+    """Return one spelling for texts that differ only in case, blanks, underscores or form.
 
     >>> plain_spelling("Pump_105") == plain_spelling("pump 105.0") == "pump105"
     True
@@ -28,5 +28,5 @@ def plain_spelling(value: str) -> str:
 
 @lru_cache(maxsize=1024)
 def letters(name: str) -> str:
-    """A name in lower case, without blanks and punctuation."""
+    """Return a name in lower case, without blanks and punctuation."""
     return re.sub(r"[\W_]", "", name.lower())

@@ -1,14 +1,17 @@
 """Which machine each recording belongs to."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchentropy.archive.calls import list_sources
+from torchentropy.common.option_names import option
 from torchentropy.data import Source
 from torchentropy.data.discovery import Input, Inputs, as_list
 from torchentropy.data.sources.conditions import machine_name
 from torchentropy.data.sources.folders import is_document, list_files
+from torchentropy.data.sources.source import input_folder
 from torchentropy.data.spelling import plain_spelling
 
 
@@ -26,45 +29,41 @@ class MachineInput:
 
 
 def find_machines(inputs: Inputs, out: Path) -> dict[str, MachineInput]:
-    """The machines of the input, by the plain spelling of their names."""
-    deliveries: dict[str, MachineInput] = {}
-    known: dict[tuple[str, Path | None], MachineInput] = {}
+    """Sort the input's recordings into machines, by the plain spelling of their names.
 
-    def delivery(name: str, home: Path | None) -> MachineInput:
-        if (name, home) not in known:
-            one = deliveries.setdefault(plain_spelling(name), MachineInput(name, home))
-            if home and one.home and home != one.home:
-                raise ValueError(
-                    f"{one.home} and {home} would both be the machine {name!r}; rename one, or "
-                    "list them in a manifest with a `machine` column"
-                )
-            known[name, home] = one
-        return known[name, home]
+    Args:
+        inputs: What `monitor` was given.
+        out: Its output folder, which a pattern such as `plant/*` may have taken in.
 
-    sources, emptied = _listed(inputs, out)
+    Raises:
+        ValueError: Two folders have one name, or a manifest names only some machines.
+    """
+    sources, emptied = _list_inputs(inputs, out)
+    machines: dict[str, MachineInput] = {}
     for folder in emptied:
-        delivery(folder.name, folder)
-    homes = _homes(sources)
+        _add_machine(machines, folder.name, folder)
+    homes = _homes_by_origin(sources)
+    by_home: dict[Path, MachineInput] = {}
     for source in sources:
         if name := machine_name(source.groups):
-            delivery(name, None).sources.append(source)
+            machine = _add_machine(machines, name, None)
         else:
             home = homes.get(source.origin) or source.path.absolute().parent
-            delivery(_name_of(home), home).sources.append(source)
-    return deliveries
+            if home not in by_home:
+                by_home[home] = _add_machine(machines, _printable(home.name), home)
+            machine = by_home[home]
+        machine.sources.append(source)
+    return machines
 
 
 def share_baseline(inputs: Inputs, machines: Collection[str], out: Path) -> dict[str, list[Source]]:
-    """Each machine's healthy recordings: those that name it, or all of them if none names any."""
-    sources, _ = _listed(inputs, out)
+    """Return each machine's healthy recordings: those that name it, or all if none names any."""
+    sources, _ = _list_inputs(inputs, out)
     if not sources:
-        raise ValueError("the input of --baseline holds no recordings")
+        raise ValueError(f"the input of {option('baseline')} holds no recordings")
     shares: dict[str, list[Source]] = {}
     for source in sources:
-        path = source.path
-        top = len(Path(source.folder).parts) - 1 if source.folder else -2
-        stated = machine_name(source.groups)
-        names = map(plain_spelling, [stated] if stated else reversed(path.parts[top:-1]))
+        names = map(plain_spelling, _possible_machines(source))
         if owner := next((name for name in names if name in machines), None):
             shares.setdefault(owner, []).append(source)
     if shares or any(machine_name(source.groups) for source in sources):
@@ -72,8 +71,30 @@ def share_baseline(inputs: Inputs, machines: Collection[str], out: Path) -> dict
     return dict.fromkeys(machines, sources)
 
 
-def _listed(inputs: Inputs, out: Path) -> tuple[list[Source], list[Path]]:
-    """The recordings, and the folders that have none, as after old ones were cleared away."""
+def _add_machine(machines: dict[str, MachineInput], name: str, home: Path | None) -> MachineInput:
+    """Return the machine of this name, which is added if it is new."""
+    machine = machines.setdefault(plain_spelling(name), MachineInput(name, home))
+    if home and machine.home and home != machine.home:
+        raise ValueError(
+            f"{machine.home} and {home} would both be the machine {name!r}; rename one, or list "
+            "them in a manifest with a `machine` column"
+        )
+    return machine
+
+
+def _possible_machines(source: Source) -> Sequence[str]:
+    """Return the machine that its manifest names, or else its folders from the innermost out."""
+    if name := machine_name(source.groups):
+        return [name]
+    folders = source.path.parts[:-1]
+    if not source.folder:
+        return folders[-1:]
+    outermost = len(Path(source.folder).parts) - 1
+    return folders[outermost:][::-1]
+
+
+def _list_inputs(inputs: Inputs, out: Path) -> tuple[list[Source], list[Path]]:
+    """Return the recordings, and the folders that have none, as after old ones were cleared."""
     sources: list[Source] = []
     emptied = []
     items = as_list(inputs)
@@ -86,39 +107,45 @@ def _listed(inputs: Inputs, out: Path) -> tuple[list[Source], list[Path]]:
             if isinstance(item, Source) or not Path(item).is_dir() or list_files(Path(item)):
                 raise
             emptied.append(Path(item).resolve())
-    sources = list_sources(sources) if len(items) > 1 else sources
+    if len(items) > 1:  # Several inputs may list one file.
+        sources = list_sources(sources)
     # Sub-folders are no classes here.
-    return [replace(one, label=None) for one in sources], emptied
+    return [replace(source, label=None) for source in sources], emptied
 
 
 def _is_bystander(item: Input, out: Path) -> bool:
-    """Whether it is what `plant/*` takes in beside the machines: a note, a report or the output."""
+    """Tell whether `plant/*` took it in beside the machines: a note, a report or the output."""
     if isinstance(item, Source):
         return False
     path = Path(item)
-    return path.resolve() == out if path.is_dir() else is_document(path.name) and path.exists()
+    if path.is_dir():
+        return path.resolve() == out
+    return is_document(path.name) and path.exists()
 
 
-def _homes(sources: Sequence[Source]) -> dict[str | None, Path]:
-    """What the machine of each input but a loose file is named after."""
-    members: dict[str, list[Source]] = {}
+def _homes_by_origin(sources: Sequence[Source]) -> dict[str | None, Path | None]:
+    """Return what the machine of each input but a loose file is named after."""
+    members = defaultdict(list)
     for source in sources:
         if source.origin and source.origin != source.name:
-            members.setdefault(source.origin, []).append(source)
-    homes: dict[str | None, Path] = {}
-    for origin, own in members.items():
-        unnamed = [one for one in own if not machine_name(one.groups)]
-        if own[0].folder and origin.endswith(own[0].folder):
-            homes[origin] = Path(own[0].folder)
-        elif unnamed and len(unnamed) < len(own):
-            raise ValueError(f"{origin} gives no machine for {unnamed[0].path.name}; fill it in")
-        elif unnamed:
-            folders = {Path(one.folder or one.path.parent) for one in own}
-            homes[origin] = folders.pop() if len(folders) == 1 else Path(origin).with_suffix("")
-    return homes
+            members[source.origin].append(source)
+    return {
+        origin: input_folder(own[0]) or _home_of_manifest(origin, own)
+        for origin, own in members.items()
+    }
 
 
-def _name_of(home: Path) -> str:
-    return (
-        home.name if home.name.isascii() else home.name.encode(errors="backslashreplace").decode()
-    )
+def _home_of_manifest(manifest: str, sources: list[Source]) -> Path | None:
+    """Return the one folder of a manifest's files, or else itself; None if it names machines."""
+    unnamed = [source for source in sources if not machine_name(source.groups)]
+    if not unnamed:
+        return None
+    if len(unnamed) < len(sources):
+        raise ValueError(f"{manifest} gives no machine for {unnamed[0].path.name}; fill it in")
+    folders = {Path(source.folder or source.path.parent) for source in sources}
+    return folders.pop() if len(folders) == 1 else Path(manifest).with_suffix("")
+
+
+def _printable(name: str) -> str:
+    """Escape the bytes of a file's name that are no text."""
+    return name.encode(errors="backslashreplace").decode()

@@ -8,6 +8,7 @@ import torchentropy as te
 from tests.monitoring.plant import RATE, Logger, states
 from torchentropy.data import find_sources
 from torchentropy.data.sources.conditions import machine_name, operating_point, shaft_rpm
+from torchentropy.diagnosis.screening import ScreeningNote
 
 SHAFT_SPEEDS = [
     *("rpm", "RPM", "speed (rpm)", "shaft speed (rpm)", "Motor_Speed_RPM", "running speed [1/min]"),
@@ -94,7 +95,8 @@ def test_screening_keeps_a_loud_recording_of_another_speed(two_classes, tmp_path
     manifest = write_manifest(tmp_path / "list.csv", ["path", "label", title], rows)
     result = te.evaluate(manifest, **OPTIONS)
     assert result.split == "held out by recording"
-    assert any(str(two_classes[0][0]) in note for note in result.notes) != counts
+    apart = [note.facts["name"] for note in result.notes if note.kind == ScreeningNote.LEVEL_APART]
+    assert apart == ([] if counts else [str(two_classes[0][0])])
 
 
 @pytest.mark.parametrize("title", ["speed (rpm)", "shaft speed (rpm)", "rotor [Hz]"])

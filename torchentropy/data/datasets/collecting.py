@@ -7,20 +7,35 @@ from typing import Any
 from torchentropy.data.sources.folders import list_files, report_skipped
 from torchentropy.data.sources.source import Source
 
-#: Gives a file's source and a sortable key of its run, or None if it is not of the data set.
+#: Gives a sortable key of a file's run and its source, or None if it is not of the data set.
 Identify = Callable[[Path], tuple[Any, Source] | None]
 
 
 def collect(folder: Path, identify: Identify, name: str, advice: str) -> list[Source]:
-    """One source a run, in the order of their keys. `advice` says where to get the files."""
+    """Return one source for each run of a data set, in the order of their keys.
+
+    Args:
+        folder: Where to look.
+        identify: Tells which run a file holds.
+        name: The data set's, for messages.
+        advice: Where to get the files.
+
+    Raises:
+        FileNotFoundError: The folder holds none.
+    """
     found: dict[Any, Source] = {}
     others, copies = [], []
-    for path in list_files(folder) if folder.is_dir() else []:
+    files = list_files(folder) if folder.is_dir() else []
+    for path in files:
         identity = identify(path)
         if identity is None:
             others.append(path)
-        elif found.setdefault(*identity).path != path:
+            continue
+        run, source = identity
+        if run in found:
             copies.append(path)
+        else:
+            found[run] = source
     if not found:
         raise FileNotFoundError(f"{folder} holds no {name} files: {advice}")
     report_skipped(folder, others, f"not {name} files")

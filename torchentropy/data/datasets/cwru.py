@@ -46,12 +46,13 @@ _FILES: dict[float, dict[str, int | tuple[int | None, ...]]] = {
 _FILE_OF_VARIABLE = {173: 174} | {56 + n: 3001 + n for n in range(4)}
 _FILE_OF_VARIABLE |= {48 + n: 3005 + n for n in range(4)}
 # Files that also hold a stray copy of another record.
-_OWNER_OF_PAIR = {(98, 99): 99, (175, 217): 175, (215, 217): 217}
+_OWNER_OF_PAIR: dict[tuple[int, ...], int] = {(98, 99): 99, (175, 217): 175, (215, 217): 217}
 # Records last about 10 s. Those at 48 kHz may be much shorter.
 _LENGTHS = {12_000.0: range(120_000, 125_000), 48_000.0: range(60_000, 500_000)}
 # Balls, their diameter and the pitch diameter, in inches.
 _DRIVE_END, _FAN_END = (9, 0.3126, 1.537), (8, 0.2656, 1.122)
-_VARIABLE = re.compile(r"X(\d{3,4})_(DE|FE|BA)_time")
+_CHANNELS = ("DE", "FE", "BA")
+_VARIABLE = re.compile(rf"X(\d{{3,4}})_({'|'.join(_CHANNELS)})_time")
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class PublishedFile:
         return self.label.partition("_at")[0]
 
     def source(self, path: Path) -> Source:
-        """This record as the file at `path`."""
+        """Describe a copy of this file that lies at `path`."""
         groups = {
             "load": str(self.load),
             "speed": str(_RPM[self.load]),
@@ -100,26 +101,27 @@ _BEARINGS = {record.bearing for record in RECORDS.values()}
 
 
 def signal_variables(names: Iterable[str]) -> dict[str, tuple[int, str]]:
-    """The number and channel of each name like `X105_DE_time`, in the order DE, FE, BA."""
-    found = {name: (int(m[1]), m[2]) for name in names if (m := _VARIABLE.fullmatch(name))}
-    return dict(sorted(found.items(), key=lambda item: (item[1][0], "DEFEBA".index(item[1][1]))))
+    """Return the number and channel of each name like `X105_DE_time`, in the order DE, FE, BA."""
+    matches = filter(None, map(_VARIABLE.fullmatch, names))
+    ordered = sorted(matches, key=lambda match: (int(match[1]), _CHANNELS.index(match[2])))
+    return {match[0]: (int(match[1]), match[2]) for match in ordered}
 
 
 def own_number(path: Path, numbers: set[int]) -> int | None:
-    """Which of the records in a file is its own. None if that cannot be told."""
+    """Return which of the records in a file is its own, or None if that cannot be told."""
     if len(numbers) == 1:
         return min(numbers)
     named = numbers & {int(digits) for digits in re.findall(r"\d+", path.stem)}
-    return min(named) if len(named) == 1 else _OWNER_OF_PAIR.get(tuple(sorted(numbers)))  # type: ignore[arg-type]
+    return min(named) if len(named) == 1 else _OWNER_OF_PAIR.get(tuple(sorted(numbers)))
 
 
 def record_for(variable_number: int) -> PublishedFile | None:
-    """The published record whose variables carry this number."""
+    """Return the published record whose variables carry this number."""
     return RECORDS.get(_FILE_OF_VARIABLE.get(variable_number, variable_number))
 
 
 def is_as_published(record: PublishedFile, samples: Any) -> bool:
-    """Whether a variable has a record's length and converter steps, and not only its name.
+    """Tell whether a variable has a record's length and converter steps, and not only its name.
 
     Resampling, filtering and most other recorders leave values off an even grid.
     """
@@ -134,7 +136,7 @@ def is_as_published(record: PublishedFile, samples: Any) -> bool:
 
 
 def sources(folder: Path) -> list[Source]:
-    """The CWRU files under `folder`, whatever their names, in the order of their numbers."""
+    """Return the CWRU files under `folder`, whatever their names, in the order of their numbers."""
     advice = (
         "get them from https://engineering.case.edu/bearingdatacenter, "
         "or with torchentropy.data.datasets.cwru.download(folder)"
@@ -170,7 +172,7 @@ def bearing_channels(source: Source) -> tuple[str, ...] | None:
 
 
 def cache_folder() -> Path:
-    """Where downloads go by default."""
+    """Return the folder that downloads go to by default."""
     return Path(optional("pooch").os_cache("torchentropy"), "cwru")
 
 
@@ -179,8 +181,20 @@ def download(
 ) -> list[Source]:
     """Fetch the files that `folder` lacks, and return the sources of all of `numbers`.
 
-    The folder defaults to the user's cache. The publisher gives no checksums, so a download is
-    kept only if it reads to its end and holds the record that was asked for.
+    The publisher gives no checksums, so a download is kept only if it reads to its end and holds
+    the record that was asked for.
+
+    Args:
+        folder: Where the files are kept. The default is in the user's cache.
+        numbers: The files' published numbers.
+        url: Where they are published.
+
+    Returns:
+        A source for each number.
+
+    Raises:
+        ValueError: No file has such a number.
+        OSError: A download failed.
     """
     folder = Path(folder or cache_folder()).expanduser().resolve()
     numbers = list(numbers)

@@ -1,14 +1,17 @@
 """The run-to-failure bearing data of the FEMTO-ST Institute's PRONOSTIA rig."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Sequence
+from pathlib import Path
 
 _VIBRATION_FILE = re.compile(r"acc_\d{5}\.csv")
 _TEMPERATURE_FILE = re.compile(r"temp_\d{5}\.csv")
 
 
-def temperature_logs(names: Collection[str]) -> set[str]:
-    """Return the names of a folder's temperature logs, if it also holds vibration recordings."""
-    if not any(map(_VIBRATION_FILE.fullmatch, names)):
-        return set()
-    return set(filter(_TEMPERATURE_FILE.fullmatch, names))
+def temperature_logs(files: Sequence[Path]) -> list[Path]:
+    """Return the files that are temperature logs in a folder with vibration recordings."""
+    logs = [file for file in files if _TEMPERATURE_FILE.fullmatch(file.name)]
+    if not logs:
+        return []
+    runs = {file.parent for file in files if _VIBRATION_FILE.fullmatch(file.name)}
+    return [log for log in logs if log.parent in runs]

@@ -15,7 +15,7 @@ _ACCELEROMETERS = ("ch0", "ch1")
 
 
 def sources(folder: Path) -> list[Source]:
-    """The labelled runs under `folder`. One that is there both zipped and unzipped counts once."""
+    """Return the labelled runs under `folder`. One that is also there zipped counts once."""
     advice = (
         "get the 2009 challenge's labelled gearbox data, with names such as "
         "'spur 1_30hz_High_1.txt', from the PHM Society at phmsociety.org"

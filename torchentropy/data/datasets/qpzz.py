@@ -22,7 +22,7 @@ _ACCELEROMETERS = ("ch3", "ch4", "ch5", "ch6", "ch7")
 
 
 def sources(folder: Path) -> list[Source]:
-    """The runs under `folder`, labelled by their file names."""
+    """Return the runs under `folder`, labelled by their file names."""
     advice = (
         "get the gearbox data, with names such as 'normal880.txt', from the rig's maker, "
         "Jiangsu Qianpeng"

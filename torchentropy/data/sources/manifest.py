@@ -16,12 +16,13 @@ from torchentropy.data.spelling import letters
 _SUFFIXES = {".csv", ".tsv", ".txt", ""}
 _PATH_TITLES = ("path", "filepath", "file", "filename")
 _MENTIONS_PATH = re.compile(rb"path|file", re.I)
+_LIKE_A_PATH = re.compile(r"[/\\]|\.[A-Za-z]\w*$")
 _RATE_UNITS = {"rate": "", "rate (khz)": " kHz"}
 _PROBE = 4096
 
 
 def table_start(path: Path) -> bytes:
-    """The first bytes of a file that may be a table; of any other, none."""
+    """Return the first bytes of a file that may be a table, and none of any other."""
     try:
         if path.suffix.lower() not in _SUFFIXES or not path.is_file():
             return b""
@@ -32,7 +33,12 @@ def table_start(path: Path) -> bytes:
 
 
 def is_manifest(path: Path, start: bytes | None = None) -> bool:
-    """Whether a file is a table of paths, rather than a recording whose header mentions one."""
+    """Tell whether a file is a table of paths, and not a recording whose header mentions one.
+
+    Args:
+        path: The file.
+        start: Its `table_start`, if that is at hand.
+    """
     start = table_start(path) if start is None else start
     if not _MENTIONS_PATH.search(start):
         return False
@@ -40,19 +46,22 @@ def is_manifest(path: Path, start: bytes | None = None) -> bool:
     rows = [row for _, row in _rows(text)]
     if not rows:
         return len(text.strip().splitlines()) == 1 and _header(text) is not None
-    paths = [row.get("path", "") for row in rows[: -1 if len(start) == _PROBE else None]]
-    if len(paths) > 9 and len(set(paths)) == 1:
+    if len(start) == _PROBE:  # The last row may be cut off.
+        rows.pop()
+    cells = [row.get("path", "") for row in rows]
+    if len(cells) > 9 and len(set(cells)) == 1:  # A recording that names itself in every row.
         return False
-    files = [
-        name
-        for name in paths
-        if re.search(r"[/\\]|\.[A-Za-z]\w*$", name) or (name and (path.parent / name).exists())
-    ]
-    return len(files) > sum(map(bool, paths)) / 2
+    names = [cell for cell in cells if cell]
+    files = [name for name in names if _LIKE_A_PATH.search(name) or (path.parent / name).exists()]
+    return len(files) > len(names) / 2
 
 
 def read_manifest(path: Path) -> list[Source]:
-    """A source for each row, in the table's order. Paths are relative to the manifest."""
+    """Return a source for each row, in the table's order. Paths are relative to the manifest.
+
+    Raises:
+        ValueError: It is no UTF-8 text, lists nothing, or has a faulty row.
+    """
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -78,20 +87,24 @@ def _source(folder: Path, row: dict[str, str]) -> Source:
     row = {title: unicodedata.normalize("NFC", cell) for title, cell in row.items()}
     label = row.pop("label", None)
     rates = {_rate(row.pop(title), unit) for title, unit in _RATE_UNITS.items() if title in row}
-    if len(rates := rates - {None}) > 1:
+    rates.discard(None)
+    if len(rates) > 1:
         raise ValueError("its rates in Hz and in kHz differ: correct one")
     return Source(file, str(file), label, rates.pop() if rates else None, groups=row)
 
 
 def _rate(cell: str, unit: str) -> float | None:
-    """A cell's own unit goes before its column's."""
+    """Read a rate in Hz. A cell's own unit goes before its column's."""
     if not has_value(cell):
         return None
-    return parse_rate(cell + unit * cell[-1].isdigit())
+    return parse_rate(cell + unit if cell[-1].isdigit() else cell)
 
 
 def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row below the header with its line number, as its filled cells by title."""
+    """Yield the line number of each row below the header, and its filled cells by title.
+
+    Cells beyond the last title are joined under "".
+    """
     header = _header(text)
     if header is None:
         return
@@ -111,6 +124,7 @@ def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _header(text: str) -> tuple[int, str, list[str]] | None:
+    """Find the line that has a title for paths: its number, its separator and its titles."""
     for number, line in enumerate(islice(io.StringIO(text, newline=None), 30), start=1):
         for separator in sorted(",;\t|", key=line.count, reverse=True):
             titles = _titles(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
@@ -120,6 +134,7 @@ def _header(text: str) -> tuple[int, str, list[str]] | None:
 
 
 def _titles(cells: list[str]) -> list[str]:
+    """Put titles in lower case, with one spelling for those of the path, rate and label."""
     titles = [cell.strip().lower() for cell in cells]
     bare = list(map(letters, titles))
     path = next((bare.index(title) for title in _PATH_TITLES if title in bare), None)

@@ -16,41 +16,60 @@ _VALUES_SHOWN = 20
 def select(
     sources: Sequence[Source], where: Where | None, label_by: str | None = None
 ) -> list[Source]:
-    """The sources with one of the wanted values of each condition, labelled by `label_by`."""
+    """Return the sources that have one of the wanted values of each condition.
+
+    Args:
+        sources: Those to choose from.
+        where: The wanted values.
+        label_by: A condition whose values replace the labels.
+
+    Raises:
+        ValueError: No source has such a condition or value.
+    """
     if not isinstance(where, Mapping | None):
         raise ValueError(f"where takes a dict such as {{'load': [0, 1]}}, not {where!r}")
     met: list[str] = []
     for name, given in (where or {}).items():
-        values, found = as_texts(given), _conditions(sources, name)
-        spelt = str if str(name).lower() == "label" else plain_spelling
-        present = {spelt(value) for value in found if value is not None}
-        if absent := [value for value in values or [""] if spelt(value) not in present]:
-            among = f" with {' and '.join(met)}" * bool(met)
-            known = listing(sorted(set(filter(None, found))), _VALUES_SHOWN)
-            raise ValueError(
-                f"no recording{among} has the {name} {absent[0]!r}; there are: {known}"
-            )
-        wanted = set(map(spelt, values))
-        pairs = zip(sources, found, strict=True)
-        sources = [source for source, value in pairs if value and spelt(value) in wanted]
+        values = as_texts(given)
+        sources = _with_values(sources, name, values, met)
         met.append(f"{name}={','.join(values)}")
     if label_by is None:
         return list(sources)
-    labels = _conditions(sources, label_by)
+    labels = _values_of(sources, label_by)
     return [replace(source, label=label) for source, label in zip(sources, labels, strict=True)]
 
 
 def as_texts(given: Any) -> list[str]:
-    """One value of a condition or several, as sorted text."""
+    """Return one value of a condition, or several, as a sorted list of texts."""
     is_many = isinstance(given, Iterable) and not isinstance(given, str)
     return sorted(set(map(str, given if is_many else [given])))
 
 
-def _conditions(sources: Sequence[Source], name: str) -> list[str | None]:
-    stated = [one.groups | ({"label": one.label} if one.label else {}) for one in sources]
-    names = set().union(*stated)
-    key = str(name)
-    if (key := key if key in names else key.lower()) not in names:
-        known = ", ".join(sorted(names)) or "none"
+def _with_values(
+    sources: Sequence[Source], name: str, values: list[str], met: list[str]
+) -> list[Source]:
+    """Keep the sources with these values of one condition. `met` are the earlier conditions."""
+    found = _values_of(sources, name)
+    spelt = str if str(name).lower() == "label" else plain_spelling
+    present = {spelt(value) for value in found if value is not None}
+    if absent := [value for value in values or [""] if spelt(value) not in present]:
+        among = f" with {' and '.join(met)}" if met else ""
+        known = listing(sorted(set(filter(None, found))), _VALUES_SHOWN)
+        raise ValueError(f"no recording{among} has the {name} {absent[0]!r}; there are: {known}")
+    wanted = set(map(spelt, values))
+    pairs = zip(sources, found, strict=True)
+    return [source for source, value in pairs if value and spelt(value) in wanted]
+
+
+def _values_of(sources: Sequence[Source], name: str) -> list[str | None]:
+    """Return each source's value of a condition, or its label."""
+    stated = [
+        source.groups | {"label": source.label} if source.label else source.groups
+        for source in sources
+    ]
+    titles = set().union(*stated)
+    title = str(name) if str(name) in titles else str(name).lower()
+    if title not in titles:
+        known = ", ".join(sorted(titles)) or "none"
         raise ValueError(f"no recording has a {name!r}; they have: {known}")
-    return [conditions.get(key) for conditions in stated]
+    return [conditions.get(title) for conditions in stated]

@@ -34,3 +34,10 @@ class Source:
     def has_folder_label(self) -> bool:
         """Whether its label is only the name of a folder that it lies in."""
         return self.label is not None and self.folder is not None and self.origin == self.folder
+
+
+def input_folder(source: Source) -> Path | None:
+    """Return the folder that was given as the source's input, alone or as a data set's."""
+    if source.origin and source.folder and source.origin.endswith(source.folder):
+        return Path(source.folder)
+    return None

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone
 from functools import lru_cache
 from typing import NamedTuple
 
+from torchentropy.common.option_names import option
 from torchentropy.data.sources.conditions import names_moment
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
@@ -36,7 +37,8 @@ _IN_CELLS = [
     (r"(\d\d?)[-./](\d\d?)[-./](\d\d)(?!\d)", DATE_ORDERS),
     (rf"{_DAY}{_GAP}{_MONTH}{_GAP}(\d\d)(?![\d:])", ("dmy",)),
 ]
-_SPELLINGS = [(re.compile(rf"(?<!\d){one}"), orders) for one, orders in _IN_NAMES + _IN_CELLS]
+_CELL_DATES = [(re.compile(rf"(?<!\d){date}"), orders) for date, orders in _IN_NAMES + _IN_CELLS]
+_NAME_DATES = _CELL_DATES[: len(_IN_NAMES)]
 _CLOCK = re.compile(
     r"(?:[-_./, ]*(?:t|at )?)"
     r"(?:(\d\d?)(?:[-_.:/]|h|时)(\d\d)(?:(?:[-_.:/]|m|分)(\d\d))?|(\d\d)(\d\d)(\d\d)?)"
@@ -50,115 +52,151 @@ _UNIX_EPOCH, _SPREADSHEET_EPOCH = datetime(1970, 1, 1), datetime(1899, 12, 30)
 
 
 class TwoWayDateError(ValueError):
-    """Dates fit more than one order of day, month and year."""
+    """An error for dates that fit more than one order of day, month and year."""
 
 
-class _Spelt(NamedTuple):
-    """A text's time in each order of its fields that gives one, and whether it has a choice."""
+class _PossibleTimes(NamedTuple):
+    """The times that one text may stand for.
 
-    times: dict[str, datetime]
-    is_open: bool = False
+    Attributes:
+        by_order: The time in each order of day, month and year that gives one.
+        needs_order: Whether its spelling leaves that order open.
+    """
+
+    by_order: dict[str, datetime]
+    needs_order: bool = False
 
 
 def stated_time(conditions: Mapping[str, str]) -> str | None:
-    """The cells of a manifest's row that hold its date and time, joined."""
+    """Return the cells of a manifest's row that hold its date and time, joined."""
     cells = [cell for title, cell in sorted(conditions.items()) if names_moment(title)]
-    if len(cells) > 1:  # A whole time in one cell needs no other.
-        whole = (cell for cell in cells if ":" in cell and _spelt(cell, False).times)
-        return next(whole, " ".join(sorted(cells, key=lambda cell: ":" in cell)))
-    return cells[0] if cells else None
+    if len(cells) < 2:
+        return cells[0] if cells else None
+    for cell in cells:
+        if ":" in cell and _possible_times(cell, is_name=False).by_order:
+            return cell  # A whole time in one cell needs no other.
+    return " ".join(sorted(cells, key=lambda cell: ":" in cell))
 
 
 def read_times(
     texts: Sequence[str | None], order: str | None = None, in_names: bool = False
 ) -> list[datetime | None]:
-    """The time in each text, or None. All are taken to put day and month in one order.
+    """Return the time in each text, or None. All are taken to put day and month in one order.
 
     >>> [str(time) for time in read_times(["01/02/2024 3:05 PM", "13/02/2024"])]
     ['2024-02-01 15:05:00', '2024-02-13 00:00:00']
 
+    Args:
+        texts: Cells of a manifest, or names of files.
+        order: The one of `DATE_ORDERS` to take where several fit.
+        in_names: Whether the texts are names, in which fewer spellings count as dates.
+
     Raises:
         TwoWayDateError: No `order` is given, and the texts do not settle it.
+        ValueError: No order fits them all.
     """
-    spelt = [_spelt(text, in_names) if text else _Spelt({}) for text in texts]
-    choices = [(text, one.times) for text, one in zip(texts, spelt, strict=True) if one.is_open]
-    fitting = [way for way in DATE_ORDERS if all(way in times for _, times in choices)]
-    if choices and not fitting:
-        firsts = {tuple(times): text for text, times in reversed(choices)}
-        raise ValueError(
-            f"the dates {' and '.join(map(repr, firsts.values()))} do not put day and month in one "
-            "order; write them as 2024-01-31"
-        )
-    fitting = [order] if order in fitting else fitting
-    for text, times in choices:
-        if len(days := {times[way]: f"{times[way]:%d %B %Y}" for way in fitting}) > 1:
-            raise TwoWayDateError(
-                f"the date in {text!r} can be read as {' or as '.join(days.values())}; give "
-                f"--dates {' or '.join(fitting)}, or write dates as 2024-01-31"
-            )
+    possible = [_possible_times(text, in_names) if text else _PossibleTimes({}) for text in texts]
+    pairs = zip(texts, possible, strict=True)
+    order = _common_order([(text, own.by_order) for text, own in pairs if own.needs_order], order)
     return [
-        one.times[fitting[0]] if one.is_open else next(iter(one.times.values()), None)
-        for one in spelt
+        own.by_order[order] if own.needs_order else next(iter(own.by_order.values()), None)
+        for own in possible
     ]
 
 
 def seconds_of(time: datetime) -> float:
-    """A number that orders times. One with no time zone is taken to be in UTC."""
+    """Return a time as Unix seconds, which order times. One with no zone is taken to be in UTC."""
     return time.timestamp() if time.tzinfo else (time - _UNIX_EPOCH).total_seconds()
 
 
+def _common_order(dates: list[tuple[str | None, dict[str, datetime]]], given: str | None) -> str:
+    """Return an order of day, month and year that fits all these texts, with their times."""
+    fitting = [order for order in DATE_ORDERS if all(order in times for _, times in dates)]
+    if not fitting:
+        firsts = {tuple(times): text for text, times in reversed(dates)}
+        raise ValueError(
+            f"the dates {' and '.join(map(repr, firsts.values()))} do not put day and month in one "
+            "order; write them as 2024-01-31"
+        )
+    if given in fitting:
+        return given
+    for text, times in dates:
+        days = {times[order]: f"{times[order]:%d %B %Y}" for order in fitting}
+        if len(days) > 1:
+            raise TwoWayDateError(
+                f"the date in {text!r} can be read as {' or as '.join(days.values())}; give "
+                f"{option('dates')} {' or '.join(fitting)}, or write dates as 2024-01-31"
+            )
+    return fitting[0]
+
+
 @lru_cache(maxsize=1 << 16)
-def _spelt(text: str, is_name: bool) -> _Spelt:
+def _possible_times(text: str, is_name: bool) -> _PossibleTimes:
     text = " ".join(text.casefold().split())
-    for pattern, orders in _SPELLINGS[: len(_IN_NAMES) if is_name else None]:
+    for pattern, orders in _NAME_DATES if is_name else _CELL_DATES:
         for match in pattern.finditer(text):
-            fields, times = [int(_MONTH_NUMBERS.get(one, one)) for one in match.groups()], {}
+            fields = [int(_MONTH_NUMBERS.get(field, field)) for field in match.groups()]
+            times = {}
             for order in orders:
-                year, month, day = (fields[order.index(letter)] for letter in "ymd")
                 with suppress(ValueError):
-                    date = datetime(year + 2000 * (year < 100), month, day)
-                    times[order] = _with_clock(date, text[match.end() :], is_name)
+                    times[order] = _with_clock(_date(fields, order), text[match.end() :], is_name)
             if times:
-                return _Spelt(times, len(orders) > 1)
-    time = _epoch_in(text) if is_name else _counted(text)
-    return _Spelt({"ymd": time} if time else {})
+                return _PossibleTimes(times, needs_order=len(orders) > 1)
+    time = _unix_time_in(text) if is_name else _counted_time(text)
+    return _PossibleTimes({"ymd": time} if time else {})
+
+
+def _date(fields: list[int], order: str) -> datetime:
+    year, month, day = (fields[order.index(letter)] for letter in "ymd")
+    return datetime(year + 2000 if year < 100 else year, month, day)
 
 
 def _with_clock(date: datetime, rest: str, is_name: bool) -> datetime:
-    """A name may go on with anything, but a cell whose time of day is unreadable has no time."""
-    try:
-        if not (match := _CLOCK.match(rest)):
-            if re.search(r"\d", rest):
-                raise ValueError(rest)
-            return date
-        *clock, decimals, milliseconds, half, utc, sign, hours, minutes = match.groups()
-        hour, minute, second = (int(a or b or 0) for a, b in zip(clock, clock[3:], strict=False))
-        hour = hour % 12 + 12 * (half == "p") if half else hour
-        zone = UTC if utc else None
-        if sign and (sign == "+" or not is_name):  # In a name, "-01" is rather a counter.
-            zone = timezone(
-                int(f"{sign}1") * timedelta(0, 60 * (60 * int(hours) + int(minutes or 0)))
-            )
-        micro = int((decimals or milliseconds or "")[:6].ljust(6, "0"))
-        return date.replace(hour=hour, minute=minute, second=second, microsecond=micro, tzinfo=zone)
-    except ValueError:
-        if is_name:
-            return date
-        raise
+    """Add to a date the time of day that follows it.
+
+    Raises:
+        ValueError: That is unreadable in a cell. A name may go on with anything.
+    """
+    if match := _CLOCK.match(rest):
+        with suppress(ValueError):
+            return _at_clock(date, match, is_name)
+    if not is_name and re.search(r"\d", rest):
+        raise ValueError(f"{rest!r} is no time of day")
+    return date
 
 
-def _epoch_in(name: str) -> datetime | None:
-    match = _EPOCH_IN_NAME.search(name)
-    return match and datetime.fromtimestamp(int(match[1]) + int(match[2] or 0) / 1000, UTC)
+def _at_clock(date: datetime, match: re.Match[str], is_name: bool) -> datetime:
+    *clock, decimals, milliseconds, half, utc, sign, zone_hours, zone_minutes = match.groups()
+    separated, joined = clock[:3], clock[3:]
+    hour, minute, second = (int(field or 0) for field in (separated if separated[0] else joined))
+    if half == "a":
+        hour %= 12
+    elif half == "p":
+        hour = hour % 12 + 12
+    zone = UTC if utc else None
+    if sign == "+" or (sign and not is_name):  # In a name, "-01" is rather a counter.
+        offset = timedelta(hours=int(zone_hours), minutes=int(zone_minutes or 0))
+        zone = timezone(offset if sign == "+" else -offset)
+    micro = int((decimals or milliseconds or "")[:6].ljust(6, "0"))
+    return date.replace(hour=hour, minute=minute, second=second, microsecond=micro, tzinfo=zone)
 
 
-def _counted(cell: str) -> datetime | None:
-    """A spreadsheet's count of days, or Unix time in seconds or a thousandth part of them."""
-    if not _NUMBER.fullmatch(cell := cell.replace(",", ".")):
+def _unix_time_in(name: str) -> datetime | None:
+    if match := _EPOCH_IN_NAME.search(name):
+        return datetime.fromtimestamp(int(match[1]) + int(match[2] or 0) / 1000, UTC)
+    return None
+
+
+def _counted_time(cell: str) -> datetime | None:
+    """Read a spreadsheet's count of days, or Unix time in seconds down to nanoseconds."""
+    cell = cell.replace(",", ".")
+    if not _NUMBER.fullmatch(cell):
         return None
     number = float(cell)
     if 36_526 <= number < 55_000:  # From 2000 to 2050.
         return _SPREADSHEET_EPOCH + timedelta(seconds=round(number * 86_400))
-    low, high = UNIX_TIMES
-    seconds = (number / unit for unit in (1, 1e3, 1e6, 1e9))
-    return next((datetime.fromtimestamp(one, UTC) for one in seconds if low < one < high), None)
+    earliest, latest = UNIX_TIMES
+    for per_second in (1, 1e3, 1e6, 1e9):
+        if earliest < number / per_second < latest:
+            return datetime.fromtimestamp(number / per_second, UTC)
+    return None
