@@ -1,63 +1,54 @@
-"""numba's cache on disk, made so that damage to it, or a full disk, costs only the cache."""
+"""Keep kernels on disk, under a name that changes with every source file that they compile in."""
 
-import pickle
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import xxhash
-from numba.core import caching, serialize
-from numba.core.runtime import rtsys
+
+_COMPILED = Path(__file__).parent
+# Parsing the files would take longer than loading a kernel does.
+_IMPORT = re.compile(rb"^from torchentropy\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+_CONSTANT = re.compile(rb"\b[A-Z][A-Z0-9_]+\b")
 
 
 def cache_on_disk(compiled: Any, function: Callable[..., Any]) -> None:
-    """Keep what the dispatcher `compiled` makes of `function` between runs."""
-    # numba notices edits to the entry point's own file only, so the cache is named after them all.
-    # An entry point must therefore use no compiled code from above its own folder.
-    folders = {Path(__file__).parent, Path(function.__code__.co_filename).parent}
-    function.__qualname__ += "_" + "".join(map(_digest, sorted(folders)))
-    # numba tries the package's folder and then the user's. With neither, each run compiles anew.
-    with suppress(RuntimeError):
-        compiled._cache = _Cache(function)
+    """Keep what the dispatcher `compiled` makes of `function` between runs, if that can be done."""
+    # numba notices edits to the entry point's own file only.
+    function.__qualname__ += "_" + _digest(Path(function.__code__.co_filename).parent)
+    # Each run compiles anew if no folder is writable, or if numba's private classes have changed.
+    with suppress(Exception):
+        from torchentropy.compiled.checked_cache import CheckedCache
+
+        compiled._cache = CheckedCache(function)
+
+
+def covered_files(folder: Path) -> set[Path]:
+    """List the files whose edits make the kernels of a folder compile again.
+
+    They are that folder's, this one's, and those that any of them imports a constant from. A kernel
+    must take compiled code and values from no other file.
+    """
+    covered = {*folder.rglob("*.py"), *_COMPILED.rglob("*.py")}
+    unread = list(covered)
+    while unread:
+        found = set(_sources_of_constants(unread.pop())) - covered
+        covered |= found
+        unread += found
+    return covered
+
+
+def _sources_of_constants(path: Path) -> Iterator[Path]:
+    for module, names in _IMPORT.findall(path.read_bytes()):
+        if _CONSTANT.search(names):
+            source = _COMPILED.parent.joinpath(*module.decode().split("."))
+            yield source / "__init__.py" if source.is_dir() else source.with_suffix(".py")
 
 
 @cache
 def _digest(folder: Path) -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))
-    return xxhash.xxh3_64_hexdigest(sources)[:8]
-
-
-class _CheckedResults(caching.CompileResultCacheImpl):
-    """Machine code with a flipped bit would still load, and then crash or give wrong numbers."""
-
-    def reduce(self, result: Any) -> tuple[bytes, bytes]:
-        payload = serialize.dumps(super().reduce(result))
-        return xxhash.xxh3_64_digest(payload), payload
-
-    def rebuild(self, context: Any, saved: tuple[bytes, bytes]) -> Any:
-        checksum, payload = saved
-        if checksum != xxhash.xxh3_64_digest(payload):
-            raise ValueError("a cached kernel is damaged")
-        return super().rebuild(context, pickle.loads(payload))
-
-
-class _Cache(caching.FunctionCache):
-    _impl_class = _CheckedResults
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            # numba would first import all that it needs to compile, which takes ten times as long.
-            rtsys.initialize(context)
-            result = self._load_overload(signature, context)
-            # A damaged index may point to the code for other types.
-            return result if result and tuple(result.signature.args) == tuple(signature) else None
-        except Exception:  # Unpickling raises all kinds.
-            with suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(Exception):
-            super().save_overload(signature, result)
+    sources = b"".join(path.read_bytes() for path in sorted(covered_files(folder)))
+    return xxhash.xxh3_64_hexdigest(sources)

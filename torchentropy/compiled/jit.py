@@ -6,7 +6,7 @@ numba's reference counting, whose atomic operations would cost more than the sho
 
 import gc
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import wraps
 from typing import Any
 
@@ -15,8 +15,20 @@ from numba import extending, njit, types
 
 from torchentropy.compiled.cache import cache_on_disk
 
-_OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INTERNAL: Any = {**_OPTIONS, "no_cpython_wrapper": True}
+
+def _if_known(options: dict[str, Any]) -> dict[str, Any]:
+    """Keep those of numba's undocumented options that it still has. They only save time."""
+    try:
+        from numba.core.cpu import CPUTargetOptions
+    except ImportError:
+        return {}
+    return {name: value for name, value in options.items() if hasattr(CPUTargetOptions, name)}
+
+
+_OPTIONS: Any = {"error_model": "numpy", **_if_known({"_nrt": False, "no_cfunc_wrapper": True})}
+_INTERNAL: Any = {**_OPTIONS, **_if_known({"no_cpython_wrapper": True})}
+#: The `jit_options` of an overload that belongs inside the caller's loop.
+INLINE_OPTIONS: Any = {"forceinline": True, **_if_known({"_nrt": False})}
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -24,7 +36,7 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 intrinsic: Decorator = extending.intrinsic
 #: Compile a function that only kernels call.
 routine: Decorator = njit(**_INTERNAL)
-#: The same, for a few operations that belong inside the caller's loop.
+#: Compile a few operations that belong inside the calling kernel's loop.
 inline: Decorator = njit(forceinline=True, **_INTERNAL)
 
 
@@ -54,21 +66,27 @@ def drop_unused_arguments(typing: Any) -> Any:
     """
 
     def lower(context: Any, *_: Any) -> None:
-        library = context.active_code_library
-        # Under a numba that works otherwise, kernels are only a little slower.
-        optimise: Any = getattr(library, "_optimize_final_module", None)
+        # Under a numba whose private parts differ, kernels are only a little slower.
+        with suppress(AttributeError):
+            _make_routines_private(context.active_code_library)
 
-        def privately() -> None:
+    return types.none(), lower
+
+
+def _make_routines_private(library: Any) -> None:
+    """Have a numba library's routines made private just before it is optimised."""
+    optimise = library._optimize_final_module
+
+    def privately(*arguments: Any, **keywords: Any) -> Any:
+        with suppress(AttributeError):
             for function in library._final_module.functions:
                 is_routine = function.linkage == Linkage.linkonce_odr
                 if is_routine and b"alwaysinline" not in b"".join(function.attributes):
                     # An internal one would keep its symbol, and later kernels would link to it.
                     function.linkage = Linkage.private
-            optimise()
+        return optimise(*arguments, **keywords)
 
-        library._optimize_final_module = privately
-
-    return types.none(), lower
+    library._optimize_final_module = privately
 
 
 @intrinsic

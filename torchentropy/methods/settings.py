@@ -168,7 +168,7 @@ def _definition(settings: Configurable) -> str | None:
 
 def _answers(settings: Configurable) -> probes.Answers:
     """Run a user's class on the probes. A random one has no values, so it needs a `definition`."""
-    kind = type(settings)
+    kind: type = type(settings)
     try:
         answers = probes.answers(settings._probe_calls(), settings._takes_probe)
     except probes.TwoAnswersError as error:

@@ -105,4 +105,4 @@ def _apply(job: Job, windows: Tensor) -> np.ndarray:
         return job(windows.numpy())
     # NumPy lacks most narrow floats.
     step = max(1, _WIDENED_SAMPLES // windows[0].numel())
-    return np.concatenate([job(some.float().numpy()) for some in windows.split(step)])
+    return np.concatenate([job(chunk.float().numpy()) for chunk in windows.split(step)])

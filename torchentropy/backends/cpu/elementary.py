@@ -7,10 +7,8 @@ import numpy as np
 from numba.extending import overload
 from numpy.polynomial import Chebyshev, Polynomial
 
-from torchentropy.compiled.jit import inline
+from torchentropy.compiled.jit import INLINE_OPTIONS, inline
 from torchentropy.compiled.lanes import Vector, convert, multiply_add, reinterpret, select, spread
-
-_INLINE: Any = {"forceinline": True, "_nrt": False}
 
 
 @inline
@@ -25,7 +23,7 @@ def log(x: Vector) -> Vector:
     """The natural logarithm of positive values. It is exactly 0 at 1, and finite at 0."""
 
 
-@overload(log, jit_options=_INLINE)
+@overload(log, jit_options=INLINE_OPTIONS)
 def _log(x: Any) -> Any:
     kind = np.finfo(x.dtype.name)
     fraction_bits = kind.nmant
@@ -48,7 +46,7 @@ def half_to_the(x: Vector) -> Vector:
     """2**-x for x ≥ 0. It is exactly 1 at 0, and 0 where the result would not be a normal float."""
 
 
-@overload(half_to_the, jit_options=_INLINE)
+@overload(half_to_the, jit_options=INLINE_OPTIONS)
 def _half_to_the(x: Any) -> Any:
     kind = np.finfo(x.dtype.name)
     fraction_bits, limit = kind.nmant, -kind.minexp - 1

@@ -37,8 +37,8 @@ class EntropyJob(Job):
         if self.may_doubt and (doubtful := out == DOUBTFUL).any():
             job = EntropyJob(self.operation, 1, self.length, self.dtype, thorough=True)
             rows, step = np.flatnonzero(doubtful.any(axis=1)), MOST_CHUNK_SAMPLES // self.length + 1
-            for some in np.split(rows, range(step, len(rows), step)):
-                out[some] = job(windows[some // self.groups, some % self.groups, None])
+            for chunk in np.split(rows, range(step, len(rows), step)):
+                out[chunk] = job(windows[chunk // self.groups, chunk % self.groups, None])
         return out
 
     def filler(self, halt: NDArray) -> Filler:
