@@ -162,15 +162,14 @@ def save_columns(path, header):
     return path
 
 
-@pytest.mark.parametrize(("other", "advice"), [("DE,FE,BA", "DE,FE"), ("left,right", "0,1")])
+@pytest.mark.parametrize(("other", "advice"), [("DE,FE,BA", ["DE", "FE"]), ("left,right", [0, 1])])
 def test_differing_channels_are_refused_with_advice_that_works(tmp_path, other, advice):
     save_columns(tmp_path / "a.csv", "DE,FE")
     save_columns(tmp_path / "b.csv", other)
-    with pytest.raises(MismatchError, match="channels") as refusal:
+    with pytest.raises(MismatchError) as refusal:
         table_of(tmp_path)
-    chosen = str(refusal.value).rpartition(" ")[2].split(",")
-    assert sorted(chosen) == advice.split(",")
-    table = table_of(tmp_path, channels=[int(c) if c.isdigit() else c for c in chosen])
+    assert option("channels", advice) in str(refusal.value)
+    table = table_of(tmp_path, channels=advice)
     assert (len(table.recordings), table.values.shape[1]) == (2, 16)
 
 

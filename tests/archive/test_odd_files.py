@@ -19,6 +19,7 @@ from torchentropy.common.option_names import option
 from torchentropy.data.columns.units import unit_of
 from torchentropy.data.pipeline import survey
 from torchentropy.data.pipeline.schema import MismatchError
+from torchentropy.diagnosis.inputs import InputNote
 
 
 def archive_of(folder, files, odd, rate=8000, channels=2, label=lambda index: "ab"[index % 2]):
@@ -158,7 +159,7 @@ def test_the_edges_of_filters_do_not_tell_classes_apart(tmp_path, rate):
     archive = two_recorders(tmp_path)
     leaky = te.evaluate(archive, resample=rate, band=0)
     assert leaky.baseline.window_accuracy > 0.95
-    assert "Optimistic: the recordings were made at different rates" in str(leaky)
+    assert InputNote.NO_COMMON_BAND in [note.kind for note in leaky.notes]
     honest = te.evaluate(archive, resample=rate)
     assert max(honest.window_accuracy, honest.baseline.window_accuracy) < 0.7
 

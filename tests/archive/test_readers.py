@@ -223,6 +223,6 @@ def test_a_script_needs_no_main_guard_and_may_define_its_own_measure(tmp_path, t
 
 
 def test_a_reader_imports_neither_torch_nor_numba():
-    code = "import sys, torchentropy.data.reader_process, torchentropy.data.survey; "
+    code = "import sys; from torchentropy.data.pipeline import reader_process, survey; "
     code += "assert not {'torch', 'numba', 'pandas', 'scipy'} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -15,6 +15,7 @@ from tests.released.fixtures import at_origin, unpack, write_archives, write_wit
 from tests.released.regenerate import Release
 from torchentropy.cli import main
 from torchentropy.common.checked_json import DamageError
+from torchentropy.diagnosis.inputs import InputNote
 
 # The kernels of two releases may add in another order.
 LAST_BITS = 1e-6
@@ -120,7 +121,7 @@ def test_a_released_store_keeps_its_filter(old, tmp_path):
     before = te.read_store(store).values
     assert len(te.extract(old / "rates", store, window=WINDOW, resample=8000).extracted) == 4
     np.testing.assert_allclose(te.read_store(store).values, before, rtol=0, atol=LAST_BITS)
-    assert any("no common pass band" in note for note in te.train(store).notes)
+    assert InputNote.NO_COMMON_BAND in [note.kind for note in te.train(store).notes]
 
 
 def test_real_recordings_give_the_values_that_they_gave(release, real_data, tmp_path, monkeypatch):

@@ -17,8 +17,10 @@ from tests.archive.archives import WINDOW, contents, make_archive, noise, run, s
 from torchentropy.archive import writer
 from torchentropy.cli import main
 from torchentropy.common.checked_json import DamageError
+from torchentropy.common.option_names import option
 from torchentropy.data.pipeline import batches, reader_pool
 from torchentropy.data.pipeline.schema import MismatchError
+from torchentropy.diagnosis.inputs import InputNote
 
 
 def chmod(archive, mode=0o600):
@@ -180,7 +182,8 @@ def test_a_deleted_file_is_withdrawn_only_by_a_rerun_on_its_folder(archive, stor
     assert len(pd.read_parquet(store)) == 30
     model = te.train(store)
     assert model.windows == {"good": 10, "worn": 15}
-    assert any("--include-withdrawn" in note and str(bad) in note for note in model.notes)
+    [note] = [note for note in model.notes if note.kind == InputNote.WITHDRAWN_LEFT_OUT]
+    assert note.facts["recordings"] == [str(bad)]
     assert te.train(store, include_withdrawn=True).windows["good"] == 15
     (archive.parent / "aside").rename(bad)
     run(archive, store)
@@ -358,9 +361,9 @@ def test_conditions_reach_pandas_and_the_verdicts_of_a_store(
 @pytest.mark.parametrize(
     ("options", "needed"),
     [
-        ({"preset": "mde"}, "--preset mhde"),
-        ({"window": 128}, "--window 256"),
-        ({"rate": 9}, "--resample 1000"),
+        ({"preset": "mde"}, option("preset", "mhde")),
+        ({"window": 128}, option("window", 256)),
+        ({"rate": 9}, option("resample", 1000)),
     ],
 )
 def test_a_store_of_other_features_is_not_diagnosed(archive, tmp_path, options, needed):

@@ -26,6 +26,7 @@ from tests.released.fixtures import write_with_temperature
 from torchentropy.archive import compute_features, is_store, parts, read_store, rows, writer
 from torchentropy.archive.parts import open_part
 from torchentropy.archive.table import TableNote
+from torchentropy.common.option_names import option
 from torchentropy.data import Source, find_sources
 from torchentropy.data.formats.streams.stream import ReadingNote
 
@@ -114,7 +115,8 @@ def test_notes_keep_their_kind_and_facts_through_a_store(tmp_path):
     stored = read_store(store).recordings[record.name]
     [note] = stored.notes
     assert (stored.label, stored.notes) == ("worn", record.notes)
-    assert (note.kind, note.facts) == (ReadingNote.SIDE_CHANNELS, {"channels": ["temp_C"]})
+    assert (note.kind, list(note.facts["channels"])) == (ReadingNote.SIDE_CHANNELS, ["temp_C"])
+    assert note.facts == record.notes[0].facts
 
 
 def test_notes_that_a_store_kept_as_text_say_so(tmp_path, monkeypatch):
@@ -243,16 +245,16 @@ def test_a_store_inside_the_archive_is_no_input(archive):
 @pytest.mark.parametrize(
     ("other", "named"),
     [
-        ({"preset": "mde"}, "--preset mhde"),
-        ({"window": 128}, "--window 256"),
-        ({"hop": 128}, "--hop 256"),
-        ({"channels": [0]}, "no --channels"),
-        ({"rate": 100}, "no --rate"),
+        ({"preset": "mde"}, option("preset", "mhde")),
+        ({"window": 128}, option("window", 256)),
+        ({"hop": 128}, option("hop", 256)),
+        ({"channels": [0]}, option("channels")),
+        ({"rate": 100}, option("rate")),
     ],
 )
 def test_different_settings_are_refused(store, archive, other, named):
     before = contents(store)
-    with pytest.raises(ValueError, match=f"different settings.*{named}"):
+    with pytest.raises(ValueError, match=named):
         run(archive, store, settings(**other))
     assert contents(store) == before
 

@@ -11,7 +11,6 @@ import numpy as np
 from tqdm import tqdm
 
 from torchentropy import backends
-from torchentropy.archive.cluster import open_cluster
 from torchentropy.archive.rows import Spool, join_rows
 from torchentropy.archive.settings import Settings, check_unedited
 from torchentropy.archive.variants import VariantFeeder
@@ -20,6 +19,7 @@ from torchentropy.backends.feeding import Feeder
 from torchentropy.common.options import ResourceOptions
 from torchentropy.data import Source
 from torchentropy.data.pipeline.batches import Batch
+from torchentropy.data.pipeline.cluster import open_cluster
 from torchentropy.data.pipeline.reader_pool import Readers, open_readers
 from torchentropy.data.pipeline.records import Failure, RecordRows
 from torchentropy.data.pipeline.runner import Pipeline

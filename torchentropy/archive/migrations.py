@@ -1,11 +1,10 @@
 """Everything that knows what older stores lack, and how to make up for it.
 
 A store of format 1 has no band in its settings, `_last_run.json` in place of `_contents.json`, and
-no marks or checksum in its parts. Stores of either format may have only the text of their notes,
-and may know a user's class by a digest of its code, with no probe values of it.
+no marks or checksum in its parts. Stores of either format may have only the text of their notes.
 
-Files are converted as they are read. Levels and probe values take the recordings themselves, so
-they are made up for only when a caller needs them.
+Files are converted as they are read. Levels may take the recordings themselves, so they are filled
+in only for a caller that needs them.
 """
 
 import json
@@ -32,9 +31,6 @@ _LAST_RUN = "_last_run.json"
 _DB_PER_NEPER = 20 / np.log(10)
 # Fewer features than this can agree in two different windows by chance.
 _IDENTIFYING_FEATURES = 8
-
-
-# The files of a store.
 
 
 def upgraded_settings(config: dict[str, Any]) -> dict[str, Any]:
@@ -78,9 +74,6 @@ def remove_obsolete_files(store: Path) -> None:
     (store / _LAST_RUN).unlink(missing_ok=True)
 
 
-# Rows without marks.
-
-
 def with_levels(table: FeatureTable) -> FeatureTable:
     """Fill in the levels that a table's rows lack, from their features or else from their files."""
     is_lacking = np.isnan(table.marks["level"]).all(axis=1) & (table.flags == "")
@@ -101,7 +94,7 @@ def with_levels(table: FeatureTable) -> FeatureTable:
             f"The store has no level for {listing(lost)}, whose files have moved or changed; "
             "extract them into a new store to have their level judged"
         )
-        notes += (Note(TableNote.NO_LEVELS, text, names=lost),)
+        notes += (Note(TableNote.NO_LEVELS, text, recordings=lost),)
     return replace(table, marks=marks, notes=notes)
 
 

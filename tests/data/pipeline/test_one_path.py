@@ -208,5 +208,7 @@ def test_a_mixed_archive_is_refused_everywhere(archive, tmp_path, capsys):
     )
     assert option("resample", 1000) in message
     assert extract_by_command(archive, tmp_path / "store") != 0
+    with naming_flags():
+        [message] = refusals(lambda: te.compute_features(archive, **OPTIONS))
     assert message in capsys.readouterr().err
     assert not list(tmp_path.glob("store/*.parquet"))

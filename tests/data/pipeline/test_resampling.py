@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from tests.data.files import noise
+from torchentropy.common.option_names import option
 from torchentropy.data import Recording, cut_windows, resample, resample_blocks
 from torchentropy.data.pipeline import resampling
 
@@ -79,7 +80,8 @@ def test_a_band_passes_and_stops_the_same_at_any_rate(from_rate, to_rate):
 
 
 def test_rates_that_cannot_be_resampled():
-    for from_rate, to_rate, message in [(None, 1, "--rate"), (1, 0, "positive"), (48e3, 12, "Hz")]:
+    cases = [(None, 1, option("rate")), (1, 0, "positive"), (48e3, 12, "Hz")]
+    for from_rate, to_rate, message in cases:
         with pytest.raises(ValueError, match=message):
             resampled(noise(100), from_rate, to_rate)
 

@@ -10,8 +10,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from tests.archive.archives import fresh_frame, make_archive, run
-from torchentropy.archive import cluster, read_store
-from torchentropy.data.pipeline import batches, reader_pool
+from torchentropy.archive import read_store
+from torchentropy.data.pipeline import batches, cluster, reader_pool
 
 
 @pytest.fixture(scope="module")
@@ -63,15 +63,16 @@ def test_dask_equals_a_local_run_though_a_worker_is_lost(client, tmp_path, monke
 def test_a_file_that_kills_every_worker_fails_alone(client, tmp_path, monkeypatch):
     from distributed import KilledWorker
 
-    def lose_workers(task, job):
-        if task.func.__name__ == "_take" and any(source.path.stem == "5" for source in job):
+    def lose_workers(task, job, as_flags):
+        if task.func.__name__ == "_do_job" and any(source.path.stem == "5" for source in job):
             raise KilledWorker("job", SimpleNamespace(address="a worker"), 3)  # As Dask gives up.
-        return cluster._do(task, job)
+        return cluster._do_job(task, job, as_flags)
 
     monkeypatch.setattr(cluster, "_do_job", lose_workers)
     archive = make_archive(tmp_path / "archive", files=24)
     summary = run(archive, tmp_path / "store", scheduler=client.scheduler.address)
-    assert list(summary.failures.values()) == ["every worker that tried it died"]
+    assert [Path(name).name for name in summary.failures] == ["5.npy"]
+    assert "died" in "".join(summary.failures.values())
     assert len(summary.extracted) == 23
 
 
@@ -80,14 +81,14 @@ def test_a_file_that_only_waited_on_dying_workers_is_tried_alone(client, tmp_pat
 
     culprit_ended = tmp_path / "ended"
 
-    def lose_workers(task, job):
-        stem = job[0].path.stem if task.func.__name__ == "_take" else None
+    def lose_workers(task, job, as_flags):
+        stem = job[0].path.stem if task.func.__name__ == "_do_job" else None
         if stem == "5":
             time.sleep(1)
             culprit_ended.touch()
         if stem == "5" or (stem == "4" and not culprit_ended.exists()):
             raise KilledWorker("job", SimpleNamespace(address="a worker"), 3)
-        return cluster._do(task, job)
+        return cluster._do_job(task, job, as_flags)
 
     client.wait_for_workers(2)
     monkeypatch.setattr(cluster, "_do_job", lose_workers)
@@ -102,8 +103,8 @@ def test_a_worker_without_this_release_is_named_and_lives_on(client, tmp_path, m
     def hide(hidden):
         import sys
 
-        sys.modules.pop("torchentropy.archive.cluster", None)
-        sys.modules.update({"torchentropy.archive.cluster": None} if hidden else {})
+        sys.modules.pop("torchentropy.data.pipeline.cluster", None)
+        sys.modules.update({"torchentropy.data.pipeline.cluster": None} if hidden else {})
 
     archive, address = make_archive(tmp_path / "archive"), client.scheduler.address
     client.wait_for_workers(2)

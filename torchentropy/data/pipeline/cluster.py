@@ -22,7 +22,7 @@ CONNECT_SECONDS = 10
 def release() -> str:
     """Hash this package's code, which a version number would not tell apart in a checkout."""
     digest = xxhash.xxh3_64()
-    for path in sorted(Path(__file__).parents[1].rglob("*")):
+    for path in sorted(Path(__file__).parents[2].rglob("*")):
         if path.suffix in (".py", ".cu", ".cuh"):
             digest.update(path.read_text(encoding="utf-8").encode())
     return digest.hexdigest()
@@ -101,7 +101,7 @@ def _guarded_call(expected: str) -> Callable[[bytes | None], bytes | None]:
 
     def call(work: bytes | None) -> bytes | None:
         try:
-            from torchentropy.archive.cluster import release
+            from torchentropy.data.pipeline.cluster import release
 
             problem = release() != expected and "has another release of torchentropy"
         except Exception as error:
