@@ -10,6 +10,7 @@ import numpy as np
 from torchentropy.archive import FeatureTable, Record, Settings
 from torchentropy.archive.computing import Resources, open_pipeline
 from torchentropy.archive.migrations import with_levels
+from torchentropy.archive.settings import setting_words
 from torchentropy.archive.table import TableNote
 from torchentropy.common.notes import Note
 from torchentropy.common.option_names import option
@@ -91,7 +92,7 @@ def _check_table(model: Model, table: FeatureTable) -> list[Note]:
     stored = replace(table.settings, band=table.settings.band or 0)
     for name in needed.differences(stored):
         if name in ("extractor", "window", "band"):
-            raise _refusal(needed.option(name))
+            raise _refusal(setting_words(needed, name))
     schema, channels = _schema_of(model), table.channels
     units = next((record.units for record in table.recordings.values() if record.units), ())
     channel_notes = schema.match_channels(channels, units)
