@@ -123,19 +123,19 @@ class Trials:
     fold_kind: str
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         """The notes of all rows, once each. One that holds for only some of them says which."""
-        holders: dict[str, list[Trial]] = {}
+        holders: dict[Note, list[Trial]] = {}
         for row in self.rows:
             for note in row.notes:
                 holders.setdefault(note, []).append(row)
         notes = []
         for note, rows in holders.items():
-            if len(rows) == len(self.rows) or note == _NOISE_NOTE:
+            if len(rows) == len(self.rows) or note.kind == TrialNote.NOISE_ADDED:
                 notes.append(note)
             else:
                 names = dict.fromkeys(row.preset + noise_words(row.snr) for row in rows)
-                notes.append(f"For {listing(names)}: {note}")
+                notes.append(note.reworded(f"For {listing(names)}: {note}"))
         return notes
 
 
