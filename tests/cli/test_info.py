@@ -75,7 +75,7 @@ def test_it_shows_how_each_file_is_read(tmp_path, capsys):
         "Duration 3 s, 3,000 samples",
         "Missing 1 in DE",
         "Breaks time jumps before sample 2000",
-        "Left out t (time), rpm (a slow side channel)",
+        "Left out t (time) and rpm (a slow side channel)",
         "Note Left out as no vibration: rpm (a slow side channel)",
         files[2],
         "Channels ch0",

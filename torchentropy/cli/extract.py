@@ -95,8 +95,8 @@ def _remarks(records: Sequence["Record"]) -> Iterator[str]:
     for record in records:
         for note in record.notes:
             noted.setdefault(note, []).append(record.name)
-    for note, names in islice(noted.items(), NOTES_SHOWN):
-        yield f"{note}: in {listing(names)}"
+    for text, names in islice(noted.items(), NOTES_SHOWN):
+        yield f"{text}: in {listing(names)}"
     if len(noted) > NOTES_SHOWN:
         yield f"The store's records hold {len(noted) - NOTES_SHOWN:,} more such notes."
     rate = next((record.rate for record in records if record.rate), None)

@@ -218,9 +218,9 @@ def test_where_and_label_by_choose_alike_whatever_the_input(tmp_path, kind):
     result = compare(data, "mhde", where=where, label_by="load")
     assert (result.rows[0].classes, result.windows, result.table.failures) == (["0", "2"], 16, {})
     assert set(result.table.rows["label"]) == {"0", "2"}
-    with pytest.raises(ValueError, match="has the load '5'; there are: 0, 1, 2, 9"):
+    with pytest.raises(ValueError, match=r"load '5'.*0, 1, 2 and 9"):
         te.evaluate(data, where={"load": 5})
-    with pytest.raises(ValueError, match="has a 'fault'; they have: label, load"):
+    with pytest.raises(ValueError, match=r"'fault'.*label.*load"):
         te.train(data, label_by="fault")
     with pytest.raises(ValueError, match="'broken' has no usable window"):
         te.evaluate(data, where={"load": [0, 9]})
@@ -300,7 +300,7 @@ def test_a_class_that_is_never_tested_counts_as_missed_in_every_table(tmp_path):
     folder = labelled_folders(tmp_path, windows=4)
     data = manifest(folder, "rig", lambda path: 0 if path.parent.name == "normal" else path.stem)
     result = compare(data, "spectrum", hold_out="rig")
-    [note] = [note for note in result.notes if note.kind == TrialNote.NEVER_TESTED]
+    [note] = [note for note in result.notes if note.kind == TrialNote.COUNTED_AS_MISSED]
     assert note.facts == {"classes": ["normal"]}
     result.save_table(tmp_path / "a.tex")
     assert "counted as missed: normal. Seconds" in (tmp_path / "a.tex").read_text()

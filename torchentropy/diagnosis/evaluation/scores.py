@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from torchentropy.common.notes import Note
 from torchentropy.data.splits.folds import Fold
 from torchentropy.diagnosis.examples import Examples
 from torchentropy.diagnosis.heads.classifier import rank_classes
@@ -96,7 +97,7 @@ class Evaluation(Scores):
     recipe: str
     split: str
     baseline: Scores | None
-    notes: list[str]
+    notes: list[Note]
     snr: float | None = field(default=None, kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:

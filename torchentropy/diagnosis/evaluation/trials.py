@@ -50,7 +50,7 @@ class TrialNote(StrEnum):
     NOISE_ADDED = auto()
     NO_BASELINE = auto()
     SHARED_WINDOW = auto()
-    NEVER_TESTED = auto()
+    COUNTED_AS_MISSED = auto()
 
 
 _NOISE_NOTE = Note(
@@ -289,7 +289,7 @@ def _untested_notes(scores: Scores) -> list[Note]:
         return []
     classes = list(scores.untested)
     text = f"Counted as missed, since never tested: {listing(classes)}"
-    return [Note(TrialNote.NEVER_TESTED, text, classes=classes)]
+    return [Note(TrialNote.COUNTED_AS_MISSED, text, classes=classes)]
 
 
 def _results(
