@@ -52,7 +52,7 @@ class Examples(Curated):
         """The features, (windows, features)."""
         return LazyRows(self.table.values, self.rows)
 
-    def undefined_notes(self) -> list[str]:
+    def undefined_notes(self) -> list[Note]:
         """Note how many entropies are not finite, if any is."""
         counts = self.features.map(lambda rows: np.sum(~np.isfinite(rows), axis=1)).read()
         count, windows = int(counts.sum()), int(np.count_nonzero(counts))

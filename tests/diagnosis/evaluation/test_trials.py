@@ -18,8 +18,10 @@ import torchentropy as te
 from tests.diagnosis.rig import faint_faults, labelled_folders, manifest, samples, save
 from torchentropy import compare
 from torchentropy.data.pipeline import batches
+from torchentropy.data.splits.notes import SplitNote
 from torchentropy.diagnosis.evaluation.trials import TrialNote
 from torchentropy.diagnosis.heads.estimators import ESTIMATORS
+from torchentropy.diagnosis.screening import ScreeningNote
 
 
 @pytest.fixture(scope="module")
@@ -177,8 +179,9 @@ def test_noise_hides_no_copy_and_no_dead_sensor(tmp_path):
     save(tmp_path / "outer" / "cut.wav", np.clip(samples("outer", 9), -0.1, 0.1))
     result = compare(tmp_path, "mhde", snr=[-10])
     assert result.windows == 72
-    assert "same samples" in str(result)
-    assert "clipping" in str(result)
+    facts = {note.kind: note.facts for note in result.notes}
+    assert SplitNote.COPY in facts
+    assert facts[SplitNote.FLAGGED_WINDOWS]["flag"] == "clipped"
 
 
 def test_all_rows_share_a_window_and_the_default_alone_takes_its_own(tmp_path):
@@ -291,9 +294,10 @@ def test_what_only_one_fold_leaves_out_is_named(tmp_path):
     for run, gain in enumerate([1, 1, 4, 16]):
         save(tmp_path / "inner" / f"{run}.wav", gain * samples("inner", run, 4))
         save(tmp_path / "outer" / f"{run}.wav", samples("outer", 10 + run, 4))
-    [note] = [note for note in compare(tmp_path, "mhde").notes if note.startswith("Left out")]
-    assert "inner/3.wav: ch0 is 24 dB above" in note
-    assert note.endswith("(only in fold 3)")
+    notes = compare(tmp_path, "mhde").notes
+    [facts] = [note.facts for note in notes if note.kind == ScreeningNote.LEVEL_APART]
+    assert facts["name"] == str(tmp_path / "inner" / "3.wav")
+    assert (facts["channel"], round(facts["decibels"]), facts["folds"]) == ("ch0", 24, ["fold 3"])
 
 
 def test_a_class_that_is_never_tested_counts_as_missed_in_every_table(tmp_path):

@@ -95,7 +95,10 @@ def _log_histograms(run: "BoardRun", overview: Overview) -> None:
 
 
 def _log_embedding(run: "BoardRun", overview: Overview) -> None:
-    time_series, shown = overview.time_series, evenly_spaced(len(overview.sample), PROJECTED_WINDOWS)
+    time_series, shown = (
+        overview.time_series,
+        evenly_spaced(len(overview.sample), PROJECTED_WINDOWS),
+    )
     windows, points = overview.windows[shown], overview.standardised[shown]
     if min(points.shape) > PROJECTED_DIMENSIONS:  # The browser has to load it all, as text.
         points, _ = principal_components(points, PROJECTED_DIMENSIONS)
