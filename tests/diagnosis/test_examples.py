@@ -7,6 +7,7 @@ from tests.diagnosis.rig import labelled_folders, load_table, samples, save
 from torchentropy.archive import Settings, extract
 from torchentropy.data import find_sources
 from torchentropy.data.quality.marks import unknown_marks
+from torchentropy.data.splits.notes import SplitNote
 from torchentropy.diagnosis.examples import Examples
 from torchentropy.features import Extractor, preset
 from torchentropy.methods import Diversity, Whole
@@ -27,7 +28,7 @@ COPIES = {"another format": ("copy.npy", None), "shortened": ("copy.wav", 5 * 20
 @pytest.mark.parametrize(("name", "length"), COPIES.values(), ids=COPIES)
 def test_a_copy_under_another_label_is_refused(folder, name, length):
     save(folder / "outer" / name, samples("inner", 0, rpm=1700)[:length])
-    with pytest.raises(ValueError, match=r"copy.* \(outer\) holds the same samples as .*0.wav"):
+    with pytest.raises(ValueError, match=r"copy.*outer.*same.*0\.wav"):
         examples_of(folder)
 
 
@@ -36,7 +37,8 @@ def test_a_copy_under_the_same_label_counts_once(folder, name, length):
     save(folder / "inner" / name, samples("inner", 0, rpm=1700)[:length])
     examples = examples_of(folder)
     assert len(examples.rows) == 6 * 8
-    assert any(name in note and "same samples" in note for note in examples.notes)
+    [note] = [note for note in examples.notes if note.kind == SplitNote.COPY]
+    assert note.facts["name"].endswith(name)
 
 
 @pytest.mark.parametrize("old", ["0.wav", ".wav"])
@@ -68,13 +70,13 @@ def test_whatever_is_left_out_is_named(folder):
     examples = examples_of(folder)
     assert len(examples.rows) == 6 * 8 + 6
     assert np.isfinite(examples.features.read()).all()
-    for name, cause in [
-        ("damaged", "missing samples"),
-        ("damaged", "dead"),
-        ("loose", "no label"),
-        ("short", "too short"),
-    ]:
-        assert any(f"{name}.wav" in note and cause in note for note in examples.notes)
+    notes = {(note.kind, note.facts.get("flag")): note for note in examples.notes}
+    for flag in ("gap", "dead"):
+        assert "damaged.wav" in notes[SplitNote.FLAGGED_WINDOWS, flag]
+    assert "loose.wav" in notes[SplitNote.UNLABELLED, None]
+    unreadable = notes[SplitNote.UNREADABLE, None].facts
+    assert unreadable["name"].endswith("short.wav")
+    assert "short" in unreadable["cause"].replace("short.wav", "")
 
 
 def test_fewer_than_two_classes_are_refused(folder):

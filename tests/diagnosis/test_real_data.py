@@ -80,7 +80,7 @@ def test_an_unseen_fault_at_an_unseen_load_is_marked_unknown(real_data):
 
 @pytest.mark.parametrize("preset", ["resonance", "mhde", "imvmaape"])
 @pytest.mark.parametrize("name", ["cwru", "phm", "hit"])
-def test_no_sound_recording_is_left_out_though_no_condition_is_stated(real_data, name, preset):
+def test_no_valid_recording_is_left_out_though_no_condition_is_stated(real_data, name, preset):
     sources = [replace(source, groups={}) for source in rig(real_data, name)[0]]
     model = te.train(sources, preset=preset)
     assert [note for note in model.notes if note.startswith("Left out")] == []
@@ -102,6 +102,6 @@ def test_a_real_healthy_recording_is_unknown_when_loud_or_failing_at_its_end(rea
     series = [1.2 * healthy, 10 * healthy, np.append(healthy[:108_000], read("ball_007")[:12_000])]
     paths = [save(tmp_path / f"{number}.wav", x) for number, x in enumerate(series)]
     near, loud, late = te.diagnose(model, paths)
-    assert [(one.label, one.known) for one in (near, loud)] == [("normal", True), ("normal", False)]
+    assert (near.label, near.known, loud.label, loud.known) == ("normal", True, "normal", False)
     assert (late.label, late.known) == ("ball_007", False)
     assert late.stretches[0].start == pytest.approx(9, abs=0.2)
