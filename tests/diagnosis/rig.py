@@ -4,7 +4,9 @@ import numpy as np
 from scipy.io import wavfile
 
 from torchentropy.data.simulate import simulate_bearing
+from torchentropy.data.splits.notes import SplitNote
 from torchentropy.diagnosis.inputs import Loading, load_tables
+from torchentropy.diagnosis.screening import ScreeningNote
 from torchentropy.diagnosis.verdicts import Reason
 
 RATE = 12_000
@@ -43,6 +45,13 @@ def level_reason(result):
     reason = result.reasons[0]
     assert reason.kind == Reason.LEVEL
     return reason.facts["label"], round(reason.facts["decibels"])
+
+
+def left_out(result):
+    """The notes of a model or an evaluation that leave out a recording or some of its windows."""
+    kinds = {ScreeningNote.MISFILED, ScreeningNote.STRAY, ScreeningNote.LEVEL_APART}
+    kinds |= {SplitNote.UNLABELLED, SplitNote.FLAGGED_WINDOWS, SplitNote.COPY}
+    return [note for note in result.notes if note.kind in kinds]
 
 
 def manifest(folder, column, value=lambda path: path.stem):

@@ -5,15 +5,21 @@ import pytest
 from scipy import signal
 
 import torchentropy as te
-from tests.diagnosis.rig import RATE, TRAINED, labelled_folders, manifest, samples, save
+from tests.diagnosis.rig import RATE, TRAINED, labelled_folders, left_out, manifest, samples, save
+from torchentropy.diagnosis.screening import ScreeningNote
 
 NOISE = np.random.default_rng(0).standard_normal(8 * 2048)
 INTRUDERS = {
-    "misfiled": ("normal", samples("outer", 77), "like outer"),
-    "misfiled healthy": ("outer", samples("normal", 77), "like normal"),
-    "of no class": ("normal", samples("ball", 77), "unlike the rest of normal"),
-    "unplugged": ("normal", 1e-3 * NOISE, "61 dB below the rest of normal"),
-    "unplugged fault": ("inner", 1e-3 * NOISE, "65 dB below the rest of inner"),
+    "misfiled": ("normal", samples("outer", 77), ScreeningNote.MISFILED, {"like": "outer"}),
+    "misfiled healthy": (
+        "outer",
+        samples("normal", 77),
+        ScreeningNote.MISFILED,
+        {"like": "normal"},
+    ),
+    "of no class": ("normal", samples("ball", 77), ScreeningNote.STRAY, {}),
+    "unplugged": ("normal", 1e-3 * NOISE, ScreeningNote.LEVEL_APART, {"decibels": -61}),
+    "unplugged fault": ("inner", 1e-3 * NOISE, ScreeningNote.LEVEL_APART, {"decibels": -65}),
 }
 
 
@@ -22,23 +28,21 @@ def known(model, folder, series):
     return [verdict.known for verdict in te.diagnose(model, paths)]
 
 
-def left_out(result):
-    return [note for note in result.notes if note.startswith("Left out")]
-
-
 @pytest.mark.parametrize(
     ("kind", "preset"),
     [(kind, "resonance") for kind in INTRUDERS]
     + [(kind, "mhde") for kind in INTRUDERS if kind != "of no class"],
 )
 def test_a_bad_recording_is_named_and_changes_nothing(tmp_path, kind, preset):
-    label, x, cause = INTRUDERS[kind]
+    label, x, note_kind, facts = INTRUDERS[kind]
     folder = labelled_folders(tmp_path / "data", recordings=4)
     intruder = save(folder / label / "3.wav", x)
     model = te.train(folder, preset=preset)
     [note] = left_out(model)
-    assert str(intruder) in note
-    assert cause in note
+    assert (note.kind, note.facts["name"], note.facts["label"]) == (note_kind, str(intruder), label)
+    assert {name: note.facts[name] for name in facts} == pytest.approx(facts, abs=0.5)
+    model.save(tmp_path / "model")
+    assert [note.facts for note in left_out(te.Model.load(tmp_path / "model"))] == [note.facts]
     intruder.unlink()
     clean = te.train(folder, preset=preset)
     assert (model.windows, left_out(clean)) == (clean.windows, [])
@@ -53,7 +57,7 @@ def test_of_two_recordings_the_valid_one_is_kept(tmp_path, kind):
     folder = labelled_folders(tmp_path, recordings=2)
     intruder = save(folder / "normal" / "0.wav", INTRUDERS[kind][1])
     [note] = left_out(te.train(folder))
-    assert str(intruder) in note
+    assert note.facts["name"] == str(intruder)
 
 
 def test_a_misfiled_recording_is_tested_but_spoils_no_fold(tmp_path):
@@ -62,7 +66,7 @@ def test_a_misfiled_recording_is_tested_but_spoils_no_fold(tmp_path):
     result = te.evaluate(folder, head="extension", baseline=False)
     assert result.confusion.tolist() == [[32, 0, 0], [0, 24, 8], [0, 0, 32]]
     [note] = left_out(result)
-    assert str(intruder) in note
+    assert note.facts["name"] == str(intruder)
 
 
 def test_nothing_is_left_out_of_classes_that_do_not_separate(tmp_path):

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 import torchentropy as te
 from experiments.transfer import hit_sources, marked_unknown
-from tests.diagnosis.rig import save
+from tests.diagnosis.rig import left_out, save
 from torchentropy.data import cut_windows, find_sources, resample
 from torchentropy.diagnosis.evaluation.evaluate import evaluate
 
@@ -83,14 +83,14 @@ def test_an_unseen_fault_at_an_unseen_load_is_marked_unknown(real_data):
 def test_no_valid_recording_is_left_out_though_no_condition_is_stated(real_data, name, preset):
     sources = [replace(source, groups={}) for source in rig(real_data, name)[0]]
     model = te.train(sources, preset=preset)
-    assert [note for note in model.notes if note.startswith("Left out")] == []
+    assert left_out(model) == []
 
 
 def test_a_misfiled_real_recording_is_left_out(real_data):
     *sources, last = faults(real_data)
     model = te.train([*sources, replace(last, label="inner_007")])
-    [note] = [note for note in model.notes if note.startswith("Left out")]
-    assert f"{last.name}: it is like {last.label}" in note
+    [note] = left_out(model)
+    assert (note.facts["name"], note.facts["like"]) == (last.name, last.label)
 
 
 def test_a_real_healthy_recording_is_unknown_when_loud_or_failing_at_its_end(real_data, tmp_path):

@@ -9,6 +9,7 @@ import numpy as np
 
 from torchentropy.archive import Settings
 from torchentropy.archive.settings import check_unedited
+from torchentropy.common.notes import Note
 from torchentropy.diagnosis import modelfile
 from torchentropy.diagnosis.examples import features_name, recipe_name
 from torchentropy.diagnosis.heads.classifier import HEADS, Classifier, savable_head
@@ -51,7 +52,7 @@ class Model:
     units: list[str]
     head: str
     windows: dict[str, int]
-    notes: list[str]
+    notes: list[Note]
     classifier: Classifier
     novelty: Novelty
     levels: Levels

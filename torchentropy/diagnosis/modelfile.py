@@ -72,7 +72,7 @@ def notes_to_header(notes: Sequence[str]) -> dict[str, Any]:
     return {"notes": notes, "note_kinds": kinds}
 
 
-def notes_from_header(header: dict[str, Any]) -> list[str]:
+def notes_from_header(header: dict[str, Any]) -> list[Note]:
     """Rebuild the notes that `notes_to_header` stored."""
     pairs = zip(header["notes"], header["note_kinds"], strict=True)
     return [Note(about["kind"], text, **about["facts"]) for text, about in pairs]

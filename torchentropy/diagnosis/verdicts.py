@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from torchentropy.common.notes import Note
+
 
 class VerdictNote(StrEnum):
     """What one of a verdict's `notes` is about. Each comment names the note's facts.
@@ -83,7 +85,7 @@ class Stretch:
     samples: list[int]
     label: str
     known: bool
-    reasons: list[str]
+    reasons: list[Note]
 
     def __str__(self) -> str:
         return f"{label_words(self.label, self.known)} {Span(self.start, self.stop, self.samples)}"
@@ -122,10 +124,10 @@ class Verdict:
     votes: dict[str, int] = field(default_factory=dict)
     distance: float | None = None
     features: list[Evidence] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     error: str | None = None
     conditions: dict[str, str] = field(default_factory=dict)
-    reasons: list[str] = field(default_factory=list)
+    reasons: list[Note] = field(default_factory=list)
     level: dict[str, float] = field(default_factory=dict)
     stretches: list[Stretch] = field(default_factory=list)
 

@@ -90,7 +90,7 @@ class Evaluation(Scores):
         recipe: The features and the head.
         split: What was held out, in words.
         baseline: The scores of a plain spectrum on the same folds, if the recordings are at hand.
-        notes: What was left out, and what this test cannot show.
+        notes: What was left out, and what this test cannot show. Each has a `kind` and `facts`.
         snr: The noise that was added, as a signal-to-noise ratio in dB, or None.
     """
 

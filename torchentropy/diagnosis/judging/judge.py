@@ -44,7 +44,7 @@ class _Fit(NamedTuple):
 
     best: int
     stretches: list[Stretch]
-    reasons: list[str]
+    reasons: list[Note]
 
 
 def judge(model: Model, recording: RecordFeatures | Failure) -> Verdict:
@@ -152,7 +152,7 @@ def _rest_reason(label: str, known: bool, count: int, windows: int) -> Note:
     return Note(Reason.REST, text, label=label, known=known, count=count, windows=windows)
 
 
-def _marks_of_class(model: Model, windows: ValidWindows, best: int, rival: int) -> list[str]:
+def _marks_of_class(model: Model, windows: ValidWindows, best: int, rival: int) -> list[Note]:
     """Say how a known recording differs from the healthy class, or else from the next best."""
     healthy = model.levels.quietest
     if healthy is None or healthy == best:
@@ -193,7 +193,7 @@ def _level(model: Model, windows: ValidWindows, target: int) -> dict[str, float]
     }
 
 
-def _end_notes(model: Model, record: Record) -> list[str]:
+def _end_notes(model: Model, record: Record) -> list[Note]:
     """Note the samples after the last window, if they are more than a brief dropout."""
     samples = record.samples or 0
     unseen = samples - model.settings.windowing.samples(record.windows)

@@ -52,7 +52,7 @@ class _Layout(NamedTuple):
     spectra: list[_Spectrum]
 
 
-def misfit_reasons(model: Model, windows: ValidWindows, target: int) -> list[str]:
+def misfit_reasons(model: Model, windows: ValidWindows, target: int) -> list[Note]:
     """Say why the windows' level or shape does not fit a class. There is no reason if both do."""
     is_outside = model.levels.is_outside(windows.levels, target)
     reasons = _level_reasons(model, windows, target, is_outside)
@@ -64,7 +64,7 @@ def misfit_reasons(model: Model, windows: ValidWindows, target: int) -> list[str
     return reasons
 
 
-def differences(model: Model, windows: ValidWindows, target: int) -> list[str]:
+def differences(model: Model, windows: ValidWindows, target: int) -> list[Note]:
     """Say how the windows differ most from a class, whether or not they fit it."""
     is_apart = np.abs(level_offsets(model, windows, target)) >= LEAST_MARGIN
     return _level_reasons(model, windows, target, is_apart) + _shape_reasons(model, windows, target)
@@ -77,10 +77,10 @@ def level_offsets(model: Model, windows: ValidWindows, target: int) -> np.ndarra
 
 def _level_reasons(
     model: Model, windows: ValidWindows, target: int, named: np.ndarray
-) -> list[str]:
+) -> list[Note]:
     """Compare the level of the `named` channels with a class's."""
     label, offsets = model.classes[target], level_offsets(model, windows, target)
-    reasons: list[str] = []
+    reasons = []
     for position in np.flatnonzero(named):
         channel, offset = model.channels[position], float(offsets[position])
         text = f"{_on(model, channel)}the level is {_above_or_below(offset)} {label}"
@@ -88,13 +88,13 @@ def _level_reasons(
     return reasons
 
 
-def _shape_reasons(model: Model, windows: ValidWindows, target: int) -> list[str]:
+def _shape_reasons(model: Model, windows: ValidWindows, target: int) -> list[Note]:
     """Name the bands that differ most from a class, and then the other features that do."""
     layout = _layout(model)
     bands = [
         band for spectrum in layout.spectra for band in _bands(model, spectrum, windows, target)
     ]
-    reasons: list[str] = [reason for _, reason in sorted(bands, reverse=True)[:BANDS_NAMED]]
+    reasons = [reason for _, reason in sorted(bands, reverse=True)[:BANDS_NAMED]]
     deviations = model.novelty.deviations(windows.centre, target)
     named_blocks = set()
     for position in np.argsort(-deviations, kind="stable"):

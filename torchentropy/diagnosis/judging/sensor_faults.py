@@ -20,9 +20,9 @@ def sensor_error(model: Model, record: Record) -> str:
     return f"{faults}; check the sensors and record again"
 
 
-def sensor_reasons(model: Model, record: Record, closing_flags: np.ndarray) -> list[str]:
+def sensor_reasons(model: Model, record: Record, closing_flags: np.ndarray) -> list[Note]:
     """Name the sensor faults that may hide a failure, in the record or in its closing window."""
-    reasons: list[str] = []
+    reasons = []
     for flag in _hiding_flags(model, record):
         fault = _fault(model, record, flag)
         reasons.append(fault.reworded(f"{fault}, which may hide a failure"))
@@ -32,7 +32,7 @@ def sensor_reasons(model: Model, record: Record, closing_flags: np.ndarray) -> l
     return reasons
 
 
-def left_out_notes(model: Model, record: Record) -> list[str]:
+def left_out_notes(model: Model, record: Record) -> list[Note]:
     """Note the flagged windows that are too few or too mild to hide a failure."""
     hiding = _hiding_flags(model, record)
     faults = [_fault(model, record, flag) for flag in _flags_of(record) if flag not in hiding]
