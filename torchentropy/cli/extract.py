@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from torchentropy.cli.exit_codes import SOME_FAILED
 from torchentropy.cli.options import add_extraction_options, add_option, keywords_for
+from torchentropy.common.notes import Note
 from torchentropy.common.wording import listing
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ def _remarks(records: Sequence["Record"]) -> Iterator[str]:
         if names := [record.name for record in flagged if record.count(flag)]:
             count = sum(record.count(flag) for record in flagged)
             yield f"Windows flagged {flag}: {count:,}, in {listing(names)}. They have {cause}."
-    noted: dict[str, list[str]] = {}
+    noted: dict[Note, list[str]] = {}
     for record in records:
         for note in record.notes:
             noted.setdefault(note, []).append(record.name)
