@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.io import wavfile
-from torchentropy.report.runs.results import metrics_of
 
 import torchentropy as te
 from tests.diagnosis.rig import load_table
@@ -20,6 +19,7 @@ from torchentropy.data.splits.notes import SplitNote
 from torchentropy.diagnosis.examples import Examples
 from torchentropy.lightning import RecordingsDataModule
 from torchentropy.report.pages.results import evaluation_answer, evaluation_sections
+from torchentropy.report.runs.results import metrics_of
 
 WINDOW, UNITS, RATE = 512, 24, 12_000
 OPTIONS = {"preset": "spectrum", "window": WINDOW, "device": "cpu"}

@@ -1,0 +1,1 @@
+"""What each kind of TensorBoard run holds beside its page."""
