@@ -69,7 +69,7 @@ def test_day_and_month_are_settled_by_the_other_dates_or_the_user():
     assert read_times(["01/02/2024", "01/13/2024"])[0] == datetime(2024, 1, 2)
     assert read_times(["01/02/2024"], "dmy") == [datetime(2024, 2, 1)]
     assert read_times(["02/02/2024"]) == [datetime(2024, 2, 2)]
-    with pytest.raises(ValueError, match="01 February 2024 or as 02 January 2024"):
+    with pytest.raises(ValueError, match=r"01 February 2024.*02 January 2024"):
         read_times(["02/02/2024", "01/02/2024"])
     with pytest.raises(ValueError, match="one order"):
         read_times(["13/02/2024", "02/13/2024"])
