@@ -5,13 +5,16 @@ TORCH ?= torch==2.13.0
 NVRTC := $(if $(filter torch==2.13.0,$(TORCH)),"nvidia-cuda-nvrtc==13.0.*; sys_platform != 'darwin'")
 BIN := .venv/bin
 
-.PHONY: demo test lint floors
+.PHONY: demo test quick lint floors
 
 demo: .venv/.product
 	$(BIN)/torchentropy demo
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --durations 10
+
+quick: .venv/.tools
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -q -m "not slow"
 
 lint: .venv/.tools
 	$(BIN)/ruff check .

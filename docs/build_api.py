@@ -16,7 +16,7 @@ MODULES = [
     "torchentropy.report",
     "torchentropy.lightning",
 ]
-# Methods that the package calls on its own classes. The architecture guide covers them.
+# Methods that the package calls on its own classes. docs/extending.md covers them.
 HOOKS = ("torchentropy.methods", "torchentropy.features.companions")
 
 
