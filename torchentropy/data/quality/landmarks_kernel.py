@@ -19,7 +19,7 @@ from torchentropy.compiled.lanes import (
     smaller,
     spread,
 )
-from torchentropy.data.quality.marks import SHAPE_BITS
+from torchentropy.data.quality.landmark_type import SHAPE_BITS
 
 _STRIDE = 8 * WIDTH
 _RUNS = SHAPE_BITS // WIDTH

@@ -7,15 +7,11 @@ from itertools import pairwise
 import numpy as np
 
 from torchentropy.data.quality.flags import COARSE, FLAG_CODES
+from torchentropy.data.quality.landmark_type import LANDMARK
 
 #: Shorter windows are examined as if repeated, since the kernel reads whole vectors.
 _SHORTEST = 32
-#: The samples before a window's extreme, by which it is known again in another file. `place` is
-#: the extreme's position in the window, or 0 for no landmark. `shape` has the signs of their noise,
-#: which outlast a gain, an offset and rounding. `digest` is an exact hash.
-LANDMARK = np.dtype([("place", "<u4"), ("shape", "<u4"), ("digest", "<u4")])
 _BYTES = np.dtype((np.void, LANDMARK.itemsize))  # Copied far faster than fields are.
-SHAPE_BITS = 32
 _SHORTEST_WITH_LANDMARKS = 64
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from torchentropy.data.quality.marks import SHAPE_BITS
+from torchentropy.data.quality.landmark_type import SHAPE_BITS
 
 # Rounding flips a few of a shape's bits. Two unrelated shapes are this close once in a thousand.
 _FLIPPED_BITS = 6

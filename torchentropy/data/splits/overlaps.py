@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchentropy.data.quality.marks import LANDMARK
+from torchentropy.data.quality.landmark_type import LANDMARK
 from torchentropy.data.splits.landmarks import LandmarkIndex, MarkedWindows, shift_between
 
 # The landmarks to each side that are asked, and the share that must agree.

@@ -7,7 +7,7 @@ import numpy as np
 
 from torchentropy.data.columns.axes import all_oscillate
 from torchentropy.data.columns.channels import channel_names
-from torchentropy.data.formats.streams.stream import BLOCK, Stream, Wanted, choose
+from torchentropy.data.formats.streams.stream import BLOCK, Stream, Wanted, choose, is_series
 
 
 def stream_matrix(array: np.ndarray, wanted: Wanted) -> Stream:
@@ -37,11 +37,3 @@ def stream_named(variables: Mapping[str, Any], wanted: Wanted) -> Stream:
     from torchentropy.data.formats.streams.variables import stream_variables
 
     return stream_variables(variables, wanted)
-
-
-def is_series(value: Any) -> bool:
-    """Tell whether a value is a real vector or matrix."""
-    shape = getattr(value, "shape", None)
-    if not shape or value.dtype.kind not in "fiu" or 0 in shape:
-        return False
-    return 1 <= len(shape) - shape.count(1) <= 2

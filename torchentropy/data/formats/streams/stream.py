@@ -125,3 +125,11 @@ def _find(item: str | int, names: Sequence[str], aliases: Sequence[str]) -> list
     raise ValueError(
         f"has no channel {item!r}; {option('channels')} takes a name or position of: {choices}"
     )
+
+
+def is_series(value: Any) -> bool:
+    """Tell whether a value is a real vector or matrix."""
+    shape = getattr(value, "shape", None)
+    if not shape or value.dtype.kind not in "fiu" or 0 in shape:
+        return False
+    return 1 <= len(shape) - shape.count(1) <= 2

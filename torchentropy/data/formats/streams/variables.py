@@ -16,9 +16,8 @@ from torchentropy.data.columns.names import names_rate_or_step
 from torchentropy.data.columns.rates import Rate, axis_unit, is_other_axis, named_rate
 from torchentropy.data.formats.streams.joining import stream_columns
 from torchentropy.data.formats.streams.long_table import Spell, stream_table
-from torchentropy.data.formats.streams.matrix import is_series
 from torchentropy.data.formats.streams.starts import start_in_settings
-from torchentropy.data.formats.streams.stream import BLOCK, MOST_CHANNELS, Stream, Wanted
+from torchentropy.data.formats.streams.stream import BLOCK, MOST_CHANNELS, Stream, Wanted, is_series
 from torchentropy.data.spelling import letters
 
 _NAME_LISTS = {"channels", "channelnames", "chnames", "names", "columns"}
