@@ -200,6 +200,7 @@ def test_a_file_deleted_before_its_archive_moved_is_withdrawn(
     for name in ("1.npy", "bad.npy"):
         (archive / "good" / name).unlink()
     deleted, moved = str(archive / "good" / "1.npy"), archive.rename(tmp_path / "moved")
+    save(archive / "good" / "from the logger.npy", noise(71, WINDOW))
     if is_interrupted:
         interrupted(moved, store, monkeypatch, "4.npy")
     assert run(moved, store).withdrawn == ([] if is_interrupted else [deleted])

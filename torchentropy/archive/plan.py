@@ -142,14 +142,14 @@ class Update:
         if former in self._former_folders:
             return
         self._former_folders.add(former)
-        if any(former.glob("*")):
-            return
         contents = self._contents
-        for name in self._gone & contents.sources.keys():
-            path = contents.sources[name].path
-            if not path.is_relative_to(former):
-                continue
-            path = folder / path.relative_to(former)
+        members = [
+            name for name, source in contents.sources.items() if source.path.is_relative_to(former)
+        ]
+        if not self._gone.issuperset(members):
+            return
+        for name in members:
+            path = folder / contents.sources[name].path.relative_to(former)
             if path not in self._listed_paths and not _is_gone(path):  # It awaits another run.
                 continue
             contents.failures.pop(name, None)
