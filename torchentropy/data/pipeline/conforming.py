@@ -160,7 +160,7 @@ class ConformedRecording:
         rate = target or file_rate
         order = schema.order(channels, units) if schema else None
         self.fits = not schema or (order is not None and schema.has_rate(rate))
-        if order and list(order) != sorted(order):
+        if order and len(order) > 1 and list(order) != sorted(order):
             self._order = list(order)
             channels = tuple(channels[at] for at in order)
             units = units and tuple(units[at] for at in order)

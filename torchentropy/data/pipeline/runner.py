@@ -108,8 +108,10 @@ class Pipeline:
             return self._reject(outcome)
         if isinstance(outcome, Failure) or self._is_fixed:
             return outcome
-        header = outcome.record.header
-        if header != self._usual:
+        record, last = outcome.record, self._usual
+        # Field by field, since making a header shows in the time for many small files.
+        if (record.channels, record.rate, record.units) != (last.channels, last.rate, last.units):
+            header = record.header
             # The readers' schema may lack a rate or names that earlier recordings have given.
             schema = self.schema or Schema.of([header], bool(self.windowing.channels))
             assert schema

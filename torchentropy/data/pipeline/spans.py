@@ -30,7 +30,6 @@ def read_spans(
     A span is (channels, time), in float32 unless that would damage its windows. The record flags
     only what the samples do not show.
     """
-    has_closing_window = schema is not None and schema.has_closing_window
     # First, so that a file that changes meanwhile is done again.
     stamp = fingerprint(source, source.path.stat())
     with ConformedRecording(source, windowing, schema) as recording:
@@ -40,16 +39,18 @@ def read_spans(
             yield header
             return
         digests, cutter = _Digests(len(header.channels)), Cutter(windowing)
-        closing = np.empty((len(header.channels), 0), np.float32)
+        closing = None
+        if schema and schema.has_closing_window:
+            closing = np.empty((len(header.channels), 0), np.float32)
         for piece in recording.pieces(room, examined=True):
             digests.add(piece)
-            if has_closing_window:
+            if closing is not None:
                 closing = np.concatenate([closing, piece[:, -window:]], axis=1)[:, -window:]
             if (span := cutter.span(piece)) is not None:
                 yield from _narrowed(span, windowing, digests)
         windowing.check_length(cutter.length)
         count = windowing.count(cutter.length)
-        if has_closing_window and cutter.length > windowing.samples(count):
+        if closing is not None and cutter.length > windowing.samples(count):
             yield from _narrowed(closing, windowing, digests)
             count += 1
         codes = recording.hidden_flags(count)
