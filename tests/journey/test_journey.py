@@ -28,6 +28,7 @@ from tests.journey.options import (
 from tests.journey.outputs import OPENERS, open_outputs, open_store
 from torchentropy import cli
 from torchentropy.cli import exit_codes
+from torchentropy.common.option_names import naming_flags
 from torchentropy.data.simulate import simulate_bearing
 from torchentropy.lightning import RecordingsDataModule
 
@@ -125,7 +126,9 @@ class Journey:
         return printed
 
     def call(self, command, *given, without=()):
-        return FUNCTIONS[command](*given, **self.keywords(command, without))
+        """Call the command's function. Its notes name flags, so that they equal the command's."""
+        with naming_flags():
+            return FUNCTIONS[command](*given, **self.keywords(command, without))
 
     def assert_prints(self, printed, results):
         """The command printed these results of Python's, but for the time that they took."""
@@ -278,7 +281,7 @@ class Journey:
         assert code == exit_codes.REFUSED
         assert set(Path().iterdir()) == files
         with pytest.raises(ValueError, match="|".join(causes_in_python)):
-            self.call(command, *given)
+            FUNCTIONS[command](*given, **self.keywords(command, ()))
 
 
 def untimed(result):
