@@ -1,6 +1,7 @@
 """Where the windows of a recording lie."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,10 +21,11 @@ class Windowing(WindowingOptions):
     def __post_init__(self) -> None:
         if self.window is None:
             raise ValueError(f"{option('window')} must be a whole number above 0, not None")
-        object.__setattr__(self, "hop", self.step)
+        if self.hop is None:
+            object.__setattr__(self, "hop", self.window)
         super().__post_init__()
 
-    @property
+    @cached_property
     def step(self) -> int:
         """The samples between the starts of windows."""
         return self.window if self.hop is None else self.hop
