@@ -272,7 +272,9 @@ def test_a_raised_machine_gets_a_bearing_verdict(tmp_path, pump, fan, out):
     assert files[-1].name not in note
     rows = [f'{path},1760,"9,7.94,39.04"' for path in files]
     (tmp_path / "list.csv").write_text("\n".join(["path,rpm,geometry", *rows]))
-    assert "outer" in te.monitor(tmp_path / "list.csv", out).machines[0].summary
+    first = te.monitor(tmp_path / "list.csv", out).machines[0]
+    assert first.bearing.verdict == "outer"
+    assert first.bearing.summary in first.summary
     files[-1].unlink()
     first = te.monitor(both, out).machines[0]
     assert (first.state, first.notes[0].kind) == ("alarm", MachineNote.NO_BEARING_ANALYSIS)

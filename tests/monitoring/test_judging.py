@@ -75,7 +75,7 @@ def test_entropy_tells_a_changed_gain_from_a_changed_machine(tmp_path):
     *_, before, after = watch(pump, 10).readings
     assert (after.state, after.channel, after.trend) == ("alarm", "ch1", pytest.approx(6, abs=0.3))
     assert after.entropy_trend == pytest.approx(before.entropy_trend, abs=1e-5)
-    assert "check" in after.reason
+    assert "check the gain" in after.reason
 
 
 @pytest.mark.parametrize("outlier", [{"severity": 4}, {"decibels": 30}, {"decibels": -8}])

@@ -37,12 +37,16 @@ class PairwiseMeasure(Measure):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("tolerance",) if self.radius is None else ("tolerance", "radius"):
-            self._check_number(name, 0)
-            if getattr(self, name) == 0:
-                raise ValueError(f"{name} must be a number above 0, got 0")
-        if self.radius is not None and self.tolerance != type(self).tolerance:
-            raise ValueError("give either tolerance or radius, not both")
+        self._check_above_zero("tolerance")
+        if self.radius is not None:
+            self._check_above_zero("radius")
+            if self.tolerance != type(self).tolerance:
+                raise ValueError("give either tolerance or radius, not both")
+
+    def _check_above_zero(self, name: str) -> None:
+        self._check_number(name, 0)
+        if getattr(self, name) == 0:
+            raise ValueError(f"{name} must be a number above 0, got 0")
 
     def to_config(self) -> dict[str, Any]:
         config = super().to_config()

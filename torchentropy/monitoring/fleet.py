@@ -148,8 +148,8 @@ def _baseline_options(
     renewed = {plain_spelling(name): name for name in names}
     if since is not None and not renewed:
         raise ValueError(
-            f"{option('since')} says when a baseline is renewed; give {option('renew')} a machine "
-            "too"
+            f"{option('since')} says when a baseline is renewed; name the machine with "
+            f"{option('renew')}"
         )
     return _BaselineOptions(request, healthy, renewed, since)
 

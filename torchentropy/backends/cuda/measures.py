@@ -68,8 +68,8 @@ def _histograms(
     plan.reserve("entropies", plan.dtype, WARP)
     plan.reserve("exponents", torch.int32, WARP)
     plan.reserve("counts", torch.uint32, slots)
-    plan.reserve("carries", torch.uint32, slots * is_wide)
-    plan.reserve("owners", torch.uint64, slots * is_hashed)
+    plan.reserve("carries", torch.uint32, slots if is_wide else 0)
+    plan.reserve("owners", torch.uint64, slots if is_hashed else 0)
 
 
 def _dense_slots(derived: Derived, symbols: int) -> int:

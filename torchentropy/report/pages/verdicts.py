@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from torchentropy.common.notes import Note
 from torchentropy.common.wording import counted, listing, sentence
 from torchentropy.data import Source
 from torchentropy.data.pipeline.schema import SchemaNote
@@ -144,7 +143,7 @@ def _about(verdicts: Sequence["Verdict"], model: "Model | None") -> str:
     if model:
         rate = f" at {model.rate:g} Hz" if model.rate else ""
         text += f" Model: {model.recipe}, reading {', '.join(model.channels)}{rate}."
-    notes = (note for verdict in verdicts for note in verdict.notes if isinstance(note, Note))
+    notes = (note for verdict in verdicts for note in verdict.notes)
     for note, count in Counter(note for note in notes if note.kind == SchemaNote.RESAMPLED).items():
         text += f" {note}: {counted(count, 'recording')}."
     return text
