@@ -130,7 +130,10 @@ def test_a_narrower_row_beats_a_folders_row(tmp_path, order):
     rows = ["runs,ok,A,100", "runs/2.csv,worn,,200", "runs/late,,B,"][::order]
     (tmp_path / "list.csv").write_text("\n".join(["path,label,unit,rate", *rows]))
     sources = find_sources(tmp_path / "list.csv")
-    assert {one.path.name: (one.label, one.groups["unit"], one.rate) for one in sources} == {
+    stated = {
+        source.path.name: (source.label, source.groups["unit"], source.rate) for source in sources
+    }
+    assert stated == {
         "1.csv": ("ok", "A", 100),
         "2.csv": ("worn", "A", 200),
         "3.csv": ("ok", "B", 100),

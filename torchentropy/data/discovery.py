@@ -110,7 +110,7 @@ def _recordings_in(folder: Path) -> list[Path]:
             comparisons.append(file)
         elif is_manifest(file, start):
             manifests.append(file)
-    report_skipped(folder, logs, "FEMTO temperature logs")
+    report_skipped(folder, logs, femto.SKIPPED_AS)
     report_skipped(folder, comparisons, "tables of comparisons")
     report_skipped(folder, manifests, "manifests (to use one, give it in place of the folder)")
     if skipped := {*logs, *comparisons, *manifests}:

@@ -46,9 +46,10 @@ def unit_of(name):
 def manifest(folder, path, **columns):
     """Each column is a function of the unit and the run."""
     rows = [",".join(["path", "label", *columns])]
-    for one in find_sources(folder):
-        numbers = unit_of(one.name), int(one.path.name.split("_")[0])
-        rows.append(",".join([one.name, one.label, *(str(f(*numbers)) for f in columns.values())]))
+    for source in find_sources(folder):
+        numbers = unit_of(source.name), int(source.path.name.split("_")[0])
+        cells = [str(column(*numbers)) for column in columns.values()]
+        rows.append(",".join([source.name, source.label, *cells]))
     path.write_text("\n".join(rows), encoding="utf-8")
     return path
 
@@ -91,7 +92,7 @@ def parts_of(inputs, **options):
 
 
 def assert_apart(sides, key=lambda name, start: [unit_of(name)]):
-    keys = [{one for window in side for one in key(*window)} for side in sides]
+    keys = [{value for window in side for value in key(*window)} for side in sides]
     assert all(keys)
     assert not any(these & those for these, those in combinations(keys, 2))
 

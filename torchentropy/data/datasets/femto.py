@@ -4,6 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+#: What the warning calls the files that `temperature_logs` finds.
+SKIPPED_AS = "FEMTO temperature logs"
+
 _VIBRATION_FILE = re.compile(r"acc_\d{5}\.csv")
 _TEMPERATURE_FILE = re.compile(r"temp_\d{5}\.csv")
 

@@ -77,7 +77,7 @@ class Record:
 
     @property
     def header(self) -> Header:
-        """Its channels and rate, which another recording must share to stand beside it."""
+        """The channels and rate that another recording must share to stand beside this one."""
         return Header(self.channels, self.rate, self.units, self.file_rate, self.name, self.label)
 
     def to_source(self) -> Source:

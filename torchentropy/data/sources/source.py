@@ -32,7 +32,7 @@ class Source:
 
     @property
     def has_folder_label(self) -> bool:
-        """Whether its label is only the name of a folder that it lies in."""
+        """Whether the label is only the name of a folder that the file lies in."""
         return self.label is not None and self.folder is not None and self.origin == self.folder
 
 

@@ -133,7 +133,8 @@ def _common_order(dates: list[tuple[str | None, dict[str, datetime]]], given: st
 @lru_cache(maxsize=1 << 16)
 def _possible_times(text: str, is_name: bool) -> _PossibleTimes:
     text = " ".join(text.casefold().split())
-    for pattern, orders in _NAME_DATES if is_name else _CELL_DATES:
+    spellings = _NAME_DATES if is_name else _CELL_DATES
+    for pattern, orders in spellings:
         for match in pattern.finditer(text):
             fields = [int(_MONTH_NUMBERS.get(field, field)) for field in match.groups()]
             times = {}
@@ -168,7 +169,8 @@ def _with_clock(date: datetime, rest: str, is_name: bool) -> datetime:
 def _at_clock(date: datetime, match: re.Match[str], is_name: bool) -> datetime:
     *clock, decimals, milliseconds, half, utc, sign, zone_hours, zone_minutes = match.groups()
     separated, joined = clock[:3], clock[3:]
-    hour, minute, second = (int(field or 0) for field in (separated if separated[0] else joined))
+    fields = separated if separated[0] else joined
+    hour, minute, second = (int(field or 0) for field in fields)
     if half == "a":
         hour %= 12
     elif half == "p":

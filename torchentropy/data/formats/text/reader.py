@@ -63,7 +63,8 @@ def open_text(opener: Callable[[], IO[bytes]], wanted: Wanted) -> Iterator[Strea
                 yield from RowParser(layout, segments, notes).blocks(_chunks(file))
 
         def read(positions: list[int]) -> Iterator[np.ndarray]:
-            for block in unread.pop() if unread else again():
+            parsed = unread.pop() if unread else again()
+            for block in parsed:
                 if empty and not np.isnan(block[empty]).all():
                     raise ValueError(
                         "has a column that is empty for its first megabyte but not later: "
