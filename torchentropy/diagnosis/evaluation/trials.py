@@ -120,7 +120,7 @@ class Trials:
     rows: list[Trial]
     table: FeatureTable
     windows: int
-    fold_kind: str
+    fold_kind: str = "fold"
 
     @property
     def notes(self) -> list[Note]:
