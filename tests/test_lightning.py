@@ -348,3 +348,13 @@ def test_real_data_sets(real_data):
     module = ready(PHM2009DataModule(real_data / "phm2009", where={"speed": 30.0}))
     assert next(iter(module.train_dataloader()))[0].shape == (64, 2, 2048)
     assert len(module.classes) == 8
+
+
+@pytest.mark.parametrize("base", [RecordingsDataModule, CWRUDataModule])
+def test_a_subclass_saves_its_own_arguments_as_hyperparameters(base):
+    class Augmented(base):
+        def __init__(self, folder, noise):
+            super().__init__(folder)
+            self.save_hyperparameters()
+
+    assert dict(Augmented("never read", 0.1).hparams) == {"folder": "never read", "noise": 0.1}

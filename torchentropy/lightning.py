@@ -400,3 +400,8 @@ class QPZZDataModule(RecordingsDataModule):
     def __post_init__(self) -> None:
         self.inputs = [f"qpzz:{self.root}"]
         super().__post_init__()
+
+
+# Of a dataclass, `save_hyperparameters` saves the fields, and not the arguments of your subclass.
+for _module in (RecordingsDataModule, CWRUDataModule, PHM2009DataModule, QPZZDataModule):
+    del _module.__dataclass_fields__
