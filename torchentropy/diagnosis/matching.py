@@ -14,6 +14,7 @@ from torchentropy.archive.settings import setting_words
 from torchentropy.archive.table import TableNote
 from torchentropy.common.notes import Note
 from torchentropy.common.option_names import option
+from torchentropy.common.wording import listing
 from torchentropy.data import Source
 from torchentropy.data.pipeline.records import Failure
 from torchentropy.data.pipeline.schema import Schema, are_unnamed
@@ -90,22 +91,22 @@ def _check_table(model: Model, table: FeatureTable) -> list[Note]:
     """Refuse features that are not the model's, and return notes on what is assumed of them."""
     needed = replace(model.settings, band=model.settings.band or 0)
     stored = replace(table.settings, band=table.settings.band or 0)
-    for name in needed.differences(stored):
-        if name in ("extractor", "window", "band"):
-            raise _refusal(setting_words(needed, name))
     schema, channels = _schema_of(model), table.channels
+    needs = [
+        setting_words(needed, name)
+        for name in needed.differences(stored)
+        if name in ("extractor", "window", "band")
+    ]
+    if schema.order(channels) != tuple(range(len(channels))):
+        needs.append(option("channels", model.channels))
+    if not schema.has_rate(table.rate or model.file_rate):
+        needs.append(option("resample", model.rate))
+    if needs:
+        raise ValueError(
+            f"the stored features are not the model's: it needs {listing(needs, len(needs))}; give "
+            "the recordings in place of the store, or extract them with the model's settings"
+        )
     units = next((record.units for record in table.recordings.values() if record.units), ())
     channel_notes = schema.match_channels(channels, units)
-    if schema.order(channels) != tuple(range(len(channels))):
-        raise _refusal(option("channels", model.channels))
-    if not schema.has_rate(table.rate or model.file_rate):
-        raise _refusal(option("resample", model.rate))
     _, _, rate_notes = schema.plan_rate(table.rate or None)
     return channel_notes + rate_notes
-
-
-def _refusal(needed: str) -> ValueError:
-    return ValueError(
-        f"the stored features are not the model's: it needs {needed}; give the recordings in place "
-        "of the store, or extract them with the model's settings"
-    )
