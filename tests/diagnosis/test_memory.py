@@ -1,14 +1,16 @@
 import tracemalloc
 from contextlib import contextmanager
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import torchentropy as te
 from tests.diagnosis.rig import labelled_folders, samples, save
-from torchentropy.archive import in_memory
+from torchentropy.archive import in_memory, store
 from torchentropy.common import memory
+from torchentropy.common.checked_json import DamageError
 from torchentropy.common.lazy_rows import CHUNK_ROWS, LazyRows
 from torchentropy.diagnosis.heads import classifier
 from torchentropy.diagnosis.stretches import contrasts
@@ -90,3 +92,15 @@ def test_a_store_is_estimated_by_its_windows_and_not_by_its_files(folder, tmp_pa
     monkeypatch.setattr(memory, "free_memory", lambda: needed - 1)
     with pytest.raises(ValueError, match="would need about"):
         te.train(tmp_path / "store")
+
+
+def test_a_store_is_verified_once_to_be_sized_and_loaded(folder, tmp_path, monkeypatch):
+    te.extract(folder, tmp_path, "resonance")
+    monkeypatch.setattr(store, "open_part", opening := Mock(wraps=store.open_part))
+    te.train(tmp_path)
+    files = sorted(tmp_path.glob("part-*.parquet"))
+    assert [call.args[0] for call in opening.call_args_list] == files
+
+    files[-1].write_bytes(files[-1].read_bytes()[:-20])
+    with pytest.raises(DamageError, match=f"{files[-1].name}.*mend"):
+        te.train(tmp_path)

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -119,6 +119,14 @@ class Part:
             first += len(rows)
 
 
+class Outline(NamedTuple):
+    """How much a part or a store holds."""
+
+    windows: int
+    features: int
+    labels: set[str | None]
+
+
 class OpenPart:
     """A part whose checksum holds. It stays as it was opened, whatever replaces its file."""
 
@@ -183,6 +191,18 @@ def open_part(path: Path) -> Iterator[OpenPart]:
         with _naming_damage(path):
             opened = OpenPart(path, file)
         yield opened
+
+
+def outline_of(path: Path) -> Outline:
+    """Read the size of a part from its footer, and verify nothing. It may raise `DamageError`."""
+    with pa.OSFile(os.fsencode(path)) as file, _naming_damage(path):
+        metadata = pq.read_metadata(file)
+        configs = json.loads(metadata.metadata[FOOTER_KEY])["recordings"]
+        return Outline(
+            windows=sum(config["windows"] for config in configs),
+            features=metadata.num_columns - len(ROW_FIELDS),
+            labels={config["label"] for config in configs},
+        )
 
 
 def _record(config: dict[str, Any], notes: dict[str, list[dict[str, Any]]]) -> Record:

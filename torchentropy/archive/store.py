@@ -23,7 +23,7 @@ import numpy as np
 
 from torchentropy.archive import migrations
 from torchentropy.archive.contents import Contents, is_store
-from torchentropy.archive.parts import OpenPart, Part, open_part
+from torchentropy.archive.parts import OpenPart, Outline, Part, open_part, outline_of
 from torchentropy.archive.rows import read_all, row_type
 from torchentropy.archive.settings import Settings
 from torchentropy.archive.table import FeatureTable, describe_rows
@@ -36,6 +36,7 @@ from torchentropy.data.sources.source import Source
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
+_PART_NAMES = f"part-{'[0-9]' * 8}.parquet"
 
 
 def part_path(store: Path, number: int) -> Path:
@@ -74,7 +75,7 @@ class StoreState:
         """Verify every file of a store, and have `visit` read what it wants of each valid part."""
         damage: dict[str, str] = {}
         version, settings, contents = _read_json_files(store, damage)
-        names = {path.name for path in store.glob(f"part-{'[0-9]' * 8}.parquet")}
+        names = {path.name for path in store.glob(_PART_NAMES)}
         if contents:
             names.update(contents.parts)
         parts = []
@@ -172,6 +173,19 @@ def load_store(store: Path, max_windows: int | None = None) -> FeatureTable:
         withdrawn=frozenset(contents.withdrawn & records.keys()),
         unfinished=_why_unfinished(state),
         failed_conditions=conditions_of(contents.sources.values(), contents.failures),
+    )
+
+
+def outline_store(store: Path) -> Outline:
+    """Tell how much a store holds from its footers alone. Damage is left for loading to report."""
+    parts = []
+    for path in store.glob(_PART_NAMES):
+        with suppress(DamageError, FileNotFoundError):
+            parts.append(outline_of(path))
+    return Outline(
+        windows=sum(part.windows for part in parts),
+        features=max((part.features for part in parts), default=0),
+        labels={label for part in parts for label in part.labels},
     )
 
 

@@ -14,7 +14,7 @@ from torchentropy.archive.computing import Resources
 from torchentropy.archive.in_memory import compute_tables, tables_bytes
 from torchentropy.archive.migrations import with_levels
 from torchentropy.archive.settings import Preset, Settings, settings_for
-from torchentropy.archive.store import StoreState, load_store
+from torchentropy.archive.store import load_store, outline_store
 from torchentropy.archive.variants import Variant
 from torchentropy.common.memory import require_memory
 from torchentropy.common.notes import Note
@@ -225,15 +225,12 @@ def _with_window_note(table: FeatureTable) -> FeatureTable:
 
 def _store_bytes(store: Path, to_learn: bool) -> float:
     """Estimate the most memory that loading a store takes, and then learning from it."""
-    state = StoreState.read(store)
-    windows = sum(record.windows for record in state.records.values())
-    width = max((len(part.feature_names) for part in state.parts), default=0)
+    windows, width, labels = outline_store(store)
     loading = tables_bytes(windows, [width])
     if not to_learn:
         return loading
-    classes = len({record.label for record in state.records.values()})
     selection = 4 * windows * width  # Leaving recordings out copies the rest.
-    return loading + max(selection, fitting_bytes(classes, windows, width))
+    return loading + max(selection, fitting_bytes(len(labels), windows, width))
 
 
 def _needed_band(table: FeatureTable) -> float | None:
