@@ -202,8 +202,8 @@ def _state(out: Path, settings: Settings) -> StoreState:
 
 
 def _schema(state: StoreState, settings: Settings) -> Schema | None:
-    forms = [record.header for record in state.records.values()]
-    schema = Schema.of(forms, settings.channels is not None)
+    headers = [record.header for record in state.records.values()]
+    schema = Schema.of(headers, settings.channels is not None)
     return schema and replace(schema, channels=state.parts[-1].channels)
 
 
