@@ -22,15 +22,23 @@ def total(x: Tensor) -> Tensor:
     return x[..., 0]
 
 
+def divided(x: Tensor, number: int) -> Tensor:
+    """Divide by a number with one rounding, on every device.
+
+    On a GPU, `x / number` multiplies by the rounded inverse, which breaks ties another way.
+    """
+    return x / x.new_full((), number)
+
+
 def mean(x: Tensor) -> Tensor:
     """The mean of the last axis, which is kept. A constant's mean is that constant exactly."""
     first = x[..., :1]
-    return first + total(x - first).unsqueeze(-1) / x.shape[-1]
+    return first + divided(total(x - first).unsqueeze(-1), x.shape[-1])
 
 
 def deviation(x: Tensor, ddof: int = 0) -> Tensor:
     """The standard deviation of the last axis, which is kept."""
-    return (total((x - mean(x)).square()).unsqueeze(-1) / (x.shape[-1] - ddof)).sqrt()
+    return divided(total((x - mean(x)).square()).unsqueeze(-1), x.shape[-1] - ddof).sqrt()
 
 
 def unit_gain(magnitude: Tensor) -> Tensor:

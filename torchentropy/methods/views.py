@@ -13,7 +13,7 @@ from torch import Tensor
 from torchentropy.methods import probes
 from torchentropy.methods.histogram import Dispersion
 from torchentropy.methods.measure import Measure
-from torchentropy.methods.numerics import total
+from torchentropy.methods.numerics import divided, total
 from torchentropy.methods.settings import Configurable, integer
 from torchentropy.methods.stopping import check_stop
 
@@ -235,7 +235,9 @@ class Multiscale(ScaleView):
                 check_stop()
                 sums = sums[..., :-1] + x[..., added:]
             width = scale
-            yield [sums[..., offset::scale] / scale for offset in range(self.offsets(scale))]
+            yield [
+                divided(sums[..., offset::scale], scale) for offset in range(self.offsets(scale))
+            ]
 
     def entropies(self, x: Tensor, measure: Measure) -> Tensor:
         return torch.stack([self.combine(parts, x, measure) for parts in self.coarse_series(x)], 1)
@@ -341,4 +343,4 @@ def block_variances(x: Tensor, scale: int) -> Tensor:
     blocks = x.unfold(-1, scale, scale)
     # On integers this is exact up to the division, so equal variances stay equal.
     gaps = blocks - blocks[..., :1]
-    return (scale * total(gaps.square()) - total(gaps).square()) / scale**2
+    return divided(scale * total(gaps.square()) - total(gaps).square(), scale**2)
