@@ -11,8 +11,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchentropy.common import pickling
-
 _NAME = "torchentropy::compute"
 
 
@@ -65,4 +63,3 @@ torch.library.impl(_NAME, "Autograd", torch.library.fallthrough_kernel)
 torch.library.register_fake(_NAME, _fake)
 torch.library.register_vmap(_NAME, _vmap)
 torch.serialization.add_safe_globals([blank])
-pickling.unpickle_with(blank)

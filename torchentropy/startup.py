@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import sys
 
+from torchentropy.common import torch_hooks
+
 TYPE_CHECKING = False  # Importing `typing` would take longer than the rest of the package's start.
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
@@ -17,14 +19,17 @@ if TYPE_CHECKING:
 
 def register_with_torch() -> None:
     """Register now if torch is imported, and otherwise at the end of its import."""
+    torch_hooks.register = _register
     if sys.modules.get("torch"):
         _register()
     else:
         sys.meta_path.insert(0, _TorchFinder())
 
 
-def _register() -> None:
-    import torchentropy.registration  # noqa: F401
+def _register() -> ModuleType:
+    from torchentropy import registration
+
+    return registration
 
 
 class _TorchFinder:

@@ -72,6 +72,22 @@ assert "torch._dynamo" not in sys.modules"""
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        "assert pickle.loads(pickle.dumps(te.Whole())) == te.Whole()",
+        "assert torch.vmap(te.functional.permutation_entropy)(torch.ones(2, 99)).shape == (2,)",
+    ],
+)
+def test_torch_may_be_imported_past_our_hook(use):
+    code = f"""import importlib.machinery, pickle, sys
+import torchentropy as te
+sys.meta_path.insert(0, importlib.machinery.PathFinder)
+import torch
+{use}"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 # `Whole()`, as release 7b07e62 pickled it.
 RELEASED = b"\x80\x02ctorchentropy.registration\nblank\nX\x05\x00\x00\x00Whole\x85R}b."
 

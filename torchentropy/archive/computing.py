@@ -46,7 +46,7 @@ class Resources(ResourceOptions):
     def check(self, settings: Settings) -> None:
         """Refuse, before anything is written, a window or a back end that cannot be used."""
         settings.module(np.empty((0, 1, settings.window)))
-        if not self.scheduler:
+        if not self.scheduler and settings.module.backend != "auto":
             settings.module.backends(resolve_devices(self.device)[0])
 
 

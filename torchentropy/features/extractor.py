@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from torchentropy import backends
 from torchentropy.backends.operations import Reconstruction, result_dtype
-from torchentropy.common import pickling
+from torchentropy.common import torch_hooks
 from torchentropy.features import recipe_checks
 from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.columns import Column
@@ -255,7 +255,7 @@ class Extractor(nn.Module):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         if type(self) is Extractor:
-            return pickling.by_class_name(self, self.__getstate__())
+            return torch_hooks.reduce_by_class_name(self, self.__getstate__())
         return super().__reduce_ex__(protocol)
 
     def _check(self, channels: int, length: int) -> None:

@@ -4,6 +4,7 @@ Time is the last axis and every other axis is a batch. Results stay on the input
 float32 for float32 and half-precision input, and float64 for float64 and integers.
 """
 
+from torchentropy.common import torch_hooks
 from torchentropy.functional.decompositions import (
     coarse_grain,
     hierarchy,
@@ -55,3 +56,6 @@ __all__ = [
     "upemd_denoise",
     "weighted_permutation_entropy",
 ]
+
+# Another library's import hook may have loaded torch past ours.
+torch_hooks.register()

@@ -12,7 +12,7 @@ from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
-from torchentropy.common import pickling
+from torchentropy.common import torch_hooks
 from torchentropy.methods import probes, registry
 
 #: In the config of a user's class, its values on the probes. A random class has an empty list.
@@ -87,7 +87,7 @@ class Configurable:
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         if registry.is_built_in(type(self)):
             state = {field.name: getattr(self, field.name) for field in fields(self)}
-            return pickling.by_class_name(self, state)
+            return torch_hooks.reduce_by_class_name(self, state)
         return super().__reduce_ex__(protocol)
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -25,6 +25,9 @@ def cuda(monkeypatch, plug_in, emulated):
     fit(monkeypatch, 90, 90)
     gpu = Cuda(monkeypatch)
     gpu.chip, gpu.launch = emulated.chip, emulated.launch
+    # The stand-in's tensors lie on the host, also those with which a back end is tried.
+    backends = te.Extractor.backends
+    monkeypatch.setattr(te.Extractor, "backends", lambda self, device: backends(self, "cpu"))
     return plug_in(gpu)
 
 
