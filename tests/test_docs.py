@@ -30,6 +30,7 @@ def commands_in(script):
     return re.findall(r"(?m)^torchentropy (.*)", script.replace("\\\n", ""))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_code_on_the_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

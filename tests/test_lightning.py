@@ -246,6 +246,7 @@ def test_features_of_unrounded_samples_are_cast_to_the_precision(
     assert torch.equal(batch[1], targets)
 
 
+@pytest.mark.slow
 def test_the_split_outlasts_a_move_new_names_and_added_files(folder, tmp_path):
     def splits(root):
         modules = (RecordingsDataModule(root, window=256, seed=seed) for seed in range(20))
@@ -333,6 +334,7 @@ def test_a_checkpoint_keeps_its_order_of_channels(tmp_path):
     assert (new.channel_names, contents(new)) == (("a", "b"), contents(old))
 
 
+@pytest.mark.slow
 def test_the_example_trains_and_logs(published, tmp_path):
     arguments = ["--root", str(published), "--logdir", str(tmp_path), "--epochs", "8"]
     assert 0 <= lightning_example.main(arguments)["test/accuracy"] <= 1
@@ -342,6 +344,7 @@ def test_the_example_trains_and_logs(published, tmp_path):
     assert losses[-1] < 0.8 * losses[0]
 
 
+@pytest.mark.slow
 def test_real_data_sets(real_data):
     module = ready(CWRUDataModule(real_data / "cwru", where={"load": [0, 1]}))
     assert (len(module.classes), len(module.sources), module.sample_rate) == (10, 20, 12_000)

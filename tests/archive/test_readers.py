@@ -66,6 +66,7 @@ def mixed(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{}, {"hop": 200}, {"window": 2048, "hop": 9001, "preset": "diagnosis"}]
 )
@@ -87,6 +88,7 @@ def test_every_way_into_a_slot_gives_the_files_own_windows(mixed):
     assert (len(table.recordings), len(table.failures), sum(table.flags == "gap")) == (37, 1, 1)
 
 
+@pytest.mark.slow
 def test_a_window_larger_than_a_slot(tmp_path):
     x = noise(0, 9_000_000)
     table = te.compute_features(save(tmp_path / "a.npy", x), window=4_400_000, readers=1)
@@ -105,6 +107,7 @@ def test_every_core_reads_a_large_input_and_none_a_small_one(monkeypatch):
             assert len(reader_processes(os.getpid())) == expected
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_reader_that_crashes_fails_only_its_file(tmp_path, traps):
     archive = make_archive(tmp_path / "archive", files=12)
@@ -137,6 +140,7 @@ def test_a_reader_leaves_standard_input_free_for_libraries(reader):
     assert run_code(reader, "[os.path.samestat(os.fstat(0), os.stat(os.devnull))]") == [True]
 
 
+@pytest.mark.slow
 def test_a_pipe_that_breaks_as_on_windows_means_a_crash(reader, monkeypatch):
     assert run_code(reader, "[1]") == [1]
 
@@ -157,6 +161,7 @@ def test_a_reader_that_cannot_start_is_no_files_fault(tmp_path, monkeypatch):
     assert not (tmp_path / "store").exists()
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_leaves_no_process_or_shared_memory(tmp_path, traps, stop):
@@ -180,6 +185,7 @@ def test_a_stopped_run_leaves_no_process_or_shared_memory(tmp_path, traps, stop)
     assert not {path for path in Path("/dev/shm").glob("*") if "sem." not in path.name} - shared
 
 
+@pytest.mark.slow
 @posix_only
 def test_ctrl_c_ends_a_run_inside_a_kernel_of_many_minutes(tmp_path, traps):
     save(tmp_path / "in" / "0.npy", noise(0, 2_000_000))
@@ -215,6 +221,7 @@ print(len(summary.extracted))
 """
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard_and_may_define_its_own_measure(tmp_path, traps):
     make_archive(tmp_path / "archive")
     (tmp_path / "script.py").write_text(SCRIPT)

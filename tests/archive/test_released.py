@@ -86,6 +86,7 @@ def test_a_released_store_of_chosen_channels_opens_resumes_and_trains(old, tmp_p
     assert te.read_store(store).recordings == fresh.recordings
 
 
+@pytest.mark.slow
 def test_files_that_the_release_read_in_place_are_not_read_again(release, old, tmp_path):
     # This rests on the files' change times, which no copy keeps.
     store = tmp_path / "store"
@@ -124,6 +125,7 @@ def test_a_released_store_keeps_its_filter(old, tmp_path):
     assert InputNote.NO_COMMON_BAND in [note.kind for note in te.train(store).notes]
 
 
+@pytest.mark.slow
 def test_real_recordings_give_the_values_that_they_gave(release, real_data, tmp_path, monkeypatch):
     monkeypatch.chdir(real_data)
     release(

@@ -252,6 +252,7 @@ def test_a_copied_archive_has_one_set_of_rows_once_the_original_is_gone(
     assert stated(store) == before
 
 
+@pytest.mark.slow
 def test_any_flipped_bit_is_found_and_mended(archive, store):
     expected, rng = pd.read_parquet(store), random.Random(0)
     for turn in range(80):

@@ -171,6 +171,7 @@ class History:
 STEPS = "add add change spoil relabel move delete chmod damage interrupt rerun".split()  # noqa: SIM905
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_the_store_follows_the_model(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(writer, "PART_RECORDINGS", 3)

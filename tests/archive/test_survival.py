@@ -92,6 +92,7 @@ def extract_in_small_steps(archive, store, started):
     run(archive, store, readers=0)
 
 
+@pytest.mark.slow
 @posix_only
 def test_killed_at_random_points_and_resumed(tmp_path, processes):
     archive, store = make_archive(tmp_path / "archive", files=600), tmp_path / "store"

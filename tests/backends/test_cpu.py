@@ -21,6 +21,8 @@ from torchentropy.backends.cpu import threads
 from torchentropy.compiled.jit import without_collection
 from torchentropy.features import PRESET_NAMES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def three_threads():

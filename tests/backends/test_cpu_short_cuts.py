@@ -16,6 +16,8 @@ from torchentropy.compiled import lanes
 from torchentropy.features.companions import Burstiness, SpectralShape, Spectrum, TimeStatistics
 from torchentropy.functional import inputs
 
+pytestmark = pytest.mark.slow
+
 TIME = np.arange(4500)
 NOISE = noise(1, len(TIME))[0]
 SIGNALS = np.stack(

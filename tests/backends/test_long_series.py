@@ -17,6 +17,8 @@ from tests.backends.contract.cases import VIEWS, noise, views_for
 from torchentropy.backends.cpu import jobs
 from torchentropy.backends.feeding import Feeder
 
+pytestmark = pytest.mark.slow
+
 SERIES = noise(1, 1_000_000)[0]
 
 # Each would take minutes.

@@ -1,3 +1,4 @@
+import pytest
 import torch
 from numpy.testing import assert_array_equal
 from torch.overrides import TorchFunctionMode
@@ -7,6 +8,8 @@ from tests.backends.contract.cases import noise
 from torchentropy.backends import reference
 from torchentropy.methods.numerics import deviation
 from torchentropy.methods.views import Multiscale, block_variances
+
+pytestmark = pytest.mark.slow
 
 
 class TestTorch(BackendContract):

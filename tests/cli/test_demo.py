@@ -16,6 +16,8 @@ import pytest
 
 from torchentropy.cli import main
 
+pytestmark = pytest.mark.slow
+
 ALL_ROWS = json.dumps({"sliceSize": 10, "allowedStatuses": ["STATUS_UNKNOWN"]})
 
 

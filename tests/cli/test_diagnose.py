@@ -27,6 +27,7 @@ def new(model, tmp_path, monkeypatch):
     return tmp_path / "new"
 
 
+@pytest.mark.slow
 def test_a_new_process_gives_the_same_answers(model, new):
     command = [sys.executable, "-m", "torchentropy", "diagnose", "model", "new", "--json"]
     lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()

@@ -45,6 +45,7 @@ def test_cwrus_48_khz_files_fail_by_name_until_resampled(real_data, tmp_path, ca
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["mhde", "imvmaape"])
 def test_cwru_on_the_fused_kernels(real_data, tmp_path, capsys, preset):
     options = ["--channels", "DE,FE", "--resample", "12000", "--band", "0", "--preset", preset]

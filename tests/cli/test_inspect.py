@@ -1,7 +1,10 @@
+import pytest
+
 from tests.report.pages import opening, read_page, read_run, shown_text
 from torchentropy.cli import main
 
 
+@pytest.mark.slow
 def test_the_femto_run_to_failure_is_told_by_its_file(real_data, tmp_path):
     store, page = str(tmp_path / "store"), tmp_path / "page.html"
     assert main(["extract", str(real_data / "femto" / "Bearing2_7"), "--out", store]) == 0

@@ -73,6 +73,7 @@ def test_a_command_refuses_a_users_page_before_any_work(tmp_path, monkeypatch, c
     assert contents(tmp_path) == {"index.html": OWN_PAGE.encode()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("commit", ["03d8e71", "7b07e62"])
 @pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
 def test_a_released_page_is_replaced(writers, tmp_path, commit, line_end):
@@ -82,6 +83,7 @@ def test_a_released_page_is_replaced(writers, tmp_path, commit, line_end):
     assert "Bearing analysis" in page.read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_a_full_disk_or_ctrl_c_leaves_the_old_file_whole(writers, tmp_path, monkeypatch, name):
     path = tmp_path / "new folder" / name

@@ -56,6 +56,7 @@ def test_the_kernels_are_found():
     assert {PACKAGE / "backends" / "cpu", PACKAGE / "data" / "quality"} <= set(KERNEL_FOLDERS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", KERNEL_FOLDERS, ids=lambda folder: folder.name)
 def test_kernels_compile_in_only_what_their_key_covers(folder):
     assert uncovered_names(folder) == []

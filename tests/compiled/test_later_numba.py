@@ -44,12 +44,14 @@ library.finalize = codegen.finalize
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_kernel_still_runs(change, tmp_path):
     (tmp_path / "run.py").write_text(START + CHANGES[change] + KERNEL)
     assert subprocess.check_output([sys.executable, tmp_path / "run.py"], text=True) == "6\n"
 
 
+@pytest.mark.slow
 def test_the_real_kernels_run_without_an_undocumented_option():
     code = f"""{START}
 del cpu._options_mixin._nrt, caching.CompileResultCacheImpl

@@ -28,6 +28,7 @@ def known(model, folder, series):
     return [verdict.known for verdict in te.diagnose(model, paths)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "preset"),
     [(kind, "resonance") for kind in INTRUDERS]
@@ -92,6 +93,7 @@ def test_one_recording_at_a_stated_other_speed_is_kept(tmp_path):
     assert left_out(te.train(listed)) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("column", "jitter"), [("speed", 0), ("rpm", 1), ("time", 0)])
 def test_every_stated_condition_calibrates_as_a_group_does(tmp_path, column, jitter):
     states, folder = (*TRAINED, "ball"), tmp_path / "data"
@@ -105,6 +107,7 @@ def test_every_stated_condition_calibrates_as_a_group_does(tmp_path, column, jit
     assert left_out(model) == []
 
 
+@pytest.mark.slow
 def test_a_large_class_weighs_as_much_as_a_small_one(tmp_path):
     folder = labelled_folders(tmp_path / "data")
     balanced = te.train(folder)

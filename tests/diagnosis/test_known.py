@@ -148,6 +148,7 @@ def test_a_stretch_at_another_level_is_found(any_model, judge, gain):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state", TRAINED)
 def test_a_recording_far_longer_than_the_training_ones_raises_no_alarm(any_model, judge, state):
     verdict = judge(any_model, samples(state, 900, 1500))

@@ -15,6 +15,8 @@ from torchentropy.common.lazy_rows import CHUNK_ROWS, LazyRows
 from torchentropy.diagnosis.heads import classifier
 from torchentropy.diagnosis.stretches import contrasts
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def traced():

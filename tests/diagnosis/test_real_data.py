@@ -14,6 +14,8 @@ from tests.diagnosis.rig import left_out, save
 from torchentropy.data import cut_windows, find_sources, resample
 from torchentropy.diagnosis.evaluation.evaluate import evaluate
 
+pytestmark = pytest.mark.slow
+
 
 @cache
 def cwru(real_data):

@@ -9,6 +9,8 @@ from experiments import paper_a, paper_b
 from tests.data.files import write_cwru, write_qpzz
 from torchentropy.data.datasets import cwru
 
+pytestmark = pytest.mark.slow
+
 
 def mean_accuracy(page, title, method):
     section = page.split(f"## {title}: accuracy in %")[1]

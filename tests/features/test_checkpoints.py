@@ -46,6 +46,7 @@ def test_a_preset_loads_under_weights_only_and_takes_no_other_state(name):
             te.preset(other, center=False).load_state_dict(original.state_dict())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "imports",
     [
@@ -92,6 +93,7 @@ import torch
 RELEASED = b"\x80\x02ctorchentropy.registration\nblank\nX\x05\x00\x00\x00Whole\x85R}b."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("imports", ["", "import torch", "import torchentropy"])
 def test_a_released_pickle_loads_in_a_fresh_process(imports):
     code = f"import pickle\n{imports}\nprint(pickle.loads({RELEASED!r}))"
@@ -117,6 +119,7 @@ def test_settings_out_of_range_in_a_file_are_refused():
         reloaded(measure)
 
 
+@pytest.mark.slow
 def test_a_users_class_loads_as_its_latest_definition(monkeypatch):
     monkeypatch.setattr(registry, "_own", registry._own.copy())
     monkeypatch.setitem(sys.modules, "notebook", notebook := types.ModuleType("notebook"))

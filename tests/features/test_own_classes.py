@@ -55,6 +55,7 @@ def test_a_namesake_does_not_replace_a_built_in():
     assert Settings(own).differences(Settings(te.Extractor([(te.Whole(), te.Diversity())])))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "edit",
     [
@@ -83,6 +84,7 @@ def test_comments_and_the_place_of_a_class_do_not_count():
     assert define().to_config() == define(noted, "script.py").to_config()
 
 
+@pytest.mark.slow
 def test_another_process_finds_the_class_or_says_that_it_is_missing():
     load = f"te.Extractor.from_config({define().to_config()!r})"
     code = f"import torchentropy as te\ntry: {load}\nexcept ValueError as error: print(error)"

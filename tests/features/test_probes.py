@@ -61,6 +61,7 @@ def write(folder, *seeds):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "block",
     [

@@ -68,6 +68,7 @@ SHORTEST = [te.Dispersion(dimension=1), LogPeak()]
 CHECKED = [te.FeatureTransformer(te.Extractor([(te.Whole(), measure)])) for measure in SHORTEST]
 
 
+@pytest.mark.slow
 @estimator_checks.parametrize_with_checks(CHECKED)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
@@ -95,6 +96,7 @@ def test_it_counts_features_as_scikit_learn_does():
     assert flat.transform(WINDOWS[:0, 0]).shape == (0, 8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "jobs"), [("mhde", 1), (te.preset("mhde"), 2)], ids=["name", "own"]
 )

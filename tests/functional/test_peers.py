@@ -13,6 +13,8 @@ import torchentropy as te
 import torchentropy.functional as F
 from experiments import benchmark, peers
 
+pytestmark = pytest.mark.slow
+
 X = np.random.default_rng(7).standard_normal((2, 600))
 x = X[0]
 r = 0.2 * x.std()

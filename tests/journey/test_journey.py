@@ -32,6 +32,8 @@ from torchentropy.common.option_names import naming_flags
 from torchentropy.data.simulate import simulate_bearing
 from torchentropy.lightning import RecordingsDataModule
 
+pytestmark = pytest.mark.slow
+
 JOURNEYS, REFUSED = draw(seed=0)
 RATE = 12_000
 STATES = ("normal", "inner", "outer")

@@ -13,6 +13,8 @@ from tests.test_docs import PAGES, SELF_CONTAINED, blocks, commands_in
 from torchentropy import cli
 from torchentropy.cli import exit_codes
 
+pytestmark = pytest.mark.slow
+
 
 def sequences():
     """Each page's commands, which run in order in one folder, and the README's table's."""

@@ -13,6 +13,8 @@ from tests.monitoring.plant import Logger
 from torchentropy.cli import main
 from torchentropy.report import publish, publish_fleet, publish_verdicts
 
+pytestmark = pytest.mark.slow
+
 KINDS = ("run", "classes", "evaluation", "model", "verdicts", "fleet", "bearing", "comparison")
 LONG = "Pump_station_NORTH_drive_end_bearing_{}_at_full_load_and_speed_after_the_overhaul"
 CLASSES = 22

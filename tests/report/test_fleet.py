@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from torchentropy.common.notes import Note
 from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.results import Fleet, Machine
@@ -19,6 +21,7 @@ def test_a_note_is_placed_by_its_kind_and_not_by_its_words():
     assert page.cautions == ["pump: Second."]
 
 
+@pytest.mark.slow
 def test_a_page_alone_imports_neither_tensorboard_nor_the_classifiers(tmp_path):
     program = """
 import sys

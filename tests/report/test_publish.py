@@ -186,6 +186,7 @@ def test_the_projection_is_scikit_learns():
     np.testing.assert_allclose(shares, pca.explained_variance_ratio_)
 
 
+@pytest.mark.slow
 def test_tensorboards_defaults_show_one_event_and_lead_to_its_file(tmp_path):
     table = steady(3000)
     table.marks["level"][2344] = 20

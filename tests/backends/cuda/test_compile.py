@@ -14,6 +14,8 @@ from torchentropy.backends.cuda.measures import MEASURES
 from torchentropy.backends.cuda.recipes import make_plan
 from torchentropy.backends.operations import Entropies, joined_channels
 
+pytestmark = pytest.mark.slow
+
 CRAMPED_A100 = replace(CRAMPED, architecture="sm_80")
 DEFAULTS = [*PRESET_OPERATIONS, *(Entropies(te.Composite(20), kind()) for kind in MEASURES)]
 each_precision = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)

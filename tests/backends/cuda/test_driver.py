@@ -53,6 +53,7 @@ def launch_on_two_devices():
     print(json.dumps({"launches": report, "chips": chips}), file=sys.stderr)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the stand-in is a Linux shared library")
 @pytest.mark.skipif(bool(torch.version.cuda), reason="this torch would load the real driver first")
 def test_the_driver_gets_the_device_stream_grid_and_arguments(tmp_path, pytestconfig):

@@ -15,6 +15,8 @@ from tests.backends.cuda.emulator import CRAMPED, Emulated
 from tests.backends.cuda.kernel_checks import KernelChecks
 from torchentropy.backends import cuda
 
+pytestmark = pytest.mark.slow
+
 
 class TestEmulated(BackendContract, KernelChecks):
     backend = "cuda"

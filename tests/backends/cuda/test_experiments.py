@@ -55,6 +55,7 @@ def test_a_step_is_stopped_at_its_limit(capsys):
     assert "STOPPED" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_checks_name_tests_that_exist(pytestconfig):
     named = {word for _, command, _ in check_gpu.checks() for word in command if "::" in word}
     code = "import sys, pytest, torch; torch.cuda.is_available = lambda: True; "

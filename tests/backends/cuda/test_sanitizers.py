@@ -17,6 +17,8 @@ from torchentropy.backends import cuda
 from torchentropy.backends.operations import Entropies
 from torchentropy.methods.pairwise import PairwiseMeasure
 
+pytestmark = pytest.mark.slow
+
 MHDE = EVERY_KERNEL[0]
 each_kernel = pytest.mark.parametrize("operation", EVERY_KERNEL, ids=str)
 

@@ -243,6 +243,7 @@ def test_nothing_is_unpickled(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 def test_a_large_npy_file_does_not_stay_resident(tmp_path):
     np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.float32, (2, 1 << 26))

@@ -13,6 +13,8 @@ from tests.archive.archives import fresh_frame, make_archive, run
 from torchentropy.archive import read_store
 from torchentropy.data.pipeline import batches, cluster, reader_pool
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def client():

@@ -138,6 +138,7 @@ def check_agreement(archive, odd, stored, learnt, caplog):
     return table.values[is_valid]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_every_entry_point_takes_an_odd_file_alike(archive, case, caplog):
     write_odd, stored, learnt = CASES[case]

@@ -98,6 +98,7 @@ def test_the_level_is_the_rms_about_the_mean(tmp_path_factory, window, scale, of
     np.testing.assert_allclose(marks["level"], expected, atol=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "inputs", ["femto/Bearing2_7", "femto/Bearing1_4", "ims", "ims-test2", "hit", "mfpt"]
 )

@@ -63,6 +63,7 @@ def test_a_machines_name_goes_before_its_number():
     assert machine_name({"machine type": "pump", "asset": "A"}) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("title", "counts"), THROUGH_COMMANDS)
 def test_monitor_keeps_the_lone_recording_of_a_stated_speed(tmp_path, title, counts):
     pump = Logger(tmp_path / "pump")
@@ -108,6 +109,7 @@ def test_bearing_reads_the_same_titles(tmp_path, title):
     assert verdict.rpm == pytest.approx(1772, rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("title", MACHINES)
 def test_a_machine_is_one_to_monitor_and_to_the_default_hold_out(two_classes, tmp_path, title):
     rows = [(*row, f"m{number % 2}") for number, row in enumerate(two_classes)]

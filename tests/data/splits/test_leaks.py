@@ -106,6 +106,7 @@ def fleet(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "title", ["bearing", "machine", "unit", "asset", "Machine ID", "recording"]
 )
@@ -155,6 +156,7 @@ def test_with_one_unit_a_class_recordings_are_held_out_and_no_unit_is_new(fleet,
     assert facts == {"column": "bearing", "can_hold_out": False}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_folder_beside_its_manifest_keeps_the_groups(fleet, tmp_path, order):
     inputs = [fleet, manifest(fleet, tmp_path / "list.csv", group=by_unit)][::order]
@@ -215,6 +217,7 @@ def cut(folder, units, step, gain=lambda piece: 1):
     return samples
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "gain"), [(1, 0), (333, 0), (1024, 0), (2047, 0), (1111, 0.3)], ids=str
 )
@@ -241,6 +244,7 @@ def test_the_files_show_a_slight_overlap_and_one_that_resampling_hides(tmp_path,
     assert evaluate(tmp_path, resample=resample, window=1024).window_accuracy < HONEST
 
 
+@pytest.mark.slow
 def test_a_class_of_files_that_all_overlap_is_split_as_one_recording(tmp_path):
     samples = cut(tmp_path / "data", 2, 1900)
     folder = tmp_path / "data"
@@ -284,6 +288,7 @@ LOSSES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("others", ["a", "ab"])
 @pytest.mark.parametrize("cause", LOSSES)
 def test_a_class_with_no_usable_recording_is_refused_by_name(fleet, tmp_path, cause, others):

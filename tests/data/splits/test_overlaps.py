@@ -122,6 +122,7 @@ def test_a_sliding_cut_gives_one_timeline_from_a_few_pairs_for_each_file():
     assert timelines(found) == {at: (0, offset - offsets[0]) for at, offset in enumerate(offsets)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", [512, 2048])
 def test_thousands_of_short_records_of_ringing_bearings_do_not_match(real_data, window):
     runs = [te.read(path).samples[0] for path in sorted(real_data.glob("femto-runs/*.flac"))]

@@ -79,6 +79,7 @@ def test_no_group_is_in_two_parts(runs, seed):
     assert is_each_tested != any(note.kind == SplitNote.NEVER_TESTED for note in notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fractions", [(0.2, 0.2), (0.1, 0.5)])
 def test_an_added_recording_moves_no_trained_sample_into_the_test_part(fractions):
     options = dict(zip(("val_fraction", "test_fraction"), fractions, strict=True))
@@ -90,6 +91,7 @@ def test_an_added_recording_moves_no_trained_sample_into_the_test_part(fractions
             assert count == 1 or not runs_in(before["train"]) & runs_in(after["test"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("val_fraction", [0, 0.2])
 @pytest.mark.parametrize("group", [lambda number: None, lambda number: str(number // 2)])
 def test_nor_do_many_added_recordings_or_groups(group, val_fraction):

@@ -41,6 +41,7 @@ def figures(evaluation):
 SHARED = ("confusion", "folds", "recording_accuracy", "split", "recipe", "notes", "snr")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{}, {"hold_out": "random", "seed": 3, "repeats": 2, "where": {"group": [0, 2]}, "hop": 1500}],
@@ -73,6 +74,7 @@ class Counting(te.Extractor):
         return super().forward(windows)
 
 
+@pytest.mark.slow
 def test_files_are_read_once_and_features_computed_once_and_timed_warm(faint, monkeypatch):
     read, read_spans = [], batches.read_spans
     monkeypatch.setattr(
@@ -116,6 +118,7 @@ def test_heads_of_scikit_learn_agree_with_its_cross_validation(table):
     assert single.folds == result.rows[2].folds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scaled", [False, True])
 def test_a_search_by_groups_gets_the_recordings(table, scaled):
     search = GridSearchCV(SVC(), {"C": [0.1, 10, 1000]}, cv=LeaveOneGroupOut())
@@ -133,6 +136,7 @@ def test_every_named_head_learns(tmp_path):
     assert [row.head for row in result.rows if row.window_accuracy > 0.8] == list(ESTIMATORS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

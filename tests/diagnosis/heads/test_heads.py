@@ -67,6 +67,7 @@ def test_undefined_entropies_and_uneven_classes(head):
     assert np.mean(chosen == y[1::2]) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(9, 15))
 def test_the_embedded_forest_knows_new_points_of_a_small_class(seed):
     x, y = make_blobs([100, 16, 16], 10, cluster_std=0.5, random_state=seed, shuffle=False)

@@ -18,11 +18,13 @@ def fitted():
     return TSNE(max_iter=400).fit(DIGITS[TRAINING])
 
 
+@pytest.mark.slow
 @parametrize_with_checks([TSNE(max_iter=250)])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_training_points_get_scikit_learns_exact_embedding(fitted):
     exact = manifold.TSNE(8, method="exact", learning_rate=200 / 12, max_iter=400, random_state=0)
     expected = exact.fit_transform(DIGITS[TRAINING] / 16)

@@ -105,6 +105,7 @@ def test_spectra_equal_scipys(whiten, rpm):
     np.testing.assert_allclose(np.log1p(ours[:, used]), np.log1p(plain[:, used]), atol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", [-0.03, 0, 0.03])
 @pytest.mark.parametrize("fault", ORDERS)
 def test_a_fault_is_named_at_a_wrong_speed_with_scipys_scores(analyse, fault, error):

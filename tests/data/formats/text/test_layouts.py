@@ -144,6 +144,7 @@ def test_layouts_read_alike(open_text, layout, newline):
     assert np.array_equal(recording.samples, SIGNALS)
 
 
+@pytest.mark.slow
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(
     separator=st.sampled_from([",", ";", "\t", " ", ", ", " | "]),
