@@ -22,7 +22,10 @@ from torchentropy.features import PRESET_NAMES, Block
 from torchentropy.functional import gradients
 from torchentropy.methods import HistogramMeasure, Measure, View, registry
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning"),
+]
 
 assert_same = partial(torch.testing.assert_close, rtol=0, atol=0, equal_nan=True)
 

@@ -197,6 +197,7 @@ def test_host_tensors_are_refused():
         F.sample_entropy(WINDOWS, backend="cuda")
 
 
+@pytest.mark.slow
 def test_the_back_end_imports_without_the_bindings():
     code = "import sys; sys.modules['cuda'] = None; import torchentropy.backends.feeding"
     subprocess.run([sys.executable, "-c", code], check=True)

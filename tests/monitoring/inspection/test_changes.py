@@ -28,6 +28,7 @@ def answer(table):
     return feature_answer(Overview(table))
 
 
+@pytest.mark.slow
 @given(st.integers(6, 3000), st.sampled_from([1, 2, 10]), st.integers(0, 99))
 def test_noise_is_no_change(recordings, windows, seed):
     first, caveat = answer(steady(recordings, windows, seed))
@@ -78,6 +79,7 @@ def test_bursts_that_begin_late_are_not_taken_for_the_usual_running():
     assert not [*data_cautions(Overview(table))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("most", [series.MOST_VALUES, 9_000], ids=["whole", "joined"])
 @pytest.mark.parametrize("column", ["level", "feature"])
 @pytest.mark.parametrize(
@@ -224,6 +226,7 @@ def test_neither_a_dead_sensor_nor_clipping_hides_a_failure(tmp_path):
     assert answer(table)[0].startswith("At 17.wav, the level of ch1 rises")
 
 
+@pytest.mark.slow
 def test_a_store_is_read_in_pieces_and_gives_its_own_means_and_extremes(tmp_path, monkeypatch):
     folder = tmp_path / "in"
     for number in range(12):
@@ -255,6 +258,7 @@ def test_a_sampled_table_says_what_it_cannot_show():
     assert caution.startswith("Only 50 of 200 windows")
 
 
+@pytest.mark.slow
 def test_the_ims_bearing_drifts_from_its_fault_and_is_steady_before(real_data):
     table = te.compute_features(real_data / "ims-test2", rate=20_480)
     change = Overview(table).changes[0]
@@ -263,6 +267,7 @@ def test_the_ims_bearing_drifts_from_its_fault_and_is_steady_before(real_data):
     assert answer(table.without([*table.recordings][40:]))[0].startswith("No change stands out")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bearing", ["1_1", "1_2", "2_1", "2_2", "3_1", "3_2"])
 def test_each_femto_run_opens_with_a_lasting_rise(real_data, bearing):
     path = real_data / "femto-runs" / f"Bearing{bearing}.flac"
