@@ -96,7 +96,7 @@ def test_files_that_the_release_read_in_place_are_not_read_again(release, old, t
     summary = te.extract(old / "archive", store, window=WINDOW)
     assert (len(summary.extracted), len(summary.unchanged), len(summary.failures)) == (0, 9, 1)
     assert te.read_store(store).recordings == fresh.recordings
-    assert_frame_equal(pd.read_parquet(store), frame)
+    assert_frame_equal(pd.read_parquet(store).drop(columns="flag"), frame)
 
 
 def test_a_released_model_diagnoses_files_and_stores_alike(old):

@@ -256,7 +256,9 @@ def test_a_copied_archive_has_one_set_of_rows_once_the_original_is_gone(
 def test_any_flipped_bit_is_found_and_mended(archive, store):
     expected, rng = pd.read_parquet(store), random.Random(0)
     for turn in range(80):
-        path = sorted(set(store.glob("*")) - set(store.glob("_[dl]*")))[turn % 4]
+        path = sorted(set(store.glob("*")) - {*store.glob("_[dlr]*"), store / "_metadata"})[
+            turn % 5
+        ]
         sound = path.read_bytes()
         damaged = bytearray(sound)
         damaged[rng.randrange(len(sound))] ^= 1 << rng.randrange(8)

@@ -77,7 +77,7 @@ def test_a_version_1_store_opens_and_resumes(tmp_path, archive):
         {"source": ["old.npy"] * 2, "start": [0, 256], "label": ["worn"] * 2} | features
     )
     footer = {"torchentropy": json.dumps({"channels": ["x"], "recordings": [RECORD]})}
-    columns = table.column_names
+    columns = ["source", "start", "label", "flag", *features]
     pq.write_table(table.replace_schema_metadata(footer), old / "part-00000001.parquet")
 
     table = read_store(old)
@@ -86,26 +86,30 @@ def test_a_version_1_store_opens_and_resumes(tmp_path, archive):
     assert table.recordings["old.npy"].groups == {"load": "1"}
     run(archive, old)
     assert pd.read_parquet(old).columns.tolist() == columns
+    assert pd.read_parquet(old)["flag"].dropna().to_dict() == {1: "dead"}
     assert len(read_store(old).recordings) == 7
 
 
-def test_a_new_store_has_the_version_2_layout(store):
-    names = sorted(contents(store))
-    assert names == ["_contents.json", "_store.json", *(f"part-0000000{n}.parquet" for n in "01")]
+def test_a_new_store_has_the_version_3_layout(store):
+    [marks] = store.glob("_marks-00000001-*.npy")
+    names = [f"part-0000000{number}.parquet" for number in "01"]
+    others = {"_contents.json", "_store.json", "_recordings.parquet", "_metadata", marks.name}
+    assert contents(store).keys() == {*names, *others}
+    assert np.load(marks).tobytes() == read_store(store).marks.tobytes()
     identity = json.loads((store / "_store.json").read_text())
-    assert identity["format_version"] == 2
+    assert identity["format_version"] == 3
     assert identity["settings"].keys() == {*IDENTITY["settings"], "band"}
     listed = json.loads((store / "_contents.json").read_text())
     assert [*listed] == [
         *("checksum", "settings", "parts", "sources", "pending", "withdrawn", "failures")
     ]
-    footer = json.loads(pq.read_metadata(store / names[3]).metadata[b"torchentropy"])
-    assert footer.keys() == {"format", "channels", "recordings", "notes"}
+    footer = json.loads(pq.read_metadata(store / names[1]).metadata[b"torchentropy"])
+    assert footer.keys() == {"format", "channels", "recordings", "notes", "marks", "checksum"}
     added = {"sensors", "notes", "units", "samples", "started"}
     assert footer["recordings"][0].keys() == {*RECORD, *added}
-    schema = pq.read_table(store / names[3], page_checksum_verification=True).schema
-    assert schema.names[:3] == ["source", "start", "label"]
-    assert schema.types == [pa.string(), pa.int64(), pa.string(), *[pa.float32()] * 8]
+    schema = pq.read_table(store / names[1], page_checksum_verification=True).schema
+    assert schema.names[:4] == ["source", "start", "label", "flag"]
+    assert schema.types == [pa.string(), pa.int64(), pa.string(), pa.string(), *[pa.float32()] * 8]
 
 
 def test_notes_keep_their_kind_and_facts_through_a_store(tmp_path):
@@ -120,9 +124,12 @@ def test_notes_keep_their_kind_and_facts_through_a_store(tmp_path):
 
 
 def test_notes_that_a_store_kept_as_text_say_so(tmp_path, monkeypatch):
+    whole_footer = parts.Part._footer
+
     def footer_without_kinds(part):
-        recordings = [vars(record) for record in part.records]
-        return json.dumps({"format": 2, "channels": part.channels, "recordings": recordings})
+        footer = json.loads(whole_footer(part))
+        del footer["notes"]
+        return json.dumps(footer)
 
     path, store = write_with_temperature(tmp_path / "a.csv", 0), tmp_path / "store"
     with monkeypatch.context() as patch:
@@ -135,10 +142,10 @@ def test_notes_that_a_store_kept_as_text_say_so(tmp_path, monkeypatch):
 
 
 def test_a_newer_format_is_refused(store, archive):
-    (store / "_store.json").write_text('{"format_version": 3}')
+    (store / "_store.json").write_text('{"format_version": 4}')
     before = contents(store)
     for use in (lambda: read_store(store), lambda: run(archive, store)):
-        with pytest.raises(ValueError, match="version 3"):
+        with pytest.raises(ValueError, match="version 4"):
             use()
     assert contents(store) == before
 
@@ -163,7 +170,7 @@ def test_pandas_the_store_and_memory_agree(archive, tmp_path, monkeypatch):
 
 def test_small_recordings_share_a_part(tmp_path):
     run(make_archive(tmp_path / "archive", files=100, windows=1), tmp_path / "store")
-    assert len(list((tmp_path / "store").glob("*.parquet"))) == 2
+    assert len(list((tmp_path / "store").glob("part-*"))) == 2
 
 
 def test_a_large_store_is_sampled_evenly(store):

@@ -83,11 +83,17 @@ class History:
         manifest = self.archive.with_name("manifest.csv")
         manifest.write_text(f"path,label\n{path},{label}\n")
         run(manifest, self.store)
+        # A failure with no rows is forgotten once the manifest that gave it no longer does.
+        if (dropped := self.in_manifest) in self.failed - {path, *self.rows}:
+            self.failed.remove(dropped)
+            del self.labels[dropped]
+        self.in_manifest = path
         self.take(path, label)
         self.check()
 
     def rerun(self):
         run(self.archive, self.store)
+        self.in_manifest = None
         for path in self.files:
             self.take(path)
         for path, stored in self.rows.items():
@@ -164,7 +170,7 @@ class History:
                 stored = self.rows[Path(name)]
                 assert set(own["label"]) == {stored.label}
                 np.testing.assert_array_equal(
-                    own.iloc[:, 3:], plain_features(samples_of(stored.seed))
+                    own.iloc[:, 4:], plain_features(samples_of(stored.seed))
                 )
 
 

@@ -40,7 +40,10 @@ def assert_whole_recordings(store, *versions):
         assert frame.columns.tolist() == versions[0].columns.tolist()
         for name, rows in frame.groupby("source"):
             wanted = [version[version["source"] == name] for version in versions]
-            assert any(np.array_equal(rows, version) for version in wanted)
+            assert any(
+                rows.reset_index(drop=True).equals(version.reset_index(drop=True))
+                for version in wanted
+            )
     return frame
 
 
@@ -78,11 +81,12 @@ def test_a_crash_between_any_two_file_operations(tmp_path, monkeypatch):
     assert len(crashes) > 20
     for number, crash in enumerate(crashes):
         frame = assert_whole_recordings(crash, old, new)
-        assert not frame.iloc[:, 3:].duplicated().any()
+        assert not frame.iloc[:, 4:].duplicated().any()
         assert number < first_run or frame["source"].nunique() == 6
         run(archive, crash)
         assert_frame_equal(in_order(pd.read_parquet(crash)), in_order(new))
-        assert "_unfinished" not in contents(crash)
+        assert not list(crash.glob("_unfinished*"))
+        assert len(list(crash.glob("_marks-*"))) == len(list(crash.glob("part-*"))) - 1
 
 
 def extract_in_small_steps(archive, store, started):
@@ -183,7 +187,7 @@ def test_a_full_disk_leaves_a_store_that_resumes(tmp_path, monkeypatch, space):
         patch.setattr(Path, "open", open_on_small_disk)
         with pytest.raises(OSError, match="space"):
             run(archive, store)
-    assert "_unfinished" not in contents(store)
+    assert not list(store.glob("_unfinished*"))
     assert len(assert_whole_recordings(store, expected)) < len(expected)
     run(archive, store)
     assert_frame_equal(pd.read_parquet(store), expected)

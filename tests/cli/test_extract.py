@@ -53,13 +53,13 @@ def test_cwru_on_the_fused_kernels(real_data, tmp_path, capsys, preset):
     assert "back end: numba" in capsys.readouterr().out
     frame = pd.read_parquet(tmp_path / "store")
     extractor = te.preset(preset, backend="torch")
-    assert [*frame] == ["source", "start", "label", *extractor.feature_names(["DE", "FE"])]
+    assert [*frame] == ["source", "start", "label", "flag", *extractor.feature_names(["DE", "FE"])]
     assert frame["source"].nunique() == 38
 
     variables = loadmat(real_data / "cwru" / "105.mat")
     window = np.stack([variables[f"X105_{end}_time"][4096:6144, 0] for end in ("DE", "FE")])
     row = frame[frame["source"].str.endswith("105.mat") & (frame["start"] == 4096)]
-    np.testing.assert_allclose(row.iloc[:, 3:], extractor(window[None]), atol=5e-3)
+    np.testing.assert_allclose(row.iloc[:, 4:], extractor(window[None]), atol=5e-3)
     normal = len(loadmat(real_data / "cwru" / "97.mat")["X097_DE_time"])
     assert frame["source"].str.endswith("/97.mat").sum() == normal // 4 // 2048
 

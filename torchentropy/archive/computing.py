@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from torchentropy import backends
-from torchentropy.archive.rows import Spool, join_rows
+from torchentropy.archive.rows import Spool
 from torchentropy.archive.settings import Settings, check_unedited
 from torchentropy.archive.variants import VariantFeeder
 from torchentropy.backends.devices import Device, resolve_devices
@@ -109,7 +109,7 @@ def _add(
         values = feeder(batch, window)
     else:
         values = feeder(batch.samples, batch.starts, window)
-    spool.append(join_rows(values, marks))
+    spool.add(values, marks)
     report(len(batch.starts))
 
 

@@ -11,14 +11,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from queue import Empty, Full, Queue
 
-import numpy as np
-
 from torchentropy.archive.calls import list_sources, sparing_collector
 from torchentropy.archive.computing import Outcome, Resources, open_pipeline
 from torchentropy.archive.contents import Contents, is_store
 from torchentropy.archive.plan import Update
 from torchentropy.archive.recomputing import settings_to_keep
-from torchentropy.archive.rows import read_all
+from torchentropy.archive.rows import count_undefined
 from torchentropy.archive.settings import (
     Preset,
     Settings,
@@ -33,7 +31,7 @@ from torchentropy.common.options import Channels, WindowingOptions
 from torchentropy.common.outputs import STORE
 from torchentropy.data import Source
 from torchentropy.data.discovery import Inputs
-from torchentropy.data.pipeline.records import Failure, Record, RecordRows
+from torchentropy.data.pipeline.records import Failure, Record
 from torchentropy.data.pipeline.runner import Pipeline
 from torchentropy.data.pipeline.schema import MismatchError, Schema
 from torchentropy.data.sources.selection import Where
@@ -41,7 +39,6 @@ from torchentropy.features import recipe_checks
 
 # Jobs that may wait for the disk before the readers have to.
 JOBS_QUEUED = 16
-_ROWS_AT_ONCE = 1 << 12
 
 
 @dataclass(frozen=True)
@@ -162,6 +159,7 @@ def _update(
                 raise busy(out)
         state.contents.settings = replace(kept, band=pipeline.windowing.band)
         run = _Run(state, update, pipeline)
+        stack.callback(run.writer.close)
         if is_new or state.damage or not state.is_current or state.contents != before:
             run.writer.begin()
         try:
@@ -173,6 +171,9 @@ def _update(
             stack.close()
             if not had_folder:
                 shutil.rmtree(out)
+            raise
+        except KeyboardInterrupt:
+            run.writer.tidy()
             raise
         return run.finish(sources)
 
@@ -205,12 +206,6 @@ def _schema(state: StoreState, settings: Settings) -> Schema | None:
     headers = [record.header for record in state.records.values()]
     schema = Schema.of(headers, settings.channels is not None)
     return schema and replace(schema, channels=state.parts[-1].channels)
-
-
-def _count_undefined(item: RecordRows) -> int:
-    blocks = read_all([item], _ROWS_AT_ONCE)
-    counts = [np.count_nonzero(~np.isfinite(rows["values"]), axis=1) for rows in blocks]
-    return int(np.concatenate(counts)[item.record.flags() == ""].sum())
 
 
 class _Run:
@@ -265,6 +260,7 @@ class _Run:
             earlier = {name: why for name, why in contents.failures.items() if name not in done}
             contents.failures = earlier | self._failures
             writer.write_contents()
+        writer.tidy()
         records, tried = writer.records, done | self._failures.keys()
         return Summary(
             extracted=[records[name] for name in self._done],
@@ -300,7 +296,7 @@ class _Run:
         if replaces != record.name:
             outcome = outcome._replace(record=record)
             self._superseded.append(replaces)
-        self._undefined += _count_undefined(outcome)
+        self._undefined += count_undefined(outcome)
         assert self._pipeline.schema
         self.writer.add(outcome, replaces, self._pipeline.schema.channels)
         self._done.append(record.name)

@@ -1,7 +1,9 @@
 """Everything that knows what older stores lack, and how to make up for it.
 
 A store of format 1 has no band in its settings, `_last_run.json` in place of `_contents.json`, and
-no marks or checksum in its parts. Stores of either format may have only the text of their notes.
+no marks or checksum in its parts. A part of format 2 has its marks, and then its checksum, between
+its last row group and its footer. Neither has a `flag` column, and either may have only the text
+of its notes.
 
 Files are converted as they are read. Levels may take the recordings themselves, so they are filled
 in only for a caller that needs them.
@@ -11,10 +13,11 @@ import json
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
+from torchentropy.archive.checksums import hash_file, read_footer
 from torchentropy.archive.computing import Resources
 from torchentropy.archive.contents import Contents
 from torchentropy.archive.in_memory import compute_tables
@@ -28,6 +31,7 @@ from torchentropy.features.companions import TimeStatistics
 #: Up to this many feature values, a page loads a store whole to fill in its levels.
 MOST_VALUES_TO_LEVEL = 1 << 25
 _LAST_RUN = "_last_run.json"
+_CHECKSUM_BYTES = 16
 _DB_PER_NEPER = 20 / np.log(10)
 # Fewer features than this can agree in two different windows by chance.
 _IDENTIFYING_FEATURES = 8
@@ -44,14 +48,29 @@ def keeps_contents(version: int) -> bool:
 
 
 def upgraded_footer(footer: dict[str, Any]) -> dict[str, Any]:
-    """Complete a part's footer, and add `has_checksum`, which also tells whether it has marks."""
+    """Complete a part's footer with its `format`, `notes` and `marks`."""
     # By all of its keys, so that a damaged key of a later part cannot turn its checksum off.
-    has_checksum = footer.keys() != {"channels", "recordings"}
+    if footer.keys() == {"channels", "recordings"}:
+        footer = footer | {"format": 1}
+    elif footer["format"] == 1:
+        raise ValueError("format 1 states no format")
     if "notes" not in footer:
         unknown = {"kind": TableNote.FROM_OLDER_STORE, "facts": {}}
         counts = {config["name"]: len(config.get("notes", ())) for config in footer["recordings"]}
         footer = footer | {"notes": {name: [unknown] * count for name, count in counts.items()}}
-    return footer | {"has_checksum": has_checksum}
+    return {"marks": None} | footer
+
+
+def verified_marks(file: IO[bytes], version: int) -> tuple[IO[bytes], int] | None:
+    """Verify an older part. If it holds marks, give the file and where they end in it."""
+    if version == 1:
+        return None
+    start, footer = read_footer(file)
+    digest = hash_file(file, start - _CHECKSUM_BYTES)
+    digest.update(footer)
+    if digest.digest() != file.read(_CHECKSUM_BYTES):
+        raise ValueError("the checksum does not hold")
+    return file, start - _CHECKSUM_BYTES
 
 
 def add_last_run(store: Path, contents: Contents) -> None:

@@ -1,18 +1,18 @@
 """A store's Parquet files. Each lists its own recordings, so one rename commits a whole part.
 
-Between the last row group and the footer, where Parquet readers do not look, lie the windows' marks
-and then a checksum of every other byte of the file.
+A part's footer holds a checksum of the file. It also names the file with its windows' marks, whose
+name holds their checksum. So new marks can lie beside the old until the part changes over to them.
 """
 
 import json
 import os
-import shutil
-import tempfile
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import accumulate
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from io import BytesIO
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -20,23 +20,36 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
+from numpy.lib import format as npy_format
 
-from torchentropy.archive.migrations import upgraded_footer
-from torchentropy.archive.rows import SPOOL_BYTES, join_rows, opaque, read_all
+from torchentropy.archive import migrations
+from torchentropy.archive.checksums import UNSEALED, hash_file, is_sealed, seal
+from torchentropy.archive.rows import Spool, join_rows, opaque, read_in_pieces
 from torchentropy.common.checked_json import DamageError
 from torchentropy.common.notes import Note
+from torchentropy.common.outputs import UNFINISHED, replacing
 from torchentropy.data.pipeline.records import Record, RecordRows
+from torchentropy.data.quality.flags import FLAGS
 from torchentropy.data.quality.marks import marks_type, unknown_marks
 
+FORMAT_VERSION = 3
 FOOTER_KEY = b"torchentropy"
+MARKS_PREFIX = "_marks-"
 ROW_GROUP_VALUES = 1 << 22
 ROW_GROUP_ROWS = 1 << 18
 _TEXT = pa.dictionary(pa.int32(), pa.string())
-ROW_FIELDS = [("source", _TEXT), ("start", pa.int64()), ("label", _TEXT)]
-_CHECKSUM_BYTES = 16
-_READ_BYTES = 1 << 20
-# The footer's length, and "PAR1".
-_ENDING_BYTES = 8
+_ROW_FIELDS = {"source": _TEXT, "start": pa.int64(), "label": _TEXT, "flag": _TEXT}
+# Features hardly compress, and their extremes would not let a query skip anything.
+_WRITING = {
+    "use_dictionary": ["source", "label", "flag"],
+    "write_statistics": ["source", "label", "flag"],
+    "compression": "none",
+    "write_page_checksum": True,
+    "write_batch_size": 1 << 14,
+    "store_schema": False,  # So that readers get plain text for what is a dictionary here.
+}
+# Rows are turned into columns so many bytes at a time, which stay in cache.
+_TRANSPOSED_BYTES = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -46,49 +59,56 @@ class Part:
     Attributes:
         channels: The channels in its column names.
         records: Its recordings, in the order of their rows.
-        has_checksum: Whether it has marks and a checksum. The next run rewrites one that has not.
+        marks_name: The file beside it that has its windows' marks, if there is one.
+        is_current: Whether it is in this release's format. The next run rewrites one that is not.
     """
 
     path: Path
     channels: tuple[str, ...]
     feature_names: list[str]
     records: list[Record]
-    has_checksum: bool = True
-
-    @property
-    def schema(self) -> pa.Schema:
-        """The Arrow schema: `source`, `start`, `label`, and then the features."""
-        return pa.schema([*ROW_FIELDS, *((name, pa.float32()) for name in self.feature_names)])
+    marks_name: str | None = None
+    is_current: bool = True
 
     @property
     def group_rows(self) -> int:
         """How many rows to hold in memory at once."""
         return min(ROW_GROUP_ROWS, ROW_GROUP_VALUES // len(self.feature_names) + 1)
 
-    def write(self, file: IO[bytes], items: Sequence[RecordRows], hop: int) -> None:
-        """Write `items`, the rows of `records`, to an empty file that can be read too."""
-        # Features hardly compress, and their extremes would not let a query skip anything.
-        options = {
-            "use_dictionary": ["source", "label"],
-            "column_encoding": {"start": "DELTA_BINARY_PACKED"},
-            "compression": "none",
-            "write_statistics": ["source", "label"],
-            "write_page_checksum": True,
-            "store_schema": False,  # So that readers get plain text for what is a dictionary here.
-        }
-        folder = str(self.path.parent)
-        with tempfile.SpooledTemporaryFile(SPOOL_BYTES, prefix="_", dir=folder) as marks:
-            with pq.ParquetWriter(file, self.schema, **options) as writer:
-                for batch, batch_marks in self._row_groups(items, hop):
-                    writer.write_batch(batch)
-                    marks.write(np.ascontiguousarray(opaque(batch_marks)).data)
-                writer.add_key_value_metadata({FOOTER_KEY: self._footer()})
-            start = _footer_start(file)
-            ending = file.read()
-            file.seek(start)
-            marks.seek(0)
-            shutil.copyfileobj(marks, file)
-            file.write(_checksum(file, file.tell(), ending) + ending)
+    def write(
+        self, items: Sequence[RecordRows], hop: int, before_commit: Callable[[], object]
+    ) -> "Part":
+        """Replace the file by one with these recordings, and return that part.
+
+        `before_commit` is called once the items are read, and before anything is renamed.
+        """
+        records = [item.record for item in items]
+        part = replace(self, records=records, marks_name=None, is_current=True)
+        marks = _Marks(self.path, len(self.channels), sum(record.windows for record in records))
+        unfinished = self.path.with_name(f"{UNFINISHED}-{self.path.stem}")
+        schema = _schema(tuple(self.feature_names))
+        with replacing(self.path, unfinished.name) as file, ExitStack() as marks_commit:
+            # Arrow's own file, which it writes without the interpreter's lock.
+            with (
+                pa.OSFile(os.fsencode(unfinished), "w") as sink,
+                pq.ParquetWriter(sink, schema, **_WRITING) as writer,
+            ):
+                for columns in part._row_groups(items, hop, marks):
+                    writer.write_batch(pa.record_batch(columns, schema=schema))
+                if records:
+                    part = replace(part, marks_name=marks.name)
+                writer.add_key_value_metadata({FOOTER_KEY: part._footer()})
+            seal(file)
+            written = [file]
+            if part.marks_name:
+                beside = replacing(self.path.with_name(part.marks_name), f"{unfinished.name}-marks")
+                written.append(marks_commit.enter_context(beside))
+                marks.write(written[-1])
+            for own in written:  # Now, so that other parts need not wait for the disk in turn.
+                own.flush()
+                os.fsync(own.fileno())
+            before_commit()
+        return part
 
     def _footer(self) -> str:
         """Write the JSON of the footer. A record holds only the text of its notes."""
@@ -97,26 +117,107 @@ class Part:
             for record in self.records
             if record.notes
         }
-        recordings = [vars(record) for record in self.records]
-        footer = {"format": 2, "channels": self.channels, "recordings": recordings, "notes": notes}
-        return json.dumps(footer, check_circular=False)
+        footer = {
+            "format": FORMAT_VERSION,
+            "channels": self.channels,
+            "recordings": [vars(record) for record in self.records],
+            "notes": notes,
+            "marks": self.marks_name,
+        }
+        return json.dumps(footer | UNSEALED, check_circular=False)
 
     def _row_groups(
-        self, items: Sequence[RecordRows], hop: int
-    ) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
+        self, items: Sequence[RecordRows], hop: int, marks: "_Marks"
+    ) -> Iterator[list[Any]]:
+        """Yield the columns of each row group, and add its marks to `marks`."""
         edges = np.cumsum([0, *(record.windows for record in self.records)])
         names = pa.array([record.name for record in self.records], pa.string())
         labels = pa.array([record.label for record in self.records], pa.string())
         labels = labels.dictionary_encode()
-        schema, first = self.schema, 0
-        for rows in read_all(items, self.group_rows):
-            counts = np.diff(edges.clip(first, first + len(rows)))
-            owner = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-            starts = (np.arange(first, first + len(rows)) - edges[owner]) * hop
-            sources = pa.DictionaryArray.from_arrays(owner, names)
-            columns = [sources, starts, labels.take(owner), *np.ascontiguousarray(rows["values"].T)]
-            yield pa.record_batch(columns, schema=schema), rows["marks"]
-            first += len(rows)
+        codes, flags, first = _flag_codes(self.records, edges), pa.array(list(FLAGS)), 0
+        for pieces in read_in_pieces(items, self.group_rows):
+            marks.add(pieces)
+            features = _transposed([piece["values"] for piece in pieces])
+            stop = first + features.shape[1]
+            counts = np.diff(edges.clip(first, stop))
+            # Not `repeat`, which keeps the interpreter's lock.
+            owner = np.zeros(stop - first, np.int32)
+            owners = counts.nonzero()[0]
+            owner[edges[owners].clip(first) - first] = np.diff(owners, prepend=0)
+            owner = np.cumsum(owner, dtype=np.int32)
+            own_codes = pa.array(codes[first:stop].astype(np.int32), mask=codes[first:stop] < 0)
+            yield [
+                pa.DictionaryArray.from_arrays(owner, names, safe=False),
+                (np.arange(first, stop) - edges.take(owner)) * hop,
+                labels.take(owner),
+                pa.DictionaryArray.from_arrays(own_codes, flags, safe=False),
+                *_arrow_rows(features),
+            ]
+            first = stop
+
+
+class _Marks:
+    """A part's marks on their way to an NPY file, whose name needs their checksum."""
+
+    def __init__(self, part: Path, channels: int, count: int) -> None:
+        self._part, self._spool, header = part, Spool(part.parent), BytesIO()
+        layout = {"descr": marks_type(channels).descr, "fortran_order": False, "shape": (count,)}
+        npy_format.write_array_header_1_0(header, layout)
+        self._header, self._digest = header.getvalue(), xxhash.xxh3_128(header.getvalue())
+        self._edges = [0]
+
+    @property
+    def name(self) -> str:
+        return _marks_name(self._part, self._digest)
+
+    def add(self, pieces: list[np.ndarray]) -> None:
+        marks = np.concatenate([opaque(piece["marks"]) for piece in pieces])
+        self._digest.update(marks.data)
+        self._spool.append(marks)
+        self._edges.append(self._edges[-1] + len(marks))
+
+    def write(self, file: IO[bytes]) -> None:
+        file.write(self._header)
+        for first, stop in pairwise(self._edges):
+            file.write(self._spool.read(first, stop).data)
+
+
+def _marks_name(part: Path, digest: xxhash.xxh3_128) -> str:
+    return f"{MARKS_PREFIX}{part.stem.removeprefix('part-')}-{digest.hexdigest()}.npy"
+
+
+@lru_cache(maxsize=4)
+def _schema(feature_names: tuple[str, ...]) -> pa.Schema:
+    features = (pa.field(name, pa.float32(), nullable=False) for name in feature_names)
+    return pa.schema([*_ROW_FIELDS.items(), *features])
+
+
+def _flag_codes(records: Sequence[Record], edges: np.ndarray) -> np.ndarray:
+    """Give each window its flag's place in `FLAGS`, or -1."""
+    codes, names = np.full(edges[-1], -1, np.int8), list(FLAGS)
+    for record, edge in zip(records, edges.tolist(), strict=False):
+        for flag, ranges in record.flagged.items():
+            for first, stop in ranges:
+                codes[edge + first : edge + stop] = names.index(flag)
+    return codes
+
+
+def _transposed(pieces: list[np.ndarray]) -> np.ndarray:
+    """Join pieces of (windows, features) into contiguous (features, windows)."""
+    columns = np.empty((pieces[0].shape[1], sum(map(len, pieces))), np.float32)
+    step, done = _TRANSPOSED_BYTES // pieces[0].strides[0] + 16, 0
+    for piece in pieces:
+        for first in range(0, len(piece), step):
+            block = piece[first : first + step]
+            columns[:, done : done + len(block)] = block.T
+            done += len(block)
+    return columns
+
+
+def _arrow_rows(matrix: np.ndarray) -> list[pa.Array]:
+    """View each row of a contiguous matrix as an Arrow array, far sooner than converting each."""
+    whole, length = pa.array(matrix.reshape(-1)), matrix.shape[1]
+    return [whole.slice(start, length) for start in range(0, matrix.size, length)]
 
 
 class Outline(NamedTuple):
@@ -128,22 +229,27 @@ class Outline(NamedTuple):
 
 
 class OpenPart:
-    """A part whose checksum holds. It stays as it was opened, whatever replaces its file."""
+    """A part whose checksums hold. It stays as it was opened, whatever replaces its files."""
 
-    def __init__(self, path: Path, file: pa.NativeFile) -> None:
-        self._file = file
+    def __init__(self, path: Path, files: ExitStack) -> None:
+        # Arrow's own file. If one of its threads lets go of a Python file while the interpreter
+        # ends, the process aborts.
+        file = files.enter_context(pa.OSFile(os.fsencode(path)))
         self._parquet = pq.ParquetFile(file)
         metadata = self._parquet.metadata
-        footer = upgraded_footer(json.loads(metadata.metadata[FOOTER_KEY]))
-        has_checksum = footer["has_checksum"]
-        self._marks_end = _footer_start(file) - _CHECKSUM_BYTES
-        if has_checksum:
-            ending = file.read()
-            if _checksum(file, self._marks_end, ending) != file.read(_CHECKSUM_BYTES):
-                raise ValueError("the checksum does not hold")
+        footer = migrations.upgraded_footer(json.loads(metadata.metadata[FOOTER_KEY]))
+        is_current = footer["format"] == FORMAT_VERSION
+        # The file that has the marks, and where they end in it.
+        self._marks_place: tuple[IO[bytes], int] | None = None
+        if not is_current:
+            self._marks_place = migrations.verified_marks(file, footer["format"])
+        elif not is_sealed(file):
+            raise ValueError("the checksum does not hold")
+        elif footer["marks"]:
+            self._marks_place = _open_marks(path, footer["marks"], files)
         records = [_record(config, footer["notes"]) for config in footer["recordings"]]
-        names = metadata.schema.names[len(ROW_FIELDS) :]
-        self.part = Part(path, tuple(footer["channels"]), names, records, has_checksum)
+        channels, names = tuple(footer["channels"]), _feature_names(metadata)
+        self.part = Part(path, channels, names, records, footer["marks"], is_current)
         sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
         self._edges = list(accumulate(sizes, initial=0))
         if self._edges[-1] != sum(record.windows for record in records):
@@ -175,22 +281,50 @@ class OpenPart:
         return self._values
 
     def _marks(self, first: int, stop: int) -> np.ndarray:
-        if not self.part.has_checksum:
+        if not self._marks_place:
             return unknown_marks(stop - first, len(self.part.channels))
-        dtype = marks_type(len(self.part.channels))
-        self._file.seek(self._marks_end - (self._edges[-1] - first) * dtype.itemsize)
-        return np.frombuffer(self._file.read((stop - first) * dtype.itemsize), dtype)
+        (file, end), dtype = self._marks_place, marks_type(len(self.part.channels))
+        file.seek(end - (self._edges[-1] - first) * dtype.itemsize)
+        return np.frombuffer(file.read((stop - first) * dtype.itemsize), dtype)
+
+
+class _MissingMarksError(DamageError):
+    """The file of marks that a part names is not there."""
 
 
 @contextmanager
 def open_part(path: Path) -> Iterator[OpenPart]:
-    """Open a part and verify all of it, or raise `DamageError`."""
-    # Arrow's own file. If one of its threads lets go of a Python file while the interpreter ends,
-    # the process aborts.
-    with pa.OSFile(os.fsencode(path)) as file:
-        with _naming_damage(path):
-            opened = OpenPart(path, file)
-        yield opened
+    """Open a part and its marks and verify all of them, or raise `DamageError`."""
+    missing = None
+    while True:
+        with ExitStack() as files:
+            try:
+                with _naming_damage(path):
+                    opened = OpenPart(path, files)
+            except _MissingMarksError as error:
+                if error.args == missing:
+                    raise
+                missing = error.args  # A writer may have just replaced the part.
+                continue
+            yield opened
+            return
+
+
+def _open_marks(part: Path, name: str, files: ExitStack) -> tuple[IO[bytes], int]:
+    """Open and verify a part's marks, and give their file and its length."""
+    path = part.with_name(name)
+    try:
+        file = files.enter_context(path.open("rb"))
+    except FileNotFoundError:
+        raise _MissingMarksError(f"{path} is missing") from None
+    length = file.seek(0, os.SEEK_END)
+    if hash_file(file, length).hexdigest() not in name:
+        raise DamageError(f"{path} is damaged")
+    return file, length
+
+
+def _feature_names(metadata: pq.FileMetaData) -> list[str]:
+    return [name for name in metadata.schema.names if name not in _ROW_FIELDS]
 
 
 def outline_of(path: Path) -> Outline:
@@ -200,7 +334,7 @@ def outline_of(path: Path) -> Outline:
         configs = json.loads(metadata.metadata[FOOTER_KEY])["recordings"]
         return Outline(
             windows=sum(config["windows"] for config in configs),
-            features=metadata.num_columns - len(ROW_FIELDS),
+            features=len(_feature_names(metadata)),
             labels={config["label"] for config in configs},
         )
 
@@ -216,24 +350,9 @@ def _record(config: dict[str, Any], notes: dict[str, list[dict[str, Any]]]) -> R
 def _naming_damage(path: Path) -> Iterator[None]:
     try:
         yield
+    except DamageError:
+        raise
     except Exception as error:  # Arrow and JSON each have their own.
         if isinstance(error, OSError) and error.errno:  # The disk's trouble is not the file's.
             raise
         raise DamageError(f"{path} is damaged") from error
-
-
-def _footer_start(file: IO[bytes]) -> int:
-    """Seek to the start of the Parquet footer."""
-    file.seek(-_ENDING_BYTES, os.SEEK_END)
-    length = int.from_bytes(file.read(4), "little")
-    return file.seek(-_ENDING_BYTES - length, os.SEEK_END)
-
-
-def _checksum(file: IO[bytes], length: int, ending: bytes) -> bytes:
-    """Hash the file's first `length` bytes and then `ending`. The file is left at `length`."""
-    digest = xxhash.xxh3_128()
-    file.seek(0)
-    for start in range(0, length, _READ_BYTES):
-        digest.update(file.read(min(_READ_BYTES, length - start)))
-    digest.update(ending)
-    return digest.digest()

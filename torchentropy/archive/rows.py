@@ -1,19 +1,20 @@
 """A row for each window, with its features and marks, on its way to a table or a store."""
 
-import io
 import tempfile
+import threading
 import weakref
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from torchentropy.data.pipeline.records import RecordRows, Rows
 from torchentropy.data.quality.marks import marks_type
 
-SPOOL_BYTES = 8 << 20
+SPOOL_BYTES = 16 << 20
 
 
 @cache
@@ -35,38 +36,92 @@ def opaque(rows: np.ndarray) -> np.ndarray:
     return rows.view(f"V{rows.itemsize}")
 
 
+class _Spilled(NamedTuple):
+    """Where some rows start in a spool's file, and their type."""
+
+    offset: int
+    dtype: np.dtype
+
+
 class Spool:
-    """Rows as they are computed. Given a folder, they move to a nameless file there when many."""
+    """Rows as they are computed. Given a folder, those beyond 16 MB go to a nameless file there.
+
+    Attributes:
+        undefined: The numbers of the rows that `add` found to have values that are not finite, and
+            how many each has, as a (2, rows) array for each batch with any.
+    """
 
     def __init__(self, folder: Path | None = None) -> None:
-        self._file: IO[bytes] = io.BytesIO()
-        if folder:
-            self._file = tempfile.SpooledTemporaryFile(SPOOL_BYTES, prefix="_", dir=str(folder))  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
-        # Where each run of rows of one type starts: its first row, its first byte, and the type.
-        self._runs: list[tuple[int, int, np.dtype]] = []
-        self._count = 0
+        self.undefined: list[np.ndarray] = []
+        self._folder, self._bytes = folder, 0
+        self._file: tuple[IO[bytes], threading.Lock] | None = None
+        # A recording that goes on to fail may have rows of another width, so each piece has a type.
+        self._pieces: list[np.ndarray | _Spilled] = []
+        self._edges = [0]
+
+    def add(self, values: np.ndarray, marks: np.ndarray) -> None:
+        """Append the rows of (windows, features) and the same windows' marks."""
+        is_finite = np.isfinite(values)
+        if not is_finite.all():
+            counts = values.shape[1] - is_finite.sum(axis=1)
+            numbers = counts.nonzero()[0]
+            self.undefined.append(np.stack([self._edges[-1] + numbers, counts[numbers]]))
+        self.append(join_rows(values, marks))
 
     def append(self, rows: np.ndarray) -> None:
-        """Add rows at the end. All are added before any is read."""
-        # A recording that goes on to fail may have rows of another width.
-        if not self._runs or self._runs[-1][2] != rows.dtype:
-            self._runs.append((self._count, self._file.tell(), rows.dtype))
-        self._file.write(rows.view(np.uint8).data)
-        self._count += len(rows)
+        """Keep contiguous rows at the end, with no copy. All are added before any is read."""
+        self._bytes += rows.nbytes
+        is_spilled = self._folder and self._bytes > SPOOL_BYTES
+        self._pieces.append(self._spill(rows) if is_spilled else rows)
+        self._edges.append(self._edges[-1] + len(rows))
 
     def read(self, first: int, stop: int) -> np.ndarray:
-        """Read the rows from `first` up to `stop`."""
-        start, offset, dtype = next(run for run in reversed(self._runs) if run[0] <= first)
-        position = offset + (first - start) * dtype.itemsize
-        if isinstance(self._file, io.BytesIO):  # Its value is shared, where reading would copy.
-            return np.frombuffer(self._file.getvalue(), dtype, stop - first, position)
-        self._file.seek(position)
-        return np.frombuffer(self._file.read((stop - first) * dtype.itemsize), dtype)
+        """Read the rows from `first` up to `stop`, from any thread. They must not be changed."""
+        pieces = []
+        for number in range(bisect_right(self._edges, first) - 1, bisect_left(self._edges, stop)):
+            start, end = self._edges[number : number + 2]
+            low, high = max(first, start) - start, min(stop, end) - start
+            piece = self._pieces[number]
+            if isinstance(piece, _Spilled):
+                pieces.append(self._read_spilled(piece, low, high))
+            else:
+                pieces.append(piece[low:high])
+        return _joined(pieces)
+
+    def _spill(self, rows: np.ndarray) -> _Spilled:
+        if not self._file:
+            file = tempfile.TemporaryFile(prefix="_", dir=self._folder)  # noqa: SIM115
+            weakref.finalize(self, file.close)
+            self._file = file, threading.Lock()
+        spilled = _Spilled(self._file[0].tell(), rows.dtype)
+        self._file[0].write(opaque(rows).data)
+        return spilled
+
+    def _read_spilled(self, piece: _Spilled, first: int, stop: int) -> np.ndarray:
+        assert self._file
+        file, turn = self._file
+        with turn:
+            file.seek(piece.offset + first * piece.dtype.itemsize)
+            return np.frombuffer(file.read((stop - first) * piece.dtype.itemsize), piece.dtype)
+
+
+def count_undefined(item: RecordRows) -> int:
+    """Count the values that are not finite in the unflagged windows of a recording in a spool."""
+    assert isinstance(item.rows, Spool)
+    if not item.rows.undefined:
+        return 0
+    numbers, counts = np.concatenate(item.rows.undefined, axis=1)
+    own = slice(*numbers.searchsorted([item.first, item.first + item.record.windows]))
+    return int(counts[own][item.record.flags()[numbers[own] - item.first] == ""].sum())
 
 
 def read_all(items: Iterable[RecordRows], most: int) -> Iterator[np.ndarray]:
     """Yield the items' rows in order, in arrays of `most` rows but for the last."""
+    return map(_joined, read_in_pieces(items, most))
+
+
+def read_in_pieces(items: Iterable[RecordRows], most: int) -> Iterator[list[np.ndarray]]:
+    """Yield what `read_all` does, with each array still in the pieces that it was read in."""
     held: list[np.ndarray] = []
     room = most
     for rows, first, stop in _stretches(items):
@@ -75,10 +130,10 @@ def read_all(items: Iterable[RecordRows], most: int) -> Iterator[np.ndarray]:
             held.append(rows.read(first, first + count))
             first, room = first + count, room - count
             if not room:
-                yield _joined(held)
+                yield held
                 held, room = [], most
     if held:
-        yield _joined(held)
+        yield held
 
 
 def _stretches(items: Iterable[RecordRows]) -> list[tuple[Rows, int, int]]:
@@ -93,4 +148,6 @@ def _stretches(items: Iterable[RecordRows]) -> list[tuple[Rows, int, int]]:
 
 
 def _joined(pieces: list[np.ndarray]) -> np.ndarray:
+    if len(pieces) == 1:
+        return pieces[0]
     return np.concatenate([*map(opaque, pieces)]).view(pieces[0].dtype)

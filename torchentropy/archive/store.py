@@ -2,6 +2,9 @@
 
 _store.json           the format version and the settings
 _contents.json        what the store should hold
+_recordings.parquet   a row for each recording, for other tools
+_metadata             the parts' row groups, for other tools
+_marks-*.npy          the marks of each part's windows
 part-00000000.parquet no rows: it keeps the columns in place
 part-00000001.parquet ... rows, with the records of their recordings in the footer
 
@@ -23,7 +26,14 @@ import numpy as np
 
 from torchentropy.archive import migrations
 from torchentropy.archive.contents import Contents, is_store
-from torchentropy.archive.parts import OpenPart, Outline, Part, open_part, outline_of
+from torchentropy.archive.parts import (
+    FORMAT_VERSION,
+    OpenPart,
+    Outline,
+    Part,
+    open_part,
+    outline_of,
+)
 from torchentropy.archive.rows import read_all, row_type
 from torchentropy.archive.settings import Settings
 from torchentropy.archive.table import FeatureTable, describe_rows
@@ -35,7 +45,6 @@ from torchentropy.data.sources.source import Source
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2
 _PART_NAMES = f"part-{'[0-9]' * 8}.parquet"
 
 
@@ -49,9 +58,9 @@ def part_number(name: str) -> int:
     return int(Path(name).stem.removeprefix("part-"))
 
 
-def identity_of(settings: Settings) -> dict[str, Any]:
+def identity_of(settings: Settings, version: int = FORMAT_VERSION) -> dict[str, Any]:
     """Return what `_store.json` holds for these settings."""
-    return {"format_version": FORMAT_VERSION, "settings": settings.to_config()}
+    return {"format_version": version, "settings": settings.to_config()}
 
 
 @dataclass
@@ -83,10 +92,16 @@ class StoreState:
             with _noting_damage(damage, store / name), open_part(store / name) as opened:
                 visit(opened)
                 parts.append(opened.part)
+        if version < FORMAT_VERSION and any(part.is_current for part in parts):
+            # A writer states the new version before it writes a part in it.
+            damage[IDENTITY] = f"{store / IDENTITY} is damaged"
+            with _noting_damage(damage, store / CONTENTS):
+                contents = Contents.read(store)
         if not contents:
             contents = _rebuilt_contents(settings, parts)
             migrations.add_last_run(store, contents)
-        return cls(store, contents, parts, damage, version == FORMAT_VERSION)
+        is_current = version == FORMAT_VERSION and all(part.is_current for part in parts)
+        return cls(store, contents, parts, damage, is_current)
 
     @property
     def records(self) -> dict[str, Record]:
@@ -123,7 +138,7 @@ class _ChosenRows(NamedTuple):
 
 
 def read_store(path: str | os.PathLike[str], max_windows: int | None = None) -> FeatureTable:
-    """Load a store, and verify every byte of it.
+    """Load a store, and verify every byte that it is loaded from.
 
     Args:
         path: A folder that `extract` wrote.
@@ -275,7 +290,7 @@ def _read_json_files(store: Path, damage: dict[str, str]) -> tuple[int, Settings
             contents = Contents.read(store)
     if contents:
         settings = contents.settings
-        if identity != identity_of(settings):
+        if identity != identity_of(settings, version):
             damage[IDENTITY] = f"{store / IDENTITY} is damaged"
     if not settings:
         raise ValueError(f"{store / IDENTITY} is damaged; extract into a new store")

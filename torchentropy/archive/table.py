@@ -82,18 +82,22 @@ class FeatureTable:
         return self.settings.module.columns(self.channels, self.rate) if self.channels else []
 
     def to_pandas(self) -> "pd.DataFrame":
-        """Join `rows`, the features and the recordings' conditions in one frame.
+        """Join `rows`, `flag`, the features and the recordings' conditions in one frame.
 
-        Without conditions, that is what `pandas.read_parquet` gives of a store. A condition is
-        text, and one named like another column gets the prefix `condition.`.
+        Without conditions, that is what `pandas.read_parquet` gives of a store. `flag` is null for
+        a valid window. A condition is text, and one named like another column gets the prefix
+        `condition.`.
 
         Returns:
             A row for each window, with the columns in that order.
         """
         import pandas as pd
+        import pyarrow as pa
 
+        flags = pa.array(self.flags, pa.string(), mask=self.flags == "").to_pandas()
+        rows = self.rows.assign(flag=flags.set_axis(self.rows.index))
         features = pd.DataFrame(self.values, columns=self.feature_names, index=self.rows.index)
-        frame = pd.concat([self.rows, features], axis=1)
+        frame = pd.concat([rows, features], axis=1)
         stated = {name: record.groups for name, record in self.recordings.items()}
         conditions = pd.DataFrame(list(stated.values()), list(stated))
         conditions.columns = [f"condition.{name}" if name in frame else name for name in conditions]

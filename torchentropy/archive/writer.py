@@ -1,25 +1,29 @@
 """The one writer of a store. After each of its steps the store is whole, and has lost no row."""
 
 import json
+import os
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
 
 from filelock import FileLock, Timeout
 
-from torchentropy.archive.contents import is_store
 from torchentropy.archive.migrations import remove_obsolete_files
-from torchentropy.archive.parts import Part, open_part
+from torchentropy.archive.parts import MARKS_PREFIX, Part, open_part
 from torchentropy.archive.store import StoreState, identity_of, part_number, part_path
+from torchentropy.archive.summaries import RECORDINGS, ROW_GROUPS, recordings_file, row_groups_file
 from torchentropy.common.option_names import option
 from torchentropy.common.outputs import CONTENTS, IDENTITY, LOCK, UNFINISHED, replacing
 from torchentropy.data.pipeline.records import Record, RecordRows
 
 PART_BYTES = 16 << 20
 PART_RECORDINGS = 4096
+#: The most full parts that are written at once, each by a thread.
+MOST_PART_THREADS = 16
 # Commits come quickly at first, so that a short run loses little, and then less often.
 COMMIT_SECONDS = (2.0, 60.0)
 
@@ -51,6 +55,7 @@ class StoreWriter:
 
     New recordings fill a part, whose bounds do not depend on when it was committed. Others are
     replaced within the part that they are in, so their rows go in the rename that brings new ones.
+    Full parts are written side by side and committed in order. `close` waits for them.
     """
 
     def __init__(self, state: StoreState) -> None:
@@ -58,15 +63,19 @@ class StoreWriter:
         self._parts = {part.path: part for part in state.parts}
         self._homes = {record.name: part.path for part in state.parts for record in part.records}
         self._edits: dict[Path, dict[str, Replacement]] = {}
+        self._hop = state.contents.settings.step
         self._columns_path = part_path(self._path, 0)
         self._edited_bytes = 0
-        self._has_moves = False
+        self._has_moves, self._has_row_groups = False, True
         # The recordings of the part that is being filled, their size, and how many are on disk.
         self._filling: list[RecordRows] = []
         self._filling_bytes = self._committed_count = 0
         names = [*(path.name for path in self._parts), *state.lost_parts]
         numbers = [part_number(name) for name in names]
         self._number = max(numbers, default=0) + 1
+        self._thread_count = min(MOST_PART_THREADS, os.cpu_count() or 1)
+        self._threads = ThreadPoolExecutor(self._thread_count, "torchentropy-part")
+        self._under_way: deque[Future[Part]] = deque()
         self._opened = self._last_commit = time.monotonic()
 
     @property
@@ -77,19 +86,21 @@ class StoreWriter:
     def begin(self) -> None:
         """Say what this run will do. Then set damage aside, and bring the format up to date."""
         state = self._state
-        (self._path / UNFINISHED).unlink(missing_ok=True)
+        self._remove_unfinished()
+        self._forget_row_groups()
         unwanted = []
         if not self._homes:  # With no rows, the columns are not settled.
-            unwanted, self._parts = list(self._parts), {}
+            unwanted, self._parts = [*self._parts, self._path / RECORDINGS], {}
         self.write_contents()
-        self._write_identity()
+        identity = identity_of(self._contents.settings)
+        self._write_if_changed(IDENTITY, json.dumps(identity, indent=1).encode())
         for path in unwanted:
             path.unlink(missing_ok=True)
         remove_obsolete_files(self._path)
         for name in state.lost_parts:
             with suppress(FileNotFoundError):
                 (self._path / name).replace(self._path / f"_damaged-{name}")
-        self._edits = {path: {} for path, part in self._parts.items() if not part.has_checksum}
+        self._edits = {path: {} for path, part in self._parts.items() if not part.is_current}
         if self._parts and self._columns_path not in self._parts:
             self._keep_columns(next(iter(self._parts.values())).channels)
             self.write_contents()
@@ -125,7 +136,23 @@ class StoreWriter:
         """Put everything that is queued on the disk."""
         self._commit_edits()
         self._commit_filling()
+        self._wait()
         self._last_commit = time.monotonic()
+
+    def close(self) -> None:
+        """Let the parts that are being written end, however they do."""
+        self._threads.shutdown()
+
+    def tidy(self) -> None:
+        """Bring the files for other tools up to date, and delete what a killed run has left."""
+        self._remove_unfinished()
+        needed = {part.marks_name for part in self._parts.values()}
+        for path in self._path.glob(f"{MARKS_PREFIX}*"):
+            if path.name not in needed:
+                self._remove_marks(path.name)
+        if self._parts and all(part.is_current for part in self._parts.values()):
+            self._write_if_changed(ROW_GROUPS, row_groups_file(sorted(self._parts)))
+            self._write_if_changed(RECORDINGS, recordings_file(self.records, self._contents))
 
     def write_contents(self) -> None:
         """Record the parts that there are now, with the rest of the contents."""
@@ -134,51 +161,81 @@ class StoreWriter:
 
     def remove_all(self) -> None:
         """Take back a store that had no rows before this run."""
-        for path in [*self._parts, self._path / IDENTITY, self._path / CONTENTS]:
+        for path in [*self._parts, *self._path.glob(f"{MARKS_PREFIX}*")]:
+            path.unlink()
+        for name in (RECORDINGS, IDENTITY, CONTENTS):
+            (self._path / name).unlink(missing_ok=True)
+
+    def _forget_row_groups(self) -> None:
+        """Delete the list of row groups before a part changes, since it would then mislead."""
+        if self._has_row_groups:
+            (self._path / ROW_GROUPS).unlink(missing_ok=True)
+            self._has_row_groups = False
+
+    def _remove_unfinished(self) -> None:
+        for path in self._path.glob(f"{UNFINISHED}*"):
             path.unlink()
 
-    def _write_identity(self) -> None:
-        identity = json.dumps(identity_of(self._contents.settings), indent=1).encode()
-        if not is_store(self._path) or (self._path / IDENTITY).read_bytes() != identity:
-            with replacing(self._path / IDENTITY) as file:
-                file.write(identity)
+    def _remove_marks(self, name: str) -> None:
+        with suppress(PermissionError):  # On Windows, a reader has it open. A later run will.
+            (self._path / name).unlink(missing_ok=True)
+
+    def _write_if_changed(self, name: str, content: bytes) -> None:
+        path = self._path / name
+        if not path.is_file() or path.read_bytes() != content:
+            with replacing(path) as file:
+                file.write(content)
 
     def _keep_columns(self, channels: tuple[str, ...]) -> Part:
         """Return the part that has only the columns, and write it if it is not there."""
         path = self._columns_path
         if path not in self._parts:
             names = self._contents.settings.module.feature_names(channels)
-            self._write(Part(path, channels, names, []), [])
+            self._take(Part(path, channels, names, []).write([], self._hop, self._wait))
         return self._parts[path]
 
     def _commit_filling(self) -> None:
-        if len(self._filling) > self._committed_count:
-            columns = self._parts[self._columns_path]
-            self._write(replace(columns, path=part_path(self._path, self._number)), self._filling)
-            self._committed_count = len(self._filling)
-            self._last_commit = time.monotonic()
+        """Have a thread write the part that is being filled, and commit it after those before."""
+        if len(self._filling) == self._committed_count:
+            return
+        self._forget_row_groups()
+        self._wait(left=self._thread_count - 1)
+        part = replace(self._parts[self._columns_path], path=part_path(self._path, self._number))
+        earlier = self._under_way[-1].result if self._under_way else lambda: None
+        self._under_way.append(
+            self._threads.submit(part.write, self._filling.copy(), self._hop, earlier)
+        )
+        if self._committed_count:  # It replaces an earlier version, whose marks then go.
+            self._wait()
+        self._committed_count = len(self._filling)
+        self._last_commit = time.monotonic()
+
+    def _wait(self, left: int = 0) -> None:
+        """Wait until only so many parts are still being written, and raise what one has raised."""
+        while len(self._under_way) > left:
+            self._take(self._under_way[0].result())
+            self._under_way.popleft()
 
     def _commit_edits(self) -> None:
+        self._wait()
         # What a moved recording inherits must be listed before its old name goes.
         if self._has_moves:
             self.write_contents()
         self._has_moves, self._edited_bytes = False, 0
         while self._edits:
+            self._forget_row_groups()
             path, edits = self._edits.popitem()
-            with replacing(path) as file, open_part(path) as old:
-                part = self._fill(file, old.part, _edited(old.items, edits))
-            self._parts[path] = part
+            with ExitStack() as reading:  # Windows does not replace a file that is open.
+                old = reading.enter_context(open_part(path))
+                self._take(old.part.write(_edited(old.items, edits), self._hop, reading.close))
 
-    def _write(self, like: Part, items: Sequence[RecordRows]) -> None:
-        with replacing(like.path) as file:
-            part = self._fill(file, like, items)
+    def _take(self, part: Part) -> None:
+        """Note a part that has been committed, and delete the marks of its earlier version."""
+        earlier = self._parts.get(part.path, part)
         self._parts[part.path] = part
-
-    def _fill(self, file: IO[bytes], like: Part, items: Sequence[RecordRows]) -> Part:
-        part = replace(like, records=[item.record for item in items], has_checksum=True)
-        part.write(file, items, self._contents.settings.step)
-        self._homes |= {record.name: part.path for record in part.records}
-        return part
+        self._homes |= dict.fromkeys([record.name for record in part.records], part.path)
+        if earlier.marks_name and earlier.marks_name != part.marks_name:
+            self._remove_marks(earlier.marks_name)
 
 
 def _edited(items: Sequence[RecordRows], edits: dict[str, Replacement]) -> list[RecordRows]:

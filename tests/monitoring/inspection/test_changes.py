@@ -239,14 +239,14 @@ def test_a_store_is_read_in_pieces_and_gives_its_own_means_and_extremes(tmp_path
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     frame = pd.read_parquet(tmp_path / "store")
-    assert held < frame.iloc[:, 3:].to_numpy().nbytes / 4
-    by_file = frame.iloc[:, 3:].astype(float).groupby(frame["source"], sort=False)
+    assert held < frame.iloc[:, 4:].to_numpy().nbytes / 4
+    by_file = frame.iloc[:, 4:].astype(float).groupby(frame["source"], sort=False)
     np.testing.assert_allclose(shown.time_series.means[:, 1:], by_file.mean())
     np.testing.assert_array_equal(
         shown.time_series.extremes[:, :, 1:], [by_file.min(), by_file.max()]
     )
     peaks = np.take_along_axis(
-        frame.iloc[:, 3:].to_numpy(), shown.time_series.extreme_windows[1, :, 1:], 0
+        frame.iloc[:, 4:].to_numpy(), shown.time_series.extreme_windows[1, :, 1:], 0
     )
     np.testing.assert_array_equal(peaks, by_file.max())
 

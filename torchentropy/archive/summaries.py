@@ -1,0 +1,89 @@
+"""The files that a store keeps only for other tools. They are made anew, and never read back.
+
+`_recordings.parquet` joins the rows to their conditions. `_metadata` is Parquet's own list of row
+groups, without which fastparquet would take the recordings for rows.
+"""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from torchentropy.archive.contents import Contents
+from torchentropy.data.pipeline.records import Record
+from torchentropy.data.sources.times import read_times, stated_time
+
+RECORDINGS = "_recordings.parquet"
+ROW_GROUPS = "_metadata"
+# Every date in a name has a year or is Unix time. This spares most other names a slow search.
+_MAY_BE_DATED = re.compile(r"(?:19|20)\d\d|\d{10}")
+
+
+def row_groups_file(parts: Sequence[Path]) -> bytes:
+    """Return a Parquet footer that lists the row groups of all parts. The first has no rows."""
+    listed = _footer(parts[0])
+    for path in parts[1:]:
+        metadata = _footer(path)
+        metadata.set_file_path(path.name)
+        listed.append_row_groups(metadata)
+    file = pa.BufferOutputStream()
+    listed.write_metadata_file(file)
+    return file.getvalue().to_pybytes()
+
+
+def recordings_file(records: Mapping[str, Record], contents: Contents) -> bytes:
+    """Return a Parquet file with a row for each recording, in the order of the input."""
+    names = [name for name in contents.sources | dict(records) if name in records]
+    ordered = [records[name] for name in names]
+    columns = {
+        "source": pa.array(names, pa.string()),
+        "label": pa.array([record.label for record in ordered], pa.string()),
+        "rate": pa.array([record.rate for record in ordered], pa.float64()),
+        "time": pa.array(_times(ordered), pa.timestamp("us")),
+        "withdrawn": pa.array([name in contents.withdrawn for name in names], pa.bool_()),
+    }
+    fixed = set(columns)
+    for title in dict.fromkeys(title for record in ordered for title in record.groups):
+        # SQL's names ignore case.
+        name = f"condition.{title}" if title.lower() in fixed else title
+        cells = [_text(record.groups.get(title)) for record in ordered]
+        columns[name] = pa.array(cells, pa.string())
+    file = pa.BufferOutputStream()
+    pq.write_table(pa.table(columns), file, use_dictionary=list(columns)[1:])
+    return file.getvalue().to_pybytes()
+
+
+def _footer(path: Path) -> pq.FileMetaData:
+    with pa.OSFile(os.fsencode(path)) as file:  # By bytes, since its name may be no UTF-8.
+        return pq.read_metadata(file)
+
+
+def _times(records: Sequence[Record]) -> list[datetime | None]:
+    """Return each recording's time: from its conditions, or else its contents, or else its name."""
+    cells = [stated_time(record.groups) if record.groups else None for record in records]
+    names = [record.name.rpartition(os.sep)[2] for record in records]
+    stated = _unambiguous(cells)
+    started = _unambiguous([record.started for record in records])
+    named = _unambiguous([name if _MAY_BE_DATED.search(name) else None for name in names], True)
+    return [
+        own if cell else start or dated
+        for cell, own, start, dated in zip(cells, stated, started, named, strict=True)
+    ]
+
+
+def _unambiguous(texts: Sequence[str | None], in_names: bool = False) -> list[datetime | None]:
+    """Read the times in texts, or none of them if the order of day and month is in doubt."""
+    if any(texts):
+        with suppress(ValueError):
+            return read_times(texts, in_names=in_names)
+    return [None] * len(texts)
+
+
+def _text(cell: object) -> str | None:
+    """Return a condition as text, with escapes for any bytes of a folder's name that are none."""
+    return None if cell is None else str(cell).encode(errors="backslashreplace").decode()
