@@ -1,9 +1,8 @@
 """WAV, FLAC and their kin. Integer samples are scaled to ±1."""
 
 import os
-import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,8 @@ import soundfile
 from torchentropy.common.notes import Note
 from torchentropy.data.columns.channels import channel_names
 from torchentropy.data.columns.rates import Rate
-from torchentropy.data.formats.riff import with_true_length
+from torchentropy.data.formats.audio_chunks import Chunks
+from torchentropy.data.formats.streams.losses import unread_end, with_losses
 from torchentropy.data.formats.streams.starts import start_in_broadcast_wave, start_in_settings
 from torchentropy.data.formats.streams.stream import (
     CUT_SHORT,
@@ -27,64 +27,79 @@ from torchentropy.data.formats.streams.stream import (
 
 # NumPy scales 16-bit samples several times as fast as libsndfile does.
 _TYPES = {"PCM_16": "int16", "PCM_32": "float64", "DOUBLE": "float64"}
-# libsndfile logs how much a file should have stated, where that is less than it did.
-_OVERSTATED = re.compile(r"(data|SSND|riff|Riff size) : (\d+) \(should be (\d+)")
-_RIFF_SIZES = re.compile(r"Length : (\d+)\nRIF[FX] : (\d+)")
-# What a writer states if it cannot seek back, as into a pipe.
-_UNKNOWN = (0x7FFFF000, 0x7FFFFFFF, 0xFFFFFFFF)
+# libsndfile's length for a FLAC file that states none.
+_UNKNOWN_LENGTH = 2**63 - 1
 _UNFINISHED = Note(
     ReadingNote.UNFINISHED_HEADER,
     "Its header was never finished, so it is read to the end of the file",
 )
 
 
+class _Sound(soundfile.SoundFile):
+    """A file that is read in order.
+
+    soundfile seeks after each read of a seekable file, which fails at the end of a FLAC file of
+    unknown length.
+    """
+
+    position = 0
+
+    def seekable(self) -> bool:
+        return False
+
+    def rewind(self) -> None:
+        if self.position:
+            self.position = self.seek(0)
+
+    def take(self, count: int, dtype: str) -> np.ndarray:
+        """Read up to `count` samples, as (channels, n)."""
+        count = min(count, self.frames - self.position)
+        samples = self.read(count, dtype, always_2d=True)
+        self.position += len(samples)
+        if len(samples) < count and self.format == "FLAC" and self.frames != _UNKNOWN_LENGTH:
+            raise ValueError(f"is truncated: it has {self.position} of its {self.frames} samples")
+        return samples.T
+
+
 @contextmanager
 def open_audio(path: Path, wanted: Wanted) -> Iterator[Stream]:
     """Open a WAV, FLAC or AIFF file, even one whose header was never finished."""
-    with ExitStack() as stack:
-        # A name that is not UTF-8 must go as bytes, which Windows would read in its code page.
-        name = str(path) if os.name == "nt" else os.fsencode(path)
-        file, notes = stack.enter_context(soundfile.SoundFile(name)), []
-        log = file.extra_info
-        if (not file.frames or _has_more(log)) and (repaired := with_true_length(path)):
-            file, notes = stack.enter_context(soundfile.SoundFile(repaired)), [_UNFINISHED]
-        elif "should be" in log and _is_overstated(log):
-            notes = [CUT_SHORT]
+    with path.open("rb") as raw, _open_sound(path, chunks := Chunks(raw)) as file:
         names = channel_names([None] * file.channels)
         chosen = choose(names, wanted)
         dtype = _TYPES.get(file.subtype, "float32")
         rows = slice(None) if wanted is None else chosen
-
-        def read(count: int) -> np.ndarray:
-            # Not `file.blocks`, which trusts the header's length and pads a truncated file.
-            return file.read(count, dtype, always_2d=True).T[rows]
+        most = PIECE if file.frames == _UNKNOWN_LENGTH else file.frames
 
         def blocks() -> Iterator[np.ndarray]:
-            file.seek(0)
-            while (block := read(PIECE // file.channels)).size:
+            file.rewind()
+            while (block := file.take(PIECE // file.channels, dtype)[rows]).size:
                 yield block
 
         def scaled_counts(room: Room) -> Iterator[np.ndarray]:
-            file.seek(0)
-            while (counts := read((out := room(len(chosen), file.frames)).shape[1])).size:
+            file.rewind()
+            while (counts := file.take((out := room(len(chosen), most)).shape[1], dtype)).size:
                 block = out[:, : counts.shape[1]]
-                np.copyto(block, counts)
+                np.copyto(block, counts[rows])
                 yield np.multiply(block, np.float32(2**-15), out=block)
 
+        notes = [_UNFINISHED] if chunks.is_unfinished else []
+        if chunks.is_cut:
+            notes.append(CUT_SHORT)
+        started = start_in_broadcast_wave(chunks.content(b"bext"))
+        if not started and chunks.content(b"LIST"):
+            started = start_in_settings({"date": file.date})
         rate = Rate(float(file.samplerate), "the header")
-        stream = Stream(tuple(names[at] for at in chosen), rate, blocks, notes=notes)
-        if "bext" in log or "ICRD" in log:
-            started = start_in_broadcast_wave(path) or start_in_settings({"date": file.date})
-            stream = stream._replace(started=started)
+        channels = tuple(names[at] for at in chosen)
+        stream = Stream(channels, rate, blocks, notes=notes, started=started)
+        stream = with_losses(stream, unread_end(raw, chunks.end))
         yield filling(stream, scaled_counts) if dtype == "int16" else stream
 
 
-def _has_more(log: str) -> bool:
-    """Tell whether a WAV file has bytes that its header does not account for."""
-    sizes = _RIFF_SIZES.search(log)
-    return sizes is not None and (int(sizes[1]) > int(sizes[2]) + 8 or "***" in log)
-
-
-def _is_overstated(log: str) -> bool:
-    sizes = _OVERSTATED.findall(log)
-    return any(int(true) < int(size) and int(size) not in _UNKNOWN for _, size, true in sizes)
+def _open_sound(path: Path, chunks: Chunks) -> _Sound:
+    # Given a name, soundfile would take any file called ".raw" to have no header.
+    source = chunks.mended() or os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        return _Sound(source)
+    except soundfile.LibsndfileError as error:
+        raise ValueError(f"is damaged or truncated ({error.error_string})") from error

@@ -16,6 +16,7 @@ from numpy.lib import format as npy_format
 
 from torchentropy.data.columns.axes import OSCILLATION_HEAD, all_oscillate
 from torchentropy.data.columns.channels import channel_names
+from torchentropy.data.formats.streams.losses import Unread, unread_end, with_losses
 from torchentropy.data.formats.streams.matrix import stream_matrix, stream_named
 from torchentropy.data.formats.streams.stream import (
     MOST_CHANNELS,
@@ -40,9 +41,11 @@ def open_npy(path: Path, wanted: Wanted) -> Iterator[Stream]:
         shape, fortran, dtype, offset = _header(file)
         if dtype.hasobject:
             raise ValueError("holds pickled Python objects, which are never loaded: save numbers")
-        size = _checked_size(shape, dtype, file.seek(0, os.SEEK_END) - offset)
+        stored = file.seek(0, os.SEEK_END) - offset
+        size = _checked_size(shape, dtype, stored)
+        losses = unread_end(file, offset + size) if stored > size else {}
         if dtype == _FLOAT32 and not fortran and (stream := _rows(file, offset, shape, wanted)):
-            yield stream
+            yield with_losses(stream, losses)
             return
         memory: Any
         if size > _READ_WHOLE:
@@ -56,7 +59,7 @@ def open_npy(path: Path, wanted: Wanted) -> Iterator[Stream]:
         stream = stream_matrix(array, wanted)
     if size > _READ_WHOLE and hasattr(mmap, "MADV_DONTNEED"):
         stream = stream._replace(blocks=partial(_releasing, stream.blocks, memory))
-    yield stream
+    yield with_losses(stream, losses)
 
 
 def _checked_size(shape: tuple[int, ...], dtype: np.dtype, stored: int) -> int:
@@ -117,14 +120,17 @@ def open_npz(path: Path, wanted: Wanted) -> Iterator[Stream]:
     """Open an NPZ file, whose arrays are read whole."""
     variables: dict[str, Any] = {}
     with zipfile.ZipFile(path) as archive:
-        for member in archive.namelist():
-            name = member.removesuffix(".npy")
-            with archive.open(member) as file:
-                if name == member or (header := _header(file))[2].hasobject:
-                    variables[f"{name} (pickled or foreign, never loaded)"] = None
+        for entry in archive.infolist():
+            name = entry.filename.removesuffix(".npy")
+            if entry is not archive.getinfo(entry.filename):
+                variables[f"an earlier {name}"] = Unread("replaced by an array of the same name")
+                continue
+            with archive.open(entry) as file:
+                if name == entry.filename or (header := _header(file))[2].hasobject:
+                    variables[name] = Unread("pickled or foreign, never loaded")
                     continue
                 shape, _, dtype, offset = header
-                _checked_size(shape, dtype, archive.getinfo(member).file_size - offset)
+                _checked_size(shape, dtype, entry.file_size - offset)
                 file.seek(0)
                 variables |= fields(name, npy_format.read_array(file, allow_pickle=False))
     yield stream_named(variables, wanted)
@@ -134,7 +140,10 @@ def fields(name: str, array: Any) -> dict[str, Any]:
     """Return an array by its name, or each field of a structured one by its path."""
     if not array.dtype.names:
         return {name: array}
-    return {f"{name}/{field}".lstrip("/"): array[field] for field in array.dtype.names}
+    found: dict[str, Any] = {}
+    for field in array.dtype.names:
+        found |= fields(f"{name}/{field}".lstrip("/"), array[field])
+    return found
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype, int]:
@@ -152,5 +161,9 @@ def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype, int]:
 # Parsing costs more than reading a small file, and an archive's files share a few headers.
 @lru_cache(maxsize=256)
 def _parse_header(major: int, header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    if major == 3:
+        # Version 3 is version 2 in UTF-8, and NumPy has no public reader of its header.
+        text = header[4:].decode().encode("ascii", "backslashreplace")
+        header = len(text).to_bytes(4, "little") + text
     parse = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
     return parse(io.BytesIO(header))

@@ -15,11 +15,14 @@ from torchentropy.data.columns.axes import HEAD
 from torchentropy.data.columns.column import NUMBER, STAMP, TEXT, FileColumn, lists_refusal
 from torchentropy.data.columns.rates import Rate, named_rate
 from torchentropy.data.formats.streams.long_table import stream_table
+from torchentropy.data.formats.streams.losses import with_losses
 from torchentropy.data.formats.streams.stream import BLOCK, MOST_CHANNELS, Stream, Wanted
 
 # A waveform may be packed into bytes, or spelt out in a text.
 _PACKED = (pa.binary(), pa.large_binary(), pa.string(), pa.large_string())
 _SHORTEST_PACKED = 256
+# Few of Arrow's functions take views.
+_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 # What pandas calls a table's unnamed index.
 _PANDAS_INDEX = "__index_level_0__"
 _TICKS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
@@ -27,8 +30,8 @@ _TICKS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 @contextmanager
 def open_parquet(path: Path, wanted: Wanted) -> Iterator[Stream]:
-    # A buffer, and no reading ahead, keep a huge row group from being loaded at once.
     """Open a Parquet table, which is read a batch at a time."""
+    # A buffer, and no reading ahead, keep a huge row group from being loaded at once.
     with (
         pa.OSFile(os.fsencode(path)) as raw,  # Arrow takes a name that is not UTF-8 only as bytes.
         pq.ParquetFile(
@@ -38,35 +41,81 @@ def open_parquet(path: Path, wanted: Wanted) -> Iterator[Stream]:
         schema = file.schema_arrow
         if {"source", "start", "label"} <= set(schema.names):
             raise ValueError("is a table of features, not a recording")
-        head = next(file.iter_batches(HEAD, use_threads=False), None)
-        if head is None:
+        first = next(file.iter_batches(HEAD, use_threads=False), None)
+        if first is None:
             raise ValueError("holds no samples")
+        head = _leaves(first)
         _refuse_lists(head, wanted)
-        every = (_ArrowField(field, head[field.name]) for field in schema)
+        every = [
+            _ArrowField(field, values, parent.name)
+            for parent, column in zip(schema, first.columns, strict=True)
+            for field, values in _flatten(parent, column)
+        ]
         fields = [field for field in every if field.kind]
-        rate = _stated_rate(schema.metadata)
+        # Polars writes to the footer alone, and Arrow to the schema within it too.
+        rate = _stated_rate({**(file.metadata.metadata or {}), **(schema.metadata or {})})
         columns = [field.column(head[field.name], rate) for field in fields]
 
         def read(positions: list[int]) -> Iterator[list[np.ndarray]]:
-            names = list({fields[at].name: None for at in positions})
-            for batch in file.iter_batches(BLOCK // len(names), columns=names, use_threads=False):
+            names = list({fields[at].parent: None for at in positions})
+            rows = BLOCK // sum(field.parent in names for field in every)
+            for batch in map(_leaves, file.iter_batches(rows, columns=names, use_threads=False)):
                 yield [fields[at].values(batch[fields[at].name]) for at in positions]
 
         stream = stream_table(columns, read, wanted, lambda at, codes: fields[at].spell(codes))
         if stamps := [head[field.name] for field in fields if field.kind == STAMP]:
             stream = stream._replace(started=str(stamps[0][0]))
-        used = {field.name for field in fields}
-        unused = [
-            (field.name, f"of type {field.type}") for field in schema if field.name not in used
-        ]
-        yield stream._replace(left_out=[*stream.left_out, *unused])
+        unused = {
+            field.name: f"of type {head[field.name].type}" for field in every if not field.kind
+        }
+        losses = {
+            name: kind
+            for name, kind in unused.items()
+            if wanted is None and name != _PANDAS_INDEX and _may_hold_samples(head[name])
+        }
+        others = [(name, kind) for name, kind in unused.items() if name not in losses]
+        yield with_losses(stream._replace(left_out=[*stream.left_out, *others]), losses)
+
+
+def _flatten(field: pa.Field, column: pa.Array) -> Iterator[tuple[pa.Field, pa.Array]]:
+    """Yield a column, or each field of a struct under a name such as "acc.x"."""
+    if pa.types.is_struct(field.type):
+        for child, values in zip(field.flatten(), column.flatten(), strict=True):
+            metadata = {**(field.metadata or {}), **(child.metadata or {})}
+            yield from _flatten(child.with_metadata(metadata), values)
+    elif field.type in _VIEWS:
+        yield field.with_type(_VIEWS[field.type]), column.cast(_VIEWS[field.type])
+    else:
+        yield field, column
+
+
+def _leaves(batch: pa.RecordBatch) -> dict[str, pa.Array]:
+    leaves = [
+        leaf for pair in zip(batch.schema, batch.columns, strict=True) for leaf in _flatten(*pair)
+    ]
+    named = {field.name: values for field, values in leaves}
+    if len(named) < len(leaves):
+        raise ValueError("has two columns of one name: rename one")
+    return named
+
+
+def _may_hold_samples(column: pa.Array) -> bool:
+    """Tell whether a column that is not read may be more than words or marks."""
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        texts = column.drop_null()[:1].to_pylist()
+        return any(text and not text.strip("0123456789.,eE+- ") for text in texts)
+    wordless = (pa.types.is_boolean, pa.types.is_null, pa.types.is_date, pa.types.is_dictionary)
+    return not any(is_kind(column.type) for is_kind in wordless)
 
 
 class _ArrowField:
-    """A column whose batches are turned into floats. It has no `kind` if it is of no use."""
+    """A column whose batches are turned into floats. It has no `kind` if it is of no use.
 
-    def __init__(self, field: pa.Field, head: pa.Array) -> None:
-        self.name, self._metadata = field.name, field.metadata
+    `parent` names the table's column that it is, or is a field of.
+    """
+
+    def __init__(self, field: pa.Field, head: pa.Array, parent: str) -> None:
+        self.name, self.parent, self._metadata = field.name, parent, field.metadata
         self._texts: list[str] = []
         kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
         self._time: pa.DataType | None = None
@@ -79,7 +128,7 @@ class _ArrowField:
             self.kind, self._first = STAMP, pc.min(self._ticks(head)).as_py() or 0
         elif _is_numeric(field.type) and field.name != _PANDAS_INDEX:
             self.kind = NUMBER
-        elif is_text and len(head.unique()) <= MOST_CHANNELS:
+        elif (is_text or _spells_text(head)) and len(head.unique()) <= MOST_CHANNELS:
             self.kind = TEXT
         else:
             self.kind = ""
@@ -113,6 +162,13 @@ class _ArrowField:
         return times.view(pa.int32() if times.type.bit_width == 32 else pa.int64())
 
 
+def _spells_text(column: pa.Array) -> bool:
+    """Tell whether a column of bytes is text, which some writers do not mark as such."""
+    with suppress(pa.ArrowInvalid):
+        return column.type in _PACKED and column.cast(pa.string()) is not None
+    return False
+
+
 def _spelt_time(texts: pa.Array) -> pa.DataType | None:
     """Return the type of the times that a column's texts spell, if they do."""
     found = None
@@ -123,9 +179,9 @@ def _spelt_time(texts: pa.Array) -> pa.DataType | None:
     return found
 
 
-def _refuse_lists(head: pa.RecordBatch, wanted: Wanted) -> None:
+def _refuse_lists(head: dict[str, pa.Array], wanted: Wanted) -> None:
     """Refuse lists of samples: the numbers beside them, such as speeds, are no recording."""
-    for name, column in zip(head.schema.names, head.columns, strict=True):
+    for name, column in head.items():
         if (wanted is None or name in wanted) and _holds_lists(column):
             raise lists_refusal(name)
 

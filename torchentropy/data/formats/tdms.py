@@ -12,8 +12,9 @@ from torchentropy.common.optional import optional
 from torchentropy.data.columns.breaks import is_break
 from torchentropy.data.columns.column import STAMP, FileColumn
 from torchentropy.data.columns.rates import Rate, is_other_axis, named_rate, seconds_in, step_rate
+from torchentropy.data.formats.streams.losses import unread_end, with_losses
 from torchentropy.data.formats.streams.starts import start_in_settings
-from torchentropy.data.formats.streams.stream import CUT_SHORT, Stream, Wanted
+from torchentropy.data.formats.streams.stream import CUT_SHORT, MOST_CHANNELS, Stream, Wanted
 from torchentropy.data.formats.streams.variables import Seconds, Trace, stream_traces
 from torchentropy.data.formats.tdms_segments import Segment, read_segments
 
@@ -54,40 +55,77 @@ class _Samples:
 
 @contextmanager
 def open_tdms(path: Path, wanted: Wanted) -> Iterator[Stream]:
-    # Given a path, npTDMS would trust an index file beside it, which may be out of date.
     """Open a TDMS file, whose channels are read on demand."""
+    # Given a path, npTDMS would trust an index file beside it, which may be out of date.
     with path.open("rb") as raw, optional("nptdms").TdmsFile.open(raw) as file:
         for place, status in (file.file_status.channel_statuses or {}).items():
             group, name = place[2:-1].replace("''", "'").split("'/'")
             if status.expected_length and not len(file[group][name]):
                 raise ValueError(f"is truncated before the first sample of {name}")
         segments = list(read_segments(raw))
+        # A file that ends within a segment's metadata looks whole to npTDMS.
+        rest = unread_end(raw, segments[-1].end if segments else 0)
+        is_cut = file.file_status.incomplete_final_segment or bool(rest)
         traces = [
-            trace for group in file.groups() for trace in _traces(path, file, group, segments)
+            trace
+            for group in file.groups()
+            for trace in _traces(path, file, group, segments, is_cut)
         ]
         stream = stream_traces(traces, wanted)
         # Starts are in seconds since 1904, in UTC.
         starts = [trace.column.start - _UNIX_EPOCH for trace in traces if trace.column.start]
         started = start_in_settings({"t0": min(starts, default=0), **file.properties})
         stream = stream._replace(started=started or stream.started)
-        if file.file_status.incomplete_final_segment:
-            stream = stream._replace(notes=[*stream.notes, CUT_SHORT])
-        yield stream
-
-
-def _traces(path: Path, file: Any, group: Any, segments: Sequence[Segment]) -> Iterator[Trace]:
-    channels = [
-        channel for channel in group.channels() if len(channel) > 1 and channel.dtype.kind in "fiuM"
-    ]
-    shared = named_rate(group.properties) or named_rate(file.properties)
-    is_cut = file.file_status.incomplete_final_segment
-    rates = [_rate(channel.properties) or shared for channel in channels]
-    for channel, rate in zip(channels, rates, strict=True):
-        length = len(channel)
         if is_cut:
-            # Writing stopped midway, so some channels got further than others.
-            pairs = zip(channels, rates, strict=True)
-            length = min(len(other) for other, other_rate in pairs if other_rate == rate)
+            stream = stream._replace(notes=[*stream.notes, CUT_SHORT])
+        yield with_losses(stream, _unread_channels(file) if wanted is None else {})
+
+
+def _is_series(channel: Any) -> bool:
+    return len(channel) > 1 and channel.dtype.kind in "fiuM"
+
+
+def _unread_channels(file: Any) -> dict[str, str]:
+    return {
+        f"{group.name}/{channel.name}": f"{len(channel):,} values of type {channel.dtype}"
+        for group in file.groups()
+        for channel in group.channels()
+        if len(channel) > MOST_CHANNELS and not _is_series(channel)
+    }
+
+
+def _common_lengths(
+    channels: Sequence[Any], rates: Sequence[Rate | None], segments: Sequence[Segment]
+) -> list[int]:
+    """Cut the channels that are written in step to the one that got least far in the last write."""
+    writes = [
+        [
+            segment.shares[path].samples
+            for segment in segments
+            if segment.size and path in segment.shares
+        ]
+        for path in (channel.path for channel in channels)
+    ]
+    paces = [(rate, own[:1]) for rate, own in zip(rates, writes, strict=True)]
+    lengths = [len(channel) for channel in channels]
+    return [
+        min(
+            other
+            for other, other_pace in zip(lengths, paces, strict=True)
+            if other_pace == pace and length - other <= max(own, default=0)
+        )
+        for length, pace, own in zip(lengths, paces, writes, strict=True)
+    ]
+
+
+def _traces(
+    path: Path, file: Any, group: Any, segments: Sequence[Segment], is_cut: bool
+) -> Iterator[Trace]:
+    channels = list(filter(_is_series, group.channels()))
+    shared = named_rate(group.properties) or named_rate(file.properties)
+    rates = [_rate(channel.properties) or shared for channel in channels]
+    lengths = _common_lengths(channels, rates, segments) if is_cut else list(map(len, channels))
+    for channel, rate, length in zip(channels, rates, lengths, strict=True):
         place = f"{group.name}/{channel.name.replace('/', '_')}"
         if channel.dtype.kind == "M":
             times = Seconds(_Samples(path, channel, length, []))
@@ -126,23 +164,33 @@ def _rate(properties: Mapping[str, Any]) -> Rate | None:
 
 def _timed(column: FileColumn, segments: Sequence[Segment], path: str, unit: float) -> FileColumn:
     """Give a column the start, the breaks and any change of rate that the segments state."""
+    # A start of 0, in 1904, is LabVIEW's for "unknown". NI-DAQmx states it only after some samples.
+    times = (segment.timing.get(path, {}).get("wf_start_time") for segment in segments)
+    time = next(filter(None, times), 0.0)
     stated: dict[str, float] = {}
     steps: list[float] = []
-    breaks, samples, last = [], 0, None
+    # The samples that the `last` start may be the time of.
+    origins: list[int] = []
+    breaks, samples, last, is_dated = [], 0, None, False
     for segment in segments:
         stated |= segment.timing.get(path, {})
         if not segment.size or path not in segment.shares:
             continue
         if "wf_increment" in stated and stated["wf_increment"] not in steps[-1:]:
             steps.append(stated["wf_increment"])
-        start = stated.get("wf_start_time", 0) + stated.get("wf_start_offset", 0) * unit
+        time = stated.get("wf_start_time") or time
+        start = time + stated.get("wf_start_offset", 0) * unit
         if last is None:
-            # A start of 0, in 1904, is LabVIEW's for "unknown".
-            column, last = column._replace(start=start or None), (start, samples)
-        elif start != last[0]:
-            if column.rate and is_break(start - last[0], samples - last[1], column.rate.hz):
+            column, origins = column._replace(start=start or None), [samples]
+        elif start != last:
+            if (rate := column.rate) and all(
+                is_break(start - last, samples - origin, rate.hz) for origin in origins
+            ):
                 breaks.append(samples)
-            last = start, samples
+            origins = [samples]
+        elif stated.get("wf_start_time") and not is_dated:
+            origins.append(samples)
+        last, is_dated = start, is_dated or bool(stated.get("wf_start_time"))
         samples += segment.size * segment.shares[path].samples // max(segment.chunk_size, 1)
     if other := [step for step in steps if not math.isclose(step, steps[0], rel_tol=1e-3)]:
         return column._replace(

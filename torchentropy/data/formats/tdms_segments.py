@@ -30,6 +30,7 @@ class Segment(NamedTuple):
     """A run of `size` bytes of samples at `offset`, in chunks made of `shares` by channel path.
 
     `timing` has the timing properties that it states for each channel, with times in seconds.
+    The next segment starts at `end`.
     """
 
     offset: int
@@ -38,6 +39,7 @@ class Segment(NamedTuple):
     timing: dict[str, dict[str, float]]
     byte_order: str
     is_interleaved: bool
+    end: int
 
     @property
     def chunk_size(self) -> int:
@@ -63,7 +65,7 @@ def read_segments(file: IO[bytes]) -> Iterator[Segment]:
             timing = _Metadata(file.read(metadata), order).update(listed, known)
             shares = {path: share for path, share in listed.items() if share}
         size = position - offset if contents & _HAS_SAMPLES else 0
-        yield Segment(offset, size, shares, timing, order, bool(contents & _INTERLEAVED))
+        yield Segment(offset, size, shares, timing, order, bool(contents & _INTERLEAVED), position)
 
 
 class _Metadata:

@@ -19,6 +19,9 @@ from torchentropy.data.sources.source import Source
 _FLAG_NAMES = np.array(["", *FLAG_CODES])
 _NO_FLAG = np.iinfo(np.uint8).max
 
+# Raised when a format's samples change scale, so that a rerun replaces the rows that a store has.
+_READING_REVISIONS = dict.fromkeys([".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4"], 1)
+
 
 @dataclass(frozen=True)
 class Record:
@@ -176,7 +179,10 @@ def fingerprint(source: Source, status: os.stat_result) -> str:
     # The change time also moves when a copy keeps the size and the modification time.
     file = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     stated = (source.label, source.rate, source.resample, source.channels)
-    return xxhash.xxh3_64_hexdigest(ascii((file, stated, sorted(source.groups.items()))).encode())
+    facts: tuple[object, ...] = (file, stated, sorted(source.groups.items()))
+    if revision := _READING_REVISIONS.get(source.path.suffix.lower()):
+        facts += (revision,)
+    return xxhash.xxh3_64_hexdigest(ascii(facts).encode())
 
 
 def with_flags(record: Record, codes: np.ndarray) -> Record:

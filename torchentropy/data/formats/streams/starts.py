@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from torchentropy.data.columns.channels import Channel
@@ -52,10 +51,8 @@ def start_in_clock(channel: Channel, columns: Sequence[FileColumn]) -> str:
     return str(seconds) if UNIX_TIMES[0] < seconds < UNIX_TIMES[1] else ""
 
 
-def start_in_broadcast_wave(path: Path) -> str:
-    """Return the date and time in a WAV file's `bext` chunk, if that precedes its samples."""
-    with path.open("rb") as file:
-        head = file.read(1 << 14)
-    fields = head.partition(b"bext")[2][4 + 320 :][:18].decode(errors="replace")
+def start_in_broadcast_wave(chunk: bytes) -> str:
+    """Return the date and time in a WAV file's `bext` chunk."""
+    fields = chunk[320:338].decode(errors="replace")
     match = re.fullmatch(r"(\d{4})\D(\d\d)\D(\d\d)(\d\d)\D(\d\d)\D(\d\d)", fields)
     return "{}-{}-{} {}:{}:{}".format(*match.groups()) if match else ""

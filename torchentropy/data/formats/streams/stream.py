@@ -40,6 +40,10 @@ class ReadingNote(StrEnum):
     #: Its fact `count` says how many were left out.
     DERIVED_FUNCTIONS = "derived_functions"
     OTHER_TABLE = "other_table"
+    #: Its fact `parts` says what each one is, by its name.
+    UNREAD = "unread"
+    #: Its fact `channels` lists the data sets that were unpacked to physical values.
+    SCALED = "scaled"
 
 
 CUT_SHORT = Note(

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from torchentropy.data.columns.names import names_rate_or_step
 from torchentropy.data.columns.rates import Rate, axis_unit, is_other_axis, named_rate
 from torchentropy.data.formats.streams.joining import stream_columns
 from torchentropy.data.formats.streams.long_table import Spell, stream_table
+from torchentropy.data.formats.streams.losses import Unread, with_losses
 from torchentropy.data.formats.streams.starts import start_in_settings
 from torchentropy.data.formats.streams.stream import BLOCK, MOST_CHANNELS, Stream, Wanted, is_series
 from torchentropy.data.spelling import letters
@@ -64,8 +65,21 @@ def stream_variables(variables: Mapping[str, Any], wanted: Wanted) -> Stream:
         if values.dtype.kind == "M":
             first_dates.append(str(values[0]))
     stream = stream_traces(traces, wanted, partial(_spell, texts))
+    if wanted is None:
+        stream = with_losses(
+            stream, unread_variables(variables, {column.path for column, _ in traces})
+        )
     started = start_in_settings(metadata) or next(iter(first_dates), stream.started)
     return stream._replace(settings=partial(single_settings, metadata), started=started)
+
+
+def unread_variables(variables: Mapping[str, Any], used: Collection[str]) -> dict[str, str]:
+    """Say what each variable is that was not used, unless it is small enough to be a setting."""
+    return {
+        path: _kind(value)
+        for path, value in variables.items()
+        if path not in used and (isinstance(value, Unread) or _size(value) > MOST_CHANNELS)
+    }
 
 
 def _numeric_traces(arrays: Mapping[str, Any], metadata: Mapping[str, Any]) -> list[Trace]:
@@ -114,10 +128,18 @@ def _spell(texts: Mapping[int, np.ndarray], position: int, codes: list[float]) -
 
 
 def _describe(path: str, value: Any) -> str:
-    return f"{path} {value.dtype}{list(value.shape)}".strip() if hasattr(value, "shape") else path
+    return f"{path} ({_kind(value)})".strip()
+
+
+def _kind(value: Any) -> str:
+    if isinstance(value, Unread):
+        return value.what
+    return f"{value.dtype}{list(value.shape)}" if hasattr(value, "shape") else type(value).__name__
 
 
 def _size(value: Any) -> int:
+    if isinstance(value, Unread):
+        return 0
     return math.prod(value.shape) if hasattr(value, "shape") else np.size(value)
 
 
