@@ -27,7 +27,7 @@ TOKENS = [
     *(b"\nfs: 0\n", b"\ndt,1e-320\n", b"\nDelta_X\t0\t\n", b"\n***End_of_Header***\n", b"time"),
 ]
 # The errors of these libraries are their way to refuse a file.
-LIBRARIES = ("nptdms", "pyuff", "soundfile", "csv.py", "_format_impl", "lib/format.py")
+LIBRARIES = ("nptdms", "soundfile", "csv.py", "_format_impl", "lib/format.py")
 
 
 def seeds(folder):

@@ -124,6 +124,16 @@ def test_binary_uff_doubles_with_a_time_each(tmp_path, abscissa):
     assert np.array_equal(recording.samples, [X])
 
 
+def test_binary_uff_doubles_that_are_stated_to_be_singles_are_refused(tmp_path):
+    path = write_uff_function(tmp_path / "a.uff", [], stated=3000)
+    lines = path.read_bytes().splitlines(keepends=True)
+    lines[1] = b"    58b%6d%6d%12d%12d\n" % (1, 2, 11, 12_000)
+    lines[8] = lines[8][:9] + b"2" + lines[8][10:]
+    path.write_bytes(b"".join([*lines[:13], X.tobytes(), lines[13]]))
+    with pytest.raises(ValueError, match="single precision"):
+        read(path)
+
+
 def test_a_slow_channel_does_not_shorten_a_truncated_tdms_file(tmp_path):
     parts = np.split(SIGNALS[:2], 20, axis=1)
     segments = [
@@ -384,7 +394,7 @@ def test_rows_of_packed_counts_are_replaced_by_a_rerun(tmp_path, monkeypatch):
         file["x"].attrs["scale_factor"] = 0.1
 
     def levels():
-        extract(tmp_path / "in", tmp_path / "store", window=1024, workers=0, device="cpu")
+        extract(tmp_path / "in", tmp_path / "store", window=1024, device="cpu")
         table = read_store(tmp_path / "store")
         return table.marks["level"][:, 0]
 

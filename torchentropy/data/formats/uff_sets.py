@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import cycle
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from torchentropy.data.formats.streams.losses import PADDING
+
+_Number = TypeVar("_Number", int, float)
 
 _LINE = rb"[^\r\n]*(?:\r\n|\r|\n)"
 _OPENING = re.compile(rb"-1[ \t]*[\r\n]+ *(?P<kind>\d+)(?P<binary>[bB]?)(?P<rest>%s)" % _LINE)
@@ -87,14 +89,19 @@ def _read_function(content: bytes, opening: re.Match[bytes]) -> tuple[Function, 
     """Read the data set 58 after an opening, and return it with where it ends."""
     if not (records := _RECORDS.match(content, opening.end())):
         raise ValueError(_TRUNCATED)
+    closing = _closing(content, records.end())
+    if opening["binary"] and _whole(opening["rest"][6:12].decode("latin-1")) not in (0, _IEEE):
+        raise ValueError("holds numbers in a format other than IEEE 754: export it as text")
+    return _function(opening, records, content[records.end() : closing.start()]), closing.end()
+
+
+def _function(opening: re.Match[bytes], records: re.Match[bytes], body: bytes) -> Function:
     lines = [line.decode(errors="replace") for line in records[0].splitlines()]
     point, form = lines[5:7]
-    precision, stated, is_even = (int(form[at : at + 10]) for at in (0, 10, 20))
-    start, step = (float(form[at : at + 13].upper().replace("D", "E")) for at in (30, 43))
-    closing = _closing(content, records.end())
+    precision, stated, is_even = (_number(int, form[at : at + 10]) for at in (0, 10, 20))
+    start, step = (_number(float, form[at : at + 13].upper().replace("D", "E")) for at in (30, 43))
     times = values = None
     if precision in (_SINGLE, _DOUBLE):
-        body = content[records.end() : closing.start()]
         if opening["binary"]:
             times, values = _unpack(body, opening["rest"], precision, bool(is_even), stated)
         elif is_even:
@@ -102,10 +109,10 @@ def _read_function(content: bytes, opening: re.Match[bytes]) -> tuple[Function, 
         else:
             numbers = _parse(body, [_WIDTHS[_SINGLE], _WIDTHS[precision]])
             times, values = numbers[:-1:2], numbers[1::2]
-    function = Function(
+    return Function(
         title=lines[0][:80].strip(),
         date=lines[2][:80].strip(),
-        kind=int(point[:5]),
+        kind=_number(int, point[:5]),
         entity=point[30:41].strip(),
         node=_whole(point[41:51]),
         direction=_whole(point[51:55]),
@@ -117,7 +124,12 @@ def _read_function(content: bytes, opening: re.Match[bytes]) -> tuple[Function, 
         times=None if times is None else times[:stated],
         values=values,
     )
-    return function, closing.end()
+
+
+def _number(kind: type[_Number], field: str) -> _Number:
+    with suppress(ValueError):
+        return kind(field)
+    raise ValueError(f"is damaged: a data set 58 has {field.strip()!r} in place of a number")
 
 
 def _whole(field: str) -> int:
@@ -126,7 +138,7 @@ def _whole(field: str) -> int:
 
 
 def _axis(record: str) -> Axis:
-    return Axis(int(record[:10]), record[25:46].strip(), record[46:67].strip())
+    return Axis(_number(int, record[:10]), record[25:46].strip(), record[46:67].strip())
 
 
 def _parse(body: bytes, widths: list[int]) -> np.ndarray:
@@ -134,28 +146,25 @@ def _parse(body: bytes, widths: list[int]) -> np.ndarray:
     # Numbers that fill their columns have no blank between them.
     with suppress(ValueError):
         return np.array(body.split(), np.float64)
-    try:
-        return np.array(list(_fixed_fields(body, widths)), np.float64)
-    except ValueError as error:
-        raise ValueError(f"is damaged among its samples ({error})") from error
+    return np.array([_number(float, field) for field in _fixed_fields(body, widths)])
 
 
-def _fixed_fields(body: bytes, widths: list[int]) -> Iterator[bytes]:
+def _fixed_fields(body: bytes, widths: list[int]) -> Iterator[str]:
     width = cycle(widths)
     for line in map(bytes.rstrip, body.splitlines()):
         start = 0
         while start < len(line):
-            yield line[start : (start := start + next(width))]
+            yield line[start : (start := start + next(width))].decode("latin-1")
 
 
 def _unpack(
     body: bytes, form: bytes, precision: int, is_even: bool, stated: int
 ) -> tuple[np.ndarray | None, np.ndarray]:
     """Return the abscissas, if they are uneven, and the values of a data set 58b."""
-    if _whole(form[6:12].decode()) not in (0, _IEEE):
-        raise ValueError("holds numbers in a format other than IEEE 754: export it as text")
-    order = "<" if int(form[:6]) == 1 else ">"
+    order = "<" if _number(int, form[:6].decode("latin-1")) == 1 else ">"
     value = np.dtype(order + ("f4" if precision == _SINGLE else "f8"))
+    if is_even and precision == _SINGLE and len(body) // 8 == stated > 2:
+        raise ValueError("states single precision, but has the size of double: export it again")
     if is_even:
         return None, np.frombuffer(body, value, len(body) // value.itemsize).astype(np.float64)
     # The standard has a single abscissa beside a double, but some writers make both doubles.
