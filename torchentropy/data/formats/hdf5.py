@@ -65,8 +65,8 @@ def open_hdf5(path: Path, wanted: Wanted) -> Iterator[Stream]:
             if getattr(value, "scale", None) and not {name, name.rpartition("/")[2]} & passed
         ]:
             text = (
-                f"Scaled by scale_factor and add_offset: {listing(scaled, MANY)}. A store, model "
-                "or history made from the packed counts must be made again"
+                f"Scaled by scale_factor and add_offset: {listing(scaled, MANY)} (a store, model "
+                "or history made by a release that ignored them does not compare)"
             )
             notes.append(Note(ReadingNote.SCALED, text, channels=scaled))
         yield stream._replace(notes=[*notes, *stream.notes])
