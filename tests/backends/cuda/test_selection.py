@@ -85,7 +85,7 @@ def test_the_probe_of_a_deep_view_is_small(view, plug_in, fibres):
 
 
 def test_a_kernel_that_disagrees_is_not_used(plug_in, fibres):
-    plug_in(Emulated(fibres)).sabotage = {"is_sure ? bin : BINS": "is_sure ? bin / 2 : BINS"}
+    plug_in(Emulated(fibres)).sabotage = {"counts + 4u * bin": "counts + 4u * (bin / 2)"}
     assert_falls_back("differs from the torch back end")
 
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import torch
 
-from torchentropy.backends.cuda.measures import MEASURES, header, too_large
+from torchentropy.backends.cuda.measures import LONG_RUN, MEASURES, header, too_large
 from torchentropy.backends.cuda.plan import MOST_THREADS, Chip, Plan, Table
 from torchentropy.backends.cuda.views import VIEWS, Derived, SeriesKind
 from torchentropy.backends.operations import Decomposition, Entropies, Operation, Reconstruction
@@ -98,8 +98,10 @@ def _any_view(plan: Plan, derived: Derived, measure: Measure) -> None:
         own_spread=int(derived.own_spread),
     )
     samples = plan.joined * plan.length
-    plan.reserve("derived", torch.float64, samples * derived.arrays)
-    plan.reserve("window", torch.float64, samples)
+    # A part's last run reads past its end, which is cheaper than a check of every read.
+    beyond = (LONG_RUN + measure.shortest_series + measure.delay) * derived.scales[-1]
+    plan.reserve("derived", torch.float64, samples * derived.arrays + beyond)
+    plan.reserve("window", torch.float64, samples + beyond)
 
 
 def _upemd(plan: Plan, upemd: UPEMD, reconstruct: bool) -> None:

@@ -93,6 +93,7 @@ inline unsigned __float2uint_rn(float x) { return rint(x); }
 inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
 inline float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
 inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
+inline int __double2hiint(double x) { return __double_as_longlong(x) >> 32; }
 inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 
 // A GPU's fast functions are good to about two units in the last place, so these err too.
@@ -102,6 +103,7 @@ inline float roughly(float x) {
 }
 inline float rsqrtf(float x) { return x < 0x1p-126f ? __builtin_inff() : roughly(1 / sqrt(x)); }
 inline float __fdividef(float a, float b) { return roughly(a / b); }
+inline float __logf(float x) { return roughly(log(x)) + 3e-7f; }
 inline float __expf(float x) { return roughly(exp(x)); }
 
 // Like the driver, take each argument from the address of its bytes.

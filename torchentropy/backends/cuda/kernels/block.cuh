@@ -83,6 +83,10 @@ template <class T> DEVICE Moments moments(const T* series, int length) {
   return {mean, block_sum(squares)};
 }
 
+// In float32 this is the hardware's logarithm, within 4e-7 or three units in the last place.
+DEVICE float quick_log(float x) { return __logf(x); }
+DEVICE double quick_log(double x) { return log(x); }
+
 // Shannon's entropy of `count(0)` to `count(slots - 1)`, by one warp. Where the order of the slots
 // differs from run to run, the terms are added as integers.
 template <bool UNORDERED, class Count> DEVICE Real warp_entropy(Count count, int slots) {
@@ -91,13 +95,13 @@ template <bool UNORDERED, class Count> DEVICE Real warp_entropy(Count count, int
 #pragma unroll 1
   for (int slot = lane(); slot < slots; slot += 32) total += count(slot);
   const Real whole = warp_sum(total);
+  const Real unit = 1 / whole;
   Real sum = 0;
   u64 steps = 0;
 #pragma unroll 1
   for (int slot = lane(); slot < slots; slot += 32) {
-    if (count(slot) == 0) continue;
-    const Real share = Real(count(slot)) / whole;
-    const Real term = fabs(share * log(share));
+    const Real part = count(slot), share = part * unit;
+    const Real term = share > 0 && part < whole ? fabs(share * quick_log(share)) : 0;
     sum += term;
     steps += u64(term * STEPS);
   }

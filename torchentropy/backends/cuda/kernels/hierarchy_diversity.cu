@@ -17,7 +17,7 @@ template <class T, int SIZE> DEVICE void descend(T (&u)[SIZE], int level, int no
   const T sign = node >> (LEVELS - 1 - level) & 1 ? -1 : 1;
 #pragma unroll
   for (int t = 0; t < SIZE; ++t) {
-    if (t + (2 << level) <= SIZE) u[t] = fma(sign, u[t + (1 << level)], u[t]);
+    if (t + (1 << level) < SIZE) u[t] = fma(sign, u[t + (1 << level)], u[t]);
   }
 }
 
@@ -35,9 +35,10 @@ DEVICE void count_cosines(const Job& job, const Scaling& scaling) {
   const float gain = scaling.gain;
   const double shift = scaling.low + scaling.mean;
   const float coarse_shift = shift, fine_shift = shift - coarse_shift;
-  // A node adds NODES samples, each rounded twice in centring and then once at each level.
+  // A node adds NODES samples, each rounded twice in centring and once at each level. The last of
+  // those roundings is the node's own.
   const float size = float(scaling.magnitude) + fabs(fine_shift);
-  const QuickBins bins(BINS, NODES * (LEVELS + 2) * ROUNDING * size + 1e-15f);
+  const QuickBins bins(BINS, NODES * (LEVELS + 1) * ROUNDING * size + 1e-15f);
   const int cosines = job.length - REACH;
 
   for (int run = thread(); run * RUN < cosines; run += threads()) {
@@ -49,29 +50,33 @@ DEVICE void count_cosines(const Job& job, const Scaling& scaling) {
     }
     const unsigned in_window = (1u << min(cosines - run * RUN, RUN)) - 1;
 
+    // The levels commute. With the widest taps first, the fewest entries are needed.
 #pragma unroll 1
-    for (int elder = 0; elder < NODES; elder += 2) {
+    for (int elder = 0; elder < NODES / 2; ++elder) {
       float parent[RUN + REACH];
 #pragma unroll
       for (int t = 0; t < RUN + REACH; ++t) parent[t] = samples[t];
 #pragma unroll
-      for (int level = 0; level < LEVELS - 1; ++level) descend(parent, level, elder);
+      for (int level = LEVELS - 1; level > 0; --level) descend(parent, level, elder);
 
       unsigned doubtful = 0;
 #pragma unroll
       for (int child = 0; child < 2; ++child) {
-        unsigned* counts = job.counts + (elder + child) * SLOTS;
+        char* counts = reinterpret_cast<char*>(job.counts + (elder + child * NODES / 2) * SLOTS);
         const auto node = [&](int t) {
-          return child ? parent[t] - parent[t + NODES / 2] : parent[t] + parent[t + NODES / 2];
+          return child ? parent[t] - parent[t + 1] : parent[t] + parent[t + 1];
         };
+        // These two forms take one instruction each: an offset in bytes, and marks in a float.
+        float marks = 0;
         bins.each(node, [&](int i, int bin, bool is_sure) {
-          atomicAdd(counts + (is_sure ? bin : BINS), 1u);
-          if (!is_sure) doubtful |= 1u << (child * RUN + i);
+          atomicAdd(reinterpret_cast<unsigned*>(counts + 4u * bin), 1u);
+          if (!is_sure) marks += 1 << i;
         });
+        doubtful |= unsigned(marks) << child * RUN;
       }
       for (doubtful &= in_window << RUN | in_window; doubtful; doubtful &= doubtful - 1) {
         const unsigned bit = __ffs(doubtful) - 1;
-        count_exactly(job, scaling, elder + bit / RUN, run * RUN + bit % RUN);
+        count_exactly(job, scaling, elder + bit / RUN * NODES / 2, run * RUN + bit % RUN);
       }
     }
   }

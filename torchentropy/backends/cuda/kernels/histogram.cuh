@@ -23,8 +23,10 @@ struct Item {
 DEVICE Item item_at(const Job& job, const Series& series, const Group& group, unsigned index) {
   const int part = index % group.parts, run = index / group.parts % group.runs;
   const int channel = index / group.parts / group.runs;
-  const int entry = group.first_part + part + run * RUN * series.stride;
-  return {job.pool_offsets ? 0 : part, channel, Cursor(job, series, channel, entry)};
+  const int start = group.first_part + part, longest = series.part_length(group.first_part);
+  const int length = longest - (start + (longest - 1) * series.stride >= series.length);
+  const Cursor v(job, series, channel, start + run * RUN * series.stride, length - run * RUN);
+  return {job.pool_offsets ? 0 : part, channel, v};
 }
 
 template <class Visit>
@@ -54,17 +56,21 @@ template <int COUNT>
 DEVICE void add_weights(const Job& job, const Group& group, int histogram,
                         const Symbol (&symbols)[COUNT], const Real (&weights)[COUNT], Real gain) {
   int slots[COUNT];
-  u64 sums[COUNT];
+  u64 amounts[COUNT];
+  unsigned before[COUNT];
 #pragma unroll
   for (int i = 0; i < COUNT; ++i) {
-    sums[i] = NARROW ? __float2uint_rn(weights[i] * gain) : u64(weights[i] * gain);
-    if (HASHED && sums[i] == 0) continue;
+    amounts[i] = NARROW ? __float2uint_rn(weights[i] * gain) : u64(weights[i] * gain);
+    before[i] = 0;
+    if (HASHED && amounts[i] == 0) continue;
     slots[i] = slot_of(job, group, histogram, symbols[i]);
-    sums[i] += atomicAdd(job.counts + slots[i], unsigned(sums[i]));
+    before[i] = atomicAdd(job.counts + slots[i], unsigned(amounts[i]));
   }
 #pragma unroll
   for (int i = 0; i < COUNT; ++i) {
-    if (sums[i] >> 32) atomicAdd(job.carries + slots[i], unsigned(sums[i] >> 32));
+    const unsigned upper = amounts[i] >> 32;
+    const bool wrapped = before[i] > ~unsigned(amounts[i]);
+    if (upper || wrapped) atomicAdd(job.carries + slots[i], upper + wrapped);
   }
 }
 

@@ -4,6 +4,12 @@
 
 constexpr bool NEEDS_SPREAD = false;
 
+// 1 if a is below b, or else 0. A sign bit is added in one instruction, and a comparison in
+// two. Adding zero keeps -0 from being below 0.
+DEVICE int is_below(double a, double b) {
+  return unsigned(__double2hiint((a + 0.0) - (b + 0.0))) >> 31;
+}
+
 // The Lehmer code: digit j counts the later samples that are smaller than sample j.
 DEVICE void encode(const Job&, const Series&, int, Cursor v, Symbol (&symbols)[RUN]) {
 #pragma unroll
@@ -13,7 +19,7 @@ DEVICE void encode(const Job&, const Series&, int, Cursor v, Symbol (&symbols)[R
     for (int j = 0; j < DIMENSION - 1; ++j) {
       int digit = 0;
 #pragma unroll
-      for (int k = j + 1; k < DIMENSION; ++k) digit += v(i + k * DELAY) < v(i + j * DELAY);
+      for (int k = j + 1; k < DIMENSION; ++k) digit += is_below(v(i + k * DELAY), v(i + j * DELAY));
       symbols[i] = symbols[i] * (DIMENSION - j) + digit;
     }
   }

@@ -31,21 +31,25 @@ struct Series {
   }
 };
 
-// One channel of a part, from some entry onward. Reads past the end give a value to be ignored.
+// One channel of a part, from some entry onward. Reads up to RUN + SPAN + DELAY entries past the
+// end stay within the buffers, and give any bits at all.
 struct Cursor {
   const double* first;
-  int stride, last;
+  int stride, count;
   double divisor;
 
-  DEVICE Cursor(const Job& job, const Series& series, int channel, int entry)
+  DEVICE Cursor(const Job& job, const Series& series, int channel, int entry, int count)
       : first(series.entries(job, channel) + entry),
         stride(series.stride),
-        last(series.length - 1 - entry),
+        count(count),
         divisor(series.divisor) {}
 
-  DEVICE bool has(int i) const { return i * stride <= last; }
+  DEVICE Cursor(const Job& job, const Series& series, int channel, int entry)
+      : Cursor(job, series, channel, entry, series.part_length(entry)) {}
 
-  DEVICE double entry(int i) const { return first[min(i * stride, last)]; }
+  DEVICE bool has(int i) const { return i < count; }
+
+  DEVICE double entry(int i) const { return first[i * stride]; }
   DEVICE double divided(int i) const { return entry(i) / divisor; }
   DEVICE double operator()(int i) const { return NARROW ? entry(i) : divided(i); }
 };

@@ -25,6 +25,12 @@ DEVICE Votes votes_of(const Job& job, const Series& series, const Group& group, 
   return votes;
 }
 
+// Weights are in the order of their bits, and one instruction finds the largest of three integers.
+DEVICE float heavier(float a, float b) {
+  return __int_as_float(max(__float_as_int(a), __float_as_int(b)));
+}
+DEVICE double heavier(double a, double b) { return fmax(a, b); }
+
 // Each histogram gets its own unit of weight, since one offset may be all but silent. So weights
 // are needed twice. A thread keeps those of its first item, which is usually its only one.
 DEVICE void tally(const Job& job, const Series& series, const Group& group) {
@@ -36,7 +42,7 @@ DEVICE void tally(const Job& job, const Series& series, const Group& group) {
     votes = votes_of(job, series, group, index);
     Real largest = 0;
 #pragma unroll
-    for (int i = 0; i < RUN; ++i) largest = fmax(largest, votes.weights[i]);
+    for (int i = 0; i < RUN; ++i) largest = heavier(largest, votes.weights[i]);
     atomicMax(job.exponents + votes.histogram, exponent(largest));
   }
   __syncthreads();
