@@ -41,6 +41,18 @@ def test_a_new_process_gives_the_same_answers(model, new):
         assert printed == expected
 
 
+def test_what_alike_files_leave_out_is_said_once(new, capsys):
+    (new.parent / "logs").mkdir()
+    signal = np.ravel(samples("outer", 900))
+    for name in ("one", "two"):
+        table = np.c_[signal, np.full(len(signal), 1500)]
+        np.savetxt(f"logs/{name}.csv", table, "%g", ",", header="acc,rpm", comments="")
+    assert main(["diagnose", "model", "logs"]) == 0
+    [line] = [line for line in capsys.readouterr().out.splitlines() if "rpm" in line]
+    assert "one.csv" in line
+    assert "two.csv" in line
+
+
 def test_the_text_names_the_class_or_says_unknown(new, capsys):
     assert main(["diagnose", "model", "new"]) == 0
     text = capsys.readouterr().out

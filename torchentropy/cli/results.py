@@ -4,9 +4,11 @@ import argparse
 import json
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from torchentropy.cli.exit_codes import SOME_FAILED
+from torchentropy.common.wording import listing
 
 if TYPE_CHECKING:
     from torchentropy.archive import FeatureTable
@@ -23,10 +25,15 @@ def print_verdicts(
 ) -> tuple[int, list[AnyVerdict]]:
     """Print each verdict as soon as it is known, and each error to stderr.
 
+    Alike files leave out the same columns, so that is said once, after the last.
+
     Returns:
         The exit code, and the verdicts if a report needs them.
     """
+    from torchentropy.data.formats.streams.stream import ReadingNote
+
     code, kept = 0, []
+    left_out: dict[str, list[str]] = {}
     for verdict in verdicts:
         if verdict.error:
             print(verdict, file=sys.stderr)
@@ -34,9 +41,15 @@ def print_verdicts(
         if args.json:
             print(json.dumps(verdict.to_dict()), flush=True)
         elif not verdict.error:
-            print(verdict, flush=True)
+            shared = [note for note in verdict.notes if note.kind == ReadingNote.SIDE_CHANNELS]
+            for note in shared:
+                left_out.setdefault(note, []).append(verdict.source)
+            own = [note for note in verdict.notes if note not in shared]
+            print(replace(verdict, notes=own), flush=True)
         if args.report:
             kept.append(verdict)
+    for text, sources in left_out.items():
+        print(f"{text}: in {listing(sources)}")
     return code, kept
 
 

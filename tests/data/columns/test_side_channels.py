@@ -75,7 +75,6 @@ def test_kinds_of_side_channel(tmp_path, name, values):
         ("lost", np.where(STEPS < 40, OTHER, np.nan)),
         ("quiet", (OTHER / 5 + 512).round()),
         ("sway", (3 * np.sin(STEPS / 100)).round()),
-        ("tacho", 5.0 * (STEPS % 100 < 10)),
         ("state", OTHER),
     ],
 )

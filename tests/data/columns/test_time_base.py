@@ -206,3 +206,53 @@ def test_names_like_cwrus_give_way_to_any_other_rate(tmp_path):
     assert read(path, rate=25_600).rate == 20_000
     savemat(path, {"X105_DE_time": (noise(121_265, 1) * 900).round() * 0.000162})
     assert read(path, rate=25_600).rate == 12_000
+
+
+UNEVEN = np.cumsum(1 + np.abs(4 * Y).round()) / 1000
+STAMPS = pd.Timestamp("2025-03-04") + pd.to_timedelta(UNEVEN, "s")
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        {"Time (s)": UNEVEN},
+        {"t_ms": UNEVEN * 1000},
+        {"time": UNEVEN},
+        {"time": STEPS / 250},
+        {"when": STAMPS},
+        {"t_ms": np.cumsum(1 + (Y > 0.5))},
+        {"Time (s)": UNEVEN / 20},
+    ],
+)
+def test_times_that_contradict_the_stated_rate(tmp_path, times):
+    path = with_top(tmp_path, "Sample rate: 1 kHz", times | {"x": X})
+    with pytest.raises(ValueError, match=r"1000 Hz.*steps apart.*`rate`"):
+        read(path)
+    assert read(path, rate=200).rate == 200
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        STEPS + Y / 4,
+        STEPS // 32 * 32 + STEPS % 32 / 100,
+        STEPS // 16 * 16,
+        STEPS + Y / 4 + 5000 * (STEPS // 300),
+        STEPS % 400 + Y / 5,
+    ],
+    ids=["jitter", "bursts", "coarse", "breaks", "restarts"],
+)
+def test_uneven_times_that_bear_out_the_stated_rate(tmp_path, times):
+    path = with_top(tmp_path, "Sample rate: 1 kHz", {"t_ms": times, "x": X})
+    assert read(path).rate == 1000
+
+
+@pytest.mark.parametrize("suffix", TABLE_FORMATS)
+@pytest.mark.parametrize("rows", [slice(None), slice(1, None)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_pairs_of_minimum_and_maximum(tmp_path, suffix, rows, sign):
+    times, pairs = (STEPS // 2 / 1000)[rows], sign * np.sort(X.reshape(-1, 2)).ravel()[rows]
+    with pytest.raises(ValueError, match="minimum and a maximum"):
+        read(write_table(tmp_path / f"a.{suffix}", {"t_s": times, "x": pairs}), rate=2000)
+    # A clock that is too coarse for its rate also gives each time two rows.
+    assert read(write_table(tmp_path / f"b.{suffix}", {"t_s": times, "x": X[rows]})).rate == 2000

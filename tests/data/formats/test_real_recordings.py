@@ -75,7 +75,8 @@ def test_phm_reads_alike_zipped_and_unzipped(real_data, tmp_path):
     with zipfile.ZipFile(sources[0].path) as archive:
         text = archive.extract(archive.namelist()[0], tmp_path)
     expected = np.loadtxt(text).T
-    assert np.array_equal(read(text).samples, expected)
+    assert np.array_equal(read(text).samples, expected[:2])
+    assert np.array_equal(read(text, [0, 1, 2]).samples, expected)
     recording = read(sources[0].path, sources[0].channels)
     assert np.array_equal(recording.samples, expected[:2])
     assert recording.rate == pytest.approx(66_666.67)

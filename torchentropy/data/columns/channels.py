@@ -11,11 +11,15 @@ from torchentropy.data.columns.column import NUMBER, STAMP, FileColumn
 from torchentropy.data.columns.names import plain_name
 from torchentropy.data.columns.rates import Rate, no_rate, seconds_in
 from torchentropy.data.columns.side_channels import find_side_channels
-from torchentropy.data.columns.timing import DATES, TIMING_ROLES, Timing, find_timing
+from torchentropy.data.columns.timing import DATES, TIMING_ROLES, Timing, are_extremes, find_timing
 
 #: What a column of texts is.
 WORDS = "text"
 
+_EXTREMES = (
+    "has two rows for each time, a minimum and a maximum, which are an envelope and no waveform: "
+    "export the samples, with peak detection off"
+)
 # What a struct calls its samples, when the struct bears the name.
 _ANONYMOUS = re.compile(r"data|values?|y|samples", re.I)
 
@@ -94,8 +98,9 @@ def _table_channels(
             others[at] = DATES if columns[at].kind == STAMP else WORDS
     rest = {at: _telling_name(columns[at], names[at]) for at in numeric if at not in others}
     is_timed = TIME in others.values() or RAMP in others.values()
+    times = [heads[at] for at in heads if others.get(at) in (TIME, RAMP, DATES)]
     # A file's only column is its signal, whatever it is called.
-    sides = find_side_channels(rest, heads, is_timed) if len(columns) > 1 else {}
+    sides = find_side_channels(rest, heads, times, is_timed) if len(columns) > 1 else {}
     roles = others | sides
     for at, role in roles.items():
         if role == TIME or (role == RAMP and heads[at][1] - heads[at][0] != 1):
@@ -107,7 +112,10 @@ def _table_channels(
     for at in table:
         timing = rated.get(at, timing)
         if at not in others:
-            channels.append(Channel(at, columns[at], sides.get(at, ""), timing))
+            column = columns[at]
+            if at in heads and timing.clock and are_extremes(heads[at], timing.clock, heads):
+                column = column._replace(fault=_EXTREMES)
+            channels.append(Channel(at, column, sides.get(at, ""), timing))
     return channels, others, list(timings.values())
 
 

@@ -44,6 +44,7 @@ _OTHER_AXIS = (
 _QUANTITY = r"\s*([\d.,]+(?:[eE][-+]?\d+)?)\s*(.*)"
 # With no unit, longer steps are more likely milliseconds or counts than seconds.
 _LONGEST_BARE_STEP = 0.0201
+_FEWEST_STEPS = 8
 # Dates as spreadsheets and MATLAB number them.
 _DAY_COUNTS = ((30_000, 60_000), (720_000, 760_000))
 _USUAL_RATES = np.array(
@@ -69,6 +70,39 @@ class Rate(NamedTuple):
 
     def __bool__(self) -> bool:
         return self.hz > 0
+
+
+class Spacing(NamedTuple):
+    """Times, in `unit` seconds if that is known, which give no certain rate but can refute one."""
+
+    times: np.ndarray
+    unit: float | None
+
+    def checked(self, stated: Rate) -> Rate:
+        """Return the stated rate, in doubt if the rows' mean step is over a tenth off its step."""
+        rows = np.flatnonzero(np.isfinite(self.times))
+        times = self.times[rows].astype(np.float64)
+        # A coarse clock tells the time only where it changes.
+        changes = np.flatnonzero(np.diff(times)) + 1
+        steps, counts = np.diff(times[changes]), np.diff(rows[changes])
+        steps, counts = steps[steps > 0], counts[steps > 0]
+        if len(steps) < _FEWEST_STEPS:
+            return stated
+        # The longest steps are breaks, or else the waits between bursts of rows.
+        usual = np.argsort(steps)[: -2 - len(steps) // 50]
+        least, most = sorted([steps[usual].sum() / counts[usual].sum(), steps.sum() / counts.sum()])
+        units = [self.unit] if self.unit else _SECONDS.values()
+        if any(0.9 * least <= 1 / (stated.hz * unit) <= 1.1 * most for unit in units):
+            return stated
+        if not self.unit and least > _LONGEST_BARE_STEP:  # They may be a processor's ticks.
+            return stated
+        apart = (least + most) / 2 * (self.unit or 1) * stated.hz
+        manner = "" if even_spacing(times) else "uneven, and "
+        doubt = (
+            f"gives {stated.hz:g} Hz by {stated.origin}, but by their times its rows are "
+            f"{manner}about {apart:.2g} such steps apart"
+        )
+        return stated._replace(assumed=True, doubt=doubt)
 
 
 def no_rate(cause: str) -> Rate:

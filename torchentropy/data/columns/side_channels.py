@@ -1,7 +1,7 @@
 """Columns that have a position among a file's channels, but are no vibration."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -14,8 +14,11 @@ from torchentropy.data.columns.names import (
     names_time,
     whole_words,
 )
+from torchentropy.data.columns.pulses import are_pulses, has_two_levels, keeps_pace
 
 COUNTER, FLAG, SLOW = "a counter", "a mask or code", "a slow side channel"
+PULSES, PACE = "a tachometer's pulses", "the logger's rate or loop time"
+RISING = "a time or count that only rises"
 
 _FLAG = re.compile(
     whole_words(
@@ -42,32 +45,52 @@ _OPERATION = re.compile(
     )
     + r"[\W\d_]*([\[(].*|k?n_?m?|k?w|m?bar|[hkm]?pa|psi|hp|hz|pct)?$"
 )
-_VIBRATION = re.compile(
-    r"acc|vib|beschl|振动|加速度|m/s|"
-    + whole_words(r"[ag]?[xyz]|de|fe|ba|ch(an(nel)?)?|ai|g|vel(ocity)?|disp\w*|gyro?|mic\w*")
+_TACHOMETER = re.compile(whole_words(r"tach\w*|key[_ ]?phasor|ppr") + "|键相")
+_PACE = re.compile(
+    whole_words(
+        r"(?<!\d)(?<!\d[ _])(k?hz|[muµ]s)|fps|sps|rate|freq(uency)?|loop"
+        r"|(loop|cycle|delta|frame)_? ?time|dt|period|interval"
+        r"|latency|delay|duration|jitter|zykluszeit"
+    )
 )
+_SENSOR = re.compile(
+    r"acc|vib|beschl|振动|加速度|m/s|"
+    + whole_words(r"[ag]?[xyz]|de|fe|ba|g|vel(ocity)?|disp\w*|gyro?|mic\w*")
+)
+# A recorder's input may have anything plugged into it.
+_VIBRATION = re.compile(f"{_SENSOR.pattern}|{whole_words('ch(an(nel)?)?|ai')}")
 _ANGLE = re.compile(r"angle|phase|encoder|winkel")
-_QUICK_LOOK, _SHORTEST_HOLD = 32, 4
+_QUICK_LOOK, _COMPARED, _SHORTEST_HOLD = 32, 128, 4
 
 
 def find_side_channels(
-    names: Mapping[int, str], heads: Mapping[int, np.ndarray], is_timed: bool
+    names: Mapping[int, str],
+    heads: Mapping[int, np.ndarray],
+    times: Sequence[np.ndarray],
+    is_timed: bool,
 ) -> dict[int, str]:
     """Say what each side channel is, among the columns of one table that `find_axes` left.
 
-    A constant column is a dead sensor unless its name says otherwise. Masks and slow channels are
-    told by their values alone only beside a signal. `is_timed` says that time has its column.
+    A constant column is a dead sensor unless its name says otherwise. Values alone tell most kinds
+    only beside a signal. `times` are the heads of the columns of times and dates, and `is_timed`
+    says that one of them is a plain number.
     """
     roles, guesses = {}, {}
     for order, (position, name) in enumerate(names.items()):
         head = heads[position]
+        start = head[:_QUICK_LOOK].tolist()
         if name and (role := _named_role(name, head)):
             roles[position] = role
-        elif _is_lively(head[:_QUICK_LOOK].tolist()):
-            continue
+        elif _is_lively(start):
+            if role := _unsteady_role(name, head, start, times):
+                guesses[position] = role
         elif role := _counting_role(name, head, may_be_time=not order and not is_timed):
             roles[position] = role
-        elif not _VIBRATION.search(name) and (role := _resting_role(head)):
+        elif role := (
+            _rising_role(name, head, times)
+            or _resting_role(name, head)
+            or _unsteady_role(name, head, start, times)
+        ):
             guesses[position] = role
     return roles | guesses if len(roles) + len(guesses) < len(names) else roles
 
@@ -93,7 +116,9 @@ def _named_role(name: str, head: np.ndarray) -> str | None:
     )
     is_operation = _OPERATION.search(name) and not _VIBRATION.search(name)
     is_setting, is_flag = names_rate_or_step(name), _FLAG.search(name)
-    if not (is_condition or is_operation or is_setting or is_flag):
+    is_tachometer = _TACHOMETER.search(name) and not _SENSOR.search(name)
+    is_pace = _PACE.search(name) and not _VIBRATION.search(name)
+    if not (is_condition or is_operation or is_setting or is_flag or is_tachometer or is_pace):
         return None
     if not len(known := _known(head)):
         return None if is_operation else SLOW
@@ -102,8 +127,13 @@ def _named_role(name: str, head: np.ndarray) -> str | None:
         return SETTING
     if is_flag and _is_whole(known) and (len(np.unique(known)) <= 16 or _CODE.search(name)):
         return FLAG
-    if (is_condition or is_operation) and (low >= 0 or high <= 0):
+    if is_tachometer and (has_two_levels(known) or keeps_pace(known)):
+        return PULSES
+    if (is_condition or is_operation or is_tachometer) and (low >= 0 or high <= 0):
         return SLOW
+    # A time that rises is left to the rules for clocks.
+    if (is_setting or is_pace) and low >= 0 and not (names_time(name) and _is_one_way(known)):
+        return PACE
     is_smooth = is_condition and np.abs(np.diff(known)).mean() < 0.05 * known.std()
     return SLOW if is_smooth else None
 
@@ -123,7 +153,7 @@ def _counting_role(name: str, head: np.ndarray, may_be_time: bool) -> str | None
     if is_time and falls * 8 <= rises:
         return TIME
     wraps = falls * 8 <= rises or (known[1:][steps < 0] == known.min()).all()
-    if is_counter and wraps and _is_whole(known) and (steps[steps > 0] == 1).mean() > 0.5:
+    if is_counter and wraps and _is_whole(known) and _counts(steps, name):
         return COUNTER
     step = np.median(steps)
     is_even = _steps_evenly(steps, step)
@@ -136,6 +166,64 @@ def _counting_role(name: str, head: np.ndarray, may_be_time: bool) -> str | None
     return TIME if may_be_time and known.min() >= 0 else None
 
 
+def _counts(steps: np.ndarray, name: str) -> bool:
+    """Tell whether steps are a counter's, which skips where packets are lost."""
+    if (steps[steps > 0] == 1).mean() > 0.5:
+        return True
+    return not _SENSOR.search(name) and 8 * (steps < 0).sum() <= (steps > 0).sum()
+
+
+def _is_one_way(known: np.ndarray) -> bool:
+    steps = np.diff(known)
+    fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
+    return 8 * fewer < more
+
+
+def _rising_role(name: str, head: np.ndarray, times: Sequence[np.ndarray]) -> str | None:
+    """Recognise a second time column under any name, and counts that rise by uneven steps."""
+    known = _known(head)
+    steps = np.diff(known)
+    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    if len(steps) < _QUICK_LOOK or 4 * rises < len(steps) or 16 * falls > rises:
+        return None
+    for time in times:
+        own, other = np.diff(head[:_COMPARED]), np.diff(time[:_COMPARED])
+        if np.allclose(own, other, rtol=0.01, atol=0):
+            return TIME
+    if _SENSOR.search(name) or _ANGLE.search(name):
+        return None
+    if not falls:
+        return RISING
+    is_angle = np.isclose(np.ptp(known), 360, atol=2 * steps.max())
+    # A counter starts again in one step.
+    wraps = (steps[steps < 0] < -np.ptp(known) / 2).all()
+    return COUNTER if wraps and known.min() >= 0 and _is_whole(known) and not is_angle else None
+
+
+def _unsteady_role(
+    name: str, head: np.ndarray, start: list[float], times: Sequence[np.ndarray]
+) -> str | None:
+    """Recognise the side channels that go up and down: pulses, and the time from row to row."""
+    if len(start) < _QUICK_LOOK or _SENSOR.search(name):
+        return None
+    if are_pulses(head):
+        return PULSES
+    if min(start[1:]) > 0 and any(_follows_steps(head, time) for time in times):
+        return PACE
+    return None
+
+
+def _follows_steps(head: np.ndarray, time: np.ndarray) -> bool:
+    """Tell whether a column is an uneven time's steps or their inverses, in any unit."""
+    steps = np.diff(time[:_COMPARED].astype(np.float64))
+    if not 0 < 1.05 * steps.min() < steps.max():
+        return False
+    values = head[: len(steps) + 1]
+    # A row has the step before it or the one after it.
+    scales = [own * steps**power for own in (values[1:], values[:-1]) for power in (1, -1)]
+    return any(np.ptp(scale) < 0.02 * scale.mean() for scale in scales)
+
+
 def _steps_evenly(steps: np.ndarray, usual: float) -> bool:
     near = steps[np.abs(steps - usual) <= 0.3 * usual]
     is_mostly_near = usual > 0 and len(near) > max(0.85 * len(steps), _QUICK_LOOK)
@@ -143,8 +231,10 @@ def _steps_evenly(steps: np.ndarray, usual: float) -> bool:
     return is_mostly_near and len(np.unique(np.rint(near / usual * 200))) <= 3
 
 
-def _resting_role(head: np.ndarray) -> str | None:
+def _resting_role(name: str, head: np.ndarray) -> str | None:
     """Recognise masks, and channels that are measured less often than the rows are written."""
+    if _VIBRATION.search(name):
+        return None
     is_known = np.isfinite(head)
     known = head[is_known]
     if len(head) < _QUICK_LOOK or not len(known):

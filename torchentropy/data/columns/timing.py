@@ -11,6 +11,7 @@ from torchentropy.data.columns.axes import CLOCK, INDEX, RAMP, SETTING, TIME
 from torchentropy.data.columns.names import names_part_of_time, names_time
 from torchentropy.data.columns.rates import (
     Rate,
+    Spacing,
     disputed,
     named_rate,
     no_rate,
@@ -24,6 +25,7 @@ DATES = "dates or times of day"
 TIMING_ROLES = (TIME, RAMP, CLOCK, DATES, INDEX, COUNTER, SETTING)
 
 _DAY = 86_400
+_FEWEST_ROWS = 32
 _NO_TIME_UNIT = re.compile(r"[\[(](ticks?|samples?|counts?|cycles?|points?)[\])]")
 
 
@@ -50,6 +52,7 @@ class Timing(NamedTuple):
         clock: The columns in which to look for jumps.
         start: The first row's time in seconds.
         is_backwards: The last row is the earliest.
+        spacing: How far apart the rows are, where the times give no certain rate.
     """
 
     rate: Rate | None = None
@@ -57,9 +60,12 @@ class Timing(NamedTuple):
     clock: Clock | None = None
     start: float | None = None
     is_backwards: bool = False
+    spacing: Spacing | None = None
 
     def rate_beside(self, stated: Rate | None) -> Rate | None:
         """Return the rate of a signal for which the file has `stated` one."""
+        if stated and not stated.doubt and self.spacing:
+            stated = self.spacing.checked(stated)
         rate = settle([stated, self.rate])
         return rate if rate and (rate.doubt or not rate.assumed) else settle([rate, self.wall_rate])
 
@@ -85,14 +91,43 @@ def find_timing(
     if len(timed) > 1 and abs(timed[0].hz / timed[1].hz - 1) > 0.1 and timed[1].assumed:
         found[TIME] = [disputed(*timed[:2]) if timed[0].assumed else timed[0]]
     settings = {names[at]: _constant(heads[at]) for at, role in roles.items() if role == SETTING}
-    rate = settle([named_rate(settings) if settings else None, *found[TIME]])
+    stated, spacing = named_rate(settings) if settings else None, None
+    if best is not None and not clocks[best].is_counter:
+        first = next(iter(clocks[best].weights))
+        is_certain = any(rate and not rate.assumed for rate in found[TIME] + found[RAMP])
+        if not is_certain and _is_in_time(clocks[best], names[first], roles[first]):
+            spacing = Spacing(times[best][::-1] if is_backwards else times[best], clocks[best].unit)
+    if stated and spacing:
+        stated = spacing.checked(stated)
+    rate = settle([stated, *found[TIME]])
     if not rate or (rate.assumed and not rate.doubt):
         rate = settle([rate, *found[RAMP]])
     if best is None:
         return Timing(rate)
     clock = clocks[best]
     start = float(times[best][0]) * (clock.unit or 1) if rate and not clock.is_counter else None
-    return Timing(rate, next(iter(found[DATES]), None), clock, start, is_backwards)
+    return Timing(rate, next(iter(found[DATES]), None), clock, start, is_backwards, spacing)
+
+
+def are_extremes(head: np.ndarray, clock: Clock, heads: Mapping[int, np.ndarray]) -> bool:
+    """Tell whether each time has two values, always in one order, as a peak detector writes them.
+
+    A clock that is coarser than the rate also gives pairs, but in either order.
+    """
+    if len(head) < _FEWEST_ROWS:
+        return False
+    first, second, third = clock.times([heads[at][:3] for at in clock.weights]).tolist()
+    if (first == second) == (second == third):
+        return False
+    start = 0 if first == second else 1
+    earlier, later = slice(start, -1, 2), slice(start + 1, None, 2)
+    times = clock.times([heads[at] for at in clock.weights])
+    if (times[earlier] == times[later]).mean() < 0.95:
+        return False
+    # A slow wave goes one way within pairs and between them alike.
+    rises, falls = _rises_and_falls(head[start:])
+    within = (head[later] > head[earlier]).sum(), (head[later] < head[earlier]).sum()
+    return bool(min(within) == 0 and max(within) > len(head) / 4 and min(rises, falls) > 2)
 
 
 def _clocks(
@@ -147,12 +182,16 @@ def _rises_and_falls(times: np.ndarray) -> tuple[int, int]:
     return int(np.count_nonzero(later > earlier)), int(np.count_nonzero(later < earlier))
 
 
+def _is_in_time(clock: Clock, name: str, role: str) -> bool:
+    # A ramp such as "Distance (mm)" is no time.
+    has_other_unit = re.search(r"[\[(]", name) and not names_time(name)
+    return role == DATES or not (_NO_TIME_UNIT.search(name) or (has_other_unit and not clock.unit))
+
+
 def _rate(clock: Clock, times: np.ndarray, name: str, role: str) -> Rate:
     is_named = name and len(clock.weights) == 1
     origin = f"the time column {name!r}" if is_named else "the time column"
-    # A ramp such as "Distance (mm)" is no time.
-    has_other_unit = re.search(r"[\[(]", name) and not names_time(name)
-    if role != DATES and (_NO_TIME_UNIT.search(name) or (has_other_unit and not clock.unit)):
+    if not _is_in_time(clock, name, role):
         return no_rate(f"the column {name!r} is not in a unit of time")
     return rate_from_times(times, clock.unit, origin)
 

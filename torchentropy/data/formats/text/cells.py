@@ -25,7 +25,7 @@ _KINDS = re.compile(
     r"|(?P<e>)"
     rf"|(?P<m>{MISSING_MARK})"
     r"|(?P<s>.*\d:\d\d.*|\d+([-/.])\w+\5\d+)"
-    r"|(?P<d>\W*+\d[\W\d]*+)"
+    r"|(?P<d>(?!\d+(?:\.\d+){3}\Z)\W*+\d[\W\d]*+)"
     r"|(?P<t>.*)",
     re.I | re.S,
 )

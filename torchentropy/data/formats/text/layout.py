@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from io import BytesIO
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from torchentropy.common.notes import Note
 from torchentropy.data.columns.column import NUMBER, STAMP, TEXT
 from torchentropy.data.columns.rates import Rate, axis_unit, is_other_axis, named_rate
-from torchentropy.data.formats.streams.stream import ReadingNote
+from torchentropy.data.formats.streams.stream import MOST_CHANNELS, ReadingNote
 from torchentropy.data.formats.text.cells import (
     DAMAGED,
     EMPTY,
@@ -31,6 +32,10 @@ _SAMPLED_ROWS = 10
 # Events or calibration points above the samples, or settings beside them, have no more rows.
 _MOST_SIDE_ROWS = 64
 _NOT_IN_WORDS = b'0123456789+-.,:;|/eE" \t\r'
+# A line of words, in which no number stands first in a cell.
+_TITLES = re.compile(r'(?![\s"]*[-+−\d])(?!.*[\t;|,]["\s]*[-+−]?\d).*[^\W\d].*')
+_SPACED = re.compile(r'(?<!\S)(?:[-+−]|\S*:)?\d+,\d+(?:[eE][-+]?\d+|[Z"])?(?!\S)')
+_LIST = re.compile(r"[\[({]?[-+\d.eE,;| ]+[\])}]?")
 _DECIMAL = re.compile(r"\d[.,]\d")
 
 
@@ -45,9 +50,9 @@ class TextLayout(NamedTuple):
         rate: The rate that is stated above or beside it.
         stated_rows: How many rows it is said to have, or 0.
         keyed: The cells of each line such as "Unit,g,g", by the `letters` of its key.
+        time_unit: What its settings say of the x axis.
         template: What surrounds the numbers in each row, if anything does.
         notes: What was passed over.
-        time_unit: What its settings say of the x axis.
     """
 
     dialect: Dialect
@@ -57,9 +62,9 @@ class TextLayout(NamedTuple):
     rate: Rate | None
     stated_rows: int
     keyed: dict[str, list[str]]
+    time_unit: str
     template: Template | None = None
     notes: tuple[Note, ...] = ()
-    time_unit: str = ""
 
     @property
     def is_labview(self) -> bool:
@@ -77,19 +82,21 @@ def find_layout(lines: list[str], chunk: bytes) -> TextLayout:
     filled = (line for line in reversed(lines) if line.strip(' \t\r,;|"'))
     sample = list(islice(filled, _SAMPLED_ROWS))
     # A short LabVIEW file has more header than samples.
-    if lines[0].startswith("LabVIEW") or any(_LABVIEW_MARK in line for line in sample):
+    is_labview = lines[0].startswith("LabVIEW") or any(_LABVIEW_MARK in line for line in sample)
+    if is_labview:
         sample = [line for line in sample if not line[0].isalpha() and line[0] != "*"]
-    elif template := find_template(sample):
-        preamble, dialect = lines[: template.first_row(lines)], Dialect("\t", template.decimal)
-        header = template_header(preamble, template)
+    dialect, rows, kinds = _table(sample, lines)
+    if sample and not is_labview and (template := find_template(sample, rows)):
+        preamble = lines[: template.first_row(lines, dialect)]
+        dialect, header = Dialect("\t", template.decimal), template_header(preamble, template)
         layout = _with_settings(dialect, preamble, template.kinds, header, [])
         return layout._replace(template=template)
-    dialect, rows, kinds = _table(sample)
+    if not rows:
+        raise ValueError(NO_TABLE)
     top = _first_row(lines, dialect, kinds)
     first = _below_other_tables(lines, top, dialect, kinds)
     notes = (_OTHER_TABLE,) if first > top else ()
-    numbered = _is_numbered_header(dialect.cells(lines[first]), rows[0])
-    if numbered:
+    if numbered := _is_numbered_header(dialect.cells(lines[first]), rows[0]):
         first += 1
     preamble, early = lines[:first], [dialect.cells(line) for line in lines[first : first + 2]]
     if dialect.separator == "," and kinds == NUMBER * 2 and _is_one_column(preamble, lines[first:]):
@@ -109,37 +116,48 @@ def find_layout(lines: list[str], chunk: bytes) -> TextLayout:
 def _with_settings(
     dialect: Dialect, preamble: list[str], kinds: str, header: ColumnTitles, beside: list[str]
 ) -> TextLayout:
-    if not preamble and not beside:
-        return TextLayout(dialect, preamble, kinds, header, None, 0, {})
     settings, keyed = read_settings(preamble + beside, dialect), keyed_rows(preamble, dialect)
     if is_other_axis(axis := axis_unit(settings)):
         raise ValueError("holds a spectrum, not a time signal: export the waveform")
     header, rate = header.completed_by(keyed, kinds), named_rate(settings)
-    return TextLayout(
-        dialect, preamble, kinds, header, rate, stated_rows(settings), keyed, time_unit=axis
-    )
+    return TextLayout(dialect, preamble, kinds, header, rate, stated_rows(settings), keyed, axis)
 
 
-def _table(sample: list[str]) -> tuple[Dialect, list[list[str]], str]:
-    """Return the dialect that reads most of the sample as numbers, its rows, and their kinds."""
-    text, best, table = "".join(sample), 0.0, None
+def _separators(sample: list[str], lines: list[str]) -> list[str]:
+    """List the marks that may divide the rows, from the likeliest. Refuse a list in a cell."""
+    text, row = "\n".join(sample), "".join(sorted(sample, key=len)[len(sample) // 2 :][:1])
     # In this order, "1,5;2,5" is two numbers with decimal commas.
-    for separator in [mark for mark in "\t;|," if mark in text] + [" "]:
-        dialect = Dialect(separator)
-        rows = [dialect.cells(line) for line in sample]
-        found = [(row, kinds) for row in rows if NUMBER in (kinds := kinds_of(row))]
-        score = sum(
-            1 - (kinds.count(TEXT) / 2 + kinds.count(DAMAGED)) / len(kinds) for _, kinds in found
-        )
-        if score > best:
-            best, table = score, (dialect, found)
-        if len(found) == len(sample) and not any(DAMAGED in kinds for _, kinds in found):
+    marks = [mark for mark in "\t;|," if mark in text] + [" "]
+    if len(marks) == 1 or (len(marks) == 2 and not re.search('[ "]', row)):
+        return marks
+    if marks == [",", " "] and re.search(r"\S \s*\S+,", row) and "," not in _SPACED.sub("", row):
+        marks.reverse()
+    above = (line for line in reversed(lines[:_MOST_SIDE_ROWS]) if _TITLES.fullmatch(line))
+    header = next(above, "")
+    for mark in marks:
+        titles, cells = Dialect(mark).cells(header), Dialect(mark).cells(row)
+        is_titled = len(titles) == len(cells) > 1
+        # Unless a cell has just one title, only its length tells a list from more columns.
+        most = 3 if is_titled and len(re.findall("[\t;|,]", header)) < len(cells) else MOST_CHANNELS
+        lists = (re.findall(r"\d[,;| ]+", cell) for cell in cells if _LIST.fullmatch(cell))
+        if any(len(gaps) > most for gaps in lists) and cells != [row.strip()]:
+            raise ValueError("has a list of samples in each row: save one sample a row")
+        if is_titled:
+            return [mark, *marks]
+    return marks
+
+
+def _table(sample: list[str], lines: list[str]) -> tuple[Dialect, list[list[str]], str]:
+    """Return the dialect that reads most of the sample as numbers, and its rows and kinds."""
+    best, dialect, found = 0.0, Dialect(" "), []
+    for tried in map(Dialect, _separators(sample, lines)):
+        split = map(tried.cells, sample)
+        rows = [(row, kinds) for row in split if NUMBER in (kinds := kinds_of(row))]
+        faults = [(kinds.count(TEXT) / 2 + kinds.count(DAMAGED)) / len(kinds) for _, kinds in rows]
+        if (score := len(rows) - sum(faults)) > best and 3 * len(rows) >= len(sample):
+            best, dialect, found = score, tried, rows
+        if len(rows) == len(sample) and not any(DAMAGED in kinds for _, kinds in rows):
             break
-    if re.search(r'["\[](?:[-+\d.e]++[,; ]++){32}', text):
-        raise ValueError("has a list of samples in each row: save one sample a row")
-    if table is None or len(table[1]) * 3 < len(sample):
-        raise ValueError(NO_TABLE)
-    dialect, found = table
     columns = zip_longest(*(kinds for _, kinds in found), fillvalue=EMPTY)
     return dialect, [row for row, _ in found], "".join(map(_column_kind, columns)).rstrip(EMPTY)
 
@@ -273,12 +291,8 @@ def _marked_rows(chunk: bytes, first: int, dialect: Dialect) -> Iterator[list[st
     """Yield the rows of the chunk that have a point or comma in a number."""
     body = chunk.split(b"\n", first)[-1]
     marks = [mark for mark in (b".", b",") if mark != dialect.separator.encode() and mark in body]
-    for mark in marks:
-        end = 0
-        while (at := body.find(mark, end)) >= 0:
-            end = body.find(b"\n", at) + 1 or len(body)
-            line = body[body.rfind(b"\n", 0, at) + 1 : end]
-            yield dialect.cells(line.decode(errors="replace").rstrip("\r\n"))
+    for line in (line for mark in marks for line in BytesIO(body) if mark in line):
+        yield dialect.cells(line.decode(errors="replace").rstrip("\r\n"))
 
 
 def _number_marks(

@@ -2,8 +2,8 @@
 
 import codecs
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
 from typing import IO
@@ -34,8 +34,7 @@ _LONGEST_LINE = 1 << 26
 @contextmanager
 def open_text(opener: Callable[[], IO[bytes]], wanted: Wanted) -> Iterator[Stream]:
     """Open a text table from the bytes that `opener` gives, perhaps out of an archive."""
-    with opener() as file:
-        chunks = _chunks(file)
+    with closing(_chunks(opener)) as chunks:
         start = next(chunks)
         layout = _probe(start)
         segments: dict[int, bool] = {}
@@ -58,13 +57,9 @@ def open_text(opener: Callable[[], IO[bytes]], wanted: Wanted) -> Iterator[Strea
         filled = [at for at in range(len(head)) if at not in blank]
         empty = [at for at in blank if layout.kinds[at] == EMPTY and wanted is None]
 
-        def again() -> Iterator[np.ndarray]:
-            with opener() as file:
-                yield from RowParser(layout, segments, notes).blocks(_chunks(file))
-
         def read(positions: list[int]) -> Iterator[np.ndarray]:
-            parsed = unread.pop() if unread else again()
-            for block in parsed:
+            again = RowParser(layout, segments, notes).blocks(_chunks(opener))
+            for block in unread.pop() if unread else again:
                 if empty and not np.isnan(block[empty]).all():
                     raise ValueError(
                         "has a column that is empty for its first megabyte but not later: "
@@ -73,8 +68,7 @@ def open_text(opener: Callable[[], IO[bytes]], wanted: Wanted) -> Iterator[Strea
                 yield block[[filled[position] for position in positions]]
 
         def spell(position: int, codes: list[float]) -> list[str]:
-            with opener() as file:
-                return _spellings(layout, _chunks(file), filled[position], codes)
+            return _spellings(layout, _chunks(opener), filled[position], codes)
 
         stream = stream_table(_columns(layout, head, filled), read, wanted, spell, segments)
         notes += stream.notes
@@ -95,9 +89,8 @@ def _first_stamp(layout: TextLayout, chunk: bytes) -> str:
 
 
 def _columns(layout: TextLayout, head: np.ndarray, filled: list[int]) -> list[FileColumn]:
-    header, width = layout.header, len(layout.kinds)
-    rates = column_rates(layout.keyed, layout.dialect, layout.rate, width)
-    starts = column_starts(layout)
+    header, starts = layout.header, column_starts(layout)
+    rates = column_rates(layout.keyed, layout.dialect, layout.rate, len(layout.kinds))
     return [
         FileColumn(
             header.titles[at],
@@ -128,30 +121,27 @@ def _spellings(
     return [texts.get(code, f"sensor {at}") for at, code in enumerate(codes)]
 
 
-def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+def _chunks(opener: Callable[[], IO[bytes]]) -> Generator[bytes, None, None]:
     """Yield a file in pieces that end at the end of a line, but for the last."""
-    held = file.read(_CHUNK).removeprefix(codecs.BOM_UTF8)
-    if held[:_PROBE].rstrip(b"\0").count(b"\0") > 2:
-        raise ValueError("is neither UTF-8 text nor a known binary format: export it as UTF-8 CSV")
-    old_mac = b"\n" not in held and b"\r" in held
-    while True:
-        more = file.read(_CHUNK)
-        held = held.replace(b"\r", b"\n") if old_mac else held
-        if not more:
-            # A logger that lost power leaves zero bytes after its last line.
-            yield held.rstrip(b"\0\x1a")
-            return
-        if end := held.rfind(b"\n") + 1:
-            yield held[:end]
-        held = held[end:] + more
-        if len(held) > _LONGEST_LINE:
-            raise ValueError("has a line of over 64 MB: save one sample a line")
+    with opener() as file:
+        held = file.read(_CHUNK).removeprefix(codecs.BOM_UTF8)
+        if held[:_PROBE].rstrip(b"\0").count(b"\0") > 2:
+            raise ValueError("is neither UTF-8 text nor a known binary format: export UTF-8 CSV")
+        old_mac = b"\n" not in held and b"\r" in held
+        while more := file.read(_CHUNK):
+            held = held.replace(b"\r", b"\n") if old_mac else held
+            if end := held.rfind(b"\n") + 1:
+                yield held[:end]
+            held = held[end:] + more
+            if len(held) > _LONGEST_LINE:
+                raise ValueError("has a line of over 64 MB: save one sample a line")
+    # A logger that lost power leaves zero bytes after its last line.
+    yield (held.replace(b"\r", b"\n") if old_mac else held).rstrip(b"\0\x1a")
 
 
 def _probe(start: bytes) -> TextLayout:
     """Find the layout from the first few lines or, below a long header, from all of the chunk."""
-    end = start.find(b"\n", _PROBE)
-    if end > 0:
+    if (end := start.find(b"\n", _PROBE)) > 0:
         with suppress(ValueError):
             return find_layout(start[:end].decode(errors="replace").split("\n"), start)
     return find_layout(start.decode(errors="replace").split("\n"), start)

@@ -5,13 +5,14 @@ One regular expression, learnt from a few such rows, turns each into a plain one
 
 import re
 from collections import Counter
+from itertools import compress, zip_longest
 from typing import NamedTuple
 
 from torchentropy.data.columns.column import NUMBER, STAMP, TEXT
 from torchentropy.data.columns.names import has_initial_of_time
 from torchentropy.data.columns.rates import seconds_in
 from torchentropy.data.formats.streams.stream import MOST_CHANNELS
-from torchentropy.data.formats.text.cells import MISSING_MARK
+from torchentropy.data.formats.text.cells import DAMAGED, MISSING_MARK, Dialect, kind_of
 
 _TIME_UNIT = r"[mµμun]?s(?:ec(?:ond)?s?)?|min|h"
 #: Units as they follow a number, or stand in a row of their own.
@@ -32,9 +33,10 @@ _NAME = r"[^\W\d][\w.]*+(?: \w++)?+(?: ?\([^()]{1,8}\)| ?\[[^\[\]]{1,8}\])?+"
 _ASSIGN = r'"?\s*+[:=]\s*+"?'
 _END = r'(?=[\s,;|\])}>"*:]|->|$)'
 _WORD = r'[^\s,;|\[\](){}<>"]++'
-_PLAIN = re.compile(r'[-+\d.,;|eE\s"]*')
-# A comma that can be neither a decimal mark nor one between thousands.
-_COMMA_BETWEEN = re.compile(r"\.\d+, ?[-+]?\d+\.")
+_PLAIN = re.compile(r'[-+\d.,:;|eE\s"]*')
+_DATED = re.compile(rf"{_STAMP}(?:,\d+Z?$)?|{_DATE}")
+_LOOSE = re.compile(r"(?<![\w.])[-+−]?\d[\d.]*+")
+_LABEL = re.compile(r"[^\W\d][^\d:=]* \d+")
 _LONGEST_ROW = 4000
 
 
@@ -93,44 +95,56 @@ class Template(NamedTuple):
                 cells[column] = f"{value:.15g}".replace(".", self.decimal)
         return "\t".join(cells)
 
-    def first_row(self, lines: list[str]) -> int:
-        """Count the lines above the first row."""
+    def first_row(self, lines: list[str], plain: Dialect) -> int:
+        """Count the lines above the first row, whose `plain` numbers have to stay whole."""
         first = next(at for at, line in enumerate(lines) if self.pattern.fullmatch(line))
-        if first >= 8 and find_template(lines[first - 8 : first]):
-            raise ValueError(
-                f"line {first + 1}: the rows change their form here: save each part in its own file"
-            )
+        if first >= 8 and find_template(lines[first - 8 : first], []):
+            raise ValueError(f"line {first + 1}: the rows change their form: save each part apart")
+        whole = {cell for cell in plain.cells(lines[first]) if kind_of(cell) == NUMBER}
+        split = whole.difference(self.plain_row(lines[first]).split("\t"))
+        if split and plain.separator in "\t;|":
+            raise ValueError(f"has {min(split)!r} among numbers with names or units: remove those")
         return first
 
 
-def find_template(sample: list[str]) -> Template | None:
-    """Find the form that most lines share, if a plain table would lose or misname a number."""
+def find_template(sample: list[str], table: list[list[str]]) -> Template | None:
+    """Find the form that most lines share, if their plain `table` loses or misnames a number."""
+    columns = enumerate(zip_longest(*table, fillvalue=""))
+    is_lossy = not table or any(_hides_numbers(cells, at == 0) for at, cells in columns)
     text = "\n".join(sample)
-    is_mixed = ("\t" in text or ";" in text) and "," in text and _COMMA_BETWEEN.search(text)
-    if (_PLAIN.fullmatch(text) and not is_mixed) or max(map(len, sample)) > _LONGEST_ROW:
+    if (not is_lossy and _PLAIN.fullmatch(text)) or max(map(len, sample)) > _LONGEST_ROW:
         return None
-    bare = re.sub(_STAMP, "0", text)
-    # A stamp in a cell of its own, the usual case, needs no closer look.
-    if _PLAIN.fullmatch(bare) and not is_mixed and not re.search(r"(?m)^0[ \t]+[-+\d.]+[,;]", bare):
-        return None
-    decimal = "," if _has_decimal_commas(bare) else "."
+    decimal = "," if _has_decimal_commas(re.sub(_STAMP, "0", text)) else "."
     rows = [_fields(line, decimal) for line in sample]
     shapes = [tuple(field.shape for field in row) for row in rows]
     shape, count = Counter(shapes).most_common(1)[0]
     if count < max(2, 0.6 * len(rows)) or len(shape) > MOST_CHANNELS:
         return None
     alike = [row for row, own in zip(rows, shapes, strict=True) if own == shape]
-    columns = list(zip(*alike, strict=True))
-    first, names = alike[0], [{field.name for field in column} for column in columns]
-    varies = [len({field.value for field in column}) > 1 for column in columns]
-    is_needed = any(varies[at] and _is_dressed(first, at) for at in range(len(first)))
+    places = list(zip(*alike, strict=True))
+    first, names = alike[0], [{field.name for field in place} for place in places]
+    varies = [len({field.value for field in place}) > 1 for place in places]
+    signals = [field for field in compress(first, varies) if field.kind == NUMBER]
+    is_needed = any(is_lossy or field.name or field.unit or "->" in field.gap for field in signals)
     if not is_needed or sum(len(spelt) - 1 for spelt in names) > count * 0.6:
         return None
     return _template(first, varies, [len(spelt) > 1 for spelt in names], decimal)
 
 
+def _hides_numbers(cells: tuple[str, ...], is_first: bool) -> bool:
+    """Tell whether most of a column's cells hold more than a number, with a number that varies."""
+    if kind_of(cells[len(cells) // 2]) == NUMBER:
+        return False
+    # A number after a word, as in "run 17", is part of a label unless it opens the row.
+    unlabelled = (cell for cell in cells if is_first or not _LABEL.fullmatch(cell))
+    dressed = (cell for cell in unlabelled if kind_of(cell) in (TEXT, STAMP, DAMAGED))
+    numbers = [found for cell in dressed if (found := _LOOSE.findall(_DATED.sub("", cell)))]
+    return len(numbers) >= 0.6 * len(cells) and min(numbers) != max(numbers)
+
+
 def _has_decimal_commas(text: str) -> bool:
-    if re.search(r"\d\.\d|\d,-|\d,\d+,\d", text):
+    # A point counts only in a cell or word that also has a comma, and so not in a date or label.
+    if re.search(r'\d\.\d[^\s;|"]*,|,[^\s;|"]*\d\.\d|\d,-|\d,\d+,\d', text):
         return False
     return bool(re.search(r"-0,\d|\d,0\d|\d,\d+[^\d\n]+\d+,\d|\d,\d.*[;\t]|[;\t].*\d,\d", text))
 
@@ -144,25 +158,6 @@ def _fields(line: str, decimal: str) -> list[_Token]:
         if not kind:
             break
     return fields
-
-
-def _is_dressed(row: list[_Token], at: int) -> bool:
-    field = row[at]
-    if field.kind != NUMBER:
-        return False
-    if field.name or field.unit or "->" in field.gap:
-        return True
-    mark = _separator(row)
-    before, after = (gap.replace('"', "") for gap in (field.gap, row[at + 1].gap))
-    if mark != " ":
-        before, after = (gap.replace(" ", "").replace("\r", "") for gap in (before, after))
-    is_last = not row[at + 1].kind and not after.strip()
-    opens = before[-1:].replace("\t", " ") == mark.replace("\t", " ") or not (at or before.strip())
-    closes = after[:1].replace("\t", " ") == mark.replace("\t", " ") or is_last
-    # A whole number after a word, as in "run 17", is part of a label unless it opens the row.
-    is_first = all(earlier.kind != NUMBER and mark not in earlier.gap for earlier in row[:at])
-    is_label = at > 0 and row[at - 1].kind == TEXT and field.value.isdecimal() and not is_first
-    return not (opens and closes) and not (is_label and not opens)
 
 
 def _separator(row: list[_Token]) -> str:

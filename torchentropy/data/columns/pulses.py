@@ -1,0 +1,79 @@
+"""Tell a tachometer's pulses from vibration."""
+
+from itertools import pairwise
+
+import numpy as np
+
+# Enough for one turn at 400 rpm and 51.2 kHz.
+_QUICK_LOOK = 1 << 13
+# As shares of the swing: how far a value may lie from its level, and a logic level from zero.
+_LEVEL_WIDTH, _NEAR_ZERO = 0.15, 0.1
+# In volts or counts. A coarse sensor flickers by less.
+_LEAST_SWING = 0.9
+_FEWEST_PULSES = 3
+
+
+def are_pulses(head: np.ndarray) -> bool:
+    """Tell whether a column's first values are a tachometer's, whatever it is called."""
+    if not _rests(head):
+        return False
+    known = head[np.isfinite(head)].astype(np.float64)
+    return len(known) > 0 and _are_logic_pulses(known)
+
+
+def _rests(head: np.ndarray) -> bool:
+    """Tell quickly whether a column swings much further than it does between its first values."""
+    values = head[:_QUICK_LOOK]
+    swing = float(values.max()) - float(values.min())
+    if swing < _LEAST_SWING:
+        return False
+    steps = sorted([abs(later - earlier) for earlier, later in pairwise(values[:17].tolist())])
+    return bool(steps) and not swing < 40 * steps[len(steps) // 4]
+
+
+def _are_logic_pulses(values: np.ndarray) -> bool:
+    """Tell whether finite values switch at a steady pace between zero and one other level.
+
+    Impacts have no flat top, a square wave lies about zero, and a clipped wave either passes
+    between two rails that have no noise, or keeps no pace.
+    """
+    is_high = _is_high(values)
+    # Nearly every vibration ends here, before the medians, which are slow.
+    if not is_high.any() or not keeps_pace(values):
+        return False
+    low, high = np.median(values[~is_high]), np.median(values[is_high])
+    swing = high - low
+    if swing < _LEAST_SWING or min(abs(low), abs(high)) > _NEAR_ZERO * swing:
+        return False
+    distances = np.abs(values - np.where(is_high, high, low)) / swing
+    is_between = distances > _LEVEL_WIDTH
+    edges = np.count_nonzero(is_high[1:] != is_high[:-1])
+    # One sample of an edge may fall between the levels, and a pulse lasts two or more.
+    shorter = min(np.count_nonzero(is_high & ~is_between), np.count_nonzero(~is_high & ~is_between))
+    if np.count_nonzero(is_between) > edges or shorter < 0.75 * edges:
+        return False
+    noise = [np.median(distances[side]) for side in (is_high, ~is_high)]
+    is_clipped = max(noise) == 0 and distances.any()
+    return max(noise) < 0.02 and not is_clipped
+
+
+def has_two_levels(values: np.ndarray) -> bool:
+    """Tell whether nearly all of these finite values lie near their least or their greatest."""
+    low, high = values.min(), values.max()
+    distances = np.minimum(values - low, high - values)
+    return bool((distances <= _LEVEL_WIDTH * (high - low)).mean() > 0.9)
+
+
+def keeps_pace(values: np.ndarray) -> bool:
+    """Tell whether finite values rise through their middle at intervals that change but slowly."""
+    is_high = _is_high(values)
+    periods = np.diff(np.flatnonzero(is_high[1:] & ~is_high[:-1]))
+    if len(periods) + 1 < _FEWEST_PULSES:
+        return False
+    # A wheel may lack a tooth, and a period is rounded to whole samples.
+    is_steady = np.abs(np.diff(periods)) <= 1 + 0.1 * periods[1:]
+    return bool(is_steady.mean() >= 0.85)
+
+
+def _is_high(values: np.ndarray) -> np.ndarray:
+    return values > (values.min() + values.max()) / 2
