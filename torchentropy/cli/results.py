@@ -45,7 +45,7 @@ def print_verdicts(
             for note in shared:
                 left_out.setdefault(note, []).append(verdict.source)
             own = [note for note in verdict.notes if note not in shared]
-            print(replace(verdict, notes=own), flush=True)
+            print(replace(verdict, notes=type(verdict.notes)(own)), flush=True)
         if args.report:
             kept.append(verdict)
     for text, sources in left_out.items():

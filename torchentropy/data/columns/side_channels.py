@@ -176,7 +176,7 @@ def _counts(steps: np.ndarray, name: str) -> bool:
 def _is_one_way(known: np.ndarray) -> bool:
     steps = np.diff(known)
     fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
-    return 8 * fewer < more
+    return bool(8 * fewer < more)
 
 
 def _rising_role(name: str, head: np.ndarray, times: Sequence[np.ndarray]) -> str | None:
