@@ -16,7 +16,8 @@ import torchentropy as te
 LENGTH = 2048
 # Presets, with their channels.
 RESIDENT = {"mhde": 1, "imvmaape": 2, "upemd-imvmaape": 2, "hde": 1, "mhpe": 1, "mhse": 1}
-STREAMED = {"mhde": 1, "imvmaape": 2}
+RESIDENT |= {"resonance": 1, "diagnosis": 1, "spectrum": 1}
+STREAMED = {"mhde": 1, "resonance": 1, "imvmaape": 2}
 # The views and measures that those presets leave out.
 PAIRS = [
     (te.Whole(), te.Slope()),

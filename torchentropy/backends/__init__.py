@@ -46,9 +46,14 @@ def check_name(name: str) -> str:
     return name
 
 
+def fused_name(device: torch.device | str) -> str:
+    """Name the back end that "auto" tries first on a device, or on a type of device."""
+    return _FUSED_FOR_DEVICE.get(device if isinstance(device, str) else device.type, "torch")
+
+
 def fused_for(device: torch.device | str) -> Backend:
-    """Return the back end that "auto" tries first on a device, or on a type of device."""
-    return _load(_FUSED_FOR_DEVICE.get(device if isinstance(device, str) else device.type, "torch"))
+    """Return the back end that `fused_name` names."""
+    return _load(fused_name(device))
 
 
 def choose(name: str, operation: Operation, windows: Tensor) -> Backend:

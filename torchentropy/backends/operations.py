@@ -1,10 +1,12 @@
 """The operations that a back end can run on windows of shape (windows, channels, time).
 
 Windows arrive validated and non-empty, in any real dtype and with any strides. A series that holds
-NaN or infinity gives NaN; so does a multivariate measure of a window that holds such a series.
+NaN or infinity gives NaN; so do multivariate measures and summaries of a window that holds one.
 """
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -76,13 +78,10 @@ class Reconstruction(_Operation):
         return "UPEMD reconstruction"
 
 
-Operation = Entropies | Decomposition | Reconstruction
-
-
 class SummaryKind(IntEnum):
     """The companion blocks that a back end may have a kernel for."""
 
-    TIME, SPECTRUM, SHAPE, BURSTINESS = range(4)
+    TIME, SPECTRUM, SHAPE, BURSTINESS, RIPPLE, BAND_LEVELS = range(6)
 
 
 class SummarySpec(NamedTuple):
@@ -92,21 +91,53 @@ class SummarySpec(NamedTuple):
     columns: int
     segment: int = 0
     hop: int = 0
+    #: The bins on each side that a ripple looks at, or the bins in a band.
+    reach: int = 0
 
+    @property
+    def bins(self) -> int:
+        """How many of the lowest bins it needs. Bands begin above the first."""
+        is_banded = self.kind is SummaryKind.BAND_LEVELS
+        return 1 + self.columns * self.reach if is_banded else self.columns
+
+
+@dataclass(frozen=True)
+class Summaries:
+    """Spectra and time statistics of each channel: a summary's channels, and then the next's."""
+
+    specs: tuple[SummarySpec, ...]
+    #: What each spec stands for in torch, from windows to (windows, channels × columns).
+    definitions: tuple[Callable[[Tensor], Tensor], ...] = field(compare=False, repr=False)
+
+    def shape(self, channels: int, length: int) -> tuple[int, ...]:
+        """The shape of one window's result."""
+        return (channels * sum(spec.columns for spec in self.specs),)
+
+    def __str__(self) -> str:
+        return "spectra and time statistics"
+
+
+Operation = Entropies | Decomposition | Reconstruction | Summaries
 
 # Powers stop this far below the window's variance, so that silence has a logarithm.
 POWER_FLOOR = 1e-12
 # What stands for the logarithm of a constant window's RMS.
 SILENT_LEVEL = -100.0
+# Decibels in one unit of a power's natural logarithm.
+DECIBELS = 10 / math.log(10)
 
 
 def joined_channels(operation: Operation, channels: int) -> int:
     """How many channels give one result together."""
+    if isinstance(operation, Summaries):
+        return channels
     return channels if isinstance(operation, Entropies) and operation.measure.multivariate else 1
 
 
 def shortest_window(operation: Operation) -> int:
     """The fewest samples on which the operation is defined."""
+    if isinstance(operation, Summaries):
+        return max(1, *(spec.segment for spec in operation.specs))
     if isinstance(operation, Entropies):
         return operation.view.shortest_window(operation.measure.shortest_series)
     return 2 ** (operation.upemd.keep + 1) if isinstance(operation, Reconstruction) else 4

@@ -10,6 +10,8 @@ from torchentropy.backends.operations import (
     Decomposition,
     Entropies,
     Operation,
+    Reconstruction,
+    Summaries,
     empty_result,
     joined_channels,
 )
@@ -30,6 +32,9 @@ def refusal(operation: Operation, windows: Tensor) -> str | None:
 
 def run(operation: Operation, windows: Tensor) -> Tensor:
     """Run the operation, and return its result on the windows' device."""
+    if isinstance(operation, Summaries):
+        result = torch.cat([define(windows) for define in operation.definitions], 1)
+        return result.masked_fill_(result.isnan().any(1, keepdim=True), torch.nan)
     result = empty_result(operation, windows)
     _, channels, length = windows.shape
     joined = joined_channels(operation, channels)
@@ -51,7 +56,7 @@ def run(operation: Operation, windows: Tensor) -> Tensor:
     return result
 
 
-def _compute(operation: Operation, x: Tensor) -> Tensor:
+def _compute(operation: Entropies | Decomposition | Reconstruction, x: Tensor) -> Tensor:
     peaks = x.abs().amax(-1, keepdim=True)
     finite = peaks.isfinite().all(1, keepdim=True)
     x, peaks = x.where(finite, 0.0), peaks.where(finite, 0.0)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from torchentropy.backends.operations import Operation
 
 _PACKAGES = ("torchentropy", "torch", "numba", "cuda-bindings")
+_LENGTH = 2048
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -82,7 +83,7 @@ def _show_devices() -> int:
     print(", ".join(map(_installed, _PACKAGES)))
     for device, description in _devices():
         print(f"\n{device}: {description}")
-        fused, windows = backends.fused_for(device), torch.empty(0, 2, 2048, device=device)
+        fused, windows = backends.fused_for(device), torch.empty(0, 2, _LENGTH, device=device)
         for preset, operation in preset_operations():
             reason = fused.refusal(operation, windows)
             verdict = f"torch, not {fused.NAME}: {reason}" if reason else fused.NAME
@@ -94,7 +95,6 @@ def _show_devices() -> int:
     if not gpus:
         cause = "finds no GPU and driver that it can use" if torch.version.cuda else "has no CUDA"
         print(f"\ncuda: not available, because this build of torch {cause}")
-    print("\nSpectra and time statistics use numba on a CPU, and torch on a GPU.")
     return 0
 
 
@@ -121,15 +121,14 @@ def _devices() -> Iterator[tuple["torch.device", str]]:
 def preset_operations() -> Iterator[tuple[str, "Operation"]]:
     """Yield each operation that a preset gives to a back end, with the preset's name."""
     from torchentropy.backends import stages
-    from torchentropy.backends.operations import Entropies, Reconstruction
+    from torchentropy.backends.operations import Reconstruction
     from torchentropy.features import PRESET_NAMES, preset
-    from torchentropy.features.blocks import Entropy
+    from torchentropy.features.rows import operations_of
 
     for name in PRESET_NAMES:
         extractor = preset(name)
         if extractor.denoise:
             yield name, Reconstruction(extractor.denoise)
-        for block in extractor.blocks:
-            if isinstance(block, Entropy):
-                operation = Entropies(block.view, block.measure, center=not extractor.denoise)
+        for operation in operations_of(extractor.blocks, _LENGTH, center=not extractor.denoise):
+            if operation:
                 yield from ((name, stage) for stage in stages(operation))

@@ -9,9 +9,11 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from torchentropy import backends
 from torchentropy.backends.operations import (
     POWER_FLOOR,
     SILENT_LEVEL,
+    Summaries,
     SummaryKind,
     SummarySpec,
     result_dtype,
@@ -22,10 +24,19 @@ from torchentropy.methods.numerics import mean, total, unit_gain
 from torchentropy.methods.stopping import check_stop
 from torchentropy.methods.views import Position
 
+__all__ = [
+    "Burstiness",
+    "Companion",
+    "Spectral",
+    "SpectralShape",
+    "Spectrum",
+    "TimeStatistics",
+    "fused_columns",
+]
+
 _SHORTEST_WINDOW = 16
 _CPU_CHUNK = 2**17
 _DEVICE_CHUNK = 2**23
-_ON_THE_CPU = ("auto", "numba")
 
 
 @dataclass(frozen=True)
@@ -56,11 +67,21 @@ class Companion(Block):
             )
 
     def backend_name(self, windows: Tensor, center: bool, backend: str) -> str:
-        return "numba" if _summaries((self,), windows, backend) else "torch"
+        places, operation = summaries_of((self,), windows.shape[-1])
+        if not places or not may_fuse(windows, backend):
+            return "torch"
+        return backends.choose(backend, operation, windows).NAME
 
     def compute(self, windows: Tensor, center: bool, backend: str) -> Tensor:
         if fused := fused_columns((self,), windows, backend):
             return fused[0]
+        return self._defined(windows)
+
+    def _summary_spec(self) -> SummarySpec:
+        """What the kernels need to know, in each class that they compute."""
+        raise NotImplementedError
+
+    def _defined(self, windows: Tensor) -> Tensor:
         count, channels, length = windows.shape
         result = windows.new_empty(count, channels * len(self.labels), dtype=result_dtype(windows))
         samples = _CPU_CHUNK if windows.device.type == "cpu" else _DEVICE_CHUNK
@@ -102,6 +123,9 @@ class TimeStatistics(Companion):
         factors = torch.stack([_average(square.square()), size.amax(-1), 1 / _average(size)], -1)
         logs = factors.log().nan_to_num(posinf=0, neginf=0)
         return torch.cat([level, _average(square * x).unsqueeze(-1), logs], -1)
+
+    def _summary_spec(self) -> SummarySpec:
+        return SummarySpec(SummaryKind.TIME, len(self.labels))
 
 
 @dataclass(frozen=True)
@@ -163,6 +187,9 @@ class Spectrum(Spectral):
     def describe(self, x: Tensor, level: Tensor) -> Tensor:
         return _average(self._powers(x, overlap=0.5)).log() + 2 * level
 
+    def _summary_spec(self) -> SummarySpec:
+        return SummarySpec(SummaryKind.SPECTRUM, self.bins, self.segment, self.segment // 2)
+
 
 @dataclass(frozen=True)
 class SpectralShape(Spectral):
@@ -191,6 +218,9 @@ class SpectralShape(Spectral):
         logs = _average(self._powers(x, overlap=0.75).log())
         return logs - mean(logs)
 
+    def _summary_spec(self) -> SummarySpec:
+        return SummarySpec(SummaryKind.SHAPE, self.bins, self.segment, self.segment // 4)
+
 
 @dataclass(frozen=True)
 class Burstiness(Spectral):
@@ -215,18 +245,12 @@ class Burstiness(Spectral):
         powers = powers / powers[..., :1]  # So that a constant gives exactly 0.
         return _average(powers).log() - _average(powers.log())
 
-
-# Only these very classes are fused, since a subclass may compute anything. With each spectral one
-# goes how many hops make a segment.
-_FUSED_SPECTRA: dict[type, tuple[SummaryKind, int]] = {
-    Spectrum: (SummaryKind.SPECTRUM, 2),
-    SpectralShape: (SummaryKind.SHAPE, 4),
-    Burstiness: (SummaryKind.BURSTINESS, 4),
-}
+    def _summary_spec(self) -> SummarySpec:
+        return SummarySpec(SummaryKind.BURSTINESS, self.bins, self.segment, self.segment // 4)
 
 
 def fused_columns(blocks: Sequence[Block], windows: Tensor, backend: str) -> dict[int, Tensor]:
-    """Compute in one pass the blocks that share the CPU's kernel.
+    """Compute in one pass the blocks that share the kernel of spectra and time statistics.
 
     Args:
         blocks: An extractor's blocks.
@@ -236,28 +260,31 @@ def fused_columns(blocks: Sequence[Block], windows: Tensor, backend: str) -> dic
     Returns:
         The columns of each such block, by its place in `blocks`.
     """
-    if not (summaries := _summaries(blocks, windows, backend)):
+    places, operation = summaries_of(blocks, windows.shape[-1])
+    if not places or not may_fuse(windows, backend):
         return {}
-    from torchentropy.backends import cpu
+    widths = [windows.shape[1] * spec.columns for spec in operation.specs]
+    parts = backends.run(backend, operation, windows.detach()).split_with_sizes(widths, 1)
+    return dict(zip(places, parts, strict=True))
 
-    parts = cpu.summarise(tuple(summaries.values()), windows.detach())
-    return dict(zip(summaries, parts, strict=True))
 
-
-def _summaries(blocks: Sequence[Block], windows: Tensor, backend: str) -> dict[int, SummarySpec]:
-    if not windows.is_cpu or backend not in _ON_THE_CPU:
-        return {}
-    summaries = {}
+def summaries_of(blocks: Sequence[Block], length: int) -> tuple[list[int], Summaries]:
+    """Find the places of the blocks that the kernel takes, and the operation that they make."""
+    places, specs, definitions = [], [], []
     for place, block in enumerate(blocks):
-        if type(block) is TimeStatistics:
-            summaries[place] = SummarySpec(SummaryKind.TIME, len(block.labels))
-        elif type(block) in _FUSED_SPECTRA and isinstance(block, Spectral):
-            kind, hops = _FUSED_SPECTRA[type(block)]
-            if block.segment.bit_count() == 1 and block.segment <= windows.shape[-1]:
-                summaries[place] = SummarySpec(
-                    kind, block.bins, block.segment, block.segment // hops
-                )
-    return summaries
+        # A subclass does not inherit a kernel, since it may compute anything.
+        if isinstance(block, Companion) and "_summary_spec" in vars(type(block)):
+            spec = block._summary_spec()
+            if spec.segment.bit_count() <= 1 and spec.segment <= length:
+                places.append(place)
+                specs.append(spec)
+                definitions.append(block._defined)
+    return places, Summaries(tuple(specs), tuple(definitions))
+
+
+def may_fuse(windows: Tensor, backend: str) -> bool:
+    """Whether the back end may be the device's own. Under any other, companions use torch."""
+    return backend in ("auto", backends.fused_name(windows.device))
 
 
 def _average(x: Tensor) -> Tensor:

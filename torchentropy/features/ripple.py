@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional
 
+from torchentropy.backends.operations import SummaryKind, SummarySpec
 from torchentropy.features.companions import Spectral, SpectralShape
 
 
@@ -30,22 +31,13 @@ class Ripple(Spectral):
         super().__post_init__()
         self._check_integer("reach", 1, 2**15)
 
-    @property
-    def _shape(self) -> SpectralShape:
-        return SpectralShape(self.segment, self.band)
-
     def describe(self, x: Tensor, level: Tensor) -> Tensor:
-        return self._flattened(self._shape.describe(x, level).unsqueeze(1)).squeeze(1)
-
-    def backend_name(self, windows: Tensor, center: bool, backend: str) -> str:
-        return self._shape.backend_name(windows, center, backend)
-
-    def compute(self, windows: Tensor, center: bool, backend: str) -> Tensor:
-        shapes = self._shape.compute(windows, center, backend)
-        return self._flattened(shapes.unflatten(1, (windows.shape[1], -1))).flatten(1)
-
-    def _flattened(self, shapes: Tensor) -> Tensor:
+        shapes = SpectralShape(self.segment, self.band).describe(x, level).unsqueeze(1)
         around = functional.pad(shapes, (self.reach, self.reach), "replicate")
         for _ in range(2):  # Two running means make the triangle.
             around = functional.avg_pool1d(around, self.reach + 1, stride=1)
-        return shapes - around
+        return (shapes - around).squeeze(1)
+
+    def _summary_spec(self) -> SummarySpec:
+        hop = self.segment // 4
+        return SummarySpec(SummaryKind.RIPPLE, self.bins, self.segment, hop, self.reach)

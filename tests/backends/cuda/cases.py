@@ -5,9 +5,11 @@ import torch
 
 import torchentropy as te
 from tests.backends.contract.cases import noise
+from tests.backends.contract.summaries import BLOCKS
 from torchentropy.backends import cuda, reference
 from torchentropy.backends.operations import Decomposition, Entropies, Reconstruction
 from torchentropy.cli.info import preset_operations
+from torchentropy.features.companions import summaries_of
 
 PRESET_OPERATIONS = [operation for _, operation in preset_operations()]
 
@@ -29,6 +31,7 @@ EVERY_KERNEL = [
     Entropies(te.RefinedComposite((1, 2)), te.Fuzzy()),
     Entropies(te.Composite(2), te.Approximate()),
     Entropies(te.Multiscale(2), te.MultivariateSample(tolerance=1.0)),
+    summaries_of(BLOCKS, 2048)[1],
     Decomposition(te.UPEMD(rows=3, sifts=2, phases=2)),
     Reconstruction(te.UPEMD(rows=3, sifts=1, phases=2, keep=1)),
 ]
@@ -46,7 +49,7 @@ def assert_matches_torch(operation, windows, tolerance=1e-4):
     """Run the kernel with no probe before it. UPEMD is compared on the first two windows."""
     actual = cuda.run(operation, windows).cpu()
     expected = reference.run(operation, windows.cpu())
-    if not isinstance(operation, Entropies):
+    if isinstance(operation, Decomposition | Reconstruction):
         # On a plateau, rounding decides which samples are extrema.
         actual, expected = actual[:2], expected[:2]
     torch.testing.assert_close(actual, expected, rtol=0, atol=tolerance, equal_nan=True)

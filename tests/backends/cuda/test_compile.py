@@ -62,7 +62,7 @@ def test_the_presets_and_default_measures_stay_on_an_h100s_chip():
     for operation in DEFAULTS:
         plan = plan_for(operation, H100)
         off_chip = {name for name, buffer in plan.buffers.items() if not buffer.on_chip}
-        assert off_chip == (set() if type(operation) is Entropies else {"modes", "overflow"})
+        assert off_chip == ({"modes", "overflow"} if "UPEMD" in str(operation) else set())
         # Two blocks share a multiprocessor's 228 KiB, and the driver takes 1 KiB for each.
         assert plan.shared_bytes <= 113 * 1024
 

@@ -14,6 +14,7 @@ from tests.backends.cuda.cases import EVERY_KERNEL, awkward_windows
 from tests.backends.cuda.emulator import CRAMPED, Emulated
 from tests.backends.cuda.kernel_checks import KernelChecks
 from torchentropy.backends import cuda
+from torchentropy.backends.operations import shortest_window
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +29,7 @@ class TestEmulated(BackendContract, KernelChecks):
 
 @pytest.mark.parametrize("operation", EVERY_KERNEL, ids=str)
 def test_global_memory_gives_the_same_bits_as_shared(operation, plug_in, emulated, fibres):
-    windows = awkward_windows(300)
+    windows = awkward_windows(max(300, shortest_window(operation)))
     plug_in(emulated)
     expected = cuda.run(operation, windows)
     plug_in(Emulated(fibres, CRAMPED))

@@ -42,7 +42,9 @@ def test_every_kernel(operation):
     assert_matches_torch(operation, awkward_windows(700).cuda(), 1e-3)
 
 
-@pytest.mark.parametrize("name", ["mhde", "imvmaape", "mhfe", "upemd-imvmaape", "upemd-pe"])
+@pytest.mark.parametrize(
+    "name", ["mhde", "imvmaape", "mhfe", "upemd-imvmaape", "upemd-pe", "resonance", "diagnosis"]
+)
 def test_a_full_card_repeats_bit_for_bit(name):
     windows = recording(2, 2048).cuda().expand(3000, -1, -1)
     features = te.preset(name, backend="cuda")(windows)

@@ -14,7 +14,7 @@ from tests.backends.cuda.emulator import (
 )
 from torchentropy import backends
 from torchentropy.backends import cuda
-from torchentropy.backends.operations import Entropies
+from torchentropy.backends.operations import Entropies, Summaries
 from torchentropy.methods.pairwise import PairwiseMeasure
 
 pytestmark = pytest.mark.slow
@@ -42,6 +42,8 @@ def address_sanitizer(tmp_path_factory):
 
 
 def windows_for(operation):
+    if isinstance(operation, Summaries):
+        return awkward_windows(1665)
     if not isinstance(operation, Entropies):
         return awkward_windows(333)
     return awkward_windows(151 if isinstance(operation.measure, PairwiseMeasure) else 1201)
@@ -70,8 +72,12 @@ WITHOUT_BARRIER = {
     [
         (MHDE, WITHOUT_BARRIER),
         (EVERY_KERNEL[-1], {"current = reduced;\n    __syncthreads();": "current = reduced;"}),
+        (
+            EVERY_KERNEL[-3],
+            {"    __syncthreads();\n    if constexpr (APART": "    if constexpr (APART"},
+        ),
     ],
-    ids=["after counting", "between reduction steps"],
+    ids=["after counting", "between reduction steps", "between Fourier passes"],
 )
 def test_a_removed_barrier_is_a_race(operation, sabotage, plug_in, thread_sanitizer):
     plug_in(Small(thread_sanitizer)).sabotage = sabotage

@@ -17,6 +17,8 @@ from tests.backends.cuda.cases import EVERY_KERNEL
 from tests.backends.cuda.emulator import H100, T4, Emulated
 from torchentropy.backends import cuda
 from torchentropy.backends.operations import Entropies
+from torchentropy.features.companions import Spectrum
+from torchentropy.features.ripple import Ripple
 from torchentropy.methods.stopping import stopped_by
 
 WINDOWS = torch.from_numpy(noise(2, 1, 300, dtype="float32"))
@@ -105,6 +107,31 @@ def test_the_probe_sees_a_fault_in_either_part(view, measure, sabotage, plug_in,
 def test_a_kernel_that_gives_nan_is_not_used(plug_in, fibres):
     plug_in(Emulated(fibres)).sabotage = {"scaling.finite ? entropy": "node ? entropy"}
     assert_falls_back("differs from the torch back end by inf")
+
+
+def test_a_kernel_of_spectra_that_disagrees_is_not_used(plug_in, fibres):
+    plug_in(Emulated(fibres)).sabotage = {"(height * height)": "height"}
+    blocks = [Ripple(), Spectrum()]
+    with pytest.warns(RuntimeWarning, match="spectra.*differs from the torch") as caught:
+        results = [te.Extractor(blocks)(WINDOWS) for _ in range(2)]
+    assert len(caught) == 1
+    assert torch.equal(results[1], te.Extractor(blocks, backend="torch")(WINDOWS))
+    with pytest.raises(ValueError, match="differs from the torch"):
+        te.Extractor(blocks, backend="cuda")(WINDOWS)
+
+
+@dataclass(frozen=True)
+class Halved(Spectrum):
+    def describe(self, x, level):
+        return super().describe(x, level) / 2
+
+
+@pytest.mark.parametrize("block", [Halved(), Spectrum(100), Spectrum(512)], ids=repr)
+def test_a_spectrum_without_a_kernel_goes_to_torch_beside_one_that_has(block, plug_in, fibres):
+    gpu = plug_in(Recording(fibres))
+    found = te.Extractor([block, Spectrum()], backend="cuda")(WINDOWS)
+    assert gpu.plans[-1].settings["summary_count"] == 1
+    torch.testing.assert_close(found, te.Extractor([block, Spectrum()], backend="torch")(WINDOWS))
 
 
 def test_a_kernel_that_cannot_launch_is_tried_once(plug_in):

@@ -19,7 +19,7 @@ from torchentropy.backends.operations import (
     Entropies,
     Operation,
     Reconstruction,
-    SummarySpec,
+    Summaries,
     joined_channels,
     result_dtype,
 )
@@ -43,6 +43,8 @@ def refusal(operation: Operation, windows: Tensor) -> str | None:
     """Why there is no kernel for this operation on such windows, or None if there is."""
     if not windows.is_cpu:
         return f"it runs on the CPU, and the samples are on {windows.device}"
+    if isinstance(operation, Summaries):
+        return None
     if unknown := _unknown(operation):
         return unknown
     _, channels, length = windows.shape
@@ -61,17 +63,22 @@ def refusal(operation: Operation, windows: Tensor) -> str | None:
 
 def run(operation: Operation, windows: Tensor) -> Tensor:
     """Run the operation on as many threads as `torch.get_num_threads()`."""
+    if isinstance(operation, Summaries):
+        return _summarise(operation, windows)
     count, channels, length = windows.shape
     out = _apply(job_for(operation, channels, length, _dtype(windows)), windows)
     return torch.from_numpy(out.reshape(count, *operation.shape(channels, length)))
 
 
-def summarise(summaries: tuple[SummarySpec, ...], windows: Tensor) -> list[Tensor]:
-    """Each summary as (windows, channels × columns), from one pass over the windows."""
+def _summarise(operation: Summaries, windows: Tensor) -> Tensor:
     count, channels, length = windows.shape
-    out = _apply(companions.job_for(summaries, channels, length, _dtype(windows)), windows)
-    edges = accumulate((summary.columns for summary in summaries), initial=0)
-    return [torch.from_numpy(out[:, a:b].reshape(count, -1)) for a, b in pairwise(edges)]
+    out = _apply(companions.job_for(operation.specs, channels, length, _dtype(windows)), windows)
+    if channels > 1:
+        out = out.reshape(count, channels, -1)
+        out[np.isnan(out[..., 0]).any(1)] = np.nan
+        edges = accumulate((spec.columns for spec in operation.specs), initial=0)
+        out = np.hstack([out[..., a:b].reshape(count, -1) for a, b in pairwise(edges)])
+    return torch.from_numpy(out)
 
 
 @lru_cache(maxsize=256)
@@ -87,7 +94,7 @@ def _unknown(operation: Operation) -> str | None:
     parts: list[tuple[object, Container[type]]] = [(operation, _JOBS)]
     if isinstance(operation, Entropies):
         parts += [(operation.view, DERIVATIONS), (operation.measure, KERNELS)]
-    elif type(operation) in _JOBS:
+    elif isinstance(operation, Decomposition | Reconstruction):
         parts += [(operation.upemd, [UPEMD])]
     for part, known in parts:
         if type(part) not in known:

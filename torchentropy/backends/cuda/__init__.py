@@ -1,7 +1,10 @@
 """The cuda back end: fused kernels, compiled for the GPU at first use and checked before use."""
 
+import math
+from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from functools import cache
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor
@@ -13,7 +16,7 @@ from torchentropy.backends.cuda.recipes import make_plan, unsupported
 from torchentropy.backends.devices import check_alive
 from torchentropy.backends.operations import (
     Operation,
-    empty_result,
+    Summaries,
     joined_channels,
     result_dtype,
     shortest_window,
@@ -42,20 +45,41 @@ def refusal(operation: Operation, windows: Tensor) -> str | None:
 
 def run(operation: Operation, windows: Tensor) -> Tensor:
     """Queue the operation on torch's current stream for the windows' device."""
+    shape = operation.shape(*windows.shape[1:])
+    return run_side_by_side([operation], windows).view(len(windows), *shape)
+
+
+def run_side_by_side(operations: Sequence[Operation], windows: Tensor) -> Tensor:
+    """Queue kernels that write their results next to each other, in one row for each window.
+
+    The kernel of summaries sets the whole row to NaN if any channel is not finite.
+    """
     gpu = _open(windows.device)
     if isinstance(gpu, str):
         raise ValueError(gpu)
     _, channels, length = windows.shape
-    joined = joined_channels(operation, channels)
-    plan = make_plan(operation, joined, length, result_dtype(windows), gpu.chip)
-    return _execute(gpu, plan, operation, windows)
+    dtype = result_dtype(windows)
+    plans = [
+        make_plan(operation, joined_channels(operation, channels), length, dtype, gpu.chip)
+        for operation in operations
+    ]
+    return _execute(gpu, plans, operations, windows)
 
 
-def _execute(gpu: driver.Gpu, plan: Plan, operation: Operation, windows: Tensor) -> Tensor:
-    results = empty_result(operation, windows)
-    step = max(1, _MOST_ROWS // windows.shape[1])
+def _execute(
+    gpu: driver.Gpu, plans: Sequence[Plan], operations: Sequence[Operation], windows: Tensor
+) -> Tensor:
+    count, channels, length = windows.shape
+    widths = [math.prod(operation.shape(channels, length)) for operation in operations]
+    columns = [range(*edges) for edges in pairwise(accumulate(widths, initial=0))]
+    # Summaries go last, so that nothing overwrites their NaN.
+    order = sorted(range(len(plans)), key=lambda index: isinstance(operations[index], Summaries))
+    results = windows.new_empty(count, sum(widths), dtype=result_dtype(windows))
+    step = max(1, _MOST_ROWS // channels)
     for chunk, out in zip(windows.split(step), results.split(step), strict=True):
-        gpu.launch(plan.launch(chunk.to(plan.dtype), out))
+        samples = chunk.to(results.dtype)
+        for index in order:
+            gpu.launch(plans[index].launch(samples, out, columns[index]))
     return results
 
 
@@ -83,7 +107,8 @@ def _try(
     plan = make_plan(operation, joined, length, dtype, gpu.chip, off_chip)
 
     def fused(windows: Tensor) -> Tensor:
-        return _execute(gpu, plan, operation, windows.to(device)).cpu()
+        results = _execute(gpu, [plan], [operation], windows.to(device))
+        return results.cpu().view(len(windows), *operation.shape(joined, length))
 
     try:
         problem = probe.disagreement(operation, joined, length, dtype, fused)

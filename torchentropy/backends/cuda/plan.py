@@ -38,7 +38,9 @@ extern "C" __global__ void __launch_bounds__({threads}, {blocks}) {entry}({param
   const Job job = {{{fields}}};
   for (long long row = blockIdx.x; row < rows; row += gridDim.x) {{
     const int group = unsigned(row) % unsigned(groups);
-    compute(job, unsigned(row) / unsigned(groups), group * job.joined, results + row * outputs);
+    const long long window = unsigned(row) / unsigned(groups);
+    Real* result = results + window * row_width + first_column + group * outputs;
+    compute(job, window, group * job.joined, result);
     __syncthreads();
   }}
 }}
@@ -129,7 +131,7 @@ class Plan:
     def source(self) -> str:
         """The whole CUDA C++ program."""
         fields = {"samples": "const Real*", "length": "int", "joined": "int"}
-        fields |= dict.fromkeys(_STRIDES, "long long") | {"outputs": "long long"}
+        fields |= dict.fromkeys([*_STRIDES, "outputs", "row_width", "first_column"], "long long")
         fields |= {name: _c_type(value) for name, value in self.settings.items()}
         parameters = fields | dict.fromkeys(["rows", "groups", "scratch_bytes"], "long long")
         parameters |= {"results": "Real*", "scratch": "unsigned char*"}
@@ -158,8 +160,13 @@ class Plan:
             ]
         )
 
-    def launch(self, windows: Tensor, results: Tensor) -> "Launch":
-        """The grid and the arguments that fill contiguous `results` from non-empty `windows`."""
+    def launch(self, windows: Tensor, results: Tensor, columns: range | None = None) -> "Launch":
+        """The grid and the arguments that fill contiguous `results` from non-empty `windows`.
+
+        With `columns`, the kernel's values go only there in each window's row.
+        """
+        width = results.numel() // len(windows)
+        columns = columns or range(width)
         groups = windows.shape[1] // self.joined
         rows = len(windows) * groups
         blocks = min(rows, self.chip.multiprocessors * 256)
@@ -173,7 +180,7 @@ class Plan:
         ]
         # In the order in which `source` declares them.
         arguments: list[Tensor | int | float] = [windows, self.length, self.joined]
-        arguments += [*windows.stride(), results.numel() // rows, *settings]
+        arguments += [*windows.stride(), len(columns) // groups, width, columns.start, *settings]
         arguments += [rows, groups, self.scratch_bytes, results, scratch]
         arguments += [buffer.offset for buffer in self.buffers.values()]
         return Launch(self, blocks, arguments)

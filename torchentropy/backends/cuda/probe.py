@@ -10,7 +10,14 @@ from torch import Tensor
 
 from torchentropy.backends import reference
 from torchentropy.backends.cuda.views import VIEWS
-from torchentropy.backends.operations import Entropies, Operation, shortest_window
+from torchentropy.backends.operations import (
+    Decomposition,
+    Entropies,
+    Operation,
+    Reconstruction,
+    Summaries,
+    shortest_window,
+)
 from torchentropy.methods.pairwise import PairwiseMeasure
 
 WINDOWS = 3
@@ -24,6 +31,8 @@ REACH = 0.7
 @lru_cache(maxsize=256)
 def miniature(operation: Operation, channels: int, length: int) -> tuple[Operation, int]:
     """A quick operation and length to try, with the same kernel and no larger buffers."""
+    if isinstance(operation, Summaries):
+        return operation, min(length, shortest_window(operation) + SAMPLES)
     if not isinstance(operation, Entropies):
         upemd = operation.upemd
         upemd = replace(upemd, sifts=min(upemd.sifts, 10), phases=min(upemd.phases, 8))
@@ -61,7 +70,10 @@ def disagreement(
     errors = (actual - expected).abs().nan_to_num(torch.inf, torch.inf).where(~same, 0.0)
     errors = errors.flatten(1).amax(1)
     # In float32, a match or an extremum may flip with rounding, and change one window by a lot.
-    jumps = not isinstance(operation, Entropies) or isinstance(operation.measure, PairwiseMeasure)
+    if isinstance(operation, Entropies):
+        jumps = isinstance(operation.measure, PairwiseMeasure)
+    else:
+        jumps = isinstance(operation, Decomposition | Reconstruction)
     error = float(errors.median() if jumps and dtype == torch.float32 else errors.max())
     if error <= (1e-7 if dtype == torch.float64 else 1e-3):
         return None

@@ -6,8 +6,15 @@ import torch
 
 from torchentropy.backends.cuda.measures import LONG_RUN, MEASURES, header, too_large
 from torchentropy.backends.cuda.plan import MOST_THREADS, Chip, Plan, Table
+from torchentropy.backends.cuda.summaries import plan_summaries
 from torchentropy.backends.cuda.views import VIEWS, Derived, SeriesKind
-from torchentropy.backends.operations import Decomposition, Entropies, Operation, Reconstruction
+from torchentropy.backends.operations import (
+    Decomposition,
+    Entropies,
+    Operation,
+    Reconstruction,
+    Summaries,
+)
 from torchentropy.methods import UPEMD, Diversity, Measure
 
 # Kernels index a row with 32 bits.
@@ -32,7 +39,7 @@ def _unknown_types(operation: Operation) -> list[type]:
         return [kind for kind, known in ((view, VIEWS), (measure, MEASURES)) if kind not in known]
     if type(operation) is Decomposition or type(operation) is Reconstruction:
         return [] if type(operation.upemd) is UPEMD else [type(operation.upemd)]
-    return [type(operation)]
+    return [] if type(operation) is Summaries else [type(operation)]
 
 
 @lru_cache(maxsize=256)
@@ -48,6 +55,9 @@ def make_plan(
     if reason := unsupported(operation, joined, length):
         raise ValueError(reason)
     plan = Plan(chip, dtype, length, joined, off_chip)
+    if isinstance(operation, Summaries):
+        plan_summaries(plan, operation.specs)
+        return plan
     if not isinstance(operation, Entropies):
         _upemd(plan, operation.upemd, isinstance(operation, Reconstruction))
         return plan

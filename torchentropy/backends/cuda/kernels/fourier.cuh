@@ -1,16 +1,8 @@
 // Fourier transforms in place, of several arrays at once that lie end to end. Their size is a power
 // of two. Each function ends on a barrier.
+#include "complex.cuh"
 
-struct __align__(2 * sizeof(Real)) Complex {
-  Real real, imaginary;
-
-  DEVICE Complex operator+(Complex z) const { return {real + z.real, imaginary + z.imaginary}; }
-  DEVICE Complex operator-(Complex z) const { return {real - z.real, imaginary - z.imaginary}; }
-  DEVICE Complex operator*(Complex z) const {
-    return {fma(real, z.real, -imaginary * z.imaginary),
-            fma(real, z.imaginary, imaginary * z.real)};
-  }
-};
+using Complex = ComplexOf<Real>;
 
 DEVICE Complex turned(Real half_turns) {
   Complex z;
