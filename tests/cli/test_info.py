@@ -23,7 +23,7 @@ def test_without_a_gpu_it_shows_the_cpu_and_says_why(build, cause, capsys, monke
     assert main(["info"]) == 0
     output = capsys.readouterr().out
     assert f"torch {torch.__version__.partition('+')[0]}" in output
-    assert {name for name, _ in rows(output, "cpu")} == set(PRESET_NAMES) - {"spectrum"}
+    assert {name for name, _ in rows(output, "cpu")} == set(PRESET_NAMES)
     assert all(rest.endswith(" numba") for _, rest in rows(output, "cpu"))
     assert f"cuda: not available, because this build of torch {cause}" in output
 

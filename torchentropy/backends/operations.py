@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -108,6 +108,8 @@ class Summaries:
     specs: tuple[SummarySpec, ...]
     #: What each spec stands for in torch, from windows to (windows, channels × columns).
     definitions: tuple[Callable[[Tensor], Tensor], ...] = field(compare=False, repr=False)
+
+    is_built_in: ClassVar[bool] = True
 
     def shape(self, channels: int, length: int) -> tuple[int, ...]:
         """The shape of one window's result."""
