@@ -36,6 +36,7 @@ SAMPLES = {
     "--rate": ["12000"],
     "--readers": ["0", "1"],
     "--renew": ["pump"],
+    "--accept": ["pump"],
     "--repeats": ["2"],
     "--report": ["page.html"],
     "--resample": ["10000"],
@@ -125,6 +126,7 @@ REFUSALS = [
         lambda o: "--train-on-one" in o and o.get("--hold-out") != "load",
         "--train-on-one",
     ),
+    Refusal(("monitor",), lambda o: "--accept" in o and "--renew" not in o, "--renew"),
     Refusal(("monitor",), lambda o: "--since" in o and "--renew" not in o, "--renew"),
     Refusal(taking("--resample"), lambda o: "--resample" in o and lacks(o, "--rate"), "--rate"),
     Refusal(

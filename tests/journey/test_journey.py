@@ -209,7 +209,7 @@ class Journey:
             assert all(f"{100 * row.window_accuracy:.1f}" in printed for row in comparison.rows)
 
     def monitor(self):
-        renewal = ("--renew", "--since")
+        renewal = ("--renew", "--since", "--accept")
         self.run("monitor", "pump", "--out", "history", without=renewal)
         self.call("monitor", ["pump"], "twin-history", without=renewal)
         for day in (18, 19):

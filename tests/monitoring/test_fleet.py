@@ -115,8 +115,12 @@ def test_a_rerun_reads_new_files_as_before(tmp_path, fan, out, logbook_format):
     if logbook_format == 1:
         [path] = out.glob("*/machine.json")
         config = read_checked_json(path)
-        del config["rate"]
-        write_checked_json(path, config | {"format_version": 1})
+        [period] = config["periods"]
+        names = [entry["name"] for entry in config["entries"]]
+        period |= {"after": None, "members": dict(zip(names, period["members"], strict=False))}
+        old = {name: config[name] for name in ("name", "periods", "request", "options", "dates")}
+        write_checked_json(path, old | {"format_version": 1, "outside": []})
+        path.with_suffix(".spare").unlink()
     for number in (6, 7):
         add([number])
         fleet = te.monitor(fan.folder, out)
@@ -181,7 +185,7 @@ def test_the_baseline_stays_fixed_when_files_come_late_change_or_move(pump, out)
     shutil.copy(late, files[1])
     files[0].rename(files[0].with_stem(f"{files[0].stem} ok"))
     [machine] = te.monitor(pump.folder, out, 5).machines
-    assert (states(machine), machine.trend) == ("ababbbo", trend)
+    assert (states(machine), machine.readings[5].trend) == ("bbbbboa", trend)
 
 
 def test_a_renewal_starts_one_baseline_again_and_keeps_the_history(pump, fan, out):
@@ -313,7 +317,3 @@ def test_refusals_leave_things_as_they_were(tmp_path, pump, out):
     with locked(out), pytest.raises(OSError, match="another process"):
         te.monitor(pump.folder, out)
     assert te.monitor(pump.folder, out).readings == before
-    [logbook] = out.glob("*/machine.json")
-    logbook.write_text(logbook.read_text().replace("1.0", "9.0"))
-    with pytest.raises(ValueError, match=r"machine\.json.*damaged"):
-        te.monitor(pump.folder, out)

@@ -38,8 +38,8 @@ def test_band_levels_are_scipys(backend):
 def test_the_trend_is_the_mean_rise_of_the_worst_channel(tmp_path):
     pump = Logger(tmp_path / "pump", channels=2, samples=10_240)
     healthy = pump.signal()
-    for _ in range(5):
-        pump.write(healthy)
+    for number in range(5):
+        pump.write(healthy * (1 + 1e-6 * number))
     pump.write(faulty := pump.signal(2)[:, ::-1])
     old, new = (
         np.mean([band_levels(window) for window in x[:, 1].reshape(5, -1)], 0)

@@ -83,7 +83,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     try:
         with naming_flags():
-            check_outputs(args)
+            if "checks_outputs_last" not in args:
+                check_outputs(args)
             return args.run(args)
     except BrokenPipeError:
         # The reader of our output, such as `head`, has left. Keep the flush at exit quiet too.

@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 from torchentropy.cli.bearing import add_bearing_options
 from torchentropy.cli.exit_codes import ALARM, SOME_FAILED
 from torchentropy.cli.options import add_option, add_options, add_resource_options, keywords_for
+from torchentropy.cli.outputs import check_outputs
 from torchentropy.common.wording import decibels
 
 if TYPE_CHECKING:
@@ -39,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         metavar="N|INPUT",
         help="how many of each machine's first recordings are healthy, or a folder of healthy ones "
-        "(default: as in the last run, and at first 100)",
+        "(default: as in the last run, and at first 100, or as few as five if they span 30 days)",
     )
     add(
         "--renew",
@@ -49,6 +51,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="start this machine's baseline again with its new recordings, as after maintenance",
     )
     add("--since", metavar="TIME", help="with --renew: start at this time, such as 2025-06-12")
+    add(
+        "--accept",
+        action="append",
+        default=[],
+        metavar="MACHINE",
+        help="take this machine's renewed baseline even though it looks like the fault",
+    )
     add("--dates", metavar="ORDER", help="dmy, mdy or ymd, for dates such as 01/02/2024")
     add_options(parser, "channels", "rate", "resample")
     add_option(parser, "window", "samples in a window (default: 2048)")
@@ -57,6 +66,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print only one JSON object a line for each recording")
     add("--report", type=Path, metavar="FILE", help="write one HTML page")
     add("--logdir", type=Path, metavar="DIR", help="write a TensorBoard run")
+    parser.set_defaults(checks_outputs_last=True)
     parser.epilog = (
         "Each machine keeps its --dates, --rate, --channels, --resample and --window for later "
         "runs. "
@@ -67,12 +77,39 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from torchentropy.monitoring.fleet import monitor
+    from torchentropy.monitoring.fleet import logged_fleet, monitor
 
     keywords = keywords_for(monitor, args)
     keywords["baseline"] = _baseline(args.baseline)
-    fleet = monitor(**keywords, progress=True)
+    fleet = None
+    try:
+        fleet = monitor(**keywords, progress=True)
+        _print_fleet(fleet, args)
+        _publish(fleet, args)
+    except Exception as error:  # Nothing that fails may keep an alarm from waking someone.
+        known = fleet or logged_fleet(args.out)
+        if not _has_alarm(known):
+            check_outputs(args)
+            raise
+        with suppress(OSError):
+            print("torchentropy:", *str(error).splitlines(), file=sys.stderr)
+            if not fleet:
+                print("As last logged:", *ranked_lines(known), sep="\n", file=sys.stderr)
+        return ALARM
+    if _has_alarm(fleet):
+        return ALARM
+    is_blind = any(
+        machine.has_ceased or machine.trouble or machine.state == "error"
+        for machine in fleet.machines
+    )
+    return SOME_FAILED if fleet.failures or is_blind else 0
 
+
+def _has_alarm(fleet: "Fleet") -> bool:
+    return any(machine.state == "alarm" for machine in fleet.machines)
+
+
+def _print_fleet(fleet: "Fleet", args: argparse.Namespace) -> None:
     aside = sys.stderr if args.json else sys.stdout
     if args.json:
         sys.stdout.writelines(f"{json.dumps(reading.to_dict())}\n" for reading in fleet.readings)
@@ -84,16 +121,15 @@ def run(args: argparse.Namespace) -> int:
         print(f"failed: {name}: {cause}", file=sys.stderr)
     if len(fleet.failures) > FAILURES_SHOWN:
         print(f"{len(fleet.failures) - FAILURES_SHOWN:,} more files failed", file=sys.stderr)
+
+
+def _publish(fleet: "Fleet", args: argparse.Namespace) -> None:
+    check_outputs(args)
     if args.report or args.logdir:
         from torchentropy.report import how_to_open, publish_fleet
 
         publish_fleet(fleet, args.logdir, args.report)
-        print(how_to_open(args.logdir, args.report), file=aside)
-
-    if any(machine.state == "alarm" for machine in fleet.machines):
-        return ALARM
-    is_blind = any(machine.has_ceased or machine.state == "error" for machine in fleet.machines)
-    return SOME_FAILED if fleet.failures or is_blind else 0
+        print(how_to_open(args.logdir, args.report), file=sys.stderr if args.json else sys.stdout)
 
 
 def _baseline(given: list[str] | None) -> int | list[str] | None:
@@ -105,7 +141,7 @@ def _baseline(given: list[str] | None) -> int | list[str] | None:
 
 def ranked_lines(fleet: "Fleet") -> Iterator[str]:
     """Yield a line for each machine, worst first, and then the counts."""
-    width = max(len(machine.name) for machine in fleet.machines)
+    width = max((len(machine.name) for machine in fleet.machines), default=0)
     for machine in fleet.machines:
         trend = "" if machine.trend is None else decibels(machine.trend)
         yield f"{machine.state:<8} {machine.name:<{width}} {trend:>8}  {machine.summary}"

@@ -1,13 +1,12 @@
 """Watch a fleet: update each machine, and rank them."""
 
 import os
+import time
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from torchentropy.archive.calls import sparing_collector
 from torchentropy.archive.computing import Resources
@@ -19,19 +18,20 @@ from torchentropy.data import Source
 from torchentropy.data.columns.rates import check_rate
 from torchentropy.data.discovery import Input, Inputs, as_list
 from torchentropy.data.sources.conditions import check_rpm
-from torchentropy.data.sources.times import DATE_ORDERS, read_times, seconds_of
+from torchentropy.data.sources.times import DATE_ORDERS, read_times
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.monitoring.bearing.orders import fault_orders
 from torchentropy.monitoring.bearing_check import BearingOptions
 from torchentropy.monitoring.features import monitoring_extractor
-from torchentropy.monitoring.logbook import Logbook, Request, open_logbooks
+from torchentropy.monitoring.identity import pair_machines
+from torchentropy.monitoring.logbook import Logbook, Request, holding, read_logbooks
 from torchentropy.monitoring.machines import MachineInput, find_machines, share_baseline
+from torchentropy.monitoring.migrations import upgrade_logbook
+from torchentropy.monitoring.periods import BaselineChange
 from torchentropy.monitoring.results import RANKING, Fleet, Machine
+from torchentropy.monitoring.standing import Standing, mark_ceased, standing_of
 from torchentropy.monitoring.timeline import check_times
-from torchentropy.monitoring.updating import BaselineChange, FleetUpdater, MachineJob
-
-#: Recordings have ceased after a silence of so many times the machine's longer intervals.
-OVERDUE = 3
+from torchentropy.monitoring.updating import FleetUpdater, MachineJob
 
 
 @sparing_collector()
@@ -42,6 +42,7 @@ def monitor(
     *,
     renew: str | Iterable[str] = (),
     since: str | datetime | None = None,
+    accept: str | Iterable[str] = (),
     dates: str | None = None,
     rate: float | None = None,
     channels: Sequence[str | int] | None = None,
@@ -63,9 +64,11 @@ def monitor(
         inputs: A folder for each machine, files, or a manifest with a `machine` column.
         out: The folder that keeps each machine's history and baseline: new, empty or from a rerun.
         baseline: How many of a machine's first recordings are healthy, or inputs that are. By
-            default as in the last run, and at first 100.
+            default as in the last run, and at first 100, or as few as five if they span 30 days.
         renew: The machines whose baseline starts again with their new recordings, as after repair.
+            An alarm stays while those look like the fault.
         since: With `renew`, the time at which it starts instead.
+        accept: The machines whose renewed baseline counts even if it looks like the fault.
         dates: "dmy", "mdy" or "ymd", for dates that can be read two ways.
         rate: The sampling rate in Hz of files that state none.
         channels: Names, or positions from 0. By default, every signal.
@@ -79,8 +82,9 @@ def monitor(
         Every machine that `out` knows, worst first.
 
     Raises:
-        ValueError: The input or an option is unusable. A bad recording only gets the state "error".
-        OSError: Another process is writing to `out`, or its disk is full.
+        ValueError: An option is unusable, or all of the input is. What is wrong with one machine or
+            recording only gives that the state "error".
+        OSError: Another process is writing to `out`, or it cannot be written.
     """
     out, inputs = Path(out).expanduser().resolve(), as_list(inputs)
     rate = None if rate is None else check_rate(rate)
@@ -92,36 +96,58 @@ def monitor(
     bearing = _bearing_options(rpm, geometry, orders)
     resources = Resources(device, readers, None, progress)
     resources.check(settings)
-    baseline_options = _baseline_options(baseline, renew, since)
+    baseline_options = _baseline_options(baseline, renew, since, accept)
     machine_inputs = find_machines(inputs, out)
-    for machine_input in machine_inputs.values():
-        check_times(machine_input, dates)
     spelt_inputs = [_spelt(item) for item in inputs]
 
-    with open_logbooks(out) as known:
-        if not known and not any(machine.sources for machine in machine_inputs.values()):
+    with holding(out):
+        books = read_logbooks(out, upgrade_logbook)
+        updater = FleetUpdater(settings.module, resources, kept, rate, dates, bearing)
+        pairs = pair_machines(machine_inputs, books, out, updater.digests)
+        _refuse_unusable(pairs, dates)
+        if not books and not any(machine.sources for machine in machine_inputs):
             raise ValueError(f"{', '.join(spelt_inputs) or 'the input'} holds no recordings")
-        jobs = _plan_jobs(machine_inputs, known, baseline_options, dates, out)
-        updater = FleetUpdater(out, settings.module, resources, kept, rate, dates, bearing)
-        machines = updater.update(jobs)
-    _mark_ceased(machines)
-    machines.sort(key=_rank)
-    return Fleet(machines, updater.failures, spelt_inputs)
+        standings = updater.update(_plan_jobs(pairs, baseline_options, dates, out))
+    return Fleet(_ranked(standings), updater.failures, spelt_inputs)
+
+
+def logged_fleet(out: Path) -> Fleet:
+    """Return how the machines in an output folder stand by their logbooks, reading no recording."""
+    books = read_logbooks(out.expanduser(), upgrade_logbook)
+    return Fleet(_ranked([standing_of(book) for book in books if book.entries]), {}, [])
+
+
+def _refuse_unusable(pairs: list[tuple[Logbook, MachineInput | None]], dates: str | None) -> None:
+    """Check the times of new machines, and refuse the run if it has only unusable new ones."""
+    given = [(book, machine) for book, machine in pairs if machine]
+    troubles = []
+    for book, machine in given:
+        if book.entries or book.damage:
+            continue
+        try:
+            check_times(machine, dates)
+        except ValueError as error:
+            machine.trouble = error
+        if machine.trouble:
+            troubles.append(machine.trouble)
+    if troubles and len(troubles) == len(given):
+        raise troubles[0]
 
 
 class _BaselineOptions(NamedTuple):
-    """What `baseline`, `renew` and `since` ask of the whole fleet.
+    """What `baseline`, `renew`, `since` and `accept` ask of the whole fleet.
 
     Attributes:
         request: `baseline` as a logbook keeps it.
         healthy: Its inputs, if it is no number.
-        renewed: The names in `renew`, by their plain spelling.
+        renewed, accepted: The names in `renew` and in `accept`, by their plain spelling.
     """
 
     request: Request | None
     healthy: list[Input]
     renewed: dict[str, str]
     since: str | datetime | None
+    accepted: dict[str, str]
 
 
 def _check_dates(dates: str | None) -> None:
@@ -141,17 +167,23 @@ def _bearing_options(
 
 
 def _baseline_options(
-    baseline: int | Inputs | None, renew: str | Iterable[str], since: str | datetime | None
+    baseline: int | Inputs | None,
+    renew: str | Iterable[str],
+    since: str | datetime | None,
+    accept: str | Iterable[str],
 ) -> _BaselineOptions:
     request, healthy = _request(baseline)
-    names = [renew] if isinstance(renew, str) else renew
-    renewed = {plain_spelling(name): name for name in names}
+    renewed = _by_plain_spelling(renew)
     if since is not None and not renewed:
         raise ValueError(
             f"{option('since')} says when a baseline is renewed; name the machine with "
             f"{option('renew')}"
         )
-    return _BaselineOptions(request, healthy, renewed, since)
+    return _BaselineOptions(request, healthy, renewed, since, _by_plain_spelling(accept))
+
+
+def _by_plain_spelling(names: str | Iterable[str]) -> dict[str, str]:
+    return {plain_spelling(name): name for name in ([names] if isinstance(names, str) else names)}
 
 
 def _request(baseline: Any) -> tuple[Request | None, list[Input]]:
@@ -170,31 +202,47 @@ def _request(baseline: Any) -> tuple[Request | None, list[Input]]:
 
 
 def _plan_jobs(
-    inputs: dict[str, MachineInput],
-    known: dict[str, Logbook],
+    pairs: list[tuple[Logbook, MachineInput | None]],
     options: _BaselineOptions,
     dates: str | None,
     out: Path,
 ) -> list[MachineJob]:
     """Return a job for each machine that is in the input or has a logbook."""
-    request, healthy, renewed, since = options
-    books = {key: Logbook(machine.name) for key, machine in inputs.items()} | known
-    if unknown := [name for key, name in renewed.items() if key not in books]:
-        names = ", ".join(book.name for book in books.values())
-        raise ValueError(f"{option('renew')} names {unknown[0]!r}, but the machines are: {names}")
+    request, healthy, renewed, since, accepted = options
+    books = {plain_spelling(book.name): book for book, _ in pairs}
+    _check_names(books, options)
+    given = {plain_spelling(book.name) for book, machine in pairs if machine}
     # With a renewal, `baseline` leaves alone the other machines that have one.
-    concerned = {*renewed, *(inputs.keys() - known)} if renewed else set(inputs)
+    concerned = {*renewed, *(key for key in given if not books[key].entries)} if renewed else given
     asking = {key for key in concerned if request and books[key].is_open_to(request)}
-    lent = share_baseline(healthy, {*inputs, *renewed}, out) if asking and healthy else {}
+    lent = share_baseline(healthy, {*given, *renewed}, out) if asking and healthy else {}
     jobs = []
-    for key, book in books.items():
-        change = BaselineChange()
-        if key in renewed:
-            change = BaselineChange(renew=True, since=_renewal_time(since, dates or book.dates))
+    for book, machine in pairs:
+        key = plain_spelling(book.name)
+        change = BaselineChange(renew=key in renewed, accept=key in accepted)
+        if change.renew:
+            change = change._replace(since=_renewal_time(since, dates or book.dates))
         if key in asking:
             change = change._replace(request=request, lent=lent.get(key, []))
-        jobs.append(MachineJob(book, inputs.get(key, MachineInput(key)), change))
+        jobs.append(MachineJob(book, machine, change))
     return jobs
+
+
+def _check_names(books: dict[str, Logbook], options: _BaselineOptions) -> None:
+    """Refuse a renewal or an acceptance that does not fit the machine that it names."""
+    for keyword, named in (("renew", options.renewed), ("accept", options.accepted)):
+        if unknown := [name for key, name in named.items() if key not in books]:
+            names = ", ".join(book.name for book in books.values())
+            raise ValueError(
+                f"{option(keyword)} names {unknown[0]!r}, but the machines are: {names}"
+            )
+    for key, name in options.accepted.items():
+        if key not in options.renewed and len(books[key].periods) == 1:
+            raise ValueError(f"{name} has no renewal to accept; give {option('renew', name)} too")
+    for key, name in options.renewed.items():
+        entries = books[key].entries
+        if options.since and entries and not any(entry.time for entry in entries):
+            raise ValueError(f"the recordings of {name} have no times; leave {option('since')} out")
 
 
 def _spelt(item: Input) -> str:
@@ -208,37 +256,16 @@ def _spelt(item: Input) -> str:
 def _renewal_time(since: str | datetime | None, dates: str | None) -> datetime | None:
     if since is None:
         return None
-    if not (time := read_times([str(since)], dates)[0]):
+    if not (start := read_times([str(since)], dates)[0]):
         raise ValueError(
             f"{option('since', since)} is no date; write it as 2024-01-31 or 2024-01-31T14:30"
         )
-    return time
+    return start
 
 
-def _mark_ceased(machines: Sequence[Machine]) -> None:
-    """Point out each machine whose recordings are overdue, by the fleet's newest one."""
-    moments = [
-        np.unique([seconds_of(reading.time) for reading in machine.readings if reading.time])
-        for machine in machines
-    ]
-    newest = max((own[-1] for own in moments if len(own)), default=0)
-    intervals = [np.quantile(np.diff(own), 0.9) if len(own) > 1 else 0 for own in moments]
-    for machine, own, interval in zip(machines, moments, intervals, strict=True):
-        patience = OVERDUE * (interval or max(intervals))
-        if len(own) and newest - own[-1] > patience > 0:
-            machine.summary = (
-                f"Its recordings ceased on {machine.readings[-1].moment}, "
-                f"{_duration(newest - own[-1])} before the fleet's newest. {machine.summary}"
-            )
-            machine.has_ceased = True
-            machine.state = min(machine.state, "ceased", key=RANKING.index)
-
-
-def _duration(seconds: float) -> str:
-    for unit, length in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.0f} {unit}"
-    return f"{seconds:,.0f} seconds"
+def _ranked(standings: Sequence[Standing]) -> list[Machine]:
+    mark_ceased(standings, time.time())
+    return sorted((standing.machine for standing in standings), key=_rank)
 
 
 def _rank(machine: Machine) -> tuple[int, float, str]:

@@ -21,44 +21,49 @@ class MachineInput:
 
     Attributes:
         home: The folder or manifest that it is named after. None if a `machine` column names it.
+        trouble: Why its input cannot be used.
     """
 
     name: str
     home: Path | None = None
     sources: list[Source] = field(default_factory=list)
+    trouble: Exception | None = None
 
 
-def find_machines(inputs: Inputs, out: Path) -> dict[str, MachineInput]:
-    """Sort the input's recordings into machines, by the plain spelling of their names.
+def find_machines(inputs: Inputs, out: Path) -> list[MachineInput]:
+    """Sort the input's recordings into machines. An unusable input is a machine with a `trouble`.
 
     Args:
         inputs: What `monitor` was given.
         out: Its output folder, which a pattern such as `plant/*` may have taken in.
-
-    Raises:
-        ValueError: Two folders have one name, or a manifest names only some machines.
     """
-    sources, emptied = _list_inputs(inputs, out)
-    machines: dict[str, MachineInput] = {}
-    for folder in emptied:
-        _add_machine(machines, folder.name, folder)
+    sources, emptied, troubles = _list_inputs(inputs, out)
     homes = _homes_by_origin(sources)
-    by_home: dict[Path, MachineInput] = {}
+    by_home = {folder: MachineInput(_printable(folder.name), folder) for folder in emptied}
+    by_name: dict[str, MachineInput] = {}
     for source in sources:
         if name := machine_name(source.groups):
-            machine = _add_machine(machines, name, None)
+            machine = by_name.setdefault(plain_spelling(name), MachineInput(name))
         else:
             home = homes.get(source.origin) or source.path.absolute().parent
             if home not in by_home:
-                by_home[home] = _add_machine(machines, _printable(home.name), home)
+                by_home[home] = MachineInput(_printable(home.name), home)
             machine = by_home[home]
         machine.sources.append(source)
-    return machines
+    for machine in by_home.values():
+        if named := by_name.pop(plain_spelling(machine.name), None):
+            machine.sources += named.sources
+    unusable = [
+        MachineInput(_printable(path.name), path, trouble=error) for path, error in troubles.items()
+    ]
+    return [*by_home.values(), *by_name.values(), *unusable]
 
 
 def share_baseline(inputs: Inputs, machines: Collection[str], out: Path) -> dict[str, list[Source]]:
     """Return each machine's healthy recordings: those that name it, or all if none names any."""
-    sources, _ = _list_inputs(inputs, out)
+    sources, _, troubles = _list_inputs(inputs, out)
+    if troubles:
+        raise next(iter(troubles.values()))
     if not sources:
         raise ValueError(f"the input of {option('baseline')} holds no recordings")
     shares: dict[str, list[Source]] = {}
@@ -69,17 +74,6 @@ def share_baseline(inputs: Inputs, machines: Collection[str], out: Path) -> dict
     if shares or any(machine_name(source.groups) for source in sources):
         return shares
     return dict.fromkeys(machines, sources)
-
-
-def _add_machine(machines: dict[str, MachineInput], name: str, home: Path | None) -> MachineInput:
-    """Return the machine of this name, which is added if it is new."""
-    machine = machines.setdefault(plain_spelling(name), MachineInput(name, home))
-    if home and machine.home and home != machine.home:
-        raise ValueError(
-            f"{machine.home} and {home} would both be the machine {name!r}; rename one, or list "
-            "them in a manifest with a `machine` column"
-        )
-    return machine
 
 
 def _possible_machines(source: Source) -> Sequence[str]:
@@ -93,24 +87,46 @@ def _possible_machines(source: Source) -> Sequence[str]:
     return folders[outermost:][::-1]
 
 
-def _list_inputs(inputs: Inputs, out: Path) -> tuple[list[Source], list[Path]]:
-    """Return the recordings, and the folders that have none, as after old ones were cleared."""
+def _list_inputs(
+    inputs: Inputs, out: Path
+) -> tuple[list[Source], list[Path], dict[Path, Exception]]:
+    """Return the recordings, the folders that have none, and the error of each unusable input."""
     sources: list[Source] = []
     emptied = []
+    troubles: dict[Path, Exception] = {}
     items = as_list(inputs)
     for item in items:
         if len(items) > 1 and _is_bystander(item, out):
             continue
         try:
-            sources += list_sources(item)
-        except ValueError:
-            if isinstance(item, Source) or not Path(item).is_dir() or list_files(Path(item)):
-                raise
-            emptied.append(Path(item).resolve())
+            sources += _list_input(item)
+        except (ValueError, OSError) as error:
+            path = (item.path if isinstance(item, Source) else Path(item)).expanduser().resolve()
+            if _is_emptied(path):
+                emptied.append(path)
+            else:
+                troubles[path] = error
     if len(items) > 1:  # Several inputs may list one file.
         sources = list_sources(sources)
     # Sub-folders are no classes here.
-    return [replace(source, label=None) for source in sources], emptied
+    return [replace(source, label=None) for source in sources], emptied, troubles
+
+
+def _list_input(item: Input) -> list[Source]:
+    """Return one input's recordings, but refuse a manifest that names only some machines."""
+    sources = list_sources(item)
+    unnamed = [source for source in sources if not machine_name(source.groups)]
+    if 0 < len(unnamed) < len(sources):
+        raise ValueError(f"{item} gives no machine for {unnamed[0].path.name}; fill it in")
+    return sources
+
+
+def _is_emptied(path: Path) -> bool:
+    """Tell whether a path is a folder with no recordings, as after old ones were cleared."""
+    try:
+        return not list_files(path)
+    except (ValueError, OSError):
+        return False
 
 
 def _is_bystander(item: Input, out: Path) -> bool:
@@ -137,11 +153,8 @@ def _homes_by_origin(sources: Sequence[Source]) -> dict[str | None, Path | None]
 
 def _home_of_manifest(manifest: str, sources: list[Source]) -> Path | None:
     """Return the one folder of a manifest's files, or else itself; None if it names machines."""
-    unnamed = [source for source in sources if not machine_name(source.groups)]
-    if not unnamed:
+    if machine_name(sources[0].groups):
         return None
-    if len(unnamed) < len(sources):
-        raise ValueError(f"{manifest} gives no machine for {unnamed[0].path.name}; fill it in")
     folders = {Path(source.folder or source.path.parent) for source in sources}
     return folders.pop() if len(folders) == 1 else Path(manifest).with_suffix("")
 

@@ -8,6 +8,8 @@ class MachineNote(StrEnum):
 
     NO_TIMES = "no_times"  # folders
     SOME_UNDATED = "some_undated"  # count, example
+    DOUBTFUL_TIMES = "doubtful_times"  # sources
+    LOGBOOK_MENDED = "logbook_mended"
     RESAMPLED = "resampled"  # to_rate
     BASELINE_OUTLIERS = "baseline_outliers"  # sources
     BASELINE_TOO_SMALL = "baseline_too_small"
@@ -15,6 +17,7 @@ class MachineNote(StrEnum):
     BASELINE_NOT_GIVEN = "baseline_not_given"
     BASELINE_RENEWED = "baseline_renewed"
     BASELINE_RELEARNT = "baseline_relearnt"
+    RENEWAL_CHECKED = "renewal_checked"  # before, after, is_cured, is_accepted
     NO_BEARING_ANALYSIS = "no_bearing_analysis"  # cause
     BEARING_LIMIT = "bearing_limit"  # limit, which is one of the verdict's `limits`
 

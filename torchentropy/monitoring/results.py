@@ -95,7 +95,7 @@ class Machine:
         state: Its newest recording's, but a watch or an alarm outlasts a stop or an error. It is
             "ceased" in place of a lesser state if its recordings have stopped coming.
         summary: Why, in words.
-        readings: Its recordings in time order.
+        readings: Its recordings in time order. One whose time is in doubt stands where it arrived.
         latest: The newest recording that was judged against the present baseline.
         first_alarm: The first recording in alarm against the present baseline.
         has_ceased: Whether its recordings have stopped coming, whatever its state.
@@ -104,6 +104,7 @@ class Machine:
         rate: Its sampling rate in Hz, if known.
         spectra: The band levels in dB of `latest` and of its reference, (2, channels, bands).
         bearing: In watch or alarm, and given speed and geometry, the verdict on `latest`.
+        trouble: What keeps its new recordings from being judged, whatever its state.
     """
 
     name: str
@@ -118,6 +119,7 @@ class Machine:
     rate: float | None = None
     spectra: np.ndarray | None = field(default=None, repr=False)
     bearing: BearingVerdict | None = field(default=None, repr=False)
+    trouble: str | None = None
 
     @property
     def trend(self) -> float | None:

@@ -1,4 +1,4 @@
-"""Put a machine's recordings in time order."""
+"""Find when each of a machine's files was recorded, and put them in that order."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,13 +8,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from torchentropy.common.notes import Note
 from torchentropy.data import Source
 from torchentropy.data.pipeline.records import Record
 from torchentropy.data.sources.folders import natural_key
 from torchentropy.data.sources.times import TwoWayDateError, read_times, seconds_of, stated_time
 from torchentropy.monitoring.machines import MachineInput
-from torchentropy.monitoring.notes import MachineNote
 
 #: Recordings, each with the time at which it was made if that is known.
 Timeline = list[tuple[Source, datetime | None]]
@@ -22,30 +20,29 @@ Timeline = list[tuple[Source, datetime | None]]
 
 def in_time_order(
     sources: Sequence[Source], records: Mapping[str, Record], dates: str | None
-) -> tuple[Timeline, list[Note]]:
-    """Return the recordings from first to last, and a note if any has no time.
+) -> Timeline:
+    """Return the recordings from first to last, with any undated one after its neighbour.
 
     Args:
         sources: One machine's recordings.
         records: By name, those that were read, whose contents may state a time.
         dates: The order of day, month and year, for dates that can be read two ways.
     """
-    timeline = [*zip(sources, _times_of(sources, records, dates), strict=True)]
+    timeline = [*zip(sources, times_of(sources, records, dates), strict=True)]
     undated = [source for source, time in timeline if time is None]
     moments = [seconds_of(time) for _, time in timeline if time]
     if not undated and len(set(moments)) == len(timeline):
-        return _sorted_by(timeline, moments), []
+        return _sorted_by(timeline, moments)
 
     timeline.sort(key=lambda pair: path_key(pair[0].name))
     if 2 * len(undated) > len(timeline):
-        return [(source, None) for source, _ in timeline], [_note_on_no_times(sources)]
+        return [(source, None) for source, _ in timeline]
     places, place = [], min(moments, default=0.0)
     for _, time in timeline:
         if time:
             place = seconds_of(time)
         places.append(place)
-    notes = [_note_on_undated(undated)] if undated else []
-    return _sorted_by(timeline, places), notes
+    return _sorted_by(timeline, places)
 
 
 def path_key(name: str) -> list[Any]:
@@ -56,7 +53,7 @@ def path_key(name: str) -> list[Any]:
 def check_times(machine: MachineInput, dates: str | None) -> None:
     """Refuse what can be refused before any file is read, so that it never enters a store."""
     with suppress(TwoWayDateError):  # The files' contents, or earlier dates, may yet settle it.
-        times = _times_of(machine.sources, {}, dates)
+        times = times_of(machine.sources, {}, dates)
         if machine.home:
             refuse_interleaving(machine.name, zip(machine.sources, times, strict=True))
 
@@ -78,7 +75,7 @@ def refuse_interleaving(name: str, timeline: Iterable[tuple[Source, datetime | N
             )
 
 
-def _times_of(
+def times_of(
     sources: Sequence[Source], records: Mapping[str, Record], dates: str | None
 ) -> list[datetime | None]:
     """Return each recording's time: from its manifest, or else its contents, or else its name."""
@@ -118,24 +115,6 @@ def _filled_in(
 
 def _sorted_by(timeline: Timeline, places: Sequence[float]) -> Timeline:
     return [timeline[at] for at in sorted(range(len(timeline)), key=places.__getitem__)]
-
-
-def _note_on_no_times(sources: Sequence[Source]) -> Note:
-    folders = len({_folder(source) for source in sources})
-    text = "Its recordings have no times, so they are in the natural order of their names"
-    if folders > 1:
-        text += f", and all {folders} folders count as one machine"
-    return Note(MachineNote.NO_TIMES, f"{text}.", folders=folders)
-
-
-def _note_on_undated(undated: Sequence[Source]) -> Note:
-    return Note(
-        MachineNote.SOME_UNDATED,
-        f"{len(undated):,} recordings, such as {undated[0].path.name}, have no time, so they "
-        "follow their neighbours in the natural order of the names.",
-        count=len(undated),
-        example=undated[0].name,
-    )
 
 
 def _folder(source: Source) -> str:

@@ -1,67 +1,73 @@
 """Bring each machine's store and logbook up to date, and judge it."""
 
-from collections.abc import Collection, Sequence
+import os
+import tempfile
+import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import xxhash
 from tqdm import tqdm
 
-from torchentropy.archive import Summary, extract, is_store
+from torchentropy.archive import Summary, extract
 from torchentropy.archive.computing import Resources
 from torchentropy.backends.devices import resolve_devices
 from torchentropy.common.notes import Note
-from torchentropy.common.option_names import option
+from torchentropy.common.outputs import LOCK, LOGBOOK
 from torchentropy.data import Source
 from torchentropy.data.pipeline.reader_pool import file_sizes
+from torchentropy.data.pipeline.records import fingerprint
 from torchentropy.data.pipeline.schema import MismatchError
-from torchentropy.data.sources.times import seconds_of
 from torchentropy.features import Extractor
 from torchentropy.monitoring.bearing_check import BearingOptions, add_bearing_verdict
-from torchentropy.monitoring.history import History, read_history
-from torchentropy.monitoring.judging import judge
-from torchentropy.monitoring.logbook import STORE, Logbook, Period, Request, folder_of
+from torchentropy.monitoring.intake import Intake, disown, timeline_of, untimed
+from torchentropy.monitoring.logbook import Logbook
 from torchentropy.monitoring.machines import MachineInput
-from torchentropy.monitoring.notes import MachineNote
-from torchentropy.monitoring.results import Machine
+from torchentropy.monitoring.periods import BaselineChange, finish_renewal, revise_periods
+from torchentropy.monitoring.standing import Standing, add_trouble, standing_of
 from torchentropy.monitoring.states import RAISED
-from torchentropy.monitoring.timeline import Timeline, in_time_order, refuse_interleaving
+from torchentropy.monitoring.stored import Stored, digest_of, read_stored
+from torchentropy.monitoring.timeline import refuse_interleaving
 
 _LARGE_FILES, _LARGE_BYTES = 2_000, 128 << 20
 _MACHINES_AT_ONCE = 4
 
 
-class BaselineChange(NamedTuple):
-    """What a run asks of a machine's baseline.
+@dataclass(eq=False)
+class MachineJob:
+    """One machine's part in a run.
 
     Attributes:
-        request: The run's `baseline`, unless the machine has had that already.
-        lent: The machine's share of the recordings that were given as the baseline.
-        renew: Whether a new period starts.
-        since: When it does, unless that is with the new recordings.
+        input: None if the machine is not in this run's.
+        notes: What the run has done to its baseline.
+        trouble: What went wrong with it.
+        is_refused: Whether that is the fault of the run's options.
+        failures: The cause, for each of its recordings that could not be read.
     """
 
-    request: Request | None = None
-    lent: Sequence[Source] = ()
-    renew: bool = False
-    since: datetime | None = None
-
-
-class MachineJob(NamedTuple):
-    """One machine's part in a run."""
-
     book: Logbook
-    input: MachineInput
+    input: MachineInput | None
     change: BaselineChange
+    notes: list[Note] = field(default_factory=list)
+    trouble: Exception | None = None
+    is_refused: bool = False
+    failures: dict[str, str] = field(default_factory=dict)
 
-    @property
-    def sources(self) -> list[Source]:
-        """The recordings that its store should hold from this run, each once."""
-        by_name = {source.name: source for source in (*self.change.lent, *self.input.sources)}
-        return [*by_name.values()]
+    def __post_init__(self) -> None:
+        self.trouble = self.input.trouble if self.input else None
+        is_usable = self.input and not (self.trouble or self.book.damage)
+        own = self.input.sources if self.input and is_usable else []
+        self.own = {source.name for source in own}
+        lent = [] if self.trouble or self.book.damage else self.change.lent
+        #: The recordings that its store should hold from this run, each once.
+        self.sources = [*{source.name: source for source in (*lent, *own)}.values()]
 
 
 @dataclass
@@ -74,7 +80,6 @@ class FleetUpdater:
         failures: The cause, for each recording of the jobs so far that could not be read.
     """
 
-    out: Path
     extractor: Extractor
     resources: Resources
     options: dict[str, Any]
@@ -83,150 +88,226 @@ class FleetUpdater:
     bearing: BearingOptions
     failures: dict[str, str] = field(default_factory=dict)
 
-    def update(self, jobs: Sequence[MachineJob]) -> list[Machine]:
-        """Extract what is new, and judge each machine's whole history."""
+    def update(self, jobs: Sequence[MachineJob]) -> list[Standing]:
+        """Log what is new, and judge each machine's whole history."""
+        self._log_all([job for job in jobs if not job.book.damage])
+        given = [job for job in jobs if job.input]
+        if given and given[0].trouble and all(job.is_refused for job in given):
+            raise given[0].trouble
+        self._follow_corrections(jobs)
+        standings = [self._judge(job) for job in jobs]
+        # One whose recordings all turned out to be others' is no machine.
+        return [
+            standing
+            for job, standing in zip(jobs, standings, strict=True)
+            if job.input or job.book.entries or not job.book.disowned
+        ]
+
+    def digests(self, book: Logbook, sources: Sequence[Source]) -> set[str]:
+        """Read some files as this machine's are read, and return their digests."""
+        resources = replace(self.resources, readers=0, progress=False)
+        rated = [replace(item, rate=item.rate or self.rate or book.rate) for item in sources]
+        with tempfile.TemporaryDirectory() as folder, suppress(ValueError):
+            summary = self._extract(rated, Path(folder), book.options, resources)
+            return {digest_of(record) for record in summary.extracted}
+        return set()
+
+    def _log_all(self, jobs: Sequence[MachineJob]) -> None:
         resources = self.resources
+        stamps = {job: self._input_stamp(job) for job in jobs}
+        changed = []
+        for job in jobs:
+            book = job.book
+            is_logged = not job.sources or stamps[job] == book.input_stamp
+            if is_logged and book.store_stamp == _store_stamp(book.store):
+                job.notes = revise_periods(book, job.change)
+                finish_renewal(book)
+            else:
+                changed.append(job)
         # A store spends much of its time waiting for the disk, and a small one never repays reader
         # processes. So small machines are read here, a few side by side.
-        may_share = len(jobs) > 1 and not resources.readers
+        may_share = len(changed) > 1 and not resources.readers
         at_once = _MACHINES_AT_ONCE if [*resolve_devices(resources.device)] == ["cpu"] else 1
         in_process = replace(resources, readers=0, progress=False)
-        small = [at for at, job in enumerate(jobs) if may_share and _is_small(job.sources)]
         pool = ThreadPoolExecutor(at_once, "torchentropy-machine")
         try:
             started = {
-                at: pool.submit(copy_context().run, self._extract, jobs[at], in_process)
-                for at in small
+                job: pool.submit(copy_context().run, self._log, job, stamps[job], in_process)
+                for job in changed
+                if may_share and _is_small(job.sources)
             }
             hidden = None if resources.progress and may_share else True
-            machines = []
-            for at, job in enumerate(tqdm(jobs, unit="machine", leave=False, disable=hidden)):
-                outcome = started[at].result() if at in started else self._extract(job, resources)
-                machines.append(self._judge(job, *outcome))
-            return machines
+            for job in tqdm(changed, unit="machine", leave=False, disable=hidden):
+                if job in started:
+                    started[job].result()
+                else:
+                    self._log(job, stamps[job], resources)
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _extract(self, job: MachineJob, resources: Resources) -> tuple[Summary, str]:
-        """Return what the store took in, and why it refused the recordings if it did."""
+    def _input_stamp(self, job: MachineJob) -> str:
+        """Hash a machine's files and how they are read, to tell when there is nothing to do."""
+        book = job.book
+        parts = [ascii((book.options | self.options, self.rate, self.dates, len(job.own)))]
+        for source in job.sources:
+            with suppress(OSError):
+                parts += [source.name, fingerprint(source, source.path.stat())]
+        return xxhash.xxh3_64_hexdigest(ascii(parts).encode())
+
+    def _log(self, job: MachineJob, stamp: str, resources: Resources) -> None:
+        """Read a machine's new files into its log. What goes wrong is its own trouble."""
+        book = job.book
+        try:
+            book.disowned = sorted(set(book.disowned) - job.own)
+            if book.store_stamp != _store_stamp(book.store):
+                self._catch_up(job)
+            before = deepcopy(book.periods)
+            job.notes = revise_periods(book, job.change)
+            # What was asked must outlast an interruption, and no store may lack a logbook.
+            if before != book.periods or not (book.folder / LOGBOOK).exists():
+                book.write()
+            book.input_stamp = ""
+            self._read_files(job, resources)
+            finish_renewal(book)
+            book.store_stamp = _store_stamp(book.store)
+            if not (job.trouble or job.failures):
+                book.input_stamp = stamp
+        except Exception as error:
+            job.trouble = error
+
+    def _catch_up(self, job: MachineJob) -> None:
+        """Log now what a stopped run left in the store, if it cannot arrive with this run's files.
+
+        That is so before a renewal, and if a file's next contents are about to replace it.
+        """
+        book, stored = job.book, read_stored(job.book.store)
+        known = {entry.digest for entry in book.entries}
+        records = [recording.record for recording in stored.recordings.values()]
+        unlogged = [record.name for record in records if digest_of(record) not in known]
+        is_renewal = job.change.renew and book.periods[-1].until is not None
+        if unlogged and (is_renewal or not all(map(stored.is_current, unlogged))):
+            self._take_in(job, stored)
+            book.write()
+
+    def _read_files(self, job: MachineJob, resources: Resources) -> None:
+        """Bring the store up to date, and log what it then holds, even if it stopped half way."""
         book, sources = job.book, job.sources
-        if not sources:
-            return Summary([], [], {}, 0.0), ""
         options, rate = book.options | self.options, book.rate
         if self.rate and not all(source.rate for source in sources):
             rate = self.rate
         # On each source, a rate is no setting of the store, so it may first come in a later run.
         sources = [replace(source, rate=source.rate or rate) for source in sources]
+        refusal = None
         try:
-            summary = extract(
-                sources,
-                folder_of(self.out, book.name) / STORE,
-                self.extractor,
-                window=options.get("window"),
-                channels=options.get("channels"),
-                resample=options.get("resample"),
-                device=resources.device,
-                readers=resources.readers,
-                progress=resources.progress,
-            )
-        except MismatchError as error:  # The other machines must still be judged.
-            failures = {source.name: str(error) for source in sources}
-            return Summary([], [], failures, 0.0), str(error)
-        if summary.extracted or summary.unchanged:  # A mistake that fails every file is not kept.
-            book.options, book.rate = options, rate
-        return summary, ""
+            if sources:
+                summary = self._extract(sources, book.store, options, resources)
+                job.failures = summary.failures
+                if summary.extracted or summary.unchanged:  # A mistake that fails all is not kept.
+                    book.options, book.rate = options, rate
+        except MismatchError as error:
+            refusal = str(error)
+        except (ValueError, OSError) as error:
+            job.trouble = error
+            job.is_refused = isinstance(error, ValueError) and options != book.options
+        stored = read_stored(book.store)
+        if refusal:
+            job.failures = {source.name: refusal for source in sources}
+            unread = {item.name: item for item in sources if item.name not in stored.recordings}
+            stored.sources |= unread
+            stored.failures |= dict.fromkeys(unread, refusal)
+        self._take_in(job, stored)
 
-    def _judge(self, job: MachineJob, summary: Summary, refusal: str) -> Machine:
-        book, folder = job.book, folder_of(self.out, job.book.name)
+    def _extract(
+        self, sources: Sequence[Source], store: Path, options: dict[str, Any], resources: Resources
+    ) -> Summary:
+        return extract(
+            sources,
+            store,
+            self.extractor,
+            window=options.get("window"),
+            channels=options.get("channels"),
+            resample=options.get("resample"),
+            device=resources.device,
+            readers=resources.readers,
+            progress=resources.progress,
+        )
+
+    def _take_in(self, job: MachineJob, stored: Stored) -> None:
+        """Log a store's recordings. Those of a known machine count even if their times are bad."""
+        book = job.book
+        is_redating = self.dates not in (None, book.dates)
         book.dates = self.dates or book.dates
-        self.failures |= summary.failures
-        history = read_history(folder / STORE, job.sources if refusal else (), refusal)
-        timeline, outside, notes = _order_recordings(job, history)
-        fresh = {*(record.name for record in summary.extracted), *summary.failures}
-        notes += _revise_periods(book, job.change, timeline, fresh)
-        if rate := book.options.get("resample"):
-            text = f"Its recordings are resampled to {rate:g} Hz."
-            notes.append(Note(MachineNote.RESAMPLED, text, to_rate=rate))
-        machine = judge(book, history, timeline, outside)
-        machine.notes[:0] = notes
-        if is_store(folder / STORE):
-            book.write(folder)
+        is_new = not book.entries
+        try:
+            timeline = timeline_of(book, stored, job.own)
+        except ValueError as error:
+            job.trouble, job.is_refused = error, is_new
+            timeline = [] if is_new else untimed(book, stored)
+        intake = Intake(book, stored, job.own, time.time(), is_redating)
+        intake.enter(timeline)
+        if job.input and job.input.home:
+            try:
+                refuse_interleaving(book.name, _unmoved(book, stored, job.own))
+            except ValueError as error:
+                job.trouble, job.is_refused = error, is_new
+
+    def _follow_corrections(self, jobs: Sequence[MachineJob]) -> None:
+        """Take from each machine the files that the input now gives to another, which has them."""
+        logged = {
+            entry.name
+            for job in jobs
+            for entry in job.book.entries
+            if entry.digest and entry.name in job.own
+        }
+        for job in jobs:
+            names = {entry.name for entry in job.book.entries if not entry.is_outside}
+            if not job.trouble and (others := (names - job.own) & logged):
+                disown(job.book, others)
+
+    def _judge(self, job: MachineJob) -> Standing:
+        book = job.book
+        self.failures |= job.failures
+        standing = standing_of(book, str(job.trouble) if job.trouble else None)
+        machine = standing.machine
+        machine.notes[:0] = job.notes
+        try:
+            if book.folder.exists() and not book.damage:
+                book.write()
+        except OSError as error:
+            add_trouble(machine, f"its logbook could not be written: {error}")
         if machine.latest and machine.state in RAISED:
             # The options speak only of the machines in this run's input.
-            bearing = self.bearing if job.input.sources else BearingOptions()
-            source, channels = history.sources[machine.latest.source], book.options.get("channels")
-            add_bearing_verdict(machine, source, bearing, channels, self.resources.device)
-        return machine
+            bearing = self.bearing if job.own else BearingOptions()
+            entry = next(
+                item for item in reversed(book.entries) if item.name == machine.latest.source
+            )
+            channels = book.options.get("channels")
+            add_bearing_verdict(
+                machine, entry.to_source(), bearing, channels, self.resources.device
+            )
+        return standing
+
+
+def _unmoved(book: Logbook, stored: Stored, own: set[str]) -> list[tuple[Source, datetime | None]]:
+    """Return the input's dated recordings that still lie where they arrived."""
+    return [
+        (stored.sources[entry.name], datetime.fromisoformat(entry.time))
+        for entry in book.entries
+        if entry.time and entry.name == entry.names[0] and entry.name in own
+        if entry.name in stored.sources
+    ]
+
+
+def _store_stamp(store: Path) -> str:
+    """Hash the names, sizes and times of a store's files. It is "" if there is no store."""
+    try:
+        with os.scandir(store) as scan:
+            statuses = {item.name: item.stat() for item in scan if item.name != LOCK}
+    except OSError:
+        return ""
+    files = sorted((name, status.st_size, status.st_mtime_ns) for name, status in statuses.items())
+    return xxhash.xxh3_64_hexdigest(ascii(files).encode())
 
 
 def _is_small(sources: Sequence[Source]) -> bool:
     return len(sources) < _LARGE_FILES and sum(file_sizes(sources)) < _LARGE_BYTES
-
-
-def _order_recordings(job: MachineJob, history: History) -> tuple[Timeline, Timeline, list[Note]]:
-    """Return the monitored recordings, those that only serve as a baseline, and notes on the first.
-
-    The logbook learns which are which.
-    """
-    book, present = job.book, {source.name for source in job.input.sources}
-    outside = {*book.outside, *(source.name for source in job.change.lent)} - present
-    book.outside = sorted(outside)
-    own = [source for name, source in history.sources.items() if name not in outside]
-    lent = [source for name, source in history.sources.items() if name in outside]
-    timeline, notes = in_time_order(own, history.records, book.dates)
-    if job.input.home:
-        in_input = ((source, time) for source, time in timeline if source.name in present)
-        refuse_interleaving(book.name, in_input)
-    return timeline, in_time_order(lent, history.records, book.dates)[0], notes
-
-
-def _revise_periods(
-    book: Logbook, change: BaselineChange, timeline: Timeline, fresh: Collection[str]
-) -> list[Note]:
-    """Change a logbook's periods as the user asks, and return notes on what that did."""
-    request, last, notes = change.request, book.periods[-1], []
-    given = [source.name for source in change.lent]
-    size = request if isinstance(request, int) else last.size
-    if isinstance(request, list) and not given:
-        text = f"None of the recordings of {option('baseline')} is of this machine."
-        notes.append(Note(MachineNote.BASELINE_NOT_GIVEN, text))
-    if change.renew and (renewed := _renewal(book, change.since, timeline, fresh)):
-        # A baseline that goes with a renewal is for that alone, so a daily job's stays no news.
-        earlier = [period for period in book.periods if _precedes(period, renewed)]
-        book.periods = [*earlier, replace(renewed, size=size, given=given)]
-        return [*notes, Note(MachineNote.BASELINE_RENEWED, "Its baseline was renewed.")]
-    if (given or isinstance(request, int)) and (size, given) != (last.size, last.given):
-        book.periods[-1] = Period(size, last.since, last.after, given)
-        if last.baseline:
-            text = f"Its baseline was learnt again, since {option('baseline')} changed."
-            notes.append(Note(MachineNote.BASELINE_RELEARNT, text))
-    if request and not (change.renew and book.request):
-        book.request = request
-    return notes
-
-
-def _renewal(
-    book: Logbook, since: datetime | None, timeline: Timeline, fresh: Collection[str]
-) -> Period | None:
-    """Return the period that a renewal starts, or None if that has begun already."""
-    if since:
-        if not any(time for _, time in timeline):
-            raise ValueError(
-                f"the recordings of {book.name} have no times; leave {option('since')} out"
-            )
-        renewed = Period(since=since.isoformat())
-    elif earlier := [(source, time) for source, time in timeline if source.name not in fresh]:
-        source, time = earlier[-1]
-        start = (time + timedelta(microseconds=1)).isoformat() if time else None
-        renewed = Period(since=start, after=source.name)
-    else:
-        return None
-    begun = {(period.since, period.after) for period in book.periods}
-    return None if (renewed.since, renewed.after) in begun else renewed
-
-
-def _precedes(period: Period, other: Period) -> bool:
-    if not (period.since and other.since):
-        return True
-    start, other_start = map(datetime.fromisoformat, (period.since, other.since))
-    return seconds_of(start) < seconds_of(other_start)

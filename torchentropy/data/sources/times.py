@@ -23,9 +23,11 @@ _MONTH_NUMBERS = {
 _MONTH = f"(?<![a-z])({'|'.join(_MONTH_NUMBERS)})(?![a-z])"
 _YEAR, _DAY = r"((?:19|20)\d\d)", r"(\d\d?)(?:st|nd|rd|th)?"
 _GAP = r"[-_./, ]{0,2}"
+# In "13-03-2024 09.30" the year ends a date, and starts none.
+_NO_END = r"(?!(?<=\d[-./]\d\d[-./])\d{4}[ _])"
 #: Each spelling of a date, and the orders that its fields may be in. The first to match counts.
 _IN_NAMES = [
-    (rf"{_YEAR}(?:[-_./ ]|年)(\d\d?)(?:[-_./ ]|月)(\d\d?)(?!\d)日?", ("ymd",)),
+    (rf"{_NO_END}{_YEAR}(?:[-_./ ]|年)(\d\d?)(?:[-_./ ]|月)(\d\d?)(?!\d)日?", ("ymd",)),
     (rf"{_YEAR}(\d\d)(\d\d)(?=(?:\d{{4}}|\d{{6}}|\d{{9}})?(?!\d))", ("ymd",)),
     (rf"(\d\d?)[-_./ ](\d\d?)[-_./ ]{_YEAR}(?!\d)", ("dmy", "mdy")),
     (rf"{_DAY}{_GAP}{_MONTH}{_GAP}{_YEAR}(?!\d)", ("dmy",)),
@@ -44,7 +46,7 @@ _CLOCK = re.compile(
     r"(?:(\d\d?)(?:[-_.:/]|h|时)(\d\d)(?:(?:[-_.:/]|m|分)(\d\d))?|(\d\d)(\d\d)(\d\d)?)"
     r"(?:[.,](\d+)|(?<=\d{6})(\d{3}))?(?!\d| ?(?:rpm|k?hz))[ms]?"
     r"(?:[ _]?([ap])\.?m(?![a-z])\.?)?"
-    r"(?: ?(z|utc|gmt)(?![a-z]))?(?: ?([+-])(\d\d)(?::?(\d\d))?$)?"
+    r"(?: ?(z|utc|gmt)(?![a-z]))?(?: ?([+-])(\d\d)(?::?(\d\d))?(?=$|[._ ]))?"
 )
 _EPOCH_IN_NAME = re.compile(r"(?<![\da-f])(1[2-9]\d{8})(\d{3})?(?![\da-f])")
 _NUMBER = re.compile(r"\d+(\.\d*)?(e\+?\d+)?")
@@ -176,7 +178,9 @@ def _at_clock(date: datetime, match: re.Match[str], is_name: bool) -> datetime:
     elif half == "p":
         hour = hour % 12 + 12
     zone = UTC if utc else None
-    if sign == "+" or (sign and not is_name):  # In a name, "-01" is rather a counter.
+    # In a name, "-01" is rather a counter, and so is "-0100" unless a "T" marks the time as ISO's.
+    is_iso = match[0].startswith("t") and zone_minutes in ("00", "30") and int(zone_hours) <= 12
+    if sign == "+" or (sign and (is_iso or not is_name)):
         offset = timedelta(hours=int(zone_hours), minutes=int(zone_minutes or 0))
         zone = timezone(offset if sign == "+" else -offset)
     micro = int((decimals or milliseconds or "")[:6].ljust(6, "0"))

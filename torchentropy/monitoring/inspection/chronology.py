@@ -79,7 +79,7 @@ def dated(sources: Sequence[Source], records: Mapping[str, Record] | None = None
         records: By name, those that were read, whose contents may state a time.
     """
     with suppress(ValueError):
-        timeline, _ = in_time_order(sources, records or {}, None)
+        timeline = in_time_order(sources, records or {}, None)
         refuse_interleaving("", timeline)
         if any(time for _, time in timeline):
             return timeline

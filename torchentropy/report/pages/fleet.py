@@ -50,7 +50,9 @@ def _answer(fleet: Fleet) -> Iterator[str]:
 
 def _cautions(fleet: Fleet) -> Iterator[str]:
     blind = [
-        machine.name for machine in fleet.machines if machine.state == "error" or machine.has_ceased
+        machine.name
+        for machine in fleet.machines
+        if machine.state == "error" or machine.has_ceased or machine.trouble
     ]
     if blind:
         yield f"The newest recordings of {listing(blind)} are missing or unusable."

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from torchentropy.features.bands import EDGES
+from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.results import Machine
 from torchentropy.report.names import short
 from torchentropy.report.plots.style import MOST_VECTOR_MARKS, NARROW_INCHES, RED
@@ -78,10 +79,11 @@ def _panels(width: float, has_spectrum: bool) -> tuple[Figure, dict[str, Axes]]:
 
 
 def _axis(machine: Machine) -> TimeAxis:
-    """Place the readings by their times if all but the baseline have one, or else by number."""
+    """Place the readings by time if all but the baseline have a sure one, or else by number."""
     readings = machine.readings
     places = date_places([reading.time for reading in readings])
     is_dated = all(reading.time for reading in readings if reading.state != "baseline")
+    is_dated &= all(note.kind != MachineNote.DOUBTFUL_TIMES for note in machine.notes)
     if is_dated and distinct_dates(places) > 1:
         return TimeAxis.of_dates("Time", places)
     numbers = np.arange(1.0, len(readings) + 1)

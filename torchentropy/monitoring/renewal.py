@@ -1,0 +1,158 @@
+"""Check the recordings after a renewal against the fault that the repair was to cure."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from torchentropy.common.notes import Note
+from torchentropy.common.option_names import option
+from torchentropy.common.wording import decibels
+from torchentropy.monitoring import stops
+from torchentropy.monitoring.baseline import ALARM_FLOOR, Baseline
+from torchentropy.monitoring.entries import Profiles
+from torchentropy.monitoring.notes import MachineNote
+from torchentropy.monitoring.order import Highs, Place
+from torchentropy.monitoring.results import Machine, Reading
+from torchentropy.monitoring.states import RAISED
+
+#: A fault's own bands are so many that rose most.
+FAULT_BANDS = 4
+#: The fault remains if they stand out by this share of what they did.
+REMAINING = 1 / 3
+
+
+class Fault(NamedTuple):
+    """An alarm that stood at a renewal.
+
+    Attributes:
+        baseline: What it was measured against.
+        place, reading: Its last high recording.
+        channel: That recording's worst channel.
+        bands: Its rise in dB, (channels, bands).
+    """
+
+    baseline: Baseline
+    place: Place
+    reading: Reading
+    first_alarm: Reading | None
+    channel: int
+    bands: np.ndarray
+
+    def shows_in(self, bands: np.ndarray) -> np.ndarray:
+        """Tell which of these rises, (recordings, channels, bands), look like the fault.
+
+        Another bearing may be louder throughout, so a rise alone is not enough.
+        """
+        then, now = self.bands[self.channel], bands[:, self.channel]
+        own = np.argsort(then)[-FAULT_BANDS:]
+        level, levels = then[own].mean(), now[:, own].mean(axis=1)
+        contrast = level - np.delete(then, own).mean()
+        if contrast > ALARM_FLOOR:
+            contrasts = levels - np.delete(now, own, axis=1).mean(axis=1)
+            is_alike = (contrasts >= REMAINING * contrast) | (levels >= level)
+        else:  # An even rise has only its level to go by.
+            is_alike = levels >= level / 2
+        return is_alike & (now.clip(0).mean(axis=1) > self.baseline.watch_line)
+
+
+class RenewalCheck:
+    """Follows a fault through the recordings of the next period, until its baseline is complete.
+
+    Attributes:
+        barred: The state of each recording, by its position, that may not enter the baseline.
+    """
+
+    def __init__(
+        self, fault: Fault | None, places: Sequence[Place], profiles: Profiles, is_accepted: bool
+    ) -> None:
+        self._fault, self._is_accepted = fault, is_accepted
+        self.barred: dict[int, str] = {}
+        # By position, whether each recording that tells either way shows a cure.
+        self._cures: dict[int, bool] = {}
+        self._trends: list[float] = []
+        self._marked: Reading | None = None
+        if fault and places:
+            self._compare(fault, places, profiles)
+
+    def _compare(self, fault: Fault, places: Sequence[Place], profiles: Profiles) -> None:
+        rises = fault.baseline.rises(profiles.levels)
+        is_alike, self._trends = fault.shows_in(rises.bands), rises.trend.tolist()
+        is_silent = stops.have_silent_channel(fault.baseline.depths(profiles.levels))
+        highs, is_cured = Highs(), False
+        highs.add(fault.place)
+        for at, place in enumerate(places):
+            if is_alike[at]:
+                highs.add(place)
+                is_cured = False
+                self._cures[at], self.barred[at] = False, "alarm"
+            elif place.entry.unfitness or not place.entry.windows:
+                continue
+            elif not is_cured and is_silent[at]:
+                self.barred[at] = "stopped"
+            elif is_cured or place.entry.is_outside or highs.precede(place):
+                is_cured = is_cured or not place.entry.is_outside
+                if is_cured:
+                    self._cures[at] = True
+            else:
+                self.barred[at] = "error"
+        if self._is_accepted:
+            self.barred = {}
+
+    def end_with(self, members: Sequence[int], is_given: Sequence[bool]) -> None:
+        """Leave to the new baseline, now complete, the recordings that follow it and a cure."""
+        if any(is_given):
+            end = min((at for at, is_cure in self._cures.items() if is_cure), default=len(is_given))
+        else:
+            end = max(members, default=len(is_given))
+        self.barred = {at: state for at, state in self.barred.items() if at <= end}
+        self._cures = {at: is_cure for at, is_cure in self._cures.items() if at <= end}
+
+    def mark(self, readings: Sequence[Reading]) -> None:
+        """Give the barred recordings their state, and their trend over the old baseline."""
+        if not self._fault:
+            return
+        reasons = {
+            "alarm": "it looks like the fault before the renewal",
+            "stopped": "it is far quieter than the old baseline, so it does not show a cure",
+            "error": "it may be from before the renewal, so it does not show a cure",
+        }
+        baseline = self._fault.baseline
+        for at, state in self.barred.items():
+            reading = readings[at]
+            reading.state, reading.reason = state, reasons[state]
+            reading.trend = reading.entropy_trend = reading.entropy_line = None
+            if state == "alarm":
+                reading.trend, self._marked = self._trends[at], reading
+                reading.watch_line, reading.alarm_line = baseline.watch_line, baseline.alarm_line
+                reading.channel, reading.since = (
+                    self._fault.reading.channel,
+                    self._fault.reading.since,
+                )
+
+    def report(self, machine: Machine) -> Fault | None:
+        """Enter the outcome in the machine's standing, and return the fault if its alarm stays."""
+        fault = self._fault
+        if not fault:
+            return None
+        last = max(self._cures, default=None)
+        is_cured = last is not None and self._cures[last]
+        before, after = fault.reading.trend or 0.0, None if last is None else self._trends[last]
+        levels = f"Over the old baseline it was {decibels(before)} before the renewal"
+        levels += "." if after is None else f", and {decibels(after)} after."
+        facts = {"before": before, "after": after}
+        facts |= {"is_cured": is_cured, "is_accepted": self._is_accepted}
+        machine.notes.append(Note(MachineNote.RENEWAL_CHECKED, levels, **facts))
+        if is_cured or self._is_accepted:
+            if machine.state not in RAISED:
+                machine.summary += f" {levels}"
+            return None
+        finding = "The repair has not cured it."
+        if last is None:
+            finding = "No recording since its renewal shows that the fault is cured."
+        machine.state, machine.spectra = "alarm", None
+        machine.latest, machine.first_alarm = self._marked or fault.reading, fault.first_alarm
+        machine.summary = (
+            f"{finding} {levels} To take it as healthy, give {option('accept', machine.name)}."
+        )
+        return fault
