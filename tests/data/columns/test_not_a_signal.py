@@ -60,14 +60,18 @@ def test_a_loggers_pace_is_told_by_its_times(tmp_path, values):
     assert dict(opened(write_table(tmp_path / "a.csv", columns)).left_out)["takt"] == PACE
 
 
-@pytest.mark.parametrize("suffix", [*TABLE_FORMATS, "npy"])
+@pytest.mark.parametrize("suffix", TABLE_FORMATS)
 def test_pulses_in_any_format(tmp_path, suffix):
-    path = tmp_path / f"a.{suffix}"
-    if suffix == "npy":
-        np.save(path, np.c_[TACHO, SIGNAL])
-    else:
-        write_table(path, {"ch0": TACHO, "ch1": SIGNAL})
+    path = write_table(tmp_path / f"a.{suffix}", {"ch0": TACHO, "ch1": SIGNAL})
     assert read(path).channels == ("ch1",)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_pulses_in_a_bare_matrix(tmp_path, dtype, axis):
+    scale = 800 if dtype == "i2" else 1
+    np.save(tmp_path / "a.npy", (scale * np.stack([TACHO, SIGNAL], axis)).astype(dtype))
+    assert read(tmp_path / "a.npy").channels == ("ch1",)
 
 
 RESEMBLING = {

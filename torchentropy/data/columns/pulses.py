@@ -1,34 +1,42 @@
 """Tell a tachometer's pulses from vibration."""
 
-from itertools import pairwise
+from operator import sub
 
 import numpy as np
 
-# Enough for one turn at 400 rpm and 51.2 kHz.
-_QUICK_LOOK = 1 << 13
+#: Values in which to look for a pulse: enough for one turn at 400 rpm and 51.2 kHz.
+PULSE_HEAD = 1 << 13
 # As shares of the swing: how far a value may lie from its level, and a logic level from zero.
 _LEVEL_WIDTH, _NEAR_ZERO = 0.15, 0.1
 # In volts or counts. A coarse sensor flickers by less.
 _LEAST_SWING = 0.9
 _FEWEST_PULSES = 3
+# In volts: a logic level moves by less in a quarter or more of its steps.
+_LEVEL_NOISE = 0.1
 
 
 def are_pulses(head: np.ndarray) -> bool:
     """Tell whether a column's first values are a tachometer's, whatever it is called."""
-    if not _rests(head):
+    if not (starts_at_rest(head) and starts_at_an_extreme(head)):
         return False
     known = head[np.isfinite(head)].astype(np.float64)
     return len(known) > 0 and _are_logic_pulses(known)
 
 
-def _rests(head: np.ndarray) -> bool:
-    """Tell quickly whether a column swings much further than it does between its first values."""
-    values = head[:_QUICK_LOOK]
-    swing = float(values.max()) - float(values.min())
-    if swing < _LEAST_SWING:
-        return False
-    steps = sorted([abs(later - earlier) for earlier, later in pairwise(values[:17].tolist())])
-    return bool(steps) and not swing < 40 * steps[len(steps) // 4]
+def starts_at_rest(head: np.ndarray) -> bool:
+    """Tell whether a column's first 16 values may be a logic level, in volts or in counts."""
+    start = head[:16].tolist()
+    steps = sorted(map(abs, map(sub, start, start[1:])))
+    return bool(steps) and not (steps[len(steps) // 4] > _LEVEL_NOISE and steps[-1] % 1)
+
+
+def starts_at_an_extreme(head: np.ndarray) -> bool:
+    """Tell whether a column starts at one end of a wide range, as a vibration seldom does."""
+    values = head[:PULSE_HEAD]
+    low, high = float(values.min()), float(values.max())
+    start = sorted(values[:9].tolist())
+    level, margin = start[len(start) // 2], _LEVEL_WIDTH * (high - low)
+    return not (high - low < _LEAST_SWING or low + margin < level < high - margin)
 
 
 def _are_logic_pulses(values: np.ndarray) -> bool:
@@ -41,7 +49,7 @@ def _are_logic_pulses(values: np.ndarray) -> bool:
     # Nearly every vibration ends here, before the medians, which are slow.
     if not is_high.any() or not keeps_pace(values):
         return False
-    low, high = np.median(values[~is_high]), np.median(values[is_high])
+    low, high = _typical(values[~is_high]), _typical(values[is_high])
     swing = high - low
     if swing < _LEAST_SWING or min(abs(low), abs(high)) > _NEAR_ZERO * swing:
         return False
@@ -52,7 +60,7 @@ def _are_logic_pulses(values: np.ndarray) -> bool:
     shorter = min(np.count_nonzero(is_high & ~is_between), np.count_nonzero(~is_high & ~is_between))
     if np.count_nonzero(is_between) > edges or shorter < 0.75 * edges:
         return False
-    noise = [np.median(distances[side]) for side in (is_high, ~is_high)]
+    noise = [_typical(distances[side]) for side in (is_high, ~is_high)]
     is_clipped = max(noise) == 0 and distances.any()
     return max(noise) < 0.02 and not is_clipped
 
@@ -73,6 +81,11 @@ def keeps_pace(values: np.ndarray) -> bool:
     # A wheel may lack a tooth, and a period is rounded to whole samples.
     is_steady = np.abs(np.diff(periods)) <= 1 + 0.1 * periods[1:]
     return bool(is_steady.mean() >= 0.85)
+
+
+def _typical(values: np.ndarray) -> float:
+    """Return the median of the first values, which is enough for a level, and quick."""
+    return float(np.median(values[:512]))
 
 
 def _is_high(values: np.ndarray) -> np.ndarray:

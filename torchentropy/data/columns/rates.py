@@ -80,6 +80,10 @@ class Spacing(NamedTuple):
 
     def checked(self, stated: Rate) -> Rate:
         """Return the stated rate, in doubt if the rows' mean step is over a tenth off its step."""
+        units = [self.unit] if self.unit else _SECONDS.values()
+        whole = (float(self.times[-1]) - float(self.times[0])) / max(len(self.times) - 1, 1)
+        if any(0.95 < whole * unit * stated.hz < 1.05 for unit in units):
+            return stated
         rows = np.flatnonzero(np.isfinite(self.times))
         times = self.times[rows].astype(np.float64)
         # A coarse clock tells the time only where it changes.
@@ -91,7 +95,6 @@ class Spacing(NamedTuple):
         # The longest steps are breaks, or else the waits between bursts of rows.
         usual = np.argsort(steps)[: -2 - len(steps) // 50]
         least, most = sorted([steps[usual].sum() / counts[usual].sum(), steps.sum() / counts.sum()])
-        units = [self.unit] if self.unit else _SECONDS.values()
         if any(0.9 * least <= 1 / (stated.hz * unit) <= 1.1 * most for unit in units):
             return stated
         if not self.unit and least > _LONGEST_BARE_STEP:  # They may be a processor's ticks.

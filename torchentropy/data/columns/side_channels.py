@@ -48,9 +48,8 @@ _OPERATION = re.compile(
 _TACHOMETER = re.compile(whole_words(r"tach\w*|key[_ ]?phasor|ppr") + "|键相")
 _PACE = re.compile(
     whole_words(
-        r"(?<!\d)(?<!\d[ _])(k?hz|[muµ]s)|fps|sps|rate|freq(uency)?|loop"
-        r"|(loop|cycle|delta|frame)_? ?time|dt|period|interval"
-        r"|latency|delay|duration|jitter|zykluszeit"
+        r"(?<!\d)(?<!\d[ _])(k?hz|[muµ]s)|fps|sps|rate|freq(uency)?|loop|cycle|dt|period|interval"
+        r"|(loop|cycle|delta|frame|exec|read|scan)_? ?time|latency|delay|duration|jitter|zykluszeit"
     )
 )
 _SENSOR = re.compile(

@@ -16,6 +16,7 @@ from numpy.lib import format as npy_format
 
 from torchentropy.data.columns.axes import OSCILLATION_HEAD, all_oscillate
 from torchentropy.data.columns.channels import channel_names
+from torchentropy.data.columns.pulses import PULSE_HEAD, starts_at_an_extreme, starts_at_rest
 from torchentropy.data.formats.streams.losses import Unread, unread_end, with_losses
 from torchentropy.data.formats.streams.matrix import stream_matrix, stream_named
 from torchentropy.data.formats.streams.stream import (
@@ -80,6 +81,11 @@ def _rows(file: io.FileIO, offset: int, shape: tuple[int, ...], wanted: Wanted) 
             _read(file, offset + 4 * row * length, head)
         if not all_oscillate(heads):
             return None
+        for row in (row for row, head in enumerate(heads) if starts_at_rest(head)):
+            longer = np.empty(min(length, PULSE_HEAD), _FLOAT32)
+            _read(file, offset + 4 * row * length, longer)
+            if starts_at_an_extreme(longer):  # It may be a tachometer's.
+                return None
     channels, chosen = _unnamed(count, wanted and tuple(wanted))
 
     def blocks_into(room: Room) -> Iterator[np.ndarray]:

@@ -23,6 +23,7 @@ TEXTS = [
     ["Lager 1, links"],
     ["a;1"],
     ["run 7"],
+    ["block 1 of 9", "block 2 of 9"],
     ["Pos 1.2"],
 ]
 
@@ -89,3 +90,18 @@ def test_a_wave_in_each_cell_is_refused_as_one(tmp_path, length, form, separator
     (tmp_path / "a.csv").write_text("\n".join([f"one{separator}other", *rows]))
     with pytest.raises(ValueError, match="list of samples"):
         opened(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("form", ['"[{}]"', '7,"{}"'])
+def test_a_long_list_needs_no_header_to_be_refused(tmp_path, form):
+    rows = (form.format(",".join(map(str, wave))) for wave in noise(12, 40).round(3).tolist())
+    (tmp_path / "a.csv").write_text("\n".join(rows))
+    with pytest.raises(ValueError, match="list of samples"):
+        opened(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("prefix", ["ACC ", "10:15:00 ", "10:15:00 -> "])
+def test_whole_numbers_after_a_prefix_are_no_decimals(tmp_path, prefix):
+    counts = (512 + 30 * SIGNALS[:2]).round()
+    (tmp_path / "a.txt").write_text("".join(f"{prefix}{x:.0f},{y:.0f}\n" for x, y in counts.T))
+    assert np.array_equal(opened(tmp_path / "a.txt").samples, counts)

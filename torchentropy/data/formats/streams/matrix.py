@@ -15,7 +15,8 @@ def stream_matrix(array: np.ndarray, wanted: Wanted) -> Stream:
     """Stream one unnamed array, by a short cut if it is plainly signals."""
     if is_series(array) and array.ndim <= 2:
         samples = _in_rows(array)
-        if len(samples) == 1 or (all_oscillate(samples) and not any(map(_has_pulses, samples))):
+        heads = samples[:, :HEAD]
+        if len(samples) == 1 or (all_oscillate(heads) and not any(map(are_pulses, heads))):
             names = channel_names([None] * len(samples))
             chosen = choose(names, wanted)
             rows, step = slice(None) if wanted is None else chosen, max(1, BLOCK // len(samples))
@@ -25,10 +26,6 @@ def stream_matrix(array: np.ndarray, wanted: Wanted) -> Stream:
 
             return Stream(tuple(names[at] for at in chosen), None, blocks)
     return stream_named({"": array}, wanted)
-
-
-def _has_pulses(row: np.ndarray) -> bool:
-    return are_pulses(row[:HEAD])
 
 
 def _in_rows(array: np.ndarray) -> np.ndarray:

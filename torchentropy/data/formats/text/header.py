@@ -52,8 +52,7 @@ def read_header(preamble: list[str], dialect: Dialect, kinds: str) -> ColumnTitl
     """Read the names and the units in the one or two lines just above the samples."""
     units: list[str] = []
     needed = kinds.rfind(NUMBER) + 1
-    lines = _last_lines(preamble)
-    for line in lines:
+    for line in (lines := _last_lines(preamble)):
         cells = _title_cells(line, dialect, len(kinds))
         # An oscilloscope writes settings to the right of its units.
         if not units and all(map(_UNIT.fullmatch, cells[:needed])):

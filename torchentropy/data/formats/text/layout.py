@@ -9,7 +9,7 @@ from typing import NamedTuple
 from torchentropy.common.notes import Note
 from torchentropy.data.columns.column import NUMBER, STAMP, TEXT
 from torchentropy.data.columns.rates import Rate, axis_unit, is_other_axis, named_rate
-from torchentropy.data.formats.streams.stream import MOST_CHANNELS, ReadingNote
+from torchentropy.data.formats.streams.stream import ReadingNote
 from torchentropy.data.formats.text.cells import (
     DAMAGED,
     EMPTY,
@@ -28,7 +28,7 @@ NO_TABLE = "holds no table of numbers"
 
 _OTHER_TABLE = Note(ReadingNote.OTHER_TABLE, "Left out a short table that stands above the samples")
 _LABVIEW_MARK = "***End_of_Header***"
-_SAMPLED_ROWS = 10
+_SAMPLED_ROWS, _MOST_LISTED = 10, 30
 # Events or calibration points above the samples, or settings beside them, have no more rows.
 _MOST_SIDE_ROWS = 64
 _NOT_IN_WORDS = b'0123456789+-.,:;|/eE" \t\r'
@@ -116,6 +116,8 @@ def find_layout(lines: list[str], chunk: bytes) -> TextLayout:
 def _with_settings(
     dialect: Dialect, preamble: list[str], kinds: str, header: ColumnTitles, beside: list[str]
 ) -> TextLayout:
+    if not preamble and not beside:
+        return TextLayout(dialect, preamble, kinds, header, None, 0, {}, "")
     settings, keyed = read_settings(preamble + beside, dialect), keyed_rows(preamble, dialect)
     if is_other_axis(axis := axis_unit(settings)):
         raise ValueError("holds a spectrum, not a time signal: export the waveform")
@@ -131,14 +133,13 @@ def _separators(sample: list[str], lines: list[str]) -> list[str]:
     if len(marks) == 1 or (len(marks) == 2 and not re.search('[ "]', row)):
         return marks
     if marks == [",", " "] and re.search(r"\S \s*\S+,", row) and "," not in _SPACED.sub("", row):
-        marks.reverse()
-    above = (line for line in reversed(lines[:_MOST_SIDE_ROWS]) if _TITLES.fullmatch(line))
-    header = next(above, "")
+        marks = [" ", ","] if re.search(r"\s-0,\d|\d,0\d", "\n".join(lines)) else marks
+    header = next(filter(_TITLES.fullmatch, reversed(lines[:_MOST_SIDE_ROWS])), "")
     for mark in marks:
         titles, cells = Dialect(mark).cells(header), Dialect(mark).cells(row)
         is_titled = len(titles) == len(cells) > 1
         # Unless a cell has just one title, only its length tells a list from more columns.
-        most = 3 if is_titled and len(re.findall("[\t;|,]", header)) < len(cells) else MOST_CHANNELS
+        most = 3 if is_titled and len(re.findall("[\t;|,]", header)) < len(cells) else _MOST_LISTED
         lists = (re.findall(r"\d[,;| ]+", cell) for cell in cells if _LIST.fullmatch(cell))
         if any(len(gaps) > most for gaps in lists) and cells != [row.strip()]:
             raise ValueError("has a list of samples in each row: save one sample a row")
@@ -276,7 +277,7 @@ def _is_one_column(preamble: list[str], body: list[str]) -> bool:
         return False
     if any(re.search(r"^-0,|,0\d|\d[eE]", row) for row in rows):
         return True
-    if header := next((line for line in reversed(preamble) if line.strip()), None):
+    if header := next(filter(str.strip, reversed(preamble)), None):
         return "," not in header
     firsts = [row.partition(",")[0] for row in rows]
     if all(map(str.isdecimal, firsts)) and sorted(set(firsts), key=int) == firsts:

@@ -36,7 +36,7 @@ _WORD = r'[^\s,;|\[\](){}<>"]++'
 _PLAIN = re.compile(r'[-+\d.,:;|eE\s"]*')
 _DATED = re.compile(rf"{_STAMP}(?:,\d+Z?$)?|{_DATE}")
 _LOOSE = re.compile(r"(?<![\w.])[-+−]?\d[\d.]*+")
-_LABEL = re.compile(r"[^\W\d][^\d:=]* \d+")
+_LABEL = re.compile(r"[^\W\d](?:[^:=.,]|[.,](?!\d))*")
 _LONGEST_ROW = 4000
 
 
@@ -110,7 +110,8 @@ class Template(NamedTuple):
 def find_template(sample: list[str], table: list[list[str]]) -> Template | None:
     """Find the form that most lines share, if their plain `table` loses or misnames a number."""
     columns = enumerate(zip_longest(*table, fillvalue=""))
-    is_lossy = not table or any(_hides_numbers(cells, at == 0) for at, cells in columns)
+    others = ((at, cells) for at, cells in columns if kind_of(cells[len(cells) // 2]) != NUMBER)
+    is_lossy = not table or any(_hides_numbers(cells, at == 0) for at, cells in others)
     text = "\n".join(sample)
     if (not is_lossy and _PLAIN.fullmatch(text)) or max(map(len, sample)) > _LONGEST_ROW:
         return None
@@ -133,13 +134,12 @@ def find_template(sample: list[str], table: list[list[str]]) -> Template | None:
 
 def _hides_numbers(cells: tuple[str, ...], is_first: bool) -> bool:
     """Tell whether most of a column's cells hold more than a number, with a number that varies."""
-    if kind_of(cells[len(cells) // 2]) == NUMBER:
-        return False
-    # A number after a word, as in "run 17", is part of a label unless it opens the row.
-    unlabelled = (cell for cell in cells if is_first or not _LABEL.fullmatch(cell))
-    dressed = (cell for cell in unlabelled if kind_of(cell) in (TEXT, STAMP, DAMAGED))
-    numbers = [found for cell in dressed if (found := _LOOSE.findall(_DATED.sub("", cell)))]
-    return len(numbers) >= 0.6 * len(cells) and min(numbers) != max(numbers)
+    dressed = [cell for cell in reversed(cells) if kind_of(cell) in (TEXT, STAMP, DAMAGED)]
+    found = (_LOOSE.findall(_DATED.sub("", cell)) for cell in dressed)
+    numbers = [[number.zfill(20) for number in spelt] for spelt in found if spelt]
+    # "run 17" is a label, unless it opens the row and goes up and down as a sample does.
+    is_label = all(map(_LABEL.fullmatch, dressed)) and (not is_first or numbers == sorted(numbers))
+    return not is_label and len(numbers) >= 0.6 * len(cells) and min(numbers) != max(numbers)
 
 
 def _has_decimal_commas(text: str) -> bool:
