@@ -7,6 +7,8 @@ from itertools import combinations, groupby, pairwise, product
 from statistics import pvariance
 
 import numpy as np
+import pywt
+import scipy.signal
 from scipy.interpolate import CubicSpline
 from scipy.stats import norm
 
@@ -279,16 +281,64 @@ def block_variances(x, scale):
     return np.array([[pvariance(row[t : t + scale]) for t in starts] for row in x.tolist()])
 
 
+def variational_modes(x, count, alpha):
+    """On the complex spectrum of the mirrored series, as the paper has it."""
+    half = len(x) // 2
+    spectrum = np.fft.rfft(np.pad(x, (half, len(x) - half), "symmetric"))
+    frequencies = np.fft.rfftfreq(2 * len(x))
+    modes, centres = np.zeros((count, len(spectrum)), complex), np.arange(count) / (2 * count)
+    for done in range(500):
+        before = modes.copy()
+        for k in range(count):
+            others = modes.sum(0) - modes[k]
+            modes[k] = (spectrum - others) / (1 + alpha * (frequencies - centres[k]) ** 2)
+            centres[k] = np.average(frequencies, weights=abs(modes[k]) ** 2)
+        if done and ((abs(modes - before) ** 2).sum(1) / (abs(before) ** 2).sum(1)).sum() < 1e-7:
+            break
+    return np.fft.irfft(modes[np.argsort(-centres)])[:, half : half + len(x)]
+
+
+def decomposed(x, view):
+    """The series into which a view with an `each` splits one channel."""
+    if isinstance(view, te.Hierarchical):
+        return np.concatenate(nodes(x[None], view.levels, view.decimate))
+    if isinstance(view, te.Modes):
+        return upemd(x, view.count + 1, view.sifts, view.phases, view.amplitude)[:-1]
+    if isinstance(view, te.WaveletPacket):
+        tree = pywt.WaveletPacket(x, view.wavelet, "periodization", view.levels)
+        return np.array([node.data for node in tree.get_level(view.levels, "freq")])
+    if isinstance(view, te.VariationalModes):
+        return variational_modes(x, view.count, view.alpha)
+    return abs(scipy.signal.hilbert(x - x.mean()))[None]
+
+
+def moment_entropy(x, view, scale, measure):
+    moment = {
+        "variance": np.var,
+        "std": np.std,
+        "rms": lambda block: np.sqrt(np.mean(block**2)),
+        "skewness": lambda block: np.mean((block - block.mean()) ** 3) / block.std() ** 3,
+    }[view.moment]
+    parts = []
+    for offset in range(1 if type(view) is te.Multiscale else scale):
+        starts = range(offset, x.shape[1] - scale + 1, scale)
+        parts.append(np.array([[moment(series[t : t + scale]) for t in starts] for series in x]))
+    if isinstance(view, te.RefinedComposite):
+        return entropy(parts, measure, np.hstack(parts))
+    return np.mean([entropy([part], measure, part) for part in parts])
+
+
 def view_entropies(x, view, measure):
     """The view's outputs for one (channels, time) group."""
     if isinstance(view, te.Whole):
         return [entropy([x], measure, x)]
-    if isinstance(view, te.Hierarchical):
-        return [entropy([node], measure, node) for node in nodes(x, view.levels, view.decimate)]
-    if isinstance(view, te.Modes):
-        settings = view.count + 1, view.sifts, view.phases, view.amplitude
-        modes = np.stack([upemd(series, *settings)[:-1] for series in x], axis=1)
-        return [value for mode in modes for value in view_entropies(mode, view.each, measure)]
+    if hasattr(view, "each"):
+        split = np.stack([decomposed(channel, view) for channel in x], axis=1)
+        return [value for series in split for value in view_entropies(series, view.each, measure)]
+    if getattr(view, "moment", "mean") != "mean":
+        return [moment_entropy(x, view, scale, measure) for scale in view.scales]
+    if isinstance(view, te.TimeShift) and view.refined:
+        return [entropy([x[:, o::s] for o in range(s)], measure, x) for s in view.scales]
     if isinstance(view, te.BlockVariance):
         derived = (block_variances(x, scale) for scale in view.scales)
         return [entropy([series], measure, series) for series in derived]

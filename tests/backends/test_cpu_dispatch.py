@@ -9,6 +9,7 @@ import torch
 
 import torchentropy as te
 import torchentropy.functional as F
+from tests.backends.contract.cases import COMPOSED_VIEWS
 from torchentropy import backends, methods
 from torchentropy.backends import cpu
 from torchentropy.backends.cpu.derivations import DERIVATIONS
@@ -60,9 +61,10 @@ def test_another_decomposition_is_refused(operation, subclass):
 
 def test_every_built_in_measure_and_view_has_an_entry():
     public = [kind for kind in map(vars(methods).get, methods.__all__) if not isabstract(kind)]
-    assert {kind for kind in public if issubclass(kind, methods.Measure)} == set(KERNELS)
-    # The dispatch makes `Modes` of a decomposition and another view.
-    assert {kind for kind in public if issubclass(kind, methods.View)} == {*DERIVATIONS, te.Modes}
+    assert {kind for kind in public if issubclass(kind, methods.Measure)} == {*KERNELS, te.Apply}
+    # The dispatch makes the others of a decomposition and another view.
+    views = {kind for kind in public if issubclass(kind, methods.View)}
+    assert views == {*DERIVATIONS, *COMPOSED_VIEWS}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from tests.backends.contract import BackendContract
 from tests.backends.contract.cases import noise
 from torchentropy.backends import reference
 from torchentropy.methods.numerics import deviation
-from torchentropy.methods.views import Multiscale, block_variances
+from torchentropy.methods.views.scales import Multiscale, block_variances
 
 pytestmark = pytest.mark.slow
 

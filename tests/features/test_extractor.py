@@ -34,7 +34,10 @@ def test_columns_run_channel_by_channel():
 
 def test_blocks_of_one_kind_get_distinct_names():
     pairs = [(te.Whole(), te.Sample(tolerance=tolerance)) for tolerance in (0.1, 0.2)]
-    assert te.Extractor(pairs).feature_names(["x"]) == ["sample.x", "sample2.x"]
+    assert te.Extractor(pairs).feature_names(["x"]) == [
+        "sample-tolerance0_1.x",
+        "sample-tolerance0_2.x",
+    ]
 
 
 @pytest.mark.parametrize("name", PRESET_NAMES)
@@ -57,7 +60,7 @@ def test_numpy_scalars_from_a_grid_serialise():
         te.Sample(dimension=np.int64(3), tolerance=np.float32(0.5)),
     )
     (block,) = json.loads(json.dumps(te.Extractor([pair]).to_config()))["blocks"]
-    assert block["view"] == {"type": "Composite", "scales": [1, 2, 3]}
+    assert block["view"] == {"type": "Composite", "scales": [1, 2, 3], "moment": "mean"}
     assert block["measure"] == {"type": "Sample", "dimension": 3, "delay": 1, "tolerance": 0.5}
 
 

@@ -166,6 +166,7 @@ def test_opcheck(name):
 
 def test_views_and_measures_can_be_made_inside_a_graph(compiled):
     kinds = [k for k in map(partial(getattr, te), te.__all__) if k in registry._built_in.values()]
+    kinds = [kind for kind in kinds if kind not in (te.Apply, te.Decompose)]  # See test_functions.
     pairs = [(kind, te.Permutation) for kind in kinds if issubclass(kind, View)]
     pairs += [(te.Whole, kind) for kind in kinds if issubclass(kind, Measure)]
     assert len(pairs) > 15

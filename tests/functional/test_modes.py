@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import torchentropy as te
 import torchentropy.functional as F
 from tests import oracle
-from torchentropy import backends
+from torchentropy.backends import composing
 
 WINDOWS = np.random.default_rng(3).standard_normal((3, 2, 200)) + 5
 BACKENDS = pytest.mark.parametrize("backend", ["torch", "numba"])
@@ -50,7 +50,7 @@ def test_a_constant_gives_zero_and_a_gap_spoils_its_own_window(backend):
 def test_chunks_change_nothing(monkeypatch):
     extractor = te.preset("upemd-pe")
     whole = extractor(WINDOWS.astype(np.float32))
-    monkeypatch.setattr(backends, "_CPU_MODE_SAMPLES", 1)
+    monkeypatch.setattr(composing, "_THREAD_SAMPLES", 1)
     assert torch.equal(extractor(WINDOWS.astype(np.float32)), whole)
     assert extractor(WINDOWS[:0]).shape == (0, 12)
 

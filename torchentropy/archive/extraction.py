@@ -22,6 +22,7 @@ from torchentropy.archive.settings import (
     Settings,
     setting_words,
     settings_for,
+    with_names_of,
 )
 from torchentropy.archive.store import StoreState
 from torchentropy.archive.writer import StoreWriter, busy, locked
@@ -157,7 +158,7 @@ def _update(
             stack.enter_context(locked(out))
             if is_store(out):
                 raise busy(out)
-        state.contents.settings = replace(kept, band=pipeline.windowing.band)
+        state.contents.settings = replace(with_names_of(kept, stored), band=pipeline.windowing.band)
         run = _Run(state, update, pipeline)
         stack.callback(run.writer.close)
         if is_new or state.damage or not state.is_current or state.contents != before:

@@ -161,6 +161,12 @@ def with_config_of(settings: Settings, stored: Settings) -> Settings:
     return replace(settings, extractor=config)
 
 
+def with_names_of(settings: Settings, stored: Settings) -> Settings:
+    """Return settings that are saved with the column names of `stored`, which computes the same."""
+    config = recipe_checks.with_names_of(settings.extractor, stored.extractor)
+    return settings if config == settings.extractor else replace(settings, extractor=config)
+
+
 def settings_for(
     preset: Preset, backend: str | None = None, windowing: WindowingOptions | None = None
 ) -> Settings:

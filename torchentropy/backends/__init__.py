@@ -2,23 +2,21 @@
 
 import warnings
 from collections.abc import Hashable
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Protocol, cast
 
 import torch
 from torch import Tensor
 
-from torchentropy.backends.operations import Decomposition, Entropies, Operation, empty_result
-from torchentropy.methods import Modes
+from torchentropy.backends import composing
+from torchentropy.backends.composing import stages
+from torchentropy.backends.operations import Entropies, Operation, empty_result, is_composed
 
 _MODULES = {"torch": "reference", "numba": "cpu", "cuda": "cuda"}
 _FUSED_FOR_DEVICE = {"cpu": "numba", "cuda": "cuda"}
 
 BACKEND_NAMES = ("auto", *_MODULES)
-
-# Samples of modes that are held at once.
-_CPU_MODE_SAMPLES, _DEVICE_MODE_SAMPLES = 2**23, 2**27
 
 _warned: set[str] = set()
 
@@ -79,27 +77,9 @@ def run(name: str, operation: Operation, windows: Tensor) -> Tensor:
     backend = choose(name, operation, windows)
     if not windows.numel():
         return empty_result(operation, windows)
-    match stages(operation):
-        case (Decomposition() as split, Entropies() as measure) if name != "torch":
-            return _run_on_modes(name, split, measure, windows)
+    if isinstance(operation, Entropies) and is_composed(operation.view) and name != "torch":
+        return composing.run(partial(run, name), operation, windows)
     return backend.run(operation, windows)
-
-
-def stages(operation: Operation) -> tuple[Operation, ...]:
-    """Split an operation into those that kernels see, of which entropies of modes have two."""
-    if not isinstance(operation, Entropies) or type(operation.view) is not Modes:
-        return (operation,)
-    return Decomposition(operation.view.upemd), Entropies(operation.view.each, operation.measure)
-
-
-def _run_on_modes(name: str, split: Decomposition, measure: Entropies, windows: Tensor) -> Tensor:
-    samples = _CPU_MODE_SAMPLES if windows.is_cpu else _DEVICE_MODE_SAMPLES
-    results = []
-    for chunk in windows.split(max(1, samples // (windows[0].numel() * split.upemd.rows))):
-        modes = run(name, split, chunk)[:, :, :-1].transpose(1, 2)
-        values = run(name, measure, modes.flatten(0, 1)).unflatten(0, modes.shape[:2])
-        results.append(values.transpose(1, 2).flatten(2))
-    return torch.cat(results)
 
 
 @cache

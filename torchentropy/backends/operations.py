@@ -14,14 +14,29 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor
 
-from torchentropy.methods import UPEMD, Configurable, Measure, View
+from torchentropy.methods import (
+    UPEMD,
+    Composite,
+    Configurable,
+    Decompose,
+    Envelope,
+    Hierarchical,
+    Measure,
+    Modes,
+    Multiscale,
+    RefinedComposite,
+    VariationalModes,
+    View,
+    WaveletPacket,
+    Whole,
+)
 from torchentropy.methods.settings import is_all_built_in
 
 
 class _Operation(Configurable):
     @cached_property
     def is_built_in(self) -> bool:
-        """Whether all of its settings are of this package's own classes."""
+        """Whether all of its settings run only this package's own code."""
         return is_all_built_in(self)
 
 
@@ -127,6 +142,18 @@ POWER_FLOOR = 1e-12
 SILENT_LEVEL = -100.0
 # Decibels in one unit of a power's natural logarithm.
 DECIBELS = 10 / math.log(10)
+
+
+def is_composed(view: View) -> bool:
+    """Whether a view's series are derived first, and then handed to a kernel of another view.
+
+    This goes by exact type, since a subclass is another view.
+    """
+    if type(view) is Hierarchical:
+        return type(view.each) is not Whole
+    if isinstance(view, Multiscale) and type(view) in (Multiscale, Composite, RefinedComposite):
+        return view.moment != "mean"
+    return type(view) in (Modes, WaveletPacket, VariationalModes, Envelope, Decompose)
 
 
 def joined_channels(operation: Operation, channels: int) -> int:

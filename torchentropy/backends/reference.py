@@ -3,6 +3,9 @@
 Neither TF32 nor autocast applies to float64, so no global setting can touch the arithmetic.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -52,8 +55,28 @@ def run(operation: Operation, windows: Tensor) -> Tensor:
         for part, target in zip(chunk.split(rows * joined, 1), out.split(rows, 1), strict=True):
             check_stop()
             x = part.to(device).to(torch.float64).reshape(-1, joined, length)
-            target.copy_(_compute(operation, x).view_as(target))
+            values = (
+                _compute(operation, x)
+                if operation.is_built_in
+                else of_finite_rows(partial(_compute, operation), x, target.numel() // len(x))
+            )
+            target.copy_(values.view_as(target))
     return result
+
+
+def of_finite_rows(function: Callable[[Tensor], Tensor], x: Tensor, *blank: int) -> Tensor:
+    """Apply a function to the finite rows alone, so that a user's code never sees a stand-in.
+
+    The other rows give NaN, of shape `blank` if there is no finite one.
+    """
+    samples = x.flatten(1)
+    finite = samples.amax(1).isfinite() & samples.amin(1).isfinite()
+    if finite.all():
+        return function(x)
+    if not finite.any():
+        return x.new_full((len(x), *blank), torch.nan)
+    values = function(x[finite])
+    return values.new_full((len(x), *values.shape[1:]), torch.nan).index_put_((finite,), values)
 
 
 def _compute(operation: Entropies | Decomposition | Reconstruction, x: Tensor) -> Tensor:

@@ -70,7 +70,7 @@ class Entropy(Block):
 
     def columns(self, channels: Sequence[str]) -> list[Column]:
         groups = [None] if self.measure.multivariate else channels
-        return channel_columns(groups, self.view.labels, self.view.positions)
+        return channel_columns(groups, self.view.labels, self.view.paths)
 
     def check(self, length: int) -> None:
         if length < self._shortest:

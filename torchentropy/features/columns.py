@@ -14,13 +14,15 @@ class Column(NamedTuple):
         block: The start of that name, which the columns of one block share.
         channel: Its channel. None for a value of all channels together.
         label: The end of its name, such as "node0" or "log-rms"; empty for a whole window.
-        kind: "node", "scale", "mode" or "bin", if it is one of a single numbered family.
+        kind: "node", "scale", "mode", "part" or "bin", if it is of a single numbered family.
         number: Its number in that family.
         relative_band: The frequencies that it stands for, `(low, high)`, as shares of the sampling
             rate. A tone in a node's or a bin's band is stronger there than in any other. A scale's
             band ends at half the coarse series' rate. The filters of nodes and scales are gentle,
             so much comes through from outside the band.
         rate: The sampling rate in Hz, if known.
+        path: For a view with an `each`, which has no single `kind`: the `(kind, number)` of each
+            step from the outermost view inward. The band is then the first step's.
         band: `relative_band` in Hz, or None if that or the rate is unknown.
     """
 
@@ -32,6 +34,7 @@ class Column(NamedTuple):
     number: int | None = None
     relative_band: tuple[float, float] | None = None
     rate: float | None = None
+    path: tuple[tuple[str, int], ...] = ()
 
     @property
     def band(self) -> tuple[float, float] | None:
@@ -42,17 +45,19 @@ class Column(NamedTuple):
 
 
 def channel_columns(
-    channels: Iterable[str | None], labels: Sequence[str], positions: Iterable[Position]
+    channels: Iterable[str | None], labels: Sequence[str], paths: Sequence[Sequence[Position]]
 ) -> list[Column]:
     """List a block's columns: the `labels` of each channel in turn, where None is all of them."""
-    numbered = {f"{position.kind}{position.number}": position for position in positions}
     columns = []
     for channel in channels:
         group = "all" if channel is None else channel
-        for label in labels:
+        for label, path in zip(labels, paths, strict=True):
             column = Column(f"{group}.{label}" if label else group, channel=channel, label=label)
-            if position := numbered.get(label):
-                column = column._replace(**position._asdict())
+            if len(path) == 1:
+                column = column._replace(**path[0]._asdict())
+            elif path:
+                steps = tuple((position.kind, position.number) for position in path)
+                column = column._replace(relative_band=path[0].relative_band, path=steps)
             columns.append(column)
     return columns
 

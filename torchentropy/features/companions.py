@@ -22,7 +22,7 @@ from torchentropy.features.blocks import Block
 from torchentropy.features.columns import Column, channel_columns
 from torchentropy.methods.numerics import mean, total, unit_gain
 from torchentropy.methods.stopping import check_stop
-from torchentropy.methods.views import Position
+from torchentropy.methods.views.view import Position, paths_of
 
 __all__ = [
     "Burstiness",
@@ -58,7 +58,7 @@ class Companion(Block):
         """Map (series, time) of mean 0 and RMS 1, whose RMS was exp(`level`), to their columns."""
 
     def columns(self, channels: Sequence[str]) -> list[Column]:
-        return channel_columns(channels, self.labels, self.positions)
+        return channel_columns(channels, self.labels, paths_of(self.labels, self.positions))
 
     def check(self, length: int) -> None:
         if length < _SHORTEST_WINDOW:

@@ -1,6 +1,5 @@
 """The module that turns windows into named features."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +13,7 @@ from torchentropy import backends
 from torchentropy.backends.operations import Reconstruction, result_dtype
 from torchentropy.common import torch_hooks
 from torchentropy.features import recipe_checks
+from torchentropy.features.block_names import distinct_names, numbered_names
 from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.columns import Column
 from torchentropy.features.companions import fused_columns
@@ -41,7 +41,7 @@ class Extractor(nn.Module):
     Args:
         blocks: `(view, measure)` pairs, and companion blocks such as a spectrum.
         name: What the feature names start with when there is one block. Otherwise each block's own
-            name does.
+            name does, and blocks of one kind add the settings in which they differ.
         center: First remove each channel's mean from each window.
         denoise: Replace each channel by its UPEMD reconstruction, which no offset affects, and
             give that to the blocks as it is.
@@ -57,6 +57,9 @@ class Extractor(nn.Module):
     >>> extractor.feature_names(["DE", "FE"])[0]
     'hierarchical-dispersion.DE.node0'
     """
+
+    # Older configs and pickles lack this, and number their blocks of one kind.
+    _has_distinct_names = False
 
     def __init__(
         self,
@@ -77,6 +80,7 @@ class Extractor(nn.Module):
         self.center = bool(center)
         self.denoise = denoise
         self.backend = backends.check_name(backend)
+        self._has_distinct_names = True
 
     def forward(self, windows: Samples) -> Tensor:
         """Compute the features of windows.
@@ -171,12 +175,8 @@ class Extractor(nn.Module):
         """
         if isinstance(channels, str) or len(set(channels)) != len(channels):
             raise ValueError(f"channels must be a list of distinct names, got {channels!r}")
-        columns, seen = [], Counter[str]()
-        for block in self.blocks:
-            prefix = self.name if self.name and len(self.blocks) == 1 else block.name
-            seen[prefix] += 1
-            if seen[prefix] > 1:
-                prefix += str(seen[prefix])
+        columns = []
+        for block, prefix in zip(self.blocks, self._prefixes(), strict=True):
             for given in block.columns(channels):
                 own = Column(given) if isinstance(given, str) else given
                 columns.append(own._replace(name=f"{prefix}.{own.name}", block=prefix, rate=rate))
@@ -206,12 +206,15 @@ class Extractor(nn.Module):
         Returns:
             Its name and all that decides its features, which the back end does not.
         """
-        return {
+        config = {
             "name": self.name,
             "center": self.center,
             "denoise": self.denoise.to_config() if self.denoise else None,
             "blocks": [block.to_config() for block in self.blocks],
         }
+        if self._has_distinct_names and distinct_names(self.blocks) != numbered_names(self.blocks):
+            return config | {recipe_checks.DISTINCT_NAMES: True}
+        return config
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any], backend: str = "auto") -> Self:
@@ -225,7 +228,7 @@ class Extractor(nn.Module):
             An extractor that computes the same features.
 
         Raises:
-            ValueError: The config is not valid, or a class of yours is missing or was edited.
+            ValueError: The config is not valid, or code of yours is missing or was edited.
         """
         try:
             blocks = [Block.from_config(block) for block in config["blocks"]]
@@ -233,7 +236,9 @@ class Extractor(nn.Module):
             name, center = config["name"], config["center"]
         except (KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"this is not an extractor's config: {error!r}") from error
-        return cls(blocks, name=name, center=center, denoise=denoise, backend=backend)
+        extractor = cls(blocks, name=name, center=center, denoise=denoise, backend=backend)
+        extractor._has_distinct_names = bool(config.get(recipe_checks.DISTINCT_NAMES))
+        return extractor
 
     def extra_repr(self) -> str:
         if torch.compiler.is_dynamo_compiling():  # `vmap` asks for this, and it cannot be traced.
@@ -258,6 +263,11 @@ class Extractor(nn.Module):
         if type(self) is Extractor:
             return torch_hooks.reduce_by_class_name(self, self.__getstate__())
         return super().__reduce_ex__(protocol)
+
+    def _prefixes(self) -> list[str]:
+        if self.name and len(self.blocks) == 1:
+            return [self.name]
+        return (distinct_names if self._has_distinct_names else numbered_names)(self.blocks)
 
     def _check(self, channels: int, length: int) -> None:
         if channels == 0:

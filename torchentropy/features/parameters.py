@@ -6,7 +6,7 @@ every `(view, measure)` pair that has it.
 
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
 from torchentropy.features.blocks import Block, Entropy
@@ -61,7 +61,12 @@ def _changed(value: Any, name: str, changes: Mapping[str, Any]) -> Any:
     value = changes.get(name, value)
     old = _fields(value)
     new = {field: _changed(part, f"{name}__{field}", changes) for field, part in old.items()}
-    return value if all(new[field] is old[field] for field in old) else replace(value, **new)
+    changed = {
+        field: part
+        for field, part in new.items()
+        if part is not old[field] or f"{name}__{field}" in changes
+    }
+    return value.changed(**changed) if changed else value
 
 
 def _fields(value: Any) -> dict[str, Any]:

@@ -10,7 +10,17 @@ import torch
 from torch import Tensor
 
 from torchentropy.methods import Configurable, probes
-from torchentropy.methods.settings import DEFINITION, PROBES, definitions_differ, is_own
+from torchentropy.methods.settings import (
+    DEFINITION,
+    FUNCTION,
+    PROBES,
+    definitions_differ,
+    is_own,
+    names_function,
+)
+
+#: In an extractor's config, that blocks of one kind are named by how they differ, and not numbered.
+DISTINCT_NAMES = "distinct_names"
 
 
 def describe(config: Mapping[str, Any]) -> str:
@@ -50,6 +60,18 @@ def check_same(recipe: str, config: Mapping[str, Any]) -> None:
 def differences(saved: Mapping[str, Any], own: Mapping[str, Any]) -> list[str]:
     """Say in words how two configs differ. Rounding in the probe values does not count."""
     return list(_differences(saved, own, ""))
+
+
+def with_names_of(own: Any, saved: Any) -> Any:
+    """Return a config that names its columns as `saved` does, from which it has no differences."""
+    if isinstance(own, list) and isinstance(saved, list) and len(own) == len(saved):
+        return list(map(with_names_of, own, saved))
+    if not (isinstance(own, dict) and isinstance(saved, dict)):
+        return own
+    names = _name_keys(saved, own)
+    merged = {key: with_names_of(own[key], saved.get(key)) for key in own if key not in names}
+    merged |= {key: saved[key] for key in names if key in saved}
+    return {key: merged[key] for key in own | saved if key in merged}
 
 
 def has_probes(config: Any) -> bool:
@@ -105,10 +127,16 @@ def _class_differences(saved: dict[str, Any], own: dict[str, Any], path: str) ->
     elif definitions_differ(there, here):
         yield f"{path} is a class {own['type']} with `definition` {there!r} there and {here!r} here"
     elif PROBES in saved and PROBES in own and not probes.agree(saved[PROBES], own[PROBES]):
-        yield f"{path} is a class {own['type']} that gave other values there than here"
+        code = f"function {saved[FUNCTION]}" if names_function(saved) else f"class {own['type']}"
+        yield f"{path} is a {code} that gave other values there than here"
     for key in own | saved:
-        if key not in (PROBES, DEFINITION):
+        if key not in (PROBES, DEFINITION, *_name_keys(saved, own)):
             yield from _differences(saved.get(key), own.get(key), f"{path}.{key}".lstrip("."))
+
+
+def _name_keys(saved: dict[str, Any], own: dict[str, Any]) -> list[str]:
+    """List the keys that decide only what the columns are called."""
+    return [FUNCTION] if names_function(saved) and names_function(own) else [DISTINCT_NAMES]
 
 
 def _are_configs(saved: list[Any], own: list[Any]) -> bool:

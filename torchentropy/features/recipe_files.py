@@ -12,6 +12,7 @@ from typing import Any, TypeGuard
 
 from torchentropy.features.blocks import Block
 from torchentropy.features.extractor import Extractor
+from torchentropy.features.recipe_checks import DISTINCT_NAMES
 from torchentropy.methods import UPEMD, Measure, MissingClassError, View
 from torchentropy.methods.settings import is_own
 
@@ -52,9 +53,16 @@ def extractor_of(recipe: Any) -> Extractor:
     """Build the extractor that a recipe's plain values describe."""
     if not isinstance(recipe, dict) or not isinstance(recipe.get("blocks"), list):
         raise ValueError(f'a recipe is an object with a list of "blocks", such as {_EXAMPLE}')
-    if unknown := recipe.keys() - {"blocks", *_DEFAULTS}:
+    if unknown := recipe.keys() - {"blocks", DISTINCT_NAMES, *_DEFAULTS}:
         raise ValueError(f"a recipe has blocks, {', '.join(_DEFAULTS)}, but no {min(unknown)!r}")
-    config = _DEFAULTS | recipe | {"blocks": list(map(_block, recipe["blocks"]))}
+    # A whole config says itself how it names its blocks.
+    is_short = not _DEFAULTS.keys() <= recipe.keys()
+    config = (
+        _DEFAULTS
+        | {DISTINCT_NAMES: is_short}
+        | recipe
+        | {"blocks": list(map(_block, recipe["blocks"]))}
+    )
     if not isinstance(config["name"], str | None) or not isinstance(config["center"], bool):
         raise ValueError('"name" must be text, and "center" true or false without quotes')
     return Extractor.from_config(config | {"denoise": _denoise(config["denoise"])})

@@ -2,9 +2,9 @@
 
 from torchentropy.methods.attention import Attention
 from torchentropy.methods.dispersion import FluctuationDispersion, FuzzyDispersion
+from torchentropy.methods.functions import Apply, Decompose
 from torchentropy.methods.histogram import Dispersion, Diversity, HistogramMeasure
 from torchentropy.methods.measure import Measure
-from torchentropy.methods.modes import Modes
 from torchentropy.methods.ordinal import AmplitudeAware, Bubble, Permutation, WeightedPermutation
 from torchentropy.methods.pairwise import Approximate, Fuzzy, MultivariateSample, Sample
 from torchentropy.methods.registry import MissingClassError
@@ -15,25 +15,34 @@ from torchentropy.methods.upemd import UPEMD
 from torchentropy.methods.views import (
     BlockVariance,
     Composite,
+    DecomposingView,
+    Envelope,
     Hierarchical,
+    Modes,
     Multiscale,
     RefinedComposite,
     TimeShift,
+    VariationalModes,
     View,
+    WaveletPacket,
     Whole,
 )
 
 __all__ = [
     "UPEMD",
     "AmplitudeAware",
+    "Apply",
     "Approximate",
     "Attention",
     "BlockVariance",
     "Bubble",
     "Composite",
     "Configurable",
+    "Decompose",
+    "DecomposingView",
     "Dispersion",
     "Diversity",
+    "Envelope",
     "FluctuationDispersion",
     "Fuzzy",
     "FuzzyDispersion",
@@ -51,7 +60,9 @@ __all__ = [
     "Sample",
     "Slope",
     "TimeShift",
+    "VariationalModes",
     "View",
+    "WaveletPacket",
     "WeightedPermutation",
     "Whole",
 ]

@@ -1,5 +1,6 @@
 """Arithmetic whose result for one row never depends on the other rows or on the thread count."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -52,3 +53,20 @@ def centred(x: Tensor) -> Tensor:
     lifted = x - x.amin(-1, keepdim=True)
     steps = unit_gain(lifted.amax(-1, keepdim=True)) * 2.0**MEAN_BITS
     return lifted - (mean(lifted) * steps).round() / steps
+
+
+# On a CPU, the last bits of torch's transforms depend on the number of threads.
+
+
+def rfft(x: Tensor, length: int | None = None) -> Tensor:
+    """The one-sided Fourier transform of the last axis, padded with zeros to any `length`."""
+    if x.is_cpu:
+        return torch.from_numpy(np.fft.rfft(x.numpy(force=True), length))
+    return torch.fft.rfft(x, length)
+
+
+def irfft(spectrum: Tensor, length: int) -> Tensor:
+    """The series of this length whose one-sided Fourier transform is the last axis."""
+    if spectrum.is_cpu:
+        return torch.from_numpy(np.fft.irfft(spectrum.numpy(force=True), length))
+    return torch.fft.irfft(spectrum, length)

@@ -67,6 +67,11 @@ def agree(saved: Answers, own: Answers) -> bool:
     return True
 
 
+def runs(call: Call, length: int) -> bool:
+    """Whether a call takes noise of this length without raising."""
+    return _values(call, np.random.RandomState(0).standard_normal((1, 1, length))) is not None
+
+
 def is_blank(saved: Answers) -> bool:
     """Whether the code raised on every probe, so that these answers say nothing of it."""
     return len(saved) > 0 and not any(saved)

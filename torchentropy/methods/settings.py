@@ -3,12 +3,12 @@
 import math
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from numbers import Integral, Real
-from typing import Any, Self, SupportsIndex
+from typing import Any, ClassVar, Self, SupportsIndex
 
 import numpy as np
 
@@ -19,11 +19,16 @@ from torchentropy.methods import probes, registry
 PROBES = "type_probes"
 #: Beside them, the class's `definition` if it has one. A released file may have a digest here.
 DEFINITION = "type_definition"
+#: The setting that holds a user's function. A config has only its name there.
+FUNCTION = "function"
 
 
 @dataclass(frozen=True)
 class Configurable:
     """The base of all frozen settings. Defining a subclass makes it known to `from_config`."""
+
+    #: Whether the setting `function` is a user's, so that the class is known by its probe values.
+    wraps_function: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         registry.register(cls)
@@ -33,18 +38,24 @@ class Configurable:
         """The class name as it appears in feature names, such as `amplitude-aware`."""
         return re.sub(r"(?<=[a-z])(?=[A-Z])", "-", type(self).__name__).lower()
 
+    def changed(self, **settings: Any) -> Self:
+        """Return a copy with other values for these settings."""
+        return replace(self, **settings)
+
     def to_config(self) -> dict[str, Any]:
         """Describe the settings in plain JSON values.
 
         Returns:
-            The class's name and its fields. For a user's class, also what shows an edit to it.
+            The class's name and its fields. For a user's code, also what shows an edit to it.
 
         Raises:
-            ValueError: A user's class gives two answers on one probe, and has no `definition`.
+            ValueError: A user's code gives two answers on one probe, and has no `definition`.
         """
         values = {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
         config = {"type": type(self).__name__, **values}
-        if not registry.is_built_in(type(self)):
+        if self.wraps_function:
+            config[FUNCTION] = registry.function_name(values[FUNCTION])
+        if _has_own_code(self):
             config[PROBES] = _answers(self)
             if definition := _definition(self):
                 config[DEFINITION] = definition
@@ -55,7 +66,8 @@ class Configurable:
         """Rebuild the settings that `to_config` described.
 
         Raises:
-            MissingClassError: A class that the config names is missing here, or has been edited.
+            MissingClassError: A class or a function that the config names is missing here, or has
+                been edited.
             ValueError: The config is not valid.
         """
         if config.get("type") is None:
@@ -66,7 +78,7 @@ class Configurable:
         candidates, errors = [], []
         for kind in registry.find(name, cls, is_own(config)):
             try:
-                candidates.append(_made(kind, values))
+                candidates += _instances(kind, values, config.get(PROBES))
             except ValueError as error:  # A namesake may have other settings.
                 errors.append(error)
         if not candidates:
@@ -115,8 +127,14 @@ class Configurable:
 
 
 def is_own(config: Mapping[str, Any]) -> bool:
-    """Whether a config says that its class is a user's."""
+    """Whether a config says that its class or its function is a user's."""
     return PROBES in config or DEFINITION in config
+
+
+def names_function(config: Mapping[str, Any]) -> bool:
+    """Whether a config names a user's function that its probe values vouch for."""
+    has_values = bool(config.get(PROBES)) and not probes.is_blank(config[PROBES])
+    return has_values and FUNCTION in config and registry.wraps_function(config["type"])
 
 
 def definitions_differ(first: str | None, second: str | None) -> bool:
@@ -125,11 +143,15 @@ def definitions_differ(first: str | None, second: str | None) -> bool:
 
 
 def is_all_built_in(settings: Configurable) -> bool:
-    """Whether these settings, and any inside them, are of this package's own classes."""
+    """Whether these settings, and any inside them, run only this package's own code."""
     for part in vars(settings).values():
         if isinstance(part, Configurable) and not is_all_built_in(part):
             return False
-    return registry.is_built_in(type(settings))
+    return not _has_own_code(settings)
+
+
+def _has_own_code(settings: Configurable) -> bool:
+    return settings.wraps_function or not registry.is_built_in(type(settings))
 
 
 def is_number(value: Any) -> bool:
@@ -147,6 +169,27 @@ def integer(name: str, value: Any, least: int, most: float = math.inf) -> int:
     ):
         raise ValueError(f"{name} must be an integer {_span(least, most)}, got {value!r}")
     return int(value)
+
+
+def _instances(kind: Any, values: Mapping[str, Any], saved: probes.Answers | None) -> list[Any]:
+    """Make what a config may stand for: one instance, or one for each function that it may name."""
+    if not kind.wraps_function:
+        return [_made(kind, values)]
+    if not isinstance(name := values.get(FUNCTION), str):
+        raise ValueError(f'the config of {kind.__name__} needs the name of its "{FUNCTION}"')
+    functions = registry.find_functions(kind, name, any_name=any(saved or ()))
+    if not functions:
+        raise _missing_function(kind, name)
+    return [_made(kind, {**values, FUNCTION: function}) for function in functions]
+
+
+def _missing_function(kind: type, name: str) -> registry.MissingClassError:
+    count = ", count" if "count" in {field.name for field in fields(kind)} else ""
+    return registry.MissingClassError(
+        f"the config needs your function {name!r}, and none that is known here gives its values; "
+        f"supply it as it was then, by calling te.{kind.__name__}(function{count}) first, or "
+        "extract and train again"
+    )
 
 
 def _made(kind: Any, values: Mapping[str, Any]) -> Any:
@@ -169,25 +212,35 @@ def _definition(settings: Configurable) -> str | None:
 def _answers(settings: Configurable) -> probes.Answers:
     """Run a user's class on the probes. A random one has no values, so it needs a `definition`."""
     kind: type = type(settings)
+    if function := _function(settings):
+        name = f"the function {registry.function_name(function)!r}"
+        marking, otherwise = "rename it at each edit", ""
+    else:
+        name = kind.__name__
+        marking = 'give it a line `definition = "1"` and change that at each edit'
+        otherwise = f", or {marking}"
     try:
         answers = probes.answers(settings._probe_calls(), settings._takes_probe)
     except probes.TwoAnswersError as error:
         if _definition(settings):
             return []
         raise probes.TwoAnswersError(
-            f"{kind.__name__} {error}, so an edit to it could not be noticed; seed what is random "
-            'in it on each call, or give it a line `definition = "1"` and change that at each edit'
+            f"{name} {error}, so an edit to it could not be noticed; seed what is random in it on "
+            f"each call{otherwise}"
         ) from None
     if probes.is_blank(answers) and not _definition(settings):
-        _warn_of_failed_probes(kind)
+        _warn_of_failed_probes(kind, name, marking)
     return answers
 
 
+def _function(settings: Configurable) -> Callable[..., Any] | None:
+    return getattr(settings, FUNCTION) if settings.wraps_function else None
+
+
 @cache
-def _warn_of_failed_probes(kind: type) -> None:
+def _warn_of_failed_probes(kind: type, name: str, remedy: str) -> None:
     warnings.warn(
-        f"{kind.__name__} fails on every probe signal, so only its name tells it apart; give it a "
-        'line `definition = "1"` and change that at each edit',
+        f"{name} fails on every probe signal, so only its name tells it apart; {remedy}",
         stacklevel=1,
     )
 
@@ -210,6 +263,8 @@ def _agreeing(candidates: list[Any], saved: probes.Answers) -> Any:
         with suppress(probes.TwoAnswersError):
             if probes.agree(saved, _answers(candidate)):
                 return candidate
+    if function := _function(candidates[0]):
+        raise _missing_function(type(candidates[0]), registry.function_name(function))
     raise registry.MissingClassError(
         f"the config names a class {type(candidates[0]).__name__!r} that gave other values than "
         "the one defined here; restore that code, or extract and train again"
@@ -220,9 +275,13 @@ def _only(candidates: list[Any]) -> Any:
     """Return the newest namesake, if all give the same values."""
     newest, *older = candidates
     if not all(probes.agree(_answers(other), _answers(newest)) for other in older):
+        if function := _function(newest):
+            name, namesakes = registry.function_name(function), "functions"
+        else:
+            name, namesakes = type(newest).__name__, "classes"
         raise registry.MissingClassError(
-            f"the config names {type(newest).__name__!r}, and different classes have had that name "
-            "here; start Python again, and define only the right one"
+            f"the config names {name!r}, and different {namesakes} have had that name here; start "
+            "Python again, and define only the right one"
         )
     return newest
 

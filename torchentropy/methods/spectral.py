@@ -4,13 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from torchentropy.methods.histogram import shannon
 from torchentropy.methods.measure import SeriesMeasure
-from torchentropy.methods.numerics import mean, total
+from torchentropy.methods.numerics import mean, rfft, total
 from torchentropy.methods.stopping import check_stop
 
 
@@ -48,8 +46,7 @@ class PowerSpectral(SeriesMeasure):
 
 def _periodogram(x: Tensor) -> Tensor:
     x = x - mean(x)
-    # On a CPU, the last bits of torch's transform depend on the number of threads.
-    spectrum = torch.from_numpy(np.fft.rfft(x.numpy(force=True))) if x.is_cpu else torch.fft.rfft(x)
+    spectrum = rfft(x)
     powers = spectrum.real.square() + spectrum.imag.square()
     powers[..., 1 : (x.shape[-1] + 1) // 2] *= 2
     return powers

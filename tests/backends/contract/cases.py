@@ -66,6 +66,8 @@ VIEWS = [
 ]
 #: Those that derive their series from whole numbers without rounding, or with one division.
 EXACT_VIEWS = [*VIEWS[:3], *VIEWS[-2:]]
+#: Those that have no entropy kernel of their own.
+COMPOSED_VIEWS = [te.Modes, te.WaveletPacket, te.VariationalModes, te.Envelope, te.Decompose]
 HISTOGRAM_PRESETS = ["mhde", "hde", "mde", "mhpe", "imvmaape", "mvmaape", "maape"]
 
 each_measure = pytest.mark.parametrize("measure", MEASURES, ids=repr)

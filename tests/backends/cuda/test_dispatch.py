@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import torchentropy as te
+from tests.backends.contract.cases import COMPOSED_VIEWS
 from tests.backends.cuda.emulator import H100, require_nvrtc
 from torchentropy import methods
 from torchentropy.backends import cuda
@@ -39,11 +40,11 @@ def test_a_subclass_never_gets_its_parents_kernel(kind, plug_in, emulated):
 
 
 def test_every_built_in_has_a_kernel():
-    """But for the entropies of modes, which are two operations that have one each."""
+    """But for a user's function, and the views that hand their series to another's kernel."""
     public = [getattr(methods, name) for name in methods.__all__]
     kinds = {kind for kind in public if issubclass(kind, methods.View | methods.Measure)}
     concrete = {kind for kind in kinds if not isabstract(kind)}
-    assert concrete - {*MEASURES, *VIEWS} == {te.Modes}
+    assert concrete - {*MEASURES, *VIEWS} == {te.Apply, *COMPOSED_VIEWS}
 
 
 def test_each_entry_has_a_header_and_each_header_an_entry():

@@ -20,6 +20,7 @@ from torchentropy.backends.operations import (
     Operation,
     Reconstruction,
     Summaries,
+    is_composed,
     joined_channels,
     result_dtype,
 )
@@ -100,6 +101,8 @@ def _unknown(operation: Operation) -> str | None:
         if type(part) not in known:
             name = type(part).__name__
             return f"it has kernels for the built-in views and measures only, and none for {name}"
+    if isinstance(operation, Entropies) and is_composed(operation.view):
+        return "no one kernel takes a composed view"
     return None
 
 

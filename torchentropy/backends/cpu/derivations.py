@@ -67,6 +67,11 @@ DERIVATIONS: dict[type, Callable[[Any], Derivation]] = {
     Multiscale: lambda view: Derivation(scales=view.scales),
     RefinedComposite: lambda view: Derivation(scales=view.scales, all_offsets=True),
     Composite: lambda view: Derivation(scales=view.scales, all_offsets=True, average_offsets=True),
-    TimeShift: lambda view: DERIVATIONS[Composite](view)._replace(grain=Grain.FIRST_SAMPLE),
+    TimeShift: lambda view: Derivation(
+        scales=view.scales,
+        grain=Grain.FIRST_SAMPLE,
+        all_offsets=True,
+        average_offsets=not view.refined,
+    ),
     BlockVariance: lambda view: Derivation(scales=view.scales, grain=Grain.VARIANCE),
 }

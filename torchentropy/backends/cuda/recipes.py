@@ -14,6 +14,7 @@ from torchentropy.backends.operations import (
     Operation,
     Reconstruction,
     Summaries,
+    is_composed,
 )
 from torchentropy.methods import UPEMD, Diversity, Measure
 
@@ -25,6 +26,8 @@ def unsupported(operation: Operation, joined: int, length: int) -> str | None:
     """Why no kernel computes the operation, or None if one does."""
     if unknown := _unknown_types(operation):
         return f"there is no kernel for {unknown[0].__name__}"
+    if isinstance(operation, Entropies) and is_composed(operation.view):
+        return "no one kernel takes a composed view"
     if joined * length > MOST_SAMPLES:
         return f"the kernels take at most {MOST_SAMPLES} samples at once"
     return (

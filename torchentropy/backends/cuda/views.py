@@ -55,7 +55,9 @@ VIEWS: dict[type[methods.View], Callable[[Any], Derived]] = {
     methods.RefinedComposite: lambda view: Derived(
         SeriesKind.BLOCK_MEANS, view.scales, every_offset=True, pool_offsets=True
     ),
-    methods.TimeShift: lambda view: Derived(SeriesKind.TIME_SHIFTS, view.scales, every_offset=True),
+    methods.TimeShift: lambda view: Derived(
+        SeriesKind.TIME_SHIFTS, view.scales, every_offset=True, pool_offsets=view.refined
+    ),
     methods.BlockVariance: lambda view: Derived(
         SeriesKind.BLOCK_VARIANCES, view.scales, own_spread=True
     ),

@@ -5,14 +5,13 @@ from dataclasses import KW_ONLY, dataclass, field
 import torch
 from torch import Tensor
 
-from torchentropy.methods.measure import Measure
 from torchentropy.methods.numerics import centred
 from torchentropy.methods.upemd import UPEMD
-from torchentropy.methods.views import Position, View, Whole
+from torchentropy.methods.views.view import DecomposingView, Position, View, whole
 
 
 @dataclass(frozen=True)
-class Modes(View):
+class Modes(DecomposingView):
     """The view of the first modes of each channel's UPEMD, fastest first.
 
     The mean and the deviation that a measure needs come from each mode. A pooled measure joins the
@@ -30,7 +29,7 @@ class Modes(View):
     """
 
     count: int = 6
-    each: View = field(default_factory=lambda: Whole())  # The compiler traces no bare class here.
+    each: View = field(default_factory=whole)
     _: KW_ONLY
     sifts: int = UPEMD.sifts
     phases: int = UPEMD.phases
@@ -38,8 +37,7 @@ class Modes(View):
 
     def __post_init__(self) -> None:
         self._check_integer("count", 1, 31)
-        if not isinstance(self.each, View):
-            raise ValueError(f"each must be a view, such as Multiscale(5), got {self.each!r}")
+        super().__post_init__()
         checked = self.upemd
         for name in ("sifts", "phases", "amplitude"):
             object.__setattr__(self, name, getattr(checked, name))
@@ -52,25 +50,16 @@ class Modes(View):
         )
 
     @property
-    def labels(self) -> list[str]:
-        endings = [label and f"-{label}" for label in self.each.labels]
-        return [f"mode{k}{ending}" for k in range(1, self.count + 1) for ending in endings]
-
-    @property
     def positions(self) -> list[Position]:
         # A mode has no fixed band: it follows whatever is strongest near its mask.
         return [Position("mode", k) for k in range(1, self.count + 1)]
 
     @property
     def series_at_once(self) -> int:
-        return max(self.each.series_at_once, 4 * self.phases)
+        return max(super().series_at_once, 4 * self.phases)
 
-    def check(self, measure: Measure) -> None:
-        self.each.check(measure)
+    def shortest_to_split(self, length: int) -> int:
+        return max(2 ** (self.count + 1), length)
 
-    def shortest_window(self, shortest_series: int) -> int:
-        return max(2 ** (self.count + 1), self.each.shortest_window(shortest_series))
-
-    def entropies(self, x: Tensor, measure: Measure) -> Tensor:
-        modes = self.upemd.modes(centred(x).flatten(0, 1))
-        return torch.cat([self.each.entropies(mode.view(x.shape), measure) for mode in modes], 1)
+    def series(self, x: Tensor) -> Tensor:
+        return torch.stack(list(self.upemd.modes(centred(x))), 1)
