@@ -19,9 +19,10 @@ from torchentropy.common.options import (
 )
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.sources.selection import Where
-from torchentropy.diagnosis.evaluation.choices import Several
-from torchentropy.diagnosis.evaluation.tables import as_frame, as_text
-from torchentropy.diagnosis.evaluation.trials import Trials, run_trials
+from torchentropy.diagnosis.evaluation.arrays import Arrays, default_hold_out
+from torchentropy.diagnosis.evaluation.choices import Several, noise_of
+from torchentropy.diagnosis.evaluation.tables import as_frame, as_text, find_row, predictions_of
+from torchentropy.diagnosis.evaluation.trials import Trial, Trials, run_trials
 from torchentropy.diagnosis.inputs import Loading
 
 
@@ -37,6 +38,11 @@ class Comparison(Trials):
         fold_kind: "fold", or "repeat" for random draws.
         notes: What was left out, and what this test cannot show.
     """
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """Every row's `predictions`, after its `preset`, `head`, `snr` and `test_snr`."""
+        return predictions_of(self)
 
     def to_pandas(self) -> pd.DataFrame:
         """Turn the comparison into a DataFrame.
@@ -59,24 +65,31 @@ class Comparison(Trials):
 
         write_table(self, Path(path))
 
-    def save_figure(self, path: str | Path) -> None:
-        """Draw accuracy against noise, or bars if there is one noise level.
+    def save_figure(
+        self, path: str | Path, kind: str | None = None, row: Trial | int | str | None = None
+    ) -> None:
+        """Draw the accuracies of all rows, or one row's confusion matrix or t-SNE.
 
         Args:
             path: A .pdf, .svg or .png file. An earlier such figure is replaced.
+            kind: "accuracy" (curves against noise, or bars), "heatmap", "panels", "confusion" or
+                "tsne". The default is "accuracy", or one of the next two for a large sweep.
+            row: For the last two: one of `rows`, its position, its `recipe` or its preset's name.
+                Of several rows, it is the best with the least noise.
 
         Raises:
-            ValueError: `path` has another suffix, or is a file of another kind.
+            ValueError: `path` has another suffix or is a file of another kind, or there is no
+                such kind or row.
         """
-        from torchentropy.report.plots.comparison import write_figure
+        from torchentropy.report.comparison_figures import write_figure
 
-        write_figure(self, Path(path))
+        write_figure(self, Path(path), kind, None if row is None else find_row(self, row))
 
     def publish(self, logdir: str | Path | None = None, report: str | Path | None = None) -> None:
         """Show the comparison in TensorBoard, as an HTML page, or both.
 
         Args:
-            logdir: The folder that gets a TensorBoard run for each row.
+            logdir: The folder that gets a TensorBoard run for the answer, each curve and each row.
             report: The HTML page to write.
         """
         from torchentropy.report.publishing import publish_comparison
@@ -88,11 +101,13 @@ class Comparison(Trials):
 
 
 def compare(
-    inputs: Inputs | FeatureTable,
+    inputs: Inputs | FeatureTable | Arrays,
     presets: Several = None,
     heads: Several = None,
     snr: Several = None,
     *,
+    test_snr: Several = None,
+    screen: bool = False,
     baseline: bool = False,
     hold_out: str | None = None,
     train_on_one: bool = False,
@@ -115,17 +130,22 @@ def compare(
 ) -> Comparison:
     """Score each preset with each head at each noise level, on the same windows and folds.
 
-    The recordings are read once for all, and each row equals `evaluate` with the same window.
+    The recordings are read once for all. Each row equals `evaluate` with the same window and no
+    screening, and is tested against the best row of its noise level.
 
     Args:
-        inputs: Labelled folders, manifests or data sets; or one store or `FeatureTable`, whose
-            recordings must be in place for noise or other presets.
-        presets: A list of presets' names, recipes' JSON files and `Extractor`s, or a dict of such
-            by the names to show. The default is "resonance", or a store's own.
+        inputs: Labelled folders, manifests or data sets; one store or `FeatureTable`, whose
+            recordings must be in place for noise or other presets; or `(windows, labels, groups)`
+            in memory, whose groups are held out.
+        presets: A list of presets' names, recipes' JSON files, `Extractor`s, functions, torch
+            modules and scikit-learn transformers, or a dict of such by the names to show. A
+            transformer is fitted in each fold. The default is "resonance", or a store's own.
         heads: A list or dict of the heads of `evaluate`: names, or scikit-learn classifiers. The
             default is "discriminant".
         snr: Signal-to-noise ratios in dB, where None is no noise. White Gaussian noise is added to
             training and test windows alike, against each channel's variance in each window.
+        test_snr: Levels for the test windows only. Training is on clean ones, or at one `snr`.
+        screen: Leave out of every row's fit what seems misfiled by any row's features.
         baseline: Also score a plain spectrum, which reads the recordings again.
         hold_out, train_on_one, repeats, train_share, seed: The folds, as in `evaluate`.
         where, label_by, include_withdrawn: The recordings and their classes, as in `evaluate`.
@@ -139,10 +159,14 @@ def compare(
         ValueError: An option is unusable or is not the store's, the input would not fit in memory,
             or the split leaves nothing to test.
     """
-    split = SplitOptions(hold_out, train_on_one, repeats, train_share, seed)
+    noise = noise_of(snr, test_snr)
+    split = SplitOptions(
+        default_hold_out(inputs, hold_out), train_on_one, repeats, train_share, seed
+    )
     loading = Loading(
         WindowingOptions(window, hop, channels, rate, resample, band),
         Selection(where, label_by, include_withdrawn),
         Resources(device, readers, progress=progress, backend=backend),
     )
-    return Comparison(**vars(run_trials(inputs, presets, heads, snr, split, loading, baseline)))
+    trials = run_trials(inputs, presets, heads, noise, split, loading, baseline, screen)
+    return Comparison(**vars(trials))

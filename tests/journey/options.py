@@ -45,6 +45,7 @@ SAMPLES = {
     "--seed": ["7"],
     "--since": ["2025-06-15"],
     "--snr": ["10"],
+    "--test-snr": ["5"],
     "--table": ["table.csv", "table.md", "table.tex"],
     "--train-share": ["0.6"],
     "--where": ["load=0,1"],
@@ -135,10 +136,10 @@ REFUSALS = [
     Refusal(("bearing",), lambda o: lacks(o, "--rate"), "--rate"),
     Refusal(("bearing",), lambda o: lacks(o, "--rpm"), "--rpm"),
     Refusal(("bearing",), lambda o: lacks(o, "--geometry", "--orders"), "--geometry"),
-    Refusal(("evaluate",), lambda o: reads_withdrawn(o, "--snr"), "need the store's recordings"),
+    Refusal(("evaluate",), lambda o: reads_withdrawn(o, "--snr", "--test-snr"), "need the store's recordings"),
     Refusal(
         ("compare",),
-        lambda o: reads_withdrawn(o, "--snr", "--presets"),
+        lambda o: reads_withdrawn(o, "--snr", "--test-snr", "--presets"),
         "need the store's recordings",
     ),
 ]

@@ -10,11 +10,13 @@ from torchentropy.cli.options import (
     ALL_HEADS,
     add_extraction_options,
     add_learning_options,
+    add_screen_option,
     add_split_options,
     keywords_for,
     parse_head,
     parse_noise_level,
 )
+from torchentropy.common.options import FIGURE_KINDS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,8 +43,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="add white noise to training and test windows at each signal-to-noise ratio, as in "
         "-4,0,none (default: none)",
     )
+    add(
+        "--test-snr",
+        type=_parse_noise_levels,
+        action="extend",
+        metavar="DB,DB",
+        help="train on clean windows, and test with white noise at each of these ratios",
+    )
+    add_screen_option(parser, default=False)
     add("--table", type=Path, metavar="FILE", help="write the table as .csv, .md or .tex")
     add("--figure", type=Path, metavar="FILE", help="write the figure as .pdf, .svg or .png")
+    add(
+        "--figure-kind",
+        choices=FIGURE_KINDS,
+        help="what the figure shows; confusion and tsne are of the best row (default: accuracy)",
+    )
     add("--json", action="store_true", help="print one JSON object a line for each row")
     add_extraction_options(parser, with_preset=False)
     add_split_options(parser)
@@ -58,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
         if args.table:
             comparison.save_table(args.table)
         if args.figure:
-            comparison.save_figure(args.figure)
+            comparison.save_figure(args.figure, args.figure_kind)
         if args.logdir or args.report:
             comparison.publish(args.logdir, args.report)
     finally:

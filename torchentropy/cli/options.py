@@ -103,6 +103,17 @@ def add_split_options(parser: argparse.ArgumentParser) -> None:
     add_options(parser, *(name for name in SplitOptions.names() if name != "seed"))
 
 
+def add_screen_option(parser: argparse.ArgumentParser, default: bool) -> None:
+    """Add the switch that turns screening from its default: `--no-screen` or `--screen`."""
+    what = "the recordings that seem misfiled, or from a faulty sensor"
+    if default:
+        help = f"also fit to {what}"
+        parser.add_argument("--no-screen", dest="screen", action="store_false", help=help)
+    else:
+        help = f"leave out of every row's fit {what}"
+        parser.add_argument("--screen", action="store_true", help=help)
+
+
 def add_learning_options(parser: argparse.ArgumentParser) -> None:
     """Add what `train`, `evaluate` and `compare` share beside the extraction options."""
     add_options(parser, "label_by", "seed", "include_withdrawn")

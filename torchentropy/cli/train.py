@@ -9,6 +9,7 @@ from torchentropy.cli.options import (
     add_extraction_options,
     add_head_option,
     add_learning_options,
+    add_screen_option,
 )
 from torchentropy.cli.results import publish_if_asked
 from torchentropy.common.outputs import MODEL
@@ -17,6 +18,7 @@ from torchentropy.common.outputs import MODEL
 def configure(parser: argparse.ArgumentParser) -> None:
     add_extraction_options(parser)
     add_head_option(parser, SAVABLE_HEADS)
+    add_screen_option(parser, default=True)
     add_learning_options(parser)
     parser.add_argument(
         "--out", required=True, type=Path, metavar="MODEL", help="the file to write"
@@ -30,7 +32,9 @@ def run(args: argparse.Namespace) -> int:
     from torchentropy.diagnosis.training import train_with_table
 
     loading = Loading.pick(vars(args))
-    model, table = train_with_table(args.inputs, args.preset, args.head, args.seed, loading)
+    model, table = train_with_table(
+        args.inputs, args.preset, args.head, args.seed, loading, args.screen
+    )
     model.save(args.out)
     rate = f" at {model.rate:g} Hz" if model.rate else ""
     print(f"{args.out}: {model.recipe}, channels {', '.join(model.channels)}{rate}")

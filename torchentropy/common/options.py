@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 #: One channel or several, each a name or a position from 0.
 Channels = str | int | Sequence[str | int]
+#: What a comparison's figure can show.
+FIGURE_KINDS = ("accuracy", "heatmap", "panels", "confusion", "tsne")
 
 
 class Flag(NamedTuple):

@@ -88,11 +88,15 @@ def features_name(settings: Settings) -> str:
     return f"{name} (edited)" if is_edited else name
 
 
-def recipe_name(features: str, head: str, snr: float | None = None) -> str:
-    """Name a recipe by its features, its head and any noise, such as "mhde + extension"."""
-    return f"{features} + {head}{noise_words(snr)}"
+def recipe_name(features: str, head: str) -> str:
+    """Name a recipe by its features and its head, such as "mhde + extension"."""
+    return f"{features} + {head}"
 
 
-def noise_words(snr: float | None) -> str:
-    """Return the words that follow a name if noise was added."""
-    return "" if snr is None else f" at {snr:g} dB SNR"
+def noise_words(snr: float | None, test_snr: float | None) -> str:
+    """Return the words that follow a name if noise was added to training or test windows."""
+    if snr == test_snr:
+        return "" if snr is None else f" at {snr:g} dB SNR"
+    trained = "" if snr is None else f" trained at {snr:g} dB and"
+    tested = "without noise" if test_snr is None else f"at {test_snr:g} dB SNR"
+    return f"{trained} tested {tested}"

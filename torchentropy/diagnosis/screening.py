@@ -1,19 +1,17 @@
 """Training recordings that cannot be of their class: misfiled, or from an unplugged sensor."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.spatial.distance import cdist, pdist
 
 from torchentropy.common.notes import Note
 from torchentropy.common.wording import listing
 from torchentropy.data.pipeline.records import Record
-from torchentropy.data.sources.conditions import operating_point
-from torchentropy.data.spelling import plain_spelling
+from torchentropy.data.sources.conditions import operating_amount, operating_point
 from torchentropy.data.splits.folds import Fold
 from torchentropy.diagnosis.calibration import shape_columns
 from torchentropy.diagnosis.examples import Examples
@@ -63,12 +61,18 @@ class _Distances(NamedTuple):
     between_classes: float
 
 
-def screen_folds(examples: Examples, folds: list[Fold]) -> tuple[list[Fold], list[Note]]:
-    """Leave out of each fold's training what `train` would, and return the folds with notes."""
-    overall = suspects(examples, np.arange(len(examples.rows)))
+def screen_folds(views: Sequence[Examples], folds: list[Fold]) -> tuple[list[Fold], list[Note]]:
+    """Leave out of each fold's training what `train` would, and return the folds with notes.
+
+    Args:
+        views: The same windows with different features. What any of them shows is left out.
+        folds: The folds of those windows.
+    """
+    examples = views[0]
+    overall = _suspects_of_any(views, np.arange(len(examples.rows)))
     screened, only_in = [], defaultdict(list)
     for fold in folds:
-        own = suspects(examples, fold.train)
+        own = _suspects_of_any(views, fold.train)
         is_kept = ~np.isin(examples.owners[fold.train], list(own))
         screened.append(fold._replace(train=fold.train[is_kept]))
         # Among fewer recordings, one may stand out that does not among all.
@@ -82,6 +86,17 @@ def screen_folds(examples: Examples, folds: list[Fold]) -> tuple[list[Fold], lis
         text = "What is left out of the fit is still tested, under the label that it has."
         notes.append(Note(ScreeningNote.LEFT_OUT_IS_TESTED, text))
     return screened, notes
+
+
+def _suspects_of_any(views: Sequence[Examples], windows: np.ndarray) -> dict[int, Note]:
+    """Join the suspects of all views, but for those of a class that they would leave empty."""
+    found: dict[int, Note] = {}
+    for view in views:
+        found = suspects(view, windows) | found
+    records = views[0].records
+    owners = np.unique(views[0].owners[windows])
+    remaining = {records[owner].label for owner in owners if owner not in found}
+    return {owner: note for owner, note in found.items() if records[owner].label in remaining}
 
 
 def suspects(examples: Examples, windows: np.ndarray) -> dict[int, Note]:
@@ -110,11 +125,19 @@ def _left_out(kind: ScreeningNote, record: Record, cause: str, **facts: Any) -> 
 
 def _is_at_another_operating_point(record: Record, others: list[Record]) -> bool:
     """Tell whether its speed or load is well outside the others', which explains any difference."""
-    for title in operating_point(record.groups):
-        cells = [plain_spelling(other.groups.get(title, "")) for other in (record, *others)]
-        numbers = pd.to_numeric(pd.Series(cells), errors="coerce")
-        own, rest = numbers[0], numbers[1:]
-        if own > _OTHER_OPERATING_POINT * rest.max() or _OTHER_OPERATING_POINT * own < rest.min():
+    for title, cell in operating_point(record.groups).items():
+        if (amount := operating_amount(title, cell)) is None:
+            continue
+        own, unit = amount
+        amounts = (operating_amount(title, other.groups.get(title, "")) for other in others)
+        # A cell without a unit is taken to have that of the rest.
+        rest = [
+            number
+            for number, other_unit in filter(None, amounts)
+            if other_unit == unit or not (other_unit and unit)
+        ]
+        margin = _OTHER_OPERATING_POINT
+        if rest and (own > margin * max(rest) or margin * own < min(rest)):
             return True
     return False
 

@@ -42,6 +42,7 @@ def train(
     *,
     head: str = DEFAULT_HEAD,
     seed: int = 0,
+    screen: bool = True,
     preset: Preset | None = None,
     where: Where | None = None,
     label_by: str | None = None,
@@ -63,6 +64,7 @@ def train(
         inputs: Labelled folders, manifests or data sets; or one store or `FeatureTable`.
         head: "discriminant", "extension", "forest" or "tsne-forest".
         seed: Decides what is random in the head.
+        screen: Leave out of the fit the recordings that seem misfiled, or from a faulty sensor.
         preset: A preset's name, a recipe's JSON file or an `Extractor`. The default is a store's
             own, or else "resonance", whose window is chosen from the rate unless you give one.
         where: Take only recordings with these conditions or labels, as in `{"load": [0, 1]}`.
@@ -83,26 +85,31 @@ def train(
         Selection(where, label_by, include_withdrawn),
         Resources(device, readers, progress=progress, backend=backend),
     )
-    return train_with_table(inputs, preset, head, seed, loading)[0]
+    return train_with_table(inputs, preset, head, seed, loading, screen)[0]
 
 
 def train_with_table(
-    inputs: Inputs | FeatureTable, preset: Preset | None, head: str, seed: int, loading: Loading
+    inputs: Inputs | FeatureTable,
+    preset: Preset | None,
+    head: str,
+    seed: int,
+    loading: Loading,
+    screen: bool = True,
 ) -> tuple[Model, FeatureTable]:
     """Return the model that `train` gives, and the features that it was fitted to."""
     head = savable_head(head)
     check_seed(seed)
     tables = load_tables(inputs, preset, loading)
-    model = _fit(tables.first, head, seed)
+    model = _fit(tables.first, head, seed, screen)
     if tables.short:
-        model = replace(model, short=_fit(tables.short, head, seed))
+        model = replace(model, short=_fit(tables.short, head, seed, screen))
     return model, tables.first
 
 
-def _fit(table: FeatureTable, head: str, seed: int) -> Model:
+def _fit(table: FeatureTable, head: str, seed: int, screen: bool) -> Model:
     examples = Examples.from_table(table)
     values, labels = examples.features, examples.labels
-    causes = suspects(examples, np.arange(len(labels)))
+    causes = suspects(examples, np.arange(len(labels))) if screen else {}
     kept = ~np.isin(examples.owners, list(causes))
     classes, sizes = np.unique(labels[kept], return_counts=True)
     classifier = Classifier.fit(head, values[kept], labels[kept], seed)

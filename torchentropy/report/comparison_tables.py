@@ -16,6 +16,7 @@ from torchentropy.diagnosis.evaluation.tables import (
 )
 from torchentropy.diagnosis.evaluation.trials import Trials
 
+_TEXT_COLUMNS = ["preset", "head", "split", "missed"]
 _LATEX = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -25,6 +26,8 @@ _LATEX = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {
     "|": r"\textbar{}",
     "±": r"$\pm$",
     "−": "$-$",
+    "†": r"$^\dagger$",
+    "‡": r"$^\ddagger$",
     # The end of the line before would take these for its own arguments.
     "[": "{[}",
     "*": "{*}",
@@ -42,7 +45,7 @@ _LATEX |= {
 def as_csv(trials: Trials) -> str:
     """Return a comparison as CSV, with a line for each row and every figure unrounded."""
     frame = as_frame(trials)
-    for name in frame.select_dtypes(exclude="number"):
+    for name in frame.columns.intersection(_TEXT_COLUMNS):
         # A spreadsheet would run such a cell as a formula.
         frame[name] = [re.sub(r"^(?=\s*[=+\-@])", "'", one_line(text)) for text in frame[name]]
     return frame.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")

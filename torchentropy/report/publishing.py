@@ -150,13 +150,14 @@ def publish_bearings(
 def publish_comparison(
     trials: "Trials", logdir: str | Path | None = None, report: str | Path | None = None
 ) -> None:
-    """Write a comparison's page to `report`, and a run for each of its rows into `logdir`."""
+    """Write a comparison's page to `report`, and its TensorBoard runs into `logdir`."""
 
     def gather() -> _Content:
         from torchentropy.report.pages.comparison import comparison_page
+        from torchentropy.report.runs.comparison import log_comparison
 
-        evaluations = [(row, trials.table) for row in trials.rows]
-        return _Content(partial(comparison_page, trials), evaluations=evaluations)
+        run = _Run("comparison", lambda run: log_comparison(run.folder.parent, trials))
+        return _Content(partial(comparison_page, trials), run)
 
     _write(gather, logdir, report)
 

@@ -1,6 +1,6 @@
 """The sections of a page or a TensorBoard run: tables of text, charts and galleries."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,9 @@ class TextTable:
         header: The columns' names. Without them, each row is a name and its value.
         is_wordy: Its last column has sentences, so a phone shows its rows as paragraphs.
         is_index: It is for look-up and may have any length, so a page folds it away.
+        is_numeric: A name is followed by numbers, whose columns stay lined up on a phone.
+        bold: The row and column of each cell that a page emphasises.
+        caption: What explains a numeric table.
     """
 
     title: str
@@ -22,6 +25,9 @@ class TextTable:
     header: Sequence[str] = ()
     is_wordy: bool = False
     is_index: bool = False
+    is_numeric: bool = False
+    bold: Collection[tuple[int, int]] = ()
+    caption: str = ""
 
     def pieces(self, size: int) -> Iterator[Sequence[Sequence[Any]]]:
         """Yield the rows, `size` at a time."""

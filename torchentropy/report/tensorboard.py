@@ -1,6 +1,7 @@
 """TensorBoard runs, written so that they read well with its default settings."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -20,7 +21,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from torchentropy.common.sampling import evenly_spaced
 from torchentropy.data.sources.times import seconds_of
-from torchentropy.report.names import tag_names, tag_text
+from torchentropy.report.names import short, tag_names, tag_text
 from torchentropy.report.pages.skeleton import Page
 from torchentropy.report.plots.style import DOTS_AN_INCH, render
 from torchentropy.report.sections import Gallery, TextTable
@@ -32,6 +33,8 @@ ROWS_A_TEXT = 500
 #: a run of its own, has more than a twentieth of them.
 _BOUND_SHARE = 1 / 12
 _BINS = 30
+# A file's name has at most 255 bytes, and a letter up to three.
+_FOLDER_LETTERS = 76
 
 
 class BoardRun:
@@ -63,6 +66,8 @@ class BoardRun:
             tag = f"{number:02} {titles[section.title]}"
             if isinstance(section, TextTable):
                 self._add_table(tag, section)
+                if section.caption:
+                    captions.append((section.title, section.caption))
                 continue
             captions.append((section.title, section.caption))
             if isinstance(section, Gallery):
@@ -120,10 +125,11 @@ class BoardRun:
                 self.writer, Summary(value=[Summary.Value(tag=tag, metadata=metadata, tensor=bins)])
             )
 
-    def add_result(self, settings: Mapping[str, str], metrics: Mapping[str, float | None]) -> None:
-        """Make this run a row of the HParams table. A metric that is None is left out."""
+    def add_result(self, settings: Mapping[str, Any], metrics: Mapping[str, float | None]) -> None:
+        """Make this run a row of the HParams table. What is None is left out."""
         # No columns are declared: TensorBoard would take one run's, and now it joins them all.
-        _add(self.writer, hparams_pb(settings, trial_id=self.folder.name))
+        stated = {name: value for name, value in settings.items() if value is not None}
+        _add(self.writer, hparams_pb(stated, trial_id=self.folder.name))
         for metric, value in metrics.items():
             if value is not None:
                 self.writer.add_scalar(metric, value, 0)
@@ -165,10 +171,17 @@ def _new_folder(logdir: Path, name: str) -> Path:
     logdir.mkdir(parents=True, exist_ok=True)
     numbers = count(1)
     while True:
-        run = logdir / f"{re.sub(r'[^a-zA-Z0-9]+', '-', name)}-{next(numbers)}"
+        run = logdir / f"{_folder_name(name)}-{next(numbers)}"
         with suppress(FileExistsError):
             run.mkdir()
             return run
+
+
+def _folder_name(name: str) -> str:
+    """Keep a name's words, in any script, and the signs of its numbers."""
+    name = re.sub(r"(?<!\w)[-−](?=\.?\d)", "minus ", name)
+    kept = (sign if unicodedata.category(sign)[0] in "LMN" else " " for sign in name)
+    return short("-".join("".join(kept).split()), _FOLDER_LETTERS)
 
 
 def _as_paragraph(header: Sequence[str], row: Sequence[Any]) -> str:

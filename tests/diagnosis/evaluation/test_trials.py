@@ -19,6 +19,7 @@ from tests.diagnosis.rig import faint_faults, labelled_folders, manifest, sample
 from torchentropy import compare
 from torchentropy.data.pipeline import batches
 from torchentropy.data.splits.notes import SplitNote
+from torchentropy.diagnosis.evaluation.feature_sets import FeaturesNote
 from torchentropy.diagnosis.evaluation.trials import TrialNote
 from torchentropy.diagnosis.heads.estimators import ESTIMATORS
 from torchentropy.diagnosis.screening import ScreeningNote
@@ -193,7 +194,7 @@ def test_all_rows_share_a_window_and_the_default_alone_takes_its_own(tmp_path):
         save(tmp_path / state / "0.wav", samples(state, number, 24), 25_600)
     mixed, alone = compare(tmp_path, ["resonance", "mhde"]), compare(tmp_path, ["resonance"])
     assert [row.confusion.sum() for row in mixed.rows] == [48, 48]
-    [note] = [note for note in mixed.notes if note.kind == TrialNote.SHARED_WINDOW]
+    [note] = [note for note in mixed.notes if note.kind == FeaturesNote.SHARED_WINDOW]
     assert note.facts == {"window": 2048, "longer": 4096}
     assert alone.windows == 24
     assert figures(alone.rows[0]) == figures(te.evaluate(tmp_path))
@@ -298,7 +299,7 @@ def test_what_only_one_fold_leaves_out_is_named(tmp_path):
     for run, gain in enumerate([1, 1, 4, 16]):
         save(tmp_path / "inner" / f"{run}.wav", gain * samples("inner", run, 4))
         save(tmp_path / "outer" / f"{run}.wav", samples("outer", 10 + run, 4))
-    notes = compare(tmp_path, "mhde").notes
+    notes = compare(tmp_path, "mhde", screen=True).notes
     [facts] = [note.facts for note in notes if note.kind == ScreeningNote.LEVEL_APART]
     assert facts["name"] == str(tmp_path / "inner" / "3.wav")
     assert (facts["channel"], round(facts["decibels"]), facts["folds"]) == ("ch0", 24, ["fold 3"])

@@ -11,13 +11,13 @@ from torchentropy.common.option_names import option
 WIDEST_SNR = 200
 
 
-def check_snr(snr: object) -> float | None:
+def check_snr(snr: object, name: str = "snr") -> float | None:
     """Return a signal-to-noise ratio in dB as a float, or None for no noise."""
     if snr is None:
         return None
     if isinstance(snr, bool) or not isinstance(snr, Real) or not abs(float(snr)) <= WIDEST_SNR:
         raise ValueError(
-            f"{option('snr')} takes dB from -{WIDEST_SNR} to {WIDEST_SNR}, or none (in Python, "
+            f"{option(name)} takes dB from -{WIDEST_SNR} to {WIDEST_SNR}, or none (in Python, "
             f"None), not {snr!r}"
         )
     return float(snr) + 0.0  # Never -0.

@@ -70,6 +70,24 @@ def operating_point(conditions: Conditions) -> dict[str, str]:
     }
 
 
+def operating_amount(title: str, cell: str) -> tuple[float, str] | None:
+    """Return a speed's or a load's number and unit, or None for a word. Hz are given as rpm.
+
+    >>> operating_amount("speed", "1772 rpm"), operating_amount("speed (Hz)", "30")
+    ((1772.0, 'rpm'), (1800.0, 'rpm'))
+    >>> operating_amount("load", "1,5 kW"), operating_amount("load", "high")
+    ((1.5, 'kw'), None)
+    """
+    text, unit = _number_and_unit(cell.strip())
+    try:
+        number = parse_number(title, text)
+    except ValueError:
+        return None
+    if match := _SHAFT_SPEED_TITLE.fullmatch(letters(title)):
+        unit = unit or match["unit"] or match["rpm"] or ""
+    return (number * _RPM_IN[unit], "rpm") if unit in _RPM_IN else (number, unit)
+
+
 def shaft_rpm(conditions: Conditions) -> float | None:
     """Return the shaft's speed in rpm, or None if no condition states it.
 

@@ -1,7 +1,7 @@
 """Ways to hold windows out so that a test says something about new recordings."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -35,11 +35,18 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True)
 class Split:
-    """The folds of an evaluation, what they hold out in words, and what they cannot show."""
+    """The folds of an evaluation, what they hold out in words, and what they cannot show.
+
+    Attributes:
+        unit: What counts as independent evidence: the held-out condition, or "recording".
+        units: The name of each recording's unit.
+    """
 
     description: str
     folds: list[Fold]
     notes: list[Note]
+    unit: str = "recording"
+    units: list[str] = field(default_factory=list)
 
 
 def make_split(curated: Curated, options: SplitOptions) -> Split:
@@ -61,7 +68,16 @@ def make_split(curated: Curated, options: SplitOptions) -> Split:
     else:
         split = _by_recording(curated, grouping.bundles, all_by_time=grouping.name == "time")
     split = replace(split, notes=split.notes + grouping.notes)
-    return _without_unfair_tests(split, curated.labels)
+    split = _without_unfair_tests(split, curated.labels)
+    if grouping.groups:
+        unit, keys = grouping.name, grouping.groups
+        names = [record.groups[unit] for record in curated.records]
+    else:
+        unit, keys = "recording", grouping.bundles.tolist()
+        names = [record.name for record in curated.records]
+    firsts: dict[object, str] = {}
+    units = [firsts.setdefault(key, name) for key, name in zip(keys, names, strict=True)]
+    return replace(split, unit=unit, units=units)
 
 
 def _by_group(curated: Curated, grouping: Grouping, train_on_one: bool) -> Split:

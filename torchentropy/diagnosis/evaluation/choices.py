@@ -1,6 +1,7 @@
 """The recipes, heads and noise levels that a user asks for: checked, and each with its own name."""
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,12 +10,15 @@ import numpy as np
 
 from torchentropy import features
 from torchentropy.archive.settings import Preset, Settings, settings_for
+from torchentropy.common.option_names import option
 from torchentropy.common.options import WindowingOptions
 from torchentropy.data.pipeline.noise import check_snr
+from torchentropy.diagnosis.evaluation.own_features import is_own, own_name
 from torchentropy.diagnosis.examples import features_name
 from torchentropy.diagnosis.heads.classifier import DEFAULT_HEAD, AnyHead, check_head
 from torchentropy.diagnosis.heads.estimators import head_name
 from torchentropy.diagnosis.inputs import is_default
+from torchentropy.features.companions import TimeStatistics
 from torchentropy.features.recipe_files import extractor_of, is_recipe_file
 
 #: One, a list, or a mapping from the names to show.
@@ -22,10 +26,33 @@ Several = Any
 
 
 class Recipe(NamedTuple):
-    """The settings that make a recipe's features, and whether it is the default recipe."""
+    """How a row's features are made.
+
+    Attributes:
+        settings: What makes them. Beside `own`, plain statistics that serve to screen the windows.
+        is_default: Whether it is the recipe whose window follows the rate.
+        own: The user's function, module or transformer, if it is one.
+    """
 
     settings: Settings
     is_default: bool
+    own: Any = None
+
+
+class Noise(NamedTuple):
+    """For each level of noise in the training windows, the levels that it is tested at."""
+
+    tests: dict[float | None, list[float | None]]
+
+    @property
+    def tested(self) -> list[float | None]:
+        """The levels of the test windows, in the order given."""
+        return list(chain.from_iterable(self.tests.values()))
+
+    @property
+    def levels(self) -> list[float | None]:
+        """Every level that features are needed at."""
+        return list(dict.fromkeys([*self.tests, *self.tested]))
 
 
 def recipes_of(
@@ -46,6 +73,8 @@ def recipes_of(
 def check_window(recipes: Mapping[str, Recipe], window: int) -> None:
     """Refuse, by its name, a recipe that needs longer windows."""
     for name, recipe in recipes.items():
+        if recipe.own is not None:
+            continue
         try:
             recipe.settings.module(np.empty((0, 1, window)))
         except ValueError as error:
@@ -57,16 +86,46 @@ def heads_of(heads: Several) -> dict[str, AnyHead]:
     return _by_name(DEFAULT_HEAD if heads is None else heads, "head", _head)
 
 
-def levels_of(snr: Several) -> list[float | None]:
-    """Return the distinct noise levels, in the order given."""
-    return list(dict.fromkeys(map(check_snr, _listed(snr, "snr"))))
+def noise_of(snr: Several, test_snr: Several) -> Noise:
+    """Pair the checked noise levels of training and test. By default a test has training's."""
+    trained = _levels(snr, "snr")
+    if test_snr is None:
+        return Noise({level: [level] for level in trained})
+    if len(trained) > 1:
+        raise ValueError(
+            f"with {option('test_snr')}, {option('snr')} is the noise of the training windows, "
+            "and takes one level"
+        )
+    return Noise({trained[0]: _levels(test_snr, "test_snr")})
+
+
+@contextmanager
+def naming_failure(words: str) -> Iterator[None]:
+    """Have any error of a user's preset or head say which it was."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{words}: {error}") from error
+    except Exception as error:
+        error.add_note(words)
+        raise
+
+
+def _levels(given: Several, name: str) -> list[float | None]:
+    return list(dict.fromkeys(check_snr(level, name) for level in _listed(given, name)))
 
 
 def _recipe(preset: Preset, backend: str | None, windowing: WindowingOptions) -> tuple[str, Recipe]:
+    if is_own(preset):
+        plain = settings_for(features.Extractor([TimeStatistics()]), None, windowing)
+        return own_name(preset), Recipe(plain, False, preset)
     if isinstance(preset, Mapping):
         preset = extractor_of(dict(preset))
     if not (isinstance(preset, str | features.Extractor | Settings) or is_recipe_file(preset)):
-        raise ValueError(f"a preset is a name, a .json file or an Extractor, not {preset!r}")
+        raise ValueError(
+            "a preset is a name, a .json file, an Extractor, a function, a torch module or a "
+            f"scikit-learn transformer, not {preset!r}"
+        )
     settings = settings_for(preset, backend, windowing)
     name = features_name(settings)
     # A file goes by its own name if its recipe has none, or that of a preset which it is not.
@@ -111,9 +170,9 @@ def _unused(name: str, taken: Container[str]) -> str:
 
 
 def _listed(given: Several, what: str) -> list[Any]:
-    # A pipeline and an ensemble can be iterated over.
-    is_single = isinstance(given, str) or hasattr(given, "fit") or not isinstance(given, Iterable)
-    items = [given] if is_single else list(given)
+    # A pipeline, an ensemble and a sequence of modules can be iterated over.
+    is_single = isinstance(given, str) or hasattr(given, "fit") or callable(given)
+    items = list(given) if isinstance(given, Iterable) and not is_single else [given]
     if not items:
         raise ValueError(f"give at least one {what}")
     return items

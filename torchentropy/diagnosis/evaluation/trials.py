@@ -1,8 +1,7 @@
 """Score each recipe with each head at each noise level, all on the same windows and folds."""
 
-import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from itertools import product
 from typing import Any
@@ -11,37 +10,24 @@ import numpy as np
 from tqdm import tqdm
 
 from torchentropy.archive import FeatureTable
-from torchentropy.archive.computing import Resources
-from torchentropy.archive.variants import Variant
 from torchentropy.common.notes import Note
 from torchentropy.common.option_names import option
 from torchentropy.common.options import SplitOptions
 from torchentropy.common.wording import listing, sentence
-from torchentropy.data.discovery import Input, Inputs
-from torchentropy.data.splits.folds import Fold, Split, make_split
+from torchentropy.data.discovery import Inputs
+from torchentropy.data.splits.folds import Split, make_split
+from torchentropy.diagnosis.evaluation.arrays import Arrays, LabelledWindows, is_arrays
 from torchentropy.diagnosis.evaluation.baseline import score_baseline
-from torchentropy.diagnosis.evaluation.choices import (
-    Recipe,
-    Several,
-    check_window,
-    heads_of,
-    levels_of,
-    recipes_of,
-)
-from torchentropy.diagnosis.evaluation.scores import Evaluation, FoldResult, Scores, score_folds
+from torchentropy.diagnosis.evaluation.choices import Noise, Several, heads_of, recipes_of
+from torchentropy.diagnosis.evaluation.feature_sets import FeatureSet, compute_sets
+from torchentropy.diagnosis.evaluation.fitting import Sample, run_folds
+from torchentropy.diagnosis.evaluation.gaps import Gap
+from torchentropy.diagnosis.evaluation.scores import Evaluation, Scores, gap_between
+from torchentropy.diagnosis.evaluation.settings import Setting, head_settings, preset_settings
 from torchentropy.diagnosis.examples import Examples, noise_words, recipe_name
-from torchentropy.diagnosis.heads.classifier import AnyHead, Classifier
-from torchentropy.diagnosis.inputs import (
-    DEFAULT_PRESET,
-    Loading,
-    load_tables,
-    table_or_inputs,
-    window_from_rate,
-)
+from torchentropy.diagnosis.heads.classifier import MAX_CLASS_WINDOWS, AnyHead
+from torchentropy.diagnosis.inputs import DEFAULT_PRESET, Loading, table_or_inputs
 from torchentropy.diagnosis.screening import screen_folds
-
-# A recipe's name, and a noise level.
-_Key = tuple[str, float | None]
 
 
 class TrialNote(StrEnum):
@@ -49,15 +35,9 @@ class TrialNote(StrEnum):
 
     NOISE_ADDED = auto()
     NO_BASELINE = auto()
-    SHARED_WINDOW = auto()
     COUNTED_AS_MISSED = auto()
-
-
-_NOISE_NOTE = Note(
-    TrialNote.NOISE_ADDED,
-    "White Gaussian noise was added to training and test windows alike, at the stated ratio to "
-    "each window's own power.",
-)
+    MOSTLY_MISSED = auto()
+    FITTED_TO_SAMPLE = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +51,11 @@ class Trial(Evaluation):
         feature_seconds: Computing the features of all windows. None if they came from a store.
         fit_seconds: Fitting the head, summed over the folds.
         predict_seconds: Classifying the held-out windows, summed over the folds.
+        has_kernel: Whether compiled kernels computed the features. None if they came from a store.
+        settings: Those of the preset and the head, by names such as "measure.classes".
+        sample: The features and labels of about a thousand windows, as the tests saw them.
+        is_best: Whether no row has a higher window accuracy at this noise level.
+        gap: How far it lies behind the best row, and whether that is chance. None for that row.
     """
 
     preset: str
@@ -79,6 +64,11 @@ class Trial(Evaluation):
     feature_seconds: float | None
     fit_seconds: float
     predict_seconds: float
+    has_kernel: bool | None
+    sample: Sample = field(repr=False)
+    settings: dict[str, Setting] = field(default_factory=dict)
+    is_best: bool = True
+    gap: Gap | None = None
 
     @property
     def seconds(self) -> float:
@@ -92,18 +82,28 @@ class Trial(Evaluation):
 
     def figures(self) -> dict[str, Any]:
         """Return the values of this trial's row of a table, by column."""
-        return {name: getattr(self, name) for name in _COLUMNS}
+        own = {name: getattr(self, name) for name in _COLUMNS}
+        gap = {column: getattr(self.gap, name, None) for column, name in _GAP_COLUMNS.items()}
+        return own | gap | {"missed": "; ".join(self.missed)}
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values for JSON: its row, and all that an `Evaluation` has."""
-        return self.figures() | super().to_dict()
+        return super().to_dict() | self.figures() | {"missed": self.missed}
 
 
 _COLUMNS = (
     *("preset", "head", "snr", "window_accuracy", "fold_mean", "fold_std"),
     *("recording_accuracy", "balanced_accuracy", "features", "seconds"),
     *("feature_seconds", "fit_seconds", "predict_seconds", "split"),
+    *("test_snr", "macro_precision", "macro_f1", "has_kernel", "is_best"),
 )
+_GAP_COLUMNS = {
+    "gap": "difference",
+    "gap_low": "low",
+    "gap_high": "high",
+    "p_value": "p_value",
+    "significant": "significant",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,114 +134,90 @@ class Trials:
             if len(rows) == len(self.rows) or note.kind == TrialNote.NOISE_ADDED:
                 notes.append(note)
             else:
-                names = dict.fromkeys(row.preset + noise_words(row.snr) for row in rows)
-                notes.append(note.reworded(f"For {listing(names)}: {note}"))
+                notes.append(note.reworded(f"For {self._names(rows)}: {note}"))
         return notes
+
+    def _names(self, rows: list[Trial]) -> str:
+        """Name some rows, without their heads where all of a preset's are among them."""
+        heads, names = {row.head for row in self.rows}, []
+        for row in rows:
+            alike = [
+                own for own in rows if (own.preset, own.test_snr) == (row.preset, row.test_snr)
+            ]
+            is_whole = len(alike) == len(heads)
+            names.append(
+                row.preset + noise_words(row.snr, row.test_snr) if is_whole else row.recipe
+            )
+        return listing(dict.fromkeys(names), len(names))
 
 
 def run_trials(
-    inputs: Inputs | FeatureTable,
+    inputs: Inputs | FeatureTable | Arrays,
     presets: Several,
     heads: Several,
-    snr: Several,
+    noise: Noise,
     options: SplitOptions,
     loading: Loading,
     baseline: bool,
+    screen: bool,
 ) -> Trials:
     """Score the rows of `compare`. Its arguments are all checked before any work."""
-    named_heads, levels = heads_of(heads), levels_of(snr)
-    seed, resources = options.seed, loading.resources
-    given = table_or_inputs(inputs, to_learn=True)
+    named_heads, seed = heads_of(heads), options.seed
+    given: Any = inputs
+    if is_arrays(given):
+        given = LabelledWindows.of(given, loading)
+    else:
+        given = table_or_inputs(given, to_learn=True)
     if presets is None:
         presets = given.settings if isinstance(given, FeatureTable) else DEFAULT_PRESET
-    recipes = recipes_of(presets, resources.backend, loading.windowing)
-
-    if isinstance(given, FeatureTable):
-        examples = Examples.from_table(load_tables(given, loading=loading).first)
-        sets = _from_store(examples, recipes, levels, seed, resources)
-    else:
-        examples, sets = _from_recordings(given, recipes, levels, seed, loading)
+    recipes = recipes_of(presets, loading.resources.backend, loading.windowing)
+    features = compute_sets(given, recipes, noise.levels, seed, loading)
+    examples, sets = features.examples, features.sets
     split = _testable_split(examples, options)
+    if isinstance(given, LabelledWindows) and given.groups is None:
+        # Nothing says which windows belong together, so none counts as independent.
+        split, screen = replace(split, unit="group", units=["all"] * len(split.units)), False
 
     baselines: dict[float | None, Scores] = {}
-    remarks = []
+    remarks = _sampling_notes(examples, split)
     if baseline:
         try:
-            baselines = score_baseline(examples, split.folds, levels, seed, resources)
+            baselines = score_baseline(features, split, noise)
         except ValueError as error:
             text = f"There is no spectrum baseline: {error}"
             remarks.append(Note(TrialNote.NO_BASELINE, text, cause=str(error)))
+    trainings, notes = list(product(recipes, noise.tests)), examples.notes
+    if screen:
+        views = dict.fromkeys(sets[key].screened_by for key in trainings)
+        folds, left_out = screen_folds(list(views), split.folds)
+        split, notes = replace(split, folds=folds), notes + left_out
 
     rows = {}
-    is_hidden = None if resources.progress else True  # None shows the bar on a terminal only.
-    for key, features in tqdm(sets.items(), unit="set", leave=False, disable=is_hidden):
-        for row in _rows(features, key, named_heads, split, seed):
-            row = replace(row, baseline=baselines.get(row.snr), notes=[*row.notes, *remarks])
-            rows[row.preset, row.head, row.snr] = row
-    ordered = [rows[key] for key in product(recipes, named_heads, levels)]
-    return Trials(ordered, examples.table, len(examples.rows), split.folds[0].kind)
+    is_hidden = None if loading.resources.progress else True  # None shows it on a terminal only.
+    for name, snr in tqdm(trainings, unit="set", leave=False, disable=is_hidden):
+        tested = {level: sets[name, level] for level in noise.tests[snr]}
+        for row in _rows(examples, name, snr, sets[name, snr], tested, named_heads, split, seed):
+            plain = baselines.get(row.test_snr)
+            rows[name, row.head, row.test_snr] = replace(
+                row,
+                baseline=plain,
+                baseline_gap=gap_between(row, plain, 2, split.unit) if plain else None,
+                notes=[*notes, *row.notes, *remarks],
+                settings=preset_settings(recipes[name]) | head_settings(named_heads[row.head]),
+            )
+    ordered = [rows[key] for key in product(recipes, named_heads, noise.tested)]
+    ranked = [_against_best(row, ordered, split.unit) for row in ordered]
+    return Trials(ranked, examples.table, len(examples.rows), split.folds[0].kind)
 
 
-def _from_recordings(
-    inputs: list[Input],
-    recipes: dict[str, Recipe],
-    levels: list[float | None],
-    seed: int,
-    loading: Loading,
-) -> tuple[Examples, dict[_Key, Examples]]:
-    """Read once for the clean windows that decide what is used, and for each set of features."""
-    first_name, first = next(iter(recipes.items()))
-    check_window(recipes, first.settings.window)
-    wanted = list(product(recipes, levels))
-    keys = list(dict.fromkeys([(first_name, None), *wanted]))
-    variants = [Variant(recipes[name].settings.module, snr) for name, snr in keys]
-    defaults = [name for name, recipe in recipes.items() if recipe.is_default]
-    # All rows share one window, so it follows the rate only if every recipe's would.
-    follows_rate = len(defaults) == len(recipes)
-    preset = DEFAULT_PRESET if follows_rate else first.settings
-    tables = load_tables(inputs, preset, loading, variants, seed)
-    examples = Examples.from_table(tables.first)
-    if defaults and not follows_rate and loading.leaves_window_open:
-        examples.notes.extend(_shared_window_notes(tables.first, defaults[0]))
-    by_key = dict(zip(keys, tables.variants, strict=True))
-    return examples, {key: replace(examples, table=by_key[key]) for key in wanted}
-
-
-def _shared_window_notes(table: FeatureTable, default: str) -> list[Note]:
-    """Say so if the default recipe would have had longer windows without the others."""
-    window, longer = table.settings.window, window_from_rate(table)
-    if longer is None:
-        return []
-    text = (
-        f"All rows have windows of {window} samples. Alone, {default} would take up to {longer} "
-        f"at this rate; {option('window', longer)} gives those to all."
-    )
-    return [Note(TrialNote.SHARED_WINDOW, text, window=window, longer=longer)]
-
-
-def _from_store(
-    examples: Examples,
-    recipes: dict[str, Recipe],
-    levels: list[float | None],
-    seed: int,
-    resources: Resources,
-) -> dict[_Key, Examples]:
-    """Take the stored features where they are wanted, and the rest from the store's recordings."""
-    stored = examples.table.settings
-    sets: dict[_Key, Examples] = {}
-    check_window(recipes, stored.window)
-    for name, recipe in recipes.items():
-        if None in levels and "extractor" not in stored.differences(recipe.settings):
-            sets[name, None] = examples
-    if keys := [key for key in product(recipes, levels) if key not in sets]:
-        variants = [Variant(recipes[name].settings.module, snr) for name, snr in keys]
-        try:
-            sets.update(zip(keys, examples.read_again(variants, seed, resources), strict=True))
-        except ValueError as error:
-            raise ValueError(
-                f"noise and other presets need the store's recordings, but {error}"
-            ) from error
-    return sets
+def _against_best(row: Trial, rows: list[Trial], unit: str) -> Trial:
+    """Give a row its gap to the first of the best rows at its noise level."""
+    rivals = [rival for rival in rows if rival.test_snr == row.test_snr]
+    best = max(rivals, key=lambda rival: rival.window_accuracy)
+    if row is best:
+        return row
+    gap = gap_between(row, best, len(rivals), unit)
+    return replace(row, is_best=gap.difference == 0, gap=gap)
 
 
 def _testable_split(examples: Examples, options: SplitOptions) -> Split:
@@ -257,62 +233,67 @@ def _testable_split(examples: Examples, options: SplitOptions) -> Split:
 
 
 def _rows(
-    examples: Examples, key: _Key, heads: dict[str, AnyHead], split: Split, seed: int
+    examples: Examples,
+    preset: str,
+    snr: float | None,
+    trained: FeatureSet,
+    tested: dict[float | None, FeatureSet],
+    heads: dict[str, AnyHead],
+    split: Split,
+    seed: int,
 ) -> Iterator[Trial]:
-    """Yield a row for each head. They share the screening of each fold's training recordings."""
-    preset, snr = key
-    folds, left_out = screen_folds(examples, split.folds)
-    notes = [*examples.notes, *left_out, *examples.undefined_notes(), *split.notes]
-    if snr is not None:
-        notes.append(_NOISE_NOTE)
-    for name, head in heads.items():
-        recipe, seconds = recipe_name(preset, name, snr), np.zeros(2)
-        scores = score_folds(examples, _results(examples, head, recipe, folds, seed, seconds))
+    """Yield a row for each head at each level of test noise."""
+    outcomes, samples = run_folds(examples, preset, trained, tested, heads, split.folds, seed)
+    undefined = {level: own.examples.undefined_notes() for level, own in tested.items()}
+    for (head, level), outcome in outcomes.items():
+        scores, seconds = outcome.tally.scores(split), tested[level].examples.table.seconds
+        notes = [*undefined[level], *split.notes, *_noise_notes(snr, level), *_class_notes(scores)]
         yield Trial(
             **vars(scores),
-            recipe=recipe,
+            recipe=recipe_name(preset, head) + noise_words(snr, level),
             split=split.description,
             baseline=None,
-            notes=[*notes, *_untested_notes(scores)],
+            notes=notes,
             snr=snr,
+            test_snr=level,
             preset=preset,
-            head=name,
-            features=len(examples.table.feature_names),
-            feature_seconds=examples.table.seconds,
-            fit_seconds=float(seconds[0]),
-            predict_seconds=float(seconds[1]),
+            head=head,
+            features=samples[level].features.shape[1],
+            feature_seconds=None if seconds is None else seconds + outcome.transform_seconds,
+            fit_seconds=outcome.fit_seconds,
+            predict_seconds=outcome.predict_seconds,
+            has_kernel=tested[level].has_kernel,
+            sample=samples[level],
         )
 
 
-def _untested_notes(scores: Scores) -> list[Note]:
-    if not scores.untested:
+def _noise_notes(snr: float | None, test_snr: float | None) -> list[Note]:
+    if snr is None and test_snr is None:
         return []
-    classes = list(scores.untested)
-    text = f"Counted as missed, since never tested: {listing(classes)}"
-    return [Note(TrialNote.COUNTED_AS_MISSED, text, classes=classes)]
+    if snr is None:
+        where = "the test windows only"
+    else:
+        where = "training and test windows alike" if snr == test_snr else "the windows"
+    text = (
+        f"White Gaussian noise was added to {where}, at the stated ratio to each window's own "
+        "power."
+    )
+    return [Note(TrialNote.NOISE_ADDED, text)]
 
 
-def _results(
-    examples: Examples,
-    head: AnyHead,
-    recipe: str,
-    folds: list[Fold],
-    seed: int,
-    seconds: np.ndarray,
-) -> Iterator[FoldResult]:
-    """Yield each fold's scores. The times to fit and to predict are added to `seconds`."""
-    values, labels = examples.features, examples.labels
-    families = examples.families[examples.owners]
-    for fold in folds:
-        began, train = time.perf_counter(), fold.train
-        try:
-            classifier = Classifier.fit(head, values[train], labels[train], seed, families[train])
-            fitted = time.perf_counter()
-            scores = classifier.scores(values[fold.test])
-        except ValueError as error:
-            raise ValueError(f"{recipe} failed in {fold.name}: {error}") from error
-        except Exception as error:
-            error.add_note(f"{recipe} failed in {fold.name}")
-            raise
-        seconds += fitted - began, time.perf_counter() - fitted
-        yield fold, classifier.classes, scores
+def _class_notes(scores: Scores) -> Iterator[Note]:
+    if classes := list(scores.untested):
+        text = f"Counted as missed, since never tested: {listing(classes)}"
+        yield Note(TrialNote.COUNTED_AS_MISSED, text, classes=classes)
+    if classes := scores.missed:
+        text = f"Mostly missed, with under half the windows right: {listing(classes, len(classes))}"
+        yield Note(TrialNote.MOSTLY_MISSED, text, classes=classes)
+
+
+def _sampling_notes(examples: Examples, split: Split) -> list[Note]:
+    targets = np.unique([str(record.label) for record in examples.records], return_inverse=True)[1]
+    largest = max(np.bincount(targets[examples.owners[fold.train]]).max() for fold in split.folds)
+    if largest <= MAX_CLASS_WINDOWS:
+        return []
+    text = f"Each fold is fitted to at most {MAX_CLASS_WINDOWS:,} evenly spaced windows a class."
+    return [Note(TrialNote.FITTED_TO_SAMPLE, text, windows=MAX_CLASS_WINDOWS)]

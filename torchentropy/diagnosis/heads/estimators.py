@@ -82,7 +82,7 @@ class FittedEstimator:
             estimator = make_pipeline(StandardScaler(), ESTIMATORS[head]())
         else:
             estimator = clone(head)
-        _seed(estimator, seed)
+        seed_estimator(estimator, seed)
         groups = {
             f"{name.removesuffix('cv')}groups": recordings
             for name, value in estimator.get_params().items()
@@ -104,7 +104,7 @@ class FittedEstimator:
         return scores.astype(float)
 
 
-def _seed(part: Any, seed: int) -> None:
+def seed_estimator(part: Any, seed: int) -> None:
     """Give the seed to each unset `random_state` in an estimator or in one of its settings.
 
     Unlike `set_params`, this reaches a search's splitter and the classifiers in its grid.
@@ -119,7 +119,7 @@ def _seed(part: Any, seed: int) -> None:
         part = list(part.values())
     if isinstance(part, list | tuple):
         for setting in part:
-            _seed(setting, seed)
+            seed_estimator(setting, seed)
 
 
 def _needs_groups(splitter: Any) -> bool:

@@ -92,4 +92,4 @@ def _rate_words(table: FeatureTable) -> str:
 
 def _data_place(table: FeatureTable) -> str:
     paths = [record.path for record in table.recordings.values()]
-    return paths[0] if len(paths) == 1 else shared_folder(paths) or "several folders"
+    return paths[0] if len(set(paths)) == 1 else shared_folder(paths) or "several folders"

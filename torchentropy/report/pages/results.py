@@ -37,10 +37,8 @@ def evaluation_answer(evaluation: Evaluation) -> Iterator[str]:
     yield _error_words(evaluation)
     if evaluation.untested:
         yield f"Never tested, and so counted as missed: {listing(evaluation.untested)}."
-    if plain := evaluation.baseline:
-        lead = np.sign(plain.window_accuracy - evaluation.window_accuracy)
-        how = {1: "does better", 0: "does as well", -1: "does worse"}[lead]
-        yield f"A plain spectrum {how} in the same test, with {plain.headline()['windows']}."
+    if words := evaluation.baseline_words():
+        yield words
 
 
 def evaluation_sections(evaluation: Evaluation, order: Sequence[str] = ()) -> Iterator[Section]:
@@ -62,8 +60,12 @@ def evaluation_sections(evaluation: Evaluation, order: Sequence[str] = ()) -> It
             percent(result.recall[label]) if totals[label] else "never tested"
             for result in results.values()
         )
-        rows.append((label, *recalls))
-    yield TextTable("Recall of each class, weakest first", rows, ("Class", *header))
+        rows.append(
+            (label, *recalls, percent(evaluation.precision[label]), percent(evaluation.f1[label]))
+        )
+    yield TextTable(
+        "Recall of each class, weakest first", rows, ("Class", *header, "Precision", "F1")
+    )
     # A fold's accuracy would leave out the classes that were never tested.
     if len(evaluation.folds) > 1 and not evaluation.untested:
         rows = [

@@ -1,65 +1,62 @@
-"""A comparison's figure: accuracy against noise, or bars if there is one noise level."""
+"""A comparison's accuracies: against noise, as bars if there is one level, or as a heat map."""
 
 import math
-import textwrap
 from itertools import cycle
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from torchentropy.common.outputs import FIGURE, FIGURE_CREATOR
 from torchentropy.diagnosis.evaluation.tables import (
     by_recipe,
+    mark,
+    marks_words,
     method,
     noise_levels,
-    one_line,
     spread_name,
     with_spread,
 )
 from torchentropy.diagnosis.evaluation.trials import Trial, Trials
-from torchentropy.report.plots.style import colours, drawing, figure_names
+from torchentropy.report.plots.style import MARKERS, add_legend, colours, figure_names
+from torchentropy.report.plots.sweeps import find_grid, heat_map
 
-# The width of a journal's page, so that the lettering keeps its size there.
-PAGE_INCHES = 6.5
-# Without a date, the same comparison gives the same file.
-_METADATA: dict[str, Any] = {
-    ".pdf": {"Creator": FIGURE_CREATOR, "CreationDate": None},
-    ".svg": {"Creator": FIGURE_CREATOR, "Date": None},
-    ".png": {"Software": FIGURE_CREATOR},
-}
-_MARKERS = "osD^vPX<>*"
-_PANEL_INCHES = 3.0
-_LETTERS_AN_INCH = 16
+#: More curves than this cannot be told apart in one panel.
+MOST_CURVES = 7
+_PANEL_INCHES, _SMALL_PANEL_INCHES = 3.0, 1.9
 
 
-def write_figure(trials: Trials, path: Path) -> None:
-    """Write a comparison's figure, with its method, in the format that the path's suffix names."""
-    suffix = path.suffix.lower()
-    # Publishers refuse the Type 3 fonts that Matplotlib embeds by default.
-    style = mpl.rc_context({"pdf.fonttype": 42, "svg.hashsalt": "torchentropy"})
-    with FIGURE.writing(path) as file, drawing(), style:
-        figure = accuracy_figure(trials, PAGE_INCHES)
-        lines = textwrap.wrap(
-            one_line(accuracy_caption(trials)), int(_LETTERS_AN_INCH * PAGE_INCHES)
-        )
-        figure.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=8)
-        figure.set_figheight(figure.get_figheight() + 0.14 * len(lines))
-        figure.savefig(file, format=suffix[1:], dpi=200, metadata=_METADATA[suffix])
+class _Panels(NamedTuple):
+    """The rows of each curve by its name, in each panel by its title."""
+
+    curves: dict[str, dict[str, list[Trial]]]
+    least_inches: float
 
 
-def accuracy_caption(trials: Trials) -> str:
+def default_kind(trials: Trials) -> str:
+    """Choose the figure that shows a comparison best: a large sweep needs a heat map or panels."""
+    if len(noise_levels(trials)) > 1:
+        is_crowded = max(map(len, _overlaid(trials).curves.values())) > MOST_CURVES
+        return "panels" if is_crowded else "accuracy"
+    return "heatmap" if len(trials.rows) > MOST_CURVES and find_grid(trials) else "accuracy"
+
+
+def accuracy_caption(trials: Trials, kind: str) -> str:
     """Say what a comparison's figure shows, and how that was measured."""
-    return f"Window accuracy{spread_name(trials)}. {method(trials)}"
+    spread = "" if kind == "heatmap" else spread_name(trials)
+    has_marks = kind == "heatmap" or len(noise_levels(trials)) == 1
+    marks = marks_words(trials) if has_marks else ""
+    return " ".join(filter(None, [f"Window accuracy{spread}.", marks, method(trials)]))
 
 
-def accuracy_figure(trials: Trials, width: float) -> Figure:
-    """Draw a comparison's figure, so many inches wide. Call it within `drawing`."""
-    return _curves(trials, width) if len(noise_levels(trials)) > 1 else _bars(trials.rows, width)
+def accuracy_figure(trials: Trials, kind: str, width: float) -> Figure:
+    """Draw "accuracy", "panels" or "heatmap", so many inches wide. Call it within `drawing`."""
+    if kind == "heatmap":
+        return heat_map(trials, width)
+    if len(noise_levels(trials)) == 1:
+        return _bars(trials.rows, width)
+    return _curves(trials, _apart(trials) if kind == "panels" else _overlaid(trials), width)
 
 
 def _bars(rows: list[Trial], width: float) -> Figure:
@@ -75,38 +72,60 @@ def _bars(rows: list[Trial], width: float) -> Figure:
     axes.set_yticks(places, [f"{presets[row.preset]} + {heads[row.head]}" for row in rows])
     axes.set(xlim=(0, 100), ylim=(len(rows) - 0.4, -0.6), xlabel="Window accuracy (%)")
     figures = axes.secondary_yaxis("right")
-    figures.set_yticks(places, [*map(with_spread, rows)])
+    is_ranked = len(rows) > 1
+    figures.set_yticks(
+        places, [with_spread(row) + (mark(row) if is_ranked else "") for row in rows]
+    )
     figures.tick_params(length=0)
     figures.spines[:].set_visible(False)
     return figure
 
 
-def _curves(trials: Trials, width: float) -> Figure:
-    """Draw a panel a head and a curve a preset or, with one preset, a curve a head."""
-    groups = by_recipe(trials.rows)
-    presets, heads = (list(dict.fromkeys(names)) for names in zip(*groups, strict=True))
-    is_by_head = len(presets) > 1
-    titles, names = (heads, presets) if is_by_head else (presets, heads)
-    columns = min(len(titles), max(1, int(width / _PANEL_INCHES)))
-    lines = math.ceil(len(titles) / columns)
+def _overlaid(trials: Trials) -> _Panels:
+    """Give each head a panel with a curve a preset or, with one preset, a curve a head."""
+    recipes = by_recipe(trials.rows)
+    is_by_head = len({preset for preset, _ in recipes}) > 1
+    curves: dict[str, dict[str, list[Trial]]] = {}
+    for (preset, head), rows in recipes.items():
+        title, name = (f"Head: {head}", preset) if is_by_head else (f"Preset: {preset}", head)
+        curves.setdefault(title, {})[name] = rows
+    return _Panels(curves, _PANEL_INCHES)
+
+
+def _apart(trials: Trials) -> _Panels:
+    """Give a small panel to each value of a grid's first setting, or else to each recipe."""
+    curves: dict[str, dict[str, list[Trial]]] = {}
+    grid = find_grid(trials)
+    if grid and len(grid.values(1)) <= MOST_CURVES:
+        for (down, across), rows in grid.rows.items():
+            curves.setdefault(f"{grid.down}: {down}", {})[f"{grid.across}: {across}"] = rows
+    else:
+        for names, rows in by_recipe(trials.rows).items():
+            curves[" + ".join(names)] = {"": rows}
+    return _Panels(curves, _SMALL_PANEL_INCHES)
+
+
+def _curves(trials: Trials, layout: _Panels, width: float) -> Figure:
+    titles = list(layout.curves)
+    names = list(dict.fromkeys(name for curves in layout.curves.values() for name in curves))
+    lines = math.ceil(len(titles) / max(1, int(width / layout.least_inches)))
+    columns = math.ceil(len(titles) / lines)
     labels = [*figure_names(names, int(7 * width)).values()]
-    headings = figure_names(titles, int(10 * width / columns))
+    headings = figure_names(titles, int(12 * width / columns))
     across = max(1, min(len(names), int(width / (0.6 + 0.075 * max(map(len, labels))))))
-    height = lines * (3.0 if columns == 1 else 2.4) + 0.2 * math.ceil(len(names) / across)
-    figure = Figure((width, height + 0.2))
+    panel_height = np.clip(0.75 * width / columns, 1.8, 3.0 if columns == 1 else 2.4)
+    figure = Figure((width, lines * panel_height + 0.2 * math.ceil(len(names) / across) + 0.2))
     panels = figure.subplots(lines, columns, squeeze=False, sharey=True).ravel()
     looks: dict[str, dict[str, Any]] = {
         name: {"color": colour, "marker": marker, "markersize": 4, "linewidth": 1.2}
-        for (name, colour), marker in zip(colours(names).items(), cycle(_MARKERS))
+        for (name, colour), marker in zip(colours(names).items(), cycle(MARKERS))
     }
-    places = _places(noise_levels(trials))
-    for panel, title in zip(panels, titles, strict=False):
-        for name in names:
-            rows = groups[(name, title) if is_by_head else (title, name)]
+    places = level_places(noise_levels(trials))
+    for panel, (title, curves) in zip(panels, layout.curves.items(), strict=False):
+        for name, rows in curves.items():
             _curve(panel, rows, places, looks[name])
         _label_levels(panel, places)
-        kind = "Head" if is_by_head else "Preset"
-        panel.set_title(f"{kind}: {headings[title]}", loc="left")
+        panel.set_title(headings[title], loc="left")
         panel.grid(axis="y", color="0.9")
     for panel in panels[::columns]:
         panel.set_ylabel("Window accuracy (%)")
@@ -114,7 +133,9 @@ def _curves(trials: Trials, width: float) -> Figure:
     panels[0].set_ylim(max(low, 0), min(high, 100 + (100 - low) / 50))
     for spare in panels[len(titles) :]:
         spare.remove()
-    _add_legend(figure, [*looks.values()], labels, across)
+    if any(names):
+        handles = [Line2D([], [], **look) for look in looks.values()]
+        add_legend(figure, handles, labels, "outside lower center", across)
     return figure
 
 
@@ -124,19 +145,7 @@ def _label_levels(panel: Axes, places: dict[float | None, float]) -> None:
     panel.set_xlabel("Signal-to-noise ratio (dB)")
 
 
-def _add_legend(
-    figure: Figure, looks: list[dict[str, Any]], labels: list[str], across: int
-) -> None:
-    handles = [Line2D([], [], **look) for look in looks]
-    legend = figure.legend(
-        handles, ["name"] * len(labels), loc="outside lower center", ncols=across, frameon=False
-    )
-    # Set afterwards: some releases drop an entry whose label starts with an underscore.
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(label)
-
-
-def _places(levels: list[float | None]) -> dict[float | None, float]:
+def level_places(levels: list[float | None]) -> dict[float | None, float]:
     """Place the noise levels on the axis, from left to right. No noise is a step past the rest."""
     noisy = sorted(snr for snr in levels if snr is not None)
     places: dict[float | None, float] = {snr: snr for snr in noisy}
@@ -148,10 +157,10 @@ def _places(levels: list[float | None]) -> dict[float | None, float]:
 def _curve(
     panel: Axes, rows: list[Trial], places: dict[float | None, float], look: dict[str, Any]
 ) -> None:
-    rows = sorted(rows, key=lambda row: places[row.snr])
-    x, (means, spreads) = [places[row.snr] for row in rows], _percentages(rows)
+    rows = sorted(rows, key=lambda row: places[row.test_snr])
+    x, (means, spreads) = [places[row.test_snr] for row in rows], _percentages(rows)
     panel.errorbar(x, means, spreads, capsize=2, elinewidth=0.8, linestyle="", **look)
-    noisy = sum(row.snr is not None for row in rows)
+    noisy = sum(row.test_snr is not None for row in rows)
     panel.plot(x[:noisy], means[:noisy], **look)
     # The way to no noise has no length in dB.
     panel.plot(x[noisy - 1 :], means[noisy - 1 :], linestyle=":", **look)

@@ -5,6 +5,8 @@ from string import ascii_uppercase
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from torchentropy.diagnosis.evaluation.scores import Evaluation
 from torchentropy.report.plots.style import figure_names, tile
@@ -23,31 +25,69 @@ def confusion_gallery(
         confused: The classes to keep first, if there are too many to draw.
         order: The classes as the page's other figures number them.
     """
-    classes = evaluation.classes
+    classes, confusion = evaluation.classes, evaluation.confusion
     kept = [*dict.fromkeys([*confused, *classes])][:DRAWN_CLASSES]
     shown = sorted(map(classes.index, kept))
-    counts = evaluation.confusion[np.ix_(shown, shown)]
-    shares = counts / np.maximum(1, evaluation.confusion.sum(axis=1, keepdims=True))[shown]
-    figure, axes = tile(height=1.3 + 0.24 * len(shown))
-    axes.imshow(_tints(shares), interpolation="none", aspect="auto")
-    has_room = len(shown) * len(str(counts.max())) <= _DIGITS_ACROSS
-    for row, column in np.argwhere(counts):
-        percentage = int(100 * shares[row, column]) or "<1"
-        text = f"{counts[row, column] if has_room else percentage}"
-        colour = "white" if shares[row, column] > 0.6 else "black"
-        axes.text(column, row, text, ha="center", va="center", color=colour, size=8)
+    counts, totals = confusion[np.ix_(shown, shown)], confusion[shown].sum(axis=1)
+    columns = [*ascii_uppercase[: len(shown)]]
     names = figure_names([*dict.fromkeys([*order, *classes])], 16 if len(shown) > 6 else 22)
-    letters = [*ascii_uppercase[: len(shown)]]
-    rows = [f"{names[classes[at]]} ({letter})" for at, letter in zip(shown, letters, strict=True)]
-    axes.set_xticks(range(len(shown)), letters)
-    axes.set_yticks(range(len(shown)), rows)
-    axes.set(xlabel="Chosen class", ylabel="True class")
-    axes.spines[:].set_visible(True)
+    rows = [f"{names[classes[at]]} ({letter})" for at, letter in zip(shown, columns, strict=True)]
+    if len(shown) < len(classes):
+        counts, columns = np.c_[counts, totals - counts.sum(axis=1)], [*columns, "…"]
+    has_room = len(columns) * len(str(counts.max())) <= _DIGITS_ACROSS
+    figure, axes = tile(height=1.3 + 0.24 * len(shown))
+    _draw(axes, counts, rows, columns, in_percent=not has_room, size=8)
     unit = "" if has_room else " in percent of their class"
     caption = f"Tested windows{unit}, over all folds. Blue is right, and red is an error."
     if len(shown) < len(classes):
-        caption += f" These are {len(shown)} of {len(classes)} classes, first the most confused."
+        caption += (
+            f" These are {len(shown)} of {len(classes)} classes, first the most confused. The last "
+            "column is all the others."
+        )
     return Gallery("Confusion matrix", caption, {"windows": figure})
+
+
+def confusion_figure(evaluation: Evaluation, width: float) -> Figure:
+    """Draw the whole confusion matrix in percent, at most so many inches wide."""
+    count = len(evaluation.classes)
+    names = [*figure_names(evaluation.classes, 20).values()]
+    side = min(width, max(4.0, 1.8 + 0.42 * count))
+    figure = Figure((side, 0.9 * side))
+    axes, size = figure.subplots(), min(9, 30 * (side - 1.5) / count)
+    _draw(axes, evaluation.confusion, names, names, in_percent=True, size=size)
+    axes.tick_params(labelsize=min(9, 1.5 * size))
+    axes.set_xticks(range(count), names, rotation=45, ha="right", rotation_mode="anchor")
+    return figure
+
+
+def _draw(
+    axes: Axes,
+    counts: np.ndarray,
+    rows: list[str],
+    columns: list[str],
+    in_percent: bool,
+    size: float,
+) -> None:
+    """Draw counts whose rows each hold all the tested windows of a class."""
+    totals = np.maximum(1, counts.sum(axis=1, keepdims=True))
+    shares = counts / totals
+    axes.imshow(_tints(shares), interpolation="none", aspect="auto")
+    for row, column in np.argwhere(counts):
+        share = shares[row, column]
+        text = _percentage(share) if in_percent else str(counts[row, column])
+        colour = "white" if share > 0.6 else "black"
+        axes.text(column, row, text, ha="center", va="center", color=colour, size=size)
+    axes.set_xticks(range(len(columns)), columns)
+    axes.set_yticks(range(len(rows)), rows)
+    axes.set(xlabel="Chosen class", ylabel="True class")
+    axes.spines[:].set_visible(True)
+
+
+def _percentage(share: float) -> str:
+    """Round a share to a whole percentage, which is 100 only for all and never 0."""
+    if share < 0.01:
+        return "<1"
+    return "100" if share == 1 else str(min(99, round(100 * share)))
 
 
 def _tints(shares: np.ndarray) -> np.ndarray:

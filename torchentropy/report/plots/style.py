@@ -24,6 +24,7 @@ DOTS_AN_INCH = 130
 COLOURED = 20
 #: The colour of whatever needs a look: a change, an alarm, or an unknown recording.
 RED = "#c62828"
+MARKERS = "osD^vPX<>*"
 #: More marks than this are drawn as one image, which keeps the page small.
 MOST_VECTOR_MARKS = 300
 # Used, where installed, for labels in scripts that the bundled font lacks.
@@ -76,6 +77,16 @@ def colours(names: Sequence[str]) -> dict[str, Any]:
     """Give each name a colour. The colours repeat after `COLOURED`."""
     palette = mpl.colormaps["tab20"]([*range(0, COLOURED, 2), *range(1, COLOURED, 2)])
     return dict(zip(names, cycle(palette)))
+
+
+def add_legend(
+    figure: Figure, handles: list[Any], labels: list[str], place: Any, columns: int
+) -> None:
+    """Name a figure's lines or markers, outside its panels."""
+    legend = figure.legend(handles, ["name"] * len(labels), loc=place, ncols=columns, frameon=False)
+    # Set afterwards: some releases drop an entry whose label starts with an underscore.
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(label)
 
 
 def legend_tile(palette: dict[str, Any]) -> Figure:
