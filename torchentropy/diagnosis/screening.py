@@ -61,18 +61,21 @@ class _Distances(NamedTuple):
     between_classes: float
 
 
-def screen_folds(views: Sequence[Examples], folds: list[Fold]) -> tuple[list[Fold], list[Note]]:
+def screen_folds(
+    examples: Examples, views: Sequence[Examples], folds: list[Fold]
+) -> tuple[list[Fold], list[Note]]:
     """Leave out of each fold's training what `train` would, and return the folds with notes.
 
     Args:
-        views: The same windows with different features. What any of them shows is left out.
+        examples: The windows.
+        views: The same windows with each set of features. What any of them shows is left out.
+            With none, only their levels are judged.
         folds: The folds of those windows.
     """
-    examples = views[0]
-    overall = _suspects_of_any(views, np.arange(len(examples.rows)))
+    overall = _suspects_of_any(examples, views, np.arange(len(examples.rows)))
     screened, only_in = [], defaultdict(list)
     for fold in folds:
-        own = _suspects_of_any(views, fold.train)
+        own = _suspects_of_any(examples, views, fold.train)
         is_kept = ~np.isin(examples.owners[fold.train], list(own))
         screened.append(fold._replace(train=fold.train[is_kept]))
         # Among fewer recordings, one may stand out that does not among all.
@@ -88,20 +91,21 @@ def screen_folds(views: Sequence[Examples], folds: list[Fold]) -> tuple[list[Fol
     return screened, notes
 
 
-def _suspects_of_any(views: Sequence[Examples], windows: np.ndarray) -> dict[int, Note]:
+def _suspects_of_any(
+    examples: Examples, views: Sequence[Examples], windows: np.ndarray
+) -> dict[int, Note]:
     """Join the suspects of all views, but for those of a class that they would leave empty."""
-    found: dict[int, Note] = {}
+    found = {} if views else suspects(examples, windows, by_shape=False)
     for view in views:
         found = suspects(view, windows) | found
-    records = views[0].records
-    owners = np.unique(views[0].owners[windows])
+    records, owners = examples.records, np.unique(examples.owners[windows])
     remaining = {records[owner].label for owner in owners if owner not in found}
     return {owner: note for owner, note in found.items() if records[owner].label in remaining}
 
 
-def suspects(examples: Examples, windows: np.ndarray) -> dict[int, Note]:
+def suspects(examples: Examples, windows: np.ndarray, by_shape: bool = True) -> dict[int, Note]:
     """Return a note for each recording that these windows show to be unfit, by its position."""
-    found = dict(_by_shape(examples, windows))
+    found = dict(_by_shape(examples, windows)) if by_shape else {}
     # Level names the cause better. But first, shape says which of two recordings is the odd one.
     if found:
         found |= {owner: note for owner, note in _by_level(examples, windows) if owner in found}

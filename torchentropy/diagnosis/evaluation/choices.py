@@ -29,7 +29,7 @@ class Recipe(NamedTuple):
     """How a row's features are made.
 
     Attributes:
-        settings: What makes them. Beside `own`, plain statistics that serve to screen the windows.
+        settings: What makes them. Beside `own`, only their windowing counts.
         is_default: Whether it is the recipe whose window follows the rate.
         own: The user's function, module or transformer, if it is one.
     """

@@ -41,14 +41,14 @@ class FeatureSet:
 
     Attributes:
         examples: The windows, with their features, or with their samples for a `transformer`.
-        screened_by: The same windows with features that screening knows the meaning of.
+        is_own: Whether a user's preset made them, so that nothing says what they mean.
         has_kernel: Whether compiled kernels computed the features. None if they were stored.
         transformer: What each fold still has to fit.
     """
 
     examples: Examples
-    screened_by: Examples
     has_kernel: bool | None
+    is_own: bool = False
     transformer: OwnFeatures | None = None
 
 
@@ -72,9 +72,9 @@ def compute_sets(
     first = next(iter(recipes.values()))
     if isinstance(given, LabelledWindows):
         variants = _variants(recipes, keys, given.windows.shape[-1])
-        bare = given.examples(first.settings)
-        compute = partial(given.compute, bare, seed=seed, resources=resources)
-        examples, found = _from_arrays(compute, first, variants)
+        examples = given.examples(first.settings)
+        compute = partial(given.compute, examples, seed=seed, resources=resources)
+        found = _computed(compute, variants)
         wrap = partial(OwnFeatures.of, shape=given.shape, takes_tensors=given.is_tensor)
     else:
         if isinstance(given, FeatureTable):
@@ -90,12 +90,12 @@ def compute_sets(
         recipe = recipes[name]
         if recipe.own is not None:
             with naming_failure(f"{name} failed"):
-                sets[name, snr] = _own_set(wrap(recipe.own), own, examples)
+                sets[name, snr] = _own_set(wrap(recipe.own), own)
         elif own.table.seconds is None:
-            sets[name, snr] = FeatureSet(own, own, has_kernel=None)
+            sets[name, snr] = FeatureSet(own, has_kernel=None)
         else:
             has_kernel = "torch" not in recipe.settings.module.backends(device)
-            sets[name, snr] = FeatureSet(own, own, has_kernel)
+            sets[name, snr] = FeatureSet(own, has_kernel)
     return FeatureSets(examples, sets, compute)
 
 
@@ -110,17 +110,10 @@ def _variants(recipes: dict[str, Recipe], keys: list[Key], window: int) -> dict[
     return {(name, snr): Variant(extractors[name], snr) for name, snr in keys}
 
 
-def _distinct(first: Recipe, variants: dict[Key, Variant]) -> list[Variant]:
-    """List the variants once each, after the clean one that decides which windows are used."""
-    return list(dict.fromkeys([Variant(first.settings.module), *variants.values()]))
-
-
-def _from_arrays(
-    compute: Compute, first: Recipe, variants: dict[Key, Variant]
-) -> tuple[Examples, dict[Key, Examples]]:
-    distinct = _distinct(first, variants)
-    computed = compute(distinct)
-    return computed[0], {key: computed[distinct.index(own)] for key, own in variants.items()}
+def _computed(compute: Compute, variants: dict[Key, Variant]) -> dict[Key, Examples]:
+    distinct = list(dict.fromkeys(variants.values()))
+    computed = compute(distinct) if distinct else []
+    return {key: computed[distinct.index(own)] for key, own in variants.items()}
 
 
 def _from_recordings(
@@ -128,7 +121,8 @@ def _from_recordings(
 ) -> tuple[Examples, dict[Key, Examples]]:
     first = next(iter(recipes.values()))
     variants = _variants(recipes, keys, first.settings.window)
-    distinct = _distinct(first, variants)
+    # The first table, which is clean, decides which windows are used.
+    distinct = list(dict.fromkeys([Variant(first.settings.module), *variants.values()]))
     defaults = [name for name, recipe in recipes.items() if recipe.is_default]
     # All rows share one window, so it follows the rate only if every recipe's would.
     follows_rate = len(defaults) == len(recipes)
@@ -167,22 +161,20 @@ def _from_store(
         if snr is None and recipes[name].own is None and is_stored:
             found[name, snr] = examples
     variants = _variants(recipes, [key for key in keys if key not in found], stored.window)
-    if distinct := list(dict.fromkeys(variants.values())):
-        try:
-            computed = examples.read_again(distinct, seed, loading.resources)
-        except ValueError as error:
-            raise ValueError(
-                f"noise and other presets need the store's recordings, but {error}"
-            ) from error
-        found |= {key: computed[distinct.index(own)] for key, own in variants.items()}
-    return examples, found
+    compute = partial(examples.read_again, seed=seed, resources=loading.resources)
+    try:
+        return examples, found | _computed(compute, variants)
+    except ValueError as error:
+        raise ValueError(
+            f"noise and other presets need the store's recordings, but {error}"
+        ) from error
 
 
-def _own_set(own: OwnFeatures, samples: Examples, screened_by: Examples) -> FeatureSet:
+def _own_set(own: OwnFeatures, samples: Examples) -> FeatureSet:
     """Apply a function or a module to the valid windows. A transformer waits for the folds."""
     if own.needs_fitting:
         waiting = replace(samples, table=replace(samples.table, seconds=0.0))
-        return FeatureSet(waiting, screened_by, has_kernel=False, transformer=own)
+        return FeatureSet(waiting, has_kernel=False, is_own=True, transformer=own)
     rows = np.sort(samples.rows)
     windows = LazyRows(samples.table.values, rows).map(own)
     windows[:2].read()  # It may compile at its first use.
@@ -195,4 +187,4 @@ def _own_set(own: OwnFeatures, samples: Examples, screened_by: Examples) -> Feat
         feature_names=[str(column) for column in range(values.shape[1])],
     )
     examples = replace(samples, table=table, rows=rows.searchsorted(samples.rows))
-    return FeatureSet(examples, screened_by, has_kernel=False)
+    return FeatureSet(examples, has_kernel=False, is_own=True)

@@ -184,9 +184,7 @@ def caption(trials: Trials) -> str:
 def as_text(trials: Trials) -> str:
     """Write the table and the notes for a terminal."""
     header, lines = cells(trials)
-    table = [
-        [one_line(cell) for cell in line] for line in with_hanging_marks([header, *lines])
-    ]
+    table = [[one_line(cell) for cell in line] for line in with_hanging_marks([header, *lines])]
     widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
     aligned = "\n".join(_aligned(line, widths) for line in table)
     return "\n\n".join([caption(trials), aligned, "\n".join(trials.notes)]).rstrip()

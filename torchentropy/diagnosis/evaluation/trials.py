@@ -188,8 +188,8 @@ def run_trials(
             remarks.append(Note(TrialNote.NO_BASELINE, text, cause=str(error)))
     trainings, notes = list(product(recipes, noise.tests)), examples.notes
     if screen:
-        views = dict.fromkeys(sets[key].screened_by for key in trainings)
-        folds, left_out = screen_folds(list(views), split.folds)
+        views = [sets[key].examples for key in trainings if not sets[key].is_own]
+        folds, left_out = screen_folds(examples, views, split.folds)
         split, notes = replace(split, folds=folds), notes + left_out
 
     rows = {}
