@@ -32,6 +32,9 @@ class WindowSamples(Extractor):
     def columns(self, channels: Sequence[str], rate: float | None = None) -> list[Column]:
         return [Column(f"{name}.{at}") for name in channels for at in range(self._window)]
 
+    def _check(self, channels: int, length: int) -> None:
+        """Take windows of any length, whatever the block that stands in the config."""
+
 
 def is_own(preset: Any) -> bool:
     """Tell whether a preset is a function, a transformer or a module other than an `Extractor`."""
