@@ -28,14 +28,13 @@ class Setting(NamedTuple):
 
 
 SETTINGS = {
-    "8 recordings, 2 methods": Setting(8, 2),
-    "20 recordings, 2 methods": Setting(20, 2),
-    "20 recordings of 3 to 100 windows": Setting(20, 2, is_uneven=True),
-    "20 recordings, 5 methods": Setting(20, 5),
+    "8 recordings, no signal": Setting(8, 2, separation=0),
+    "12 recordings": Setting(12, 2),
+    "12 recordings, one method far better": Setting(12, 2, separation=0, lead=3),
     "40 recordings, no signal": Setting(40, 2, separation=0),
-    "20 recordings, nearest neighbours": Setting(20, 2, "knn"),
-    "20 recordings, random split": Setting(20, 2, hold_out="random"),
-    "20 recordings, one method better": Setting(20, 2, separation=0.5, lead=2.5),
+    "20 recordings, 4 methods, no signal": Setting(20, 4, separation=0),
+    "20 recordings of 3 to 100 windows": Setting(20, 2, is_uneven=True),
+    "20 recordings, random split, nearest neighbours": Setting(20, 2, "knn", hold_out="random"),
 }
 
 

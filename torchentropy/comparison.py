@@ -33,8 +33,8 @@ class Comparison(Trials):
     Attributes:
         rows: An `Evaluation` for each preset, head and noise level, which also has the columns of
             `to_pandas` as attributes.
-        table: The `FeatureTable` of the first preset without noise, or of the store. For arrays
-            it only describes the windows.
+        table: The `FeatureTable` of the first preset without noise, or of the store.
+            For arrays, it only describes the windows.
         windows: How many of its windows were fit to use.
         fold_kind: "fold", or "repeat" for random draws.
         notes: What was left out, and what this test cannot show.

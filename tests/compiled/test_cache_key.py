@@ -72,7 +72,7 @@ def test_a_value_from_an_uncovered_file_is_noticed(tmp_path):
 
 @pytest.mark.parametrize(
     ("edited", "counts"),
-    [("methods/numerics.py", True), ("backends/operations.py", True), ("lightning.py", False)],
+    [("methods/numerics.py", True), ("backends/operations.py", True), ("comparison.py", False)],
 )
 def test_an_edit_to_an_imported_constant_changes_the_key(tmp_path, monkeypatch, edited, counts):
     package = shutil.copytree(PACKAGE, tmp_path / "copy", ignore=shutil.ignore_patterns("*cache__"))

@@ -136,7 +136,11 @@ REFUSALS = [
     Refusal(("bearing",), lambda o: lacks(o, "--rate"), "--rate"),
     Refusal(("bearing",), lambda o: lacks(o, "--rpm"), "--rpm"),
     Refusal(("bearing",), lambda o: lacks(o, "--geometry", "--orders"), "--geometry"),
-    Refusal(("evaluate",), lambda o: reads_withdrawn(o, "--snr", "--test-snr"), "need the store's recordings"),
+    Refusal(
+        ("evaluate",),
+        lambda o: reads_withdrawn(o, "--snr", "--test-snr"),
+        "need the store's recordings",
+    ),
     Refusal(
         ("compare",),
         lambda o: reads_withdrawn(o, "--snr", "--test-snr", "--presets"),

@@ -4,14 +4,18 @@ import re
 from xml.etree import ElementTree
 
 import markdown
+import numpy as np
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
+import torchentropy as te
 from tests.diagnosis.rig import labelled_folders
 from torchentropy import compare
+from torchentropy.report.plots.confusion import confusion_gallery
 
 NAMES = ["=1+1", "_a|b\\|<script>&amp;", "[x](y) *$\\frac{$ 5% #~^ ε"]
 HEAD = "@x\ny"
@@ -35,7 +39,8 @@ def test_csv_has_every_figure_and_no_formula(result, tmp_path):
     assert {row["preset"] for row in rows} == {"'=1+1", *NAMES[1:]}
     assert {row["head"] for row in rows} == {"'@x y"}
     written, frame = pd.read_csv(tmp_path / "new" / "a.CSV"), result.to_pandas()
-    pd.testing.assert_frame_equal(written.iloc[:, 2:], frame.iloc[:, 2:])
+    pd.testing.assert_frame_equal(written.iloc[:, 2:-2], frame.iloc[:, 2:-2])
+    assert written["missed"].fillna("").tolist() == frame["missed"].tolist()
     assert "optimistic" in rows[0]["split"]
 
 
@@ -52,7 +57,9 @@ def test_markdown_renders_names_as_text(result, tmp_path, render):
     rows = [re.findall(r"<td.*?>([^<]*)</td>", row) for row in page.split("<tr>")[2:]]
     assert [html.unescape(row[0]) for row in rows] == NAMES
     first = result.rows[0]
-    assert rows[0][2] == f"{100 * first.window_accuracy:.1f} ± {100 * first.fold_std:.1f}"
+    assert (
+        rows[0][2].rstrip("*†") == f"{100 * first.window_accuracy:.1f} ± {100 * first.fold_std:.1f}"
+    )
     assert "optimistic" in page
 
 
@@ -118,6 +125,81 @@ def test_the_page_opens_with_the_leader_and_each_row_is_a_run(result, tmp_path):
     assert best.recipe in opening
     assert result.notes
     assert all(note in opening for note in result.notes)
-    runs = [EventAccumulator(str(run)).Reload() for run in (tmp_path / "runs").iterdir()]
+    runs = [EventAccumulator(str(run)).Reload() for run in (tmp_path / "runs").glob("*-result-*")]
     logged = sorted(run.Scalars("accuracy")[0].value for run in runs)
     assert logged == pytest.approx(sorted(row.window_accuracy for row in result.rows))
+
+
+def texts_of(path):
+    return [node.text for node in ElementTree.parse(path).iter("{http://www.w3.org/2000/svg}text")]
+
+
+@pytest.fixture(scope="module")
+def sweep(data):
+    presets = {
+        f"熵 {classes} {dimension}": te.Extractor(
+            [(te.Whole(), te.Dispersion(classes=classes, dimension=dimension))]
+        )
+        for classes in (3, 4, 5, 6)
+        for dimension in (2, 3)
+    }
+    return compare(data, presets, "lda", [None, 4, -4])
+
+
+@pytest.mark.slow
+def test_each_kind_of_figure_shows_its_numbers(sweep, tmp_path):
+    path = tmp_path / "a.svg"
+    sweep.save_figure(path)
+    assert {"dimension: 2", "classes: 6"} <= set(texts_of(path))
+    sweep.save_figure(path, "heatmap")
+    shown = {text.rstrip("†*") for text in texts_of(path)}
+    assert {"classes", *(f"{100 * row.window_accuracy:.1f}" for row in sweep.rows)} <= shown
+    row = sweep.rows[2]
+    sweep.save_figure(path, "confusion", row.recipe)
+    assert {f"{100 * share:.0f}" for share in row.recall.values()} <= set(texts_of(path))
+    sweep.save_figure(path, "tsne", 2)
+    assert set(row.classes) <= set(texts_of(path))
+    with pytest.raises(ValueError, match="no row 'other'"):
+        sweep.save_figure(path, "tsne", "other")
+    with pytest.raises(ValueError, match="'pie'"):
+        sweep.save_figure(path, "pie")
+
+
+@pytest.mark.slow
+def test_tensorboard_holds_curves_settings_and_the_answer(sweep, tmp_path):
+    sweep.publish(tmp_path)
+
+    def run(name):
+        return EventAccumulator(str(tmp_path / f"{name}-1")).Reload()
+
+    clean, quiet, loud = sweep.rows[:3]
+    curve = run("熵-3-2-lda-curve")
+    accuracy, spread = map(curve.Scalars, sorted(curve.Tags()["scalars"]))
+    assert [event.step for event in accuracy] == [-4, 4, 12]
+    for events, name in ((accuracy, "window_accuracy"), (spread, "fold_std")):
+        expected = [getattr(row, name) for row in (loud, quiet, clean)]
+        assert [event.value for event in events] == pytest.approx(expected)
+    for name, noise in (("4", "4 dB"), ("minus-4", "-4 dB")):
+        contents = run(f"熵-3-2-lda-at-{name}-dB-SNR-result").PluginTagToContent("hparams")
+        columns = parse_session_start_info_plugin_data(*contents.values()).hparams
+        assert set(columns) == {"preset", "head", "noise", "classes", "dimension", "split", "data"}
+        assert (columns["noise"].string_value, columns["classes"].number_value) == (noise, 3)
+    assert "00 Answer/text_summary" in run("comparison").Tags()["tensors"]
+
+
+def test_a_table_runs_as_its_chart_and_marks_the_best_the_worse_and_the_slow():
+    groups = np.arange(200) % 20
+    windows = np.random.default_rng(0).normal(size=(200, 64)) * (1 + groups[:, None] % 2)
+    presets = {"level": lambda x: x.std(1), "blind": lambda x: x[:, 0] > 0}
+    result = compare((windows, groups % 2, groups), presets, snr=[None, 20])
+    header, best, worse = str(result).splitlines()[2:5]
+    assert header.index("20 dB") < header.index("No noise")
+    assert [re.findall("[†*‡]", line) for line in (best, worse)] == [[*"††‡"], [*"**‡"]]
+
+
+def test_a_matrix_of_many_classes_hides_no_error():
+    confusion = 10 * np.eye(12, dtype=int)
+    confusion[0, [0, 11]] = 6, 4
+    scores = te.Evaluation([*"abcdefghijkl"], confusion, 1, {"1": 1}, "", "", None, [])
+    [axes] = confusion_gallery(scores, [], []).tiles["windows"].axes
+    assert [text.get_text() for text in axes.texts if text.get_position()[1] == 0] == ["6", "4"]

@@ -10,7 +10,7 @@ from torchentropy.data.pipeline.records import Record
 from torchentropy.data.quality.marks import unknown_marks
 from torchentropy.data.splits.curation import RecordingWindows, curate
 from torchentropy.data.splits.notes import SplitNote
-from torchentropy.data.splits.parts import PARTS, Shares, make_parts
+from torchentropy.data.splits.parts import PARTS, Shares, make_parts, name_by_samples
 
 WINDOW = 100
 
@@ -34,7 +34,7 @@ def split(runs, hop=WINDOW, **options):
         candidates.append(RecordingWindows(record, numbers, numbers * hop, flags, marks, keys))
         samples.append(np.array([[0, ord(run.label), run.number]], np.float32))
     curated = curate(candidates, {}, {}, WINDOW, None, needs_two_classes=False)
-    parts = make_parts(curated, samples, Shares(**options))
+    parts = make_parts(curated, [*map(name_by_samples, samples)], Shares(**options))
     placed = {
         part: {(runs[curated.owners[at]], curated.starts[at]) for at in windows}
         for part, windows in parts.windows.items()

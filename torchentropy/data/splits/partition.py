@@ -1,4 +1,4 @@
-"""From loaded recordings to a data module's parts: drawn, or as a checkpoint has them."""
+"""From recordings to a data module's parts: drawn, or as a checkpoint has them."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,101 +14,120 @@ from torchentropy.data.pipeline.schema import Header, Schema
 from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.splits.curation import Curated, RecordingWindows, curate
 from torchentropy.data.splits.notes import SplitNote
-from torchentropy.data.splits.parts import Parts, Shares, make_parts
+from torchentropy.data.splits.parts import Parts, Shares, make_parts, name_by_samples
 from torchentropy.data.splits.saved import SavedSplit
 
 
-class Partition(NamedTuple):
-    """The windows of a data module, with their samples and their three parts.
+class Offer(NamedTuple):
+    """Recordings to be divided, with what `curate` takes.
 
     Attributes:
-        samples: (channels, time) for each of `curated.records`, in the order of `saved.channels`.
-        saved: What a checkpoint needs to make it again.
+        lot_names: By each recording's name, what decides its lot and outlasts a move.
+        complete: Adds to what was curated any windows that `candidates` left out.
     """
 
+    candidates: list[RecordingWindows]
+    lot_names: dict[str, str]
+    failures: dict[str, str]
+    failed_labels: dict[str, str]
+    channels: tuple[str, ...]
+    rate: float | None
+    window: int
+    complete: Callable[[Curated], Curated] = lambda curated: curated
+
+
+class Partition(NamedTuple):
+    """The windows of a data module, their three parts, and what a checkpoint needs of those."""
+
     curated: Curated
-    samples: list[np.ndarray]
     parts: Parts
     saved: SavedSplit
 
 
+def offer_loaded(loaded: LoadedRecordings, windowing: Windowing) -> Offer:
+    """Offer every window of recordings in memory. Their first samples decide their lots."""
+    candidates, lot_names, first = [], {}, 0
+    for record, samples in zip(loaded.records, loaded.samples, strict=True):
+        numbers = np.arange(record.windows)
+        rows, first = first + numbers, first + record.windows
+        starts, keys = numbers * windowing.step, np.zeros(len(rows), np.uint64)
+        marks = loaded.marks[rows]
+        candidates.append(RecordingWindows(record, rows, starts, record.flags(), marks, keys))
+        lot_names[record.name] = name_by_samples(samples)
+    failures = loaded.failures, loaded.failed_labels
+    return Offer(candidates, lot_names, *failures, loaded.channels, loaded.rate, windowing.window)
+
+
 def partition(
-    loaded: LoadedRecordings,
-    windowing: Windowing,
-    shares: Shares,
-    choice: dict[str, Any],
-    saved: SavedSplit | None = None,
+    offer: Offer, shares: Shares, choice: dict[str, Any], saved: SavedSplit | None = None
 ) -> Partition:
     """Restore `saved` if it is of these recordings and of the same `choice`, or else draw anew.
 
     Args:
         choice: The options by which the user picks recordings, classes and units.
     """
+
+    def draw(curated: Curated) -> Parts:
+        return make_parts(curated, [offer.lot_names[own.name] for own in curated.records], shares)
+
     if saved is None:
-        curated, samples = _curated(loaded, windowing)
-        parts = make_parts(curated, samples, shares)
-        classes = np.unique(curated.labels).tolist()
+        curated = _curated(offer)
+        parts, classes = draw(curated), sorted({str(record.label) for record in curated.records})
     else:
-        classes = saved.classes
-        loaded = _for_checkpoint(loaded, saved)
-        known = saved.find(loaded.records) if choice == saved.choice else {}
+        classes, records = saved.classes, [windows.record for windows in offer.candidates]
+        known = saved.find(records) if choice == saved.choice else {}
 
         def is_wanted(record: Record) -> bool:
             return record.label in classes and (not known or record.name in known)
 
-        curated, samples = _curated(loaded, windowing, is_wanted)
+        failed = {name: label for name, label in offer.failed_labels.items() if label in classes}
+        curated = _curated(offer._replace(failed_labels=failed), is_wanted)
         if known:
-            saved = replace(saved, channels=list(loaded.channels))
-            return Partition(curated, samples, saved.parts(curated), saved)
-        parts = saved.without_trained(curated, make_parts(curated, samples, shares))
-    drawn = SavedSplit.of(curated, parts, classes, list(loaded.channels), choice)
-    return Partition(curated, samples, parts, drawn)
+            saved = replace(saved, channels=list(offer.channels))
+            return Partition(curated, saved.parts(curated), saved)
+        parts = saved.without_trained(curated, draw(curated))
+    drawn = SavedSplit.of(curated, parts, classes, list(offer.channels), choice)
+    return Partition(curated, parts, drawn)
 
 
-def _for_checkpoint(loaded: LoadedRecordings, saved: SavedSplit) -> LoadedRecordings:
-    """Order the channels as the checkpoint does, and ignore failures of classes that it lacks."""
-    failed = {name: label for name, label in loaded.failed_labels.items() if label in saved.classes}
-    return replace(_in_order(loaded, saved.channels), failed_labels=failed)
+def in_order(loaded: LoadedRecordings, channels: list[str]) -> LoadedRecordings:
+    """Put the channels in a given order, since a file that was added may have set another."""
+    order = _order(loaded.channels, channels)
+    if order == sorted(order):
+        return loaded
+    samples = [recording[order] for recording in loaded.samples]
+    return replace(loaded, samples=samples, channels=tuple(loaded.channels[at] for at in order))
 
 
-def _curated(
-    loaded: LoadedRecordings,
-    windowing: Windowing,
-    is_wanted: Callable[[Record], bool] = lambda _: True,
-) -> tuple[Curated, list[np.ndarray]]:
-    """Curate the wanted recordings, and return the samples of those that are kept."""
-    candidates, others, first = [], [], 0
-    for record in loaded.records:
-        numbers = np.arange(record.windows)
-        rows, first = first + numbers, first + record.windows
-        if record.label is None or is_wanted(record):
-            starts, keys = numbers * windowing.step, np.zeros(len(rows), np.uint64)
-            marks = loaded.marks[rows]
-            candidates.append(RecordingWindows(record, rows, starts, record.flags(), marks, keys))
+def is_same_order(channels: tuple[str, ...], wanted: list[str]) -> bool:
+    """Tell whether channels are in the wanted order, or are other channels altogether."""
+    order = _order(channels, wanted)
+    return order == sorted(order)
+
+
+def _order(channels: tuple[str, ...], wanted: list[str]) -> list[int]:
+    header = Header(tuple(wanted), None)
+    return list(Schema(header.channels).completed_by(header).order(channels) or ())
+
+
+def _curated(offer: Offer, is_wanted: Callable[[Record], bool] = lambda _: True) -> Curated:
+    candidates, others = [], []
+    for windows in offer.candidates:
+        if windows.record.label is None or is_wanted(windows.record):
+            candidates.append(windows)
         else:
-            others.append(record.name)
+            others.append(windows.record.name)
     if others and not candidates:
         raise ValueError(f"the checkpoint has none of the classes of {listing(others)}")
     curated = curate(
         candidates,
-        loaded.failures,
-        loaded.failed_labels,
-        windowing.window,
-        loaded.rate,
+        offer.failures,
+        offer.failed_labels,
+        offer.window,
+        offer.rate,
         needs_two_classes=False,
     )
     if others:
         text = f"Left out, as new to the checkpoint: {listing(others)}"
         curated.notes.append(Note(SplitNote.NEW_TO_CHECKPOINT, text, names=others))
-    samples = dict(zip((record.name for record in loaded.records), loaded.samples, strict=True))
-    return curated, [samples[record.name] for record in curated.records]
-
-
-def _in_order(loaded: LoadedRecordings, channels: list[str]) -> LoadedRecordings:
-    """Put the channels in a given order, since a file that was added may have set another."""
-    header = Header(tuple(channels), None)
-    order = Schema(header.channels).completed_by(header).order(loaded.channels)
-    if order is None or list(order) == sorted(order):
-        return loaded
-    samples = [recording[list(order)] for recording in loaded.samples]
-    return replace(loaded, samples=samples, channels=tuple(loaded.channels[at] for at in order))
+    return offer.complete(curated)

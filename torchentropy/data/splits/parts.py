@@ -24,6 +24,8 @@ from torchentropy.data.splits.notes import SplitNote
 
 PARTS = ("train", "val", "test")
 _NO_PART = ""
+# A window's part takes one byte, since a store may have very many.
+_CODES = {part: code for code, part in enumerate((*PARTS, _NO_PART))}
 _OPENING_SAMPLES = 256
 
 
@@ -57,7 +59,7 @@ class Shares:
         return {"test": self.test_fraction, "val": self.val_fraction}
 
 
-def make_parts(curated: Curated, samples: Sequence[np.ndarray], shares: Shares) -> Parts:
+def make_parts(curated: Curated, lot_names: Sequence[str], shares: Shares) -> Parts:
     """Hold out whole units, about the given share of each class's.
 
     Where units are recordings, a class with too few gives the end of those that it trains on
@@ -66,7 +68,7 @@ def make_parts(curated: Curated, samples: Sequence[np.ndarray], shares: Shares) 
 
     Args:
         curated: The windows.
-        samples: (channels, time) for each of `curated.records`.
+        lot_names: For each of `curated.records`, a name by its content, which decides its lot.
         shares: What to hold out.
 
     Raises:
@@ -74,7 +76,7 @@ def make_parts(curated: Curated, samples: Sequence[np.ndarray], shares: Shares) 
     """
     grouping = find_grouping(curated, shares.split_by, "split_by")
     labels = [str(record.label) for record in curated.records]
-    bundles = _name_sets(grouping.bundles, map(_name_by_samples, samples), shares.seed)
+    bundles = _name_sets(grouping.bundles, lot_names, shares.seed)
     names = _name_groups(grouping, labels, shares) if grouping.groups else bundles
     draw = _draw_units(names, labels, grouping, shares)
     sides = [draw.held.get(name, "train") for name in names]
@@ -85,7 +87,7 @@ def make_parts(curated: Curated, samples: Sequence[np.ndarray], shares: Shares) 
         places = _places(curated, sides)
     else:
         places = _places_with_ends_held(curated, grouping.bundles, sides, draw, shares)
-    parts = {part: np.flatnonzero(places == part) for part in PARTS}
+    parts = {part: np.flatnonzero(places == _CODES[part]) for part in PARTS}
     if shares.test_fraction and not len(parts["test"]):
         raise _nothing_to_test(grouping)
     return Parts(parts, [*notes, *_limit_notes(curated, parts, grouping.name, shares)])
@@ -155,7 +157,7 @@ def _lot(name: str, seed: int) -> float:
     return xxhash.xxh3_64_intdigest(f"{seed}:{name}".encode(errors="backslashreplace")) / 2**64
 
 
-def _name_by_samples(samples: np.ndarray) -> str:
+def name_by_samples(samples: np.ndarray) -> str:
     """Name a recording by its first samples that vary, which a move or a longer copy keeps."""
     hashes = []
     for channel in samples:
@@ -239,8 +241,8 @@ def _one_side_each(
 
 
 def _places(curated: Curated, sides: list[str]) -> np.ndarray:
-    """Return each window's part, given each recording's."""
-    return np.array(sides, "U5")[curated.owners]
+    """Return the code of each window's part, given each recording's part."""
+    return np.array([_CODES[side] for side in sides], np.int8)[curated.owners]
 
 
 def _places_with_ends_held(
@@ -250,17 +252,17 @@ def _places_with_ends_held(
     places, times = _places(curated, sides), curated.times
     for first, windows in _single_family_bundles(curated, bundles):
         label, side, count = str(curated.records[first].label), sides[first], len(windows)
-        places[windows] = _NO_PART
+        places[windows] = _CODES[_NO_PART]
         if side == "train":
             for part, fraction in shares.fractions.items():
                 if fraction and not draw.served[part][label]:
                     head, tail = _divide(times, windows, count * fraction, curated.window)
                     if len(head):
-                        windows, places[tail] = head, part
+                        windows, places[tail] = head, _CODES[part]
         elif side == "test" and draw.totals[label] == 2:
             # While it was alone in its class, the rest of it was trained on.
             _, windows = _divide(times, windows, count * shares.test_fraction, curated.window)
-        places[windows] = side
+        places[windows] = _CODES[side]
     return places
 
 
@@ -271,7 +273,7 @@ def _single_family_bundles(
     families, owners = curated.families, curated.owners
     order = np.lexsort((curated.times, bundles[owners]))
     for windows in np.split(order, np.flatnonzero(np.diff(bundles[owners[order]])) + 1):
-        members = set(owners[windows].tolist())
+        members = np.unique(owners[windows]).tolist()
         if len({(families[at], curated.records[at].label) for at in members}) == 1:
             yield min(members), windows
 
@@ -305,9 +307,11 @@ def _limit_notes(
     curated: Curated, parts: dict[str, np.ndarray], held_out: str, shares: Shares
 ) -> Iterator[Note]:
     """Yield notes of the classes that are tested only by time, or that a part lacks."""
-    labels, families = curated.labels, curated.families[curated.owners]
-    is_trained = np.isin(families[parts["test"]], families[parts["train"]])
-    if by_time := np.unique(labels[parts["test"][is_trained]]).tolist():
+    labels = np.array([record.label for record in curated.records], dtype=str)
+    members = {part: np.unique(curated.owners[windows]) for part, windows in parts.items()}
+    families = curated.families
+    is_trained = np.isin(families[members["test"]], families[members["train"]])
+    if by_time := np.unique(labels[members["test"][is_trained]]).tolist():
         text = (
             "Tested on the end of their training recordings, which cannot show how a model does "
             f"on a new one: {listing(by_time)}"
@@ -317,7 +321,7 @@ def _limit_notes(
         ("test", SplitNote.NEVER_TESTED, "tested"),
         ("val", SplitNote.NEVER_VALIDATED, "validated"),
     ):
-        absent = np.setdiff1d(labels, labels[parts[part]]).tolist()
+        absent = np.setdiff1d(labels, labels[members[part]]).tolist()
         if shares.fractions[part] and absent:
             text = f"Never {verb}, for lack of a {held_out} to spare: {listing(absent)}"
             yield Note(kind, text, labels=absent)

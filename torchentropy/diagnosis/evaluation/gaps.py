@@ -13,9 +13,8 @@ from torchentropy.common.wording import counted
 
 #: How often a table of equal recipes may have any of them called different.
 ERROR_RATE = 0.05
-# Each unit also trains the models that test the others, so their errors are correlated. For
-# cross-validation, Nadeau and Bengio's correction comes to about twice the variance.
-_SHARED_TRAINING = 2.0
+# Below about so many units, one of them sways the models that test all the others.
+_FEW_UNITS = 20
 
 
 @dataclass(frozen=True)
@@ -82,6 +81,16 @@ def _units_words(gap: Gap) -> str:
     return f"{counted(gap.units, 'value')} of {gap.unit}"
 
 
+def _inflation(units: int) -> float:
+    """Return how much more a gap varies than it would if the units' errors were independent.
+
+    Each unit also trains the models that test the others. Among many units, that doubles the
+    variance at worst. The rest covers the worst that simulation shows of few: features with no
+    signal, which by chance tell the classes' few units apart.
+    """
+    return 2 + (_FEW_UNITS / units) ** 2
+
+
 def measure_gap(leads: np.ndarray, sizes: np.ndarray, rows: int, unit: str) -> Gap:
     """Test a paired difference in accuracy, by a t-test on its jackknife over the units.
 
@@ -99,7 +108,7 @@ def measure_gap(leads: np.ndarray, sizes: np.ndarray, rows: int, unit: str) -> G
         return Gap(difference, None, None, None, count, unit, needed)
 
     without_each = (leads.sum() - leads) / (sizes.sum() - sizes)
-    swings = (count - 1) * (without_each.mean() - without_each) * np.sqrt(_SHARED_TRAINING)
+    swings = (count - 1) * (without_each.mean() - without_each) * np.sqrt(_inflation(count))
     p_value, low, high = 0.0, difference, difference
     if np.ptp(swings) > 1e-9:
         test = stats.ttest_1samp(difference + swings, 0)

@@ -1,91 +1,46 @@
-"""Lightning data modules: labelled windows, or their features, in splits that do not leak."""
+"""The data modules: their options, their checkpoints and their loaders."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import KW_ONLY, asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from lightning import LightningDataModule
-from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, default_collate
+from torch.utils.data import DataLoader
 
+from torchentropy.archive import is_store
 from torchentropy.common.option_names import option
-from torchentropy.common.options import Channels
+from torchentropy.common.options import Channels, Selection, WindowingOptions
 from torchentropy.data import Source, find_sources
 from torchentropy.data.datasets import cwru
 from torchentropy.data.pipeline.in_memory import load_recordings
 from torchentropy.data.pipeline.runner import storable
 from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.sources.selection import as_texts, select
-from torchentropy.data.splits.partition import partition
+from torchentropy.data.splits.partition import (
+    Offer,
+    Partition,
+    in_order,
+    is_same_order,
+    offer_loaded,
+    partition,
+)
 from torchentropy.data.splits.parts import Shares
 from torchentropy.data.splits.saved import SavedSplit
+from torchentropy.diagnosis.inputs import Loading
 from torchentropy.features import Extractor, preset, recipe_checks
 from torchentropy.features.filling import Filler, needs_filler
+from torchentropy.lightning.store import CopiedStore
+from torchentropy.lightning.stored_rows import StoredBatches, StoredRows, fit_filler
+from torchentropy.lightning.windows import UnroundedBatch, Windows
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger(__package__)
 
 Values = str | float | Sequence[str | float]
-
-
-class Windows(Dataset[tuple[Tensor, Tensor]]):
-    """Pairs of a window, (channels, time), and its class index.
-
-    Windows are float32, or all float64 if rounding would damage one of the recordings.
-
-    Attributes:
-        recordings: Each window's recording, as a position in the data module's `sources`.
-        starts: Each window's first sample in that recording.
-        targets: Each window's class, as a position in the data module's `classes`.
-    """
-
-    def __init__(self, samples: Tensor, offsets: Tensor, rows: Tensor, window: int) -> None:
-        # One tensor for all recordings, so that worker processes share it instead of copying it.
-        self._samples, self._window = samples, window
-        self.recordings, self.starts, self.targets = rows.T
-        self._positions = offsets[self.recordings] + self.starts
-
-    def __len__(self) -> int:
-        return len(self.targets)
-
-    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
-        start = int(self._positions[index])
-        # Copies, so that a transform that works in place cannot change the recording.
-        return self._samples[:, start : start + self._window].clone(), self.targets[index].clone()
-
-
-class _UnroundedBatch:
-    """Windows and targets. A trainer rounds the tensors in any tuple before its hooks see them."""
-
-    def __init__(self, windows: Tensor, targets: Tensor) -> None:
-        self._pair = windows, targets
-
-    @classmethod
-    def collate(cls, items: list[tuple[Tensor, Tensor]]) -> "_UnroundedBatch":
-        return cls(*default_collate(items))
-
-    def __iter__(self) -> Iterator[Tensor]:
-        return iter(self._pair)
-
-    def __len__(self) -> int:
-        return len(self._pair)
-
-    def __getitem__(self, index: int) -> Tensor:
-        return self._pair[index]
-
-    def pin_memory(self) -> "_UnroundedBatch":
-        return _UnroundedBatch(*(tensor.pin_memory() for tensor in self))
-
-    def to(self, device: torch.device) -> "_UnroundedBatch":
-        windows, targets = self
-        # Apple's GPUs have no float64, so such windows wait on the host until they are cast.
-        if torch.device(device).type != "mps" or windows.dtype != torch.float64:
-            windows = windows.to(device, non_blocking=windows.is_pinned())
-        return _UnroundedBatch(windows, targets.to(device, non_blocking=targets.is_pinned()))
 
 
 # A dataclass, so that each subclass's signature shows these options without repeating them.
@@ -99,8 +54,12 @@ class RecordingsDataModule(LightningDataModule):
     is never divided. Files and windows are left out as by `train`, with a warning. Recordings are
     held in memory.
 
+    Given one store, the batches hold its features. They are copied to a temporary file and read
+    from there, so the store may be larger than memory. Options that shape windows or features must
+    then be the store's own, or be left out.
+
     Args:
-        inputs: What the command line takes as INPUT, or a list of such.
+        inputs: What the command line takes as INPUT, or a list of such; or one store.
         window: Samples in a window.
         hop: Samples between window starts; by default, `window`.
         channels: Names or positions; by default the data set's own choice, or all.
@@ -120,14 +79,14 @@ class RecordingsDataModule(LightningDataModule):
         test_fraction: The share of each class to test on.
         seed: Decides the split.
         batch_size: Windows in a batch.
-        num_workers: Worker processes of each loader.
+        num_workers: Worker processes of each loader. A store needs and uses none.
 
     Attributes:
         sources: The recordings in use. This and the rest are set by `setup`.
         classes: The class names, in the order of their indices.
         channel_names: The names of the windows' channels.
         sample_rate: The windows' rate in Hz, or None if it is unknown.
-        datasets: The `Windows` of "train", "val" and "test".
+        datasets: The `Windows`, or for a store the `StoredRows`, of "train", "val" and "test".
 
     Raises:
         ValueError: An option is unusable. What is wrong with the recordings shows in `setup`.
@@ -160,19 +119,31 @@ class RecordingsDataModule(LightningDataModule):
                 "values of"
             )
         self.inputs = [self.inputs] if isinstance(self.inputs, str | Path) else list(self.inputs)
-        self.hop = Windowing.pick(vars(self)).step
+        self._is_store = (
+            len(self.inputs) == 1
+            and not isinstance(self.inputs[0], Source)
+            and is_store(self.inputs[0])
+        )
+        windowing = Windowing.pick(vars(self))
+        if not self._is_store:
+            self.hop = windowing.step
         self.where = {name: as_texts(values) for name, values in (self.where or {}).items()}
         if self.test_groups is not None:
             self.test_groups = as_texts(self.test_groups)
         self.extractor = preset(self.features) if isinstance(self.features, str) else self.features
-        self.datasets: dict[str, Windows] = {}
+        self.datasets: dict[str, Any] = {}
+        self._store: CopiedStore | None = None
+        # What a checkpoint says of its features, until there are some to check it against.
+        self._saved_recipe: Any = None
         self._saved: SavedSplit | None = None
         self._filler: Filler | None = None
-        self._needs_filler = self.extractor is not None and needs_filler(self.extractor)
+        self._needs_filler = self._is_store or bool(self.extractor and needs_filler(self.extractor))
 
     @property
     def feature_names(self) -> list[str]:
         """The columns of a batch of features; empty if batches hold windows."""
+        if self._store:
+            return self._store.table.feature_names
         return self.extractor.feature_names(self.channel_names) if self.extractor else []
 
     def setup(self, stage: str | None = None) -> None:
@@ -186,35 +157,10 @@ class RecordingsDataModule(LightningDataModule):
         """
         if self.datasets:
             return
-        windowing = Windowing.pick(vars(self))
-        shares = Shares(**{share.name: getattr(self, share.name) for share in fields(Shares)})
-        choice = {
-            "where": self.where,
-            "label_by": self.label_by,
-            "split_by": self.split_by,
-            "test_groups": self.test_groups or [],
-        }
-        selected = storable(select(self._find(), self.where, self.label_by))
-        sources = {source.name: source for source in selected}
-        loaded = load_recordings(list(sources.values()), windowing)
-        curated, arrays, parts, saved = partition(loaded, windowing, shares, choice, self._saved)
-        for note in curated.notes + parts.notes:
-            logger.warning("%s", note)
-        self.sources = [sources[record.name] for record in curated.records]
-        self.classes, self.channel_names = list(saved.classes), tuple(saved.channels)
-        if self._saved and len(self._saved.channels) != len(saved.channels):
-            self._filler = None  # The checkpoint's values are those of other columns.
-        self.sample_rate, self._saved = loaded.rate, saved
-
-        samples = torch.from_numpy(np.concatenate(arrays, axis=1))
-        self._is_float64 = samples.dtype == torch.float64
-        offsets = torch.tensor([0, *(array.shape[1] for array in arrays)]).cumsum(0)
-        targets = np.array([self.classes.index(str(record.label)) for record in curated.records])
-        rows = torch.from_numpy(np.c_[curated.owners, curated.starts, targets[curated.owners]])
-        self.datasets = {
-            part: Windows(samples, offsets, rows[windows], windowing.window)
-            for part, windows in parts.windows.items()
-        }
+        if self._is_store:
+            self._set_up_store()
+        else:
+            self._set_up_recordings()
 
     def state_dict(self) -> dict[str, Any]:
         """Give a checkpoint what restores this data module.
@@ -224,7 +170,7 @@ class RecordingsDataModule(LightningDataModule):
         """
         if not self._saved:
             return {}
-        recipe = recipe_checks.describe(self.extractor.to_config()) if self.extractor else None
+        recipe = recipe_checks.describe(config) if (config := self._recipe()) else None
         state = asdict(self._saved) | {"features": recipe}
         if filler := self._fitted_filler(torch.device("cpu")):
             state["filler"] = {name: values.tolist() for name, values in vars(filler).items()}
@@ -244,12 +190,12 @@ class RecordingsDataModule(LightningDataModule):
             ValueError: The checkpoint was made with other `features`.
         """
         split = deepcopy(state_dict)
-        if (recipe := split.pop("features", None)) and self.extractor:
-            recipe_checks.check_same(recipe, self.extractor.to_config())
+        self._saved_recipe = split.pop("features", None)
+        self._check_recipe()
         if not split:
             return
         self._filler = None
-        if (filler := split.pop("filler", None)) and self.extractor:
+        if (filler := split.pop("filler", None)) and (self.extractor or self._is_store):
             self._filler = Filler(**{name: np.array(values) for name, values in filler.items()})
         if not (self._saved and split == asdict(self._saved)):
             self._saved = SavedSplit(**split)
@@ -280,9 +226,11 @@ class RecordingsDataModule(LightningDataModule):
             The windows or their features, and the classes.
         """
         windows, targets = batch
-        values = windows if self.extractor is None else self.extractor(windows)
-        if filler := self._fitted_filler(windows.device):
-            values = filler.fill_tensor(values)
+        values = windows
+        if self.extractor and not self._is_store:
+            values = self.extractor(windows)
+            if filler := self._fitted_filler(windows.device):
+                values = filler.fill_tensor(values)
         if self.trainer is not None:
             example = torch.empty(0, dtype=torch.float32)
             values = values.to(self.trainer.precision_plugin.convert_input(example).dtype)
@@ -293,10 +241,14 @@ class RecordingsDataModule(LightningDataModule):
 
         It is fitted at its first use, since a trainer restores a checkpoint only after `setup`.
         """
-        if self._filler is None and self._needs_filler:
+        if self._filler or not self._needs_filler:
+            return self._filler
+        self.setup()
+        training = self.datasets["train"]
+        if self._is_store:
+            self._filler = fit_filler(training)
+        else:
             assert self.extractor
-            self.setup()
-            training = self.datasets["train"]
             features = np.empty((len(training), len(self.feature_names)))
             for first in range(0, len(training), self.batch_size):
                 stop = min(first + self.batch_size, len(training))
@@ -305,11 +257,101 @@ class RecordingsDataModule(LightningDataModule):
             self._filler = Filler.fit(features)
         return self._filler
 
+    def _set_up_recordings(self) -> None:
+        windowing = Windowing.pick(vars(self))
+        selected = storable(select(self._find(), self.where, self.label_by))
+        sources = {source.name: source for source in selected}
+        loaded = load_recordings(list(sources.values()), windowing)
+        if self._saved:
+            loaded = in_order(loaded, self._saved.channels)
+        (curated, parts, _), targets = self._split(offer_loaded(loaded, windowing))
+        self.sources = [sources[record.name] for record in curated.records]
+        by_name = dict(zip((record.name for record in loaded.records), loaded.samples, strict=True))
+        arrays = [by_name[record.name] for record in curated.records]
+        samples = torch.from_numpy(np.concatenate(arrays, axis=1))
+        self._is_float64 = samples.dtype == torch.float64
+        offsets = torch.tensor([0, *(array.shape[1] for array in arrays)]).cumsum(0)
+        rows = torch.from_numpy(np.c_[curated.owners, curated.starts, targets[curated.owners]])
+        self.datasets = {
+            part: Windows(samples, offsets, rows[windows], windowing.window)
+            for part, windows in parts.windows.items()
+        }
+
+    def _set_up_store(self) -> None:
+        if self._store is None:
+            # The default window cannot be told from one that was left out.
+            window = None if self.window == Windowing.window else self.window
+            windowing = WindowingOptions.pick(vars(self) | {"window": window})
+            loading = Loading(windowing, Selection(self.where, self.label_by))
+            [path] = cast("list[Path]", self.inputs)
+            self._store = CopiedStore(Path(path), self.extractor, loading)
+        self._check_recipe()
+        store, settings = self._store, self._store.table.settings
+        if self._saved and not is_same_order(store.table.channels, self._saved.channels):
+            raise ValueError(
+                f"the checkpoint has the channels {', '.join(self._saved.channels)}, and the store "
+                f"has them in another order; extract with that {option('channels')}"
+            )
+        self.window, self.hop = settings.window, settings.step
+        (curated, parts, _), targets = self._split(store.offer())
+        self.sources = [record.to_source() for record in curated.records]
+        self.datasets = {
+            part: StoredRows(store.file, curated, windows, targets, settings.step)
+            for part, windows in parts.windows.items()
+        }
+
+    def _split(self, offer: Offer) -> tuple[Partition, np.ndarray]:
+        """Draw or restore the parts, and return them with each recording's class index."""
+        shares = Shares(**{share.name: getattr(self, share.name) for share in fields(Shares)})
+        choice = {
+            "where": self.where,
+            "label_by": self.label_by,
+            "split_by": self.split_by,
+            "test_groups": self.test_groups or [],
+        }
+        curated, parts, saved = split = partition(offer, shares, choice, self._saved)
+        for note in curated.notes + parts.notes:
+            logger.warning("%s", note)
+        self.classes, self.channel_names = list(saved.classes), tuple(saved.channels)
+        if self._saved and len(self._saved.channels) != len(saved.channels):
+            self._filler = None  # The checkpoint's values are those of other columns.
+        self.sample_rate, self._saved = offer.rate, saved
+        return split, np.array(
+            [self.classes.index(str(record.label)) for record in curated.records]
+        )
+
+    def _recipe(self) -> dict[str, Any] | None:
+        if self._store:
+            return self._store.table.settings.extractor
+        return self.extractor.to_config() if self.extractor else None
+
+    def _check_recipe(self) -> None:
+        if self._saved_recipe and (config := self._recipe()):
+            recipe_checks.check_same(self._saved_recipe, config)
+
+    def _stored_loader(self, store: CopiedStore, part: str) -> DataLoader:
+        filler = None if store.is_finite else self._fitted_filler(torch.device("cpu"))
+        trainer = self.trainer
+        rank, processes = (trainer.global_rank, trainer.world_size) if trainer else (0, 1)
+        batches = StoredBatches(
+            self.datasets[part],
+            self.batch_size,
+            part == "train",
+            filler,
+            rank,
+            processes,
+            self.seed,
+        )
+        batches.epoch = trainer.current_epoch if trainer else 0
+        return DataLoader(batches, batch_size=None, pin_memory=torch.cuda.is_available())
+
     def _find(self) -> list[Source]:
         return find_sources(self.inputs)
 
     def _loader(self, part: str) -> DataLoader:
         self.setup()
+        if self._store:
+            return self._stored_loader(self._store, part)
         # Loaders that are used by hand, or that leave the hook nothing to do, give plain pairs.
         is_hooked = self.trainer is not None and (self.extractor is not None or self._is_float64)
         return DataLoader(
@@ -319,7 +361,7 @@ class RecordingsDataModule(LightningDataModule):
             num_workers=self.num_workers,
             persistent_workers=self.num_workers > 0,
             pin_memory=torch.cuda.is_available(),
-            collate_fn=_UnroundedBatch.collate if is_hooked else None,
+            collate_fn=UnroundedBatch.collate if is_hooked else None,
         )
 
 
