@@ -1,4 +1,5 @@
 import shutil
+from collections import Counter
 
 import lightning
 import numpy as np
@@ -90,7 +91,7 @@ def test_each_epoch_is_shuffled_anew_and_processes_share_it(path):
     rows = data.datasets["train"]
     shares = [joined(StoredBatches(rows, 64, True, None, rank, 3)) for rank in range(3)]
     assert {len(share) for share in shares} == {len(rows) // 3}
-    assert len({tuple(row) for share in shares for row in share}) == len(rows) // 3 * 3
+    assert Counter(tuple(row) for share in shares for row in share) <= Counter(map(tuple, first))
 
 
 class Linear(lightning.LightningModule):
@@ -122,7 +123,7 @@ def test_a_checkpoint_restores_the_split_and_refuses_other_features(path, tmp_pa
     assert names(again, "train") == names(data, "train")
     other = RecordingsDataModule(archive(tmp_path, te.Extractor([(te.Whole(), te.Diversity())])))
     other.load_state_dict(state)
-    with pytest.raises(ValueError, match="Whole"):
+    with pytest.raises(RuntimeError, match="Whole"):
         other.setup()
 
 

@@ -40,7 +40,7 @@ def test_csv_has_every_figure_and_no_formula(result, tmp_path):
     assert {row["head"] for row in rows} == {"'@x y"}
     written, frame = pd.read_csv(tmp_path / "new" / "a.CSV"), result.to_pandas()
     pd.testing.assert_frame_equal(written.iloc[:, 2:-2], frame.iloc[:, 2:-2])
-    assert written["missed"].fillna("").tolist() == frame["missed"].tolist()
+    assert [row["missed"] for row in rows] == frame["missed"].tolist()
     assert "optimistic" in rows[0]["split"]
 
 

@@ -187,7 +187,7 @@ class RecordingsDataModule(LightningDataModule):
             state_dict: What `state_dict` returned.
 
         Raises:
-            ValueError: The checkpoint was made with other `features`.
+            RuntimeError: The checkpoint was made with other `features`.
         """
         split = deepcopy(state_dict)
         self._saved_recipe = split.pop("features", None)

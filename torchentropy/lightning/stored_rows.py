@@ -78,8 +78,8 @@ class StoredRows(Dataset[tuple[Tensor, Tensor]]):
     @property
     def starts(self) -> Tensor:
         """Each row's first sample in that recording."""
-        places = torch.arange(len(self)) - self._firsts.repeat(self._blocks["count"])
-        return self._for_each_row("start") + places * self._hop
+        places = np.arange(len(self)) - self._firsts.repeat(self._blocks["count"])
+        return self._for_each_row("start") + torch.from_numpy(places * self._hop)
 
     @property
     def targets(self) -> Tensor:

@@ -84,7 +84,8 @@ def test_test_snr_trains_on_clean_windows(arrays):
     assert chosen_by_window(noisy) == chosen.tolist()
     assert (noisy.snr, noisy.test_snr, clean.missed) == (None, 3, [])
     [note] = [note for note in noisy.notes if note.kind == TrialNote.MOSTLY_MISSED]
-    assert note.facts == {"classes": ["0", "1"]}
+    missed = [str(label) for label in range(3) if np.mean(chosen[labels == label] == label) < 0.5]
+    assert note.facts == {"classes": missed}
     single = te.evaluate(arrays, preset=spread, head=SVC(), test_snr=3, seed=2)
     assert chosen_by_window(single) == chosen.tolist()
     assert single.baseline_gap.units == 8

@@ -25,7 +25,8 @@ def log_comparison(logdir: Path, trials: Trials) -> None:
         if any(other.snr != other.test_snr for other in trials.rows):
             own["training noise"] = _noise_text(row.snr)
         settings = {name: values[number] for name, values in columns.items()}
-        metrics = {"spread": row.fold_std, "p against the best": row.gap and row.gap.p_value}
+        p_value = row.gap.p_value if row.gap else None
+        metrics = {"spread": row.fold_std, "p against the best": p_value}
         with BoardRun(logdir, f"{row.recipe} result") as run:
             run.add_result(settings | own | shared, metrics_of(row) | metrics)
     if len(noise_levels(trials)) > 1:
