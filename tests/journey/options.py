@@ -23,6 +23,7 @@ SAMPLES = {
     "--dates": ["dmy"],
     "--device": ["cpu"],
     "--figure": ["figure.svg"],
+    "--figure-kind": ["confusion"],
     "--geometry": ["9,7.94,39.04"],
     "--head": ["extension", "discriminant"],
     "--heads": ["extension,lda"],

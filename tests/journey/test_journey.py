@@ -116,7 +116,9 @@ class Journey:
                 keywords[action.dest] = vars(args)[action.dest]
         if "baseline" in keywords and keywords["baseline"][0].isdecimal():
             keywords["baseline"] = int(keywords["baseline"][0])
-        return {name: keywords[name] for name in keywords.keys() - {"json", *OPENERS}}
+        return {
+            name: keywords[name] for name in keywords.keys() - {"json", "figure_kind", *OPENERS}
+        }
 
     def run(self, command, *given, without=(), code=0):
         """Run a command, open what it wrote, and return what it printed."""
@@ -196,6 +198,9 @@ class Journey:
         evaluation = self.call("evaluate", self.examples)
         self.assert_prints(printed, [evaluation])
         assert evaluation.classes == sorted(self.learnt_windows)
+        if "--test-snr" in self.options:  # Noise that a model never saw may well defeat it.
+            assert evaluation.test_snr == float(self.options["--test-snr"])
+            evaluation = self.call("evaluate", self.examples, without=["--test-snr"])
         assert evaluation.window_accuracy > 0.7
 
     def compare(self):
