@@ -1,10 +1,11 @@
 """Which kernel computes an operation, with what settings and buffers."""
 
 from functools import lru_cache
+from typing import cast
 
 import torch
 
-from torchentropy.backends.cuda.measures import LONG_RUN, MEASURES, header, too_large
+from torchentropy.backends.cuda.measures import MEASURES, header, too_large
 from torchentropy.backends.cuda.plan import MOST_THREADS, Chip, Plan, Table
 from torchentropy.backends.cuda.summaries import plan_summaries
 from torchentropy.backends.cuda.views import VIEWS, Derived, SeriesKind
@@ -112,7 +113,8 @@ def _any_view(plan: Plan, derived: Derived, measure: Measure) -> None:
     )
     samples = plan.joined * plan.length
     # A part's last run reads past its end, which is cheaper than a check of every read.
-    beyond = (LONG_RUN + measure.shortest_series + measure.delay) * derived.scales[-1]
+    run = cast(int, plan.constants.get("RUN", 1))
+    beyond = (run + measure.shortest_series + measure.delay) * derived.scales[-1]
     plan.reserve("derived", torch.float64, samples * derived.arrays + beyond)
     plan.reserve("window", torch.float64, samples + beyond)
 

@@ -55,6 +55,8 @@ DEVICE int slot_of(const Job& job, const Group& group, int histogram, Symbol sym
 template <int COUNT>
 DEVICE void add_weights(const Job& job, const Group& group, int histogram,
                         const Symbol (&symbols)[COUNT], const Real (&weights)[COUNT], Real gain) {
+  const int first = histogram * group.slots;
+  unsigned *counts = job.counts + first, *carries = job.carries + first;
   int slots[COUNT];
   u64 amounts[COUNT];
   unsigned before[COUNT];
@@ -63,14 +65,14 @@ DEVICE void add_weights(const Job& job, const Group& group, int histogram,
     amounts[i] = NARROW ? __float2uint_rn(weights[i] * gain) : u64(weights[i] * gain);
     before[i] = 0;
     if (HASHED && amounts[i] == 0) continue;
-    slots[i] = slot_of(job, group, histogram, symbols[i]);
-    before[i] = atomicAdd(job.counts + slots[i], unsigned(amounts[i]));
+    slots[i] = slot_of(job, group, histogram, symbols[i]) - first;
+    before[i] = atomicAdd(counts + slots[i], unsigned(amounts[i]));
   }
 #pragma unroll
   for (int i = 0; i < COUNT; ++i) {
     const unsigned upper = amounts[i] >> 32;
     const bool wrapped = before[i] > ~unsigned(amounts[i]);
-    if (upper || wrapped) atomicAdd(job.carries + slots[i], upper + wrapped);
+    if (upper || wrapped) atomicAdd(carries + slots[i], upper + wrapped);
   }
 }
 
