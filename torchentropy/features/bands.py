@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from torchentropy.backends.operations import DECIBELS, SummaryKind, SummarySpec
+from torchentropy.backends.operations import SummaryKind, SummarySpec
+from torchentropy.backends.spectra import band_levels
 from torchentropy.common.option_names import option
 from torchentropy.features.companions import Spectral
 from torchentropy.methods.views import Position
@@ -44,7 +45,7 @@ class BandLevels(Spectral):
 
     def describe(self, x: Tensor, level: Tensor) -> Tensor:
         logs = self._powers(x, overlap=0.75).log().mean(-1) + 2 * level
-        return logs[..., 1:].unflatten(-1, (BANDS, BINS_A_BAND)).mean(-1) * DECIBELS
+        return band_levels(logs, BINS_A_BAND)
 
     def _summary_spec(self) -> SummarySpec:
         return SummarySpec(SummaryKind.BAND_LEVELS, BANDS, SEGMENT, SEGMENT // 4, BINS_A_BAND)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from torch import Tensor
-from torch.nn import functional
 
 from torchentropy.backends.operations import SummaryKind, SummarySpec
+from torchentropy.backends.spectra import ripple
 from torchentropy.features.companions import Spectral, SpectralShape
 
 
@@ -33,10 +33,7 @@ class Ripple(Spectral):
 
     def describe(self, x: Tensor, level: Tensor) -> Tensor:
         shapes = SpectralShape(self.segment, self.band).describe(x, level).unsqueeze(1)
-        around = functional.pad(shapes, (self.reach, self.reach), "replicate")
-        for _ in range(2):  # Two running means make the triangle.
-            around = functional.avg_pool1d(around, self.reach + 1, stride=1)
-        return (shapes - around).squeeze(1)
+        return ripple(shapes, self.reach).squeeze(1)
 
     def _summary_spec(self) -> SummarySpec:
         hop = self.segment // 4

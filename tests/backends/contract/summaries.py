@@ -69,7 +69,8 @@ class Summaries(Harness):
     @pytest.mark.parametrize("length", [512, 1217, 4500])
     def test_summaries_match_scipy(self, length, dtype):
         windows = (noise(2, 3, length).cumsum(-1) * [[1e-3], [1], [50]] + 7).astype(dtype)
-        self.assert_summaries_match_scipy(windows, BLOCKS, 1e-5 if dtype == np.float32 else 1e-8)
+        # Levels reach 80 dB, where float32's steps are 8e-6.
+        self.assert_summaries_match_scipy(windows, BLOCKS, 5e-5 if dtype == np.float32 else 1e-8)
 
     def test_summaries_take_every_size_of_segment(self):
         blocks = [Spectrum(8), Ripple(16, 1, reach=20), Burstiness(32), Spectrum(64, band=0)]

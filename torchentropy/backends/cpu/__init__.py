@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchentropy.backends import spectra
 from torchentropy.backends.cpu import companions
 from torchentropy.backends.cpu.derivations import DERIVATIONS
 from torchentropy.backends.cpu.entropies import EntropyJob
@@ -73,13 +74,16 @@ def run(operation: Operation, windows: Tensor) -> Tensor:
 
 def _summarise(operation: Summaries, windows: Tensor) -> Tensor:
     count, channels, length = windows.shape
-    out = _apply(companions.job_for(operation.specs, channels, length, _dtype(windows)), windows)
+    plain = tuple(part for spec in operation.specs for part in spectra.ingredients(spec))
+    out = _apply(companions.job_for(plain, channels, length, _dtype(windows)), windows)
+    if channels == 1 and plain == operation.specs:
+        return torch.from_numpy(out)
+    out = out.reshape(count, channels, -1)
     if channels > 1:
-        out = out.reshape(count, channels, -1)
         out[np.isnan(out[..., 0]).any(1)] = np.nan
-        edges = accumulate((spec.columns for spec in operation.specs), initial=0)
-        out = np.hstack([out[..., a:b].reshape(count, -1) for a, b in pairwise(edges)])
-    return torch.from_numpy(out)
+    edges = accumulate((part.columns for part in plain), initial=0)
+    parts = (torch.from_numpy(out[..., start:end]) for start, end in pairwise(edges))
+    return torch.cat([spectra.made_from(spec, parts).flatten(1) for spec in operation.specs], 1)
 
 
 @lru_cache(maxsize=256)

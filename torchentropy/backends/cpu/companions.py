@@ -18,13 +18,7 @@ from torchentropy.backends.cpu.fourier import (
 )
 from torchentropy.backends.cpu.jobs import Filler, Job, bind
 from torchentropy.backends.cpu.series import copy_in, moments, normalise, unit_gain
-from torchentropy.backends.operations import (
-    DECIBELS,
-    POWER_FLOOR,
-    SILENT_LEVEL,
-    SummaryKind,
-    SummarySpec,
-)
+from torchentropy.backends.operations import POWER_FLOOR, SILENT_LEVEL, SummaryKind, SummarySpec
 from torchentropy.compiled.jit import inline, is_set, keep_small, kernel, routine
 from torchentropy.compiled.lanes import (
     NARROW,
@@ -42,7 +36,7 @@ from torchentropy.compiled.lanes import (
 )
 from torchentropy.compiled.memory import padded, scratch
 
-_TIME, _SPECTRUM, _SHAPE, _BURSTINESS, _RIPPLE, _BAND_LEVELS = map(int, SummaryKind)
+_TIME, _SPECTRUM, _SHAPE = map(int, (SummaryKind.TIME, SummaryKind.SPECTRUM, SummaryKind.SHAPE))
 _PRODUCTS, _LOGS, _POWERS = range(3)
 # A product of this many powers stays within float64, and takes one logarithm.
 _FACTORS = 16
@@ -51,8 +45,7 @@ _FACTORS = 16
 class SummaryPlan(NamedTuple):
     """The summaries' settings and scratch."""
 
-    #: A `SummarySpec` a row, then its bins and its first column. Those with the same segments are
-    #: adjacent.
+    #: A `SummarySpec` a row, and then its first column. Those with the same segments are adjacent.
     summaries: NDArray
     series: NDArray
     #: (sample, hop): the samples under a vector of segments, cut at every hop.
@@ -75,12 +68,10 @@ class SummaryJob(Job):
 
     def filler(self, halt: NDArray) -> Filler:
         firsts = np.cumsum([0, *(summary.columns for summary in self.summaries)])
-        rows = [
-            (*spec, spec.bins, first) for spec, first in zip(self.summaries, firsts, strict=False)
-        ]
+        rows = [(*summary, first) for summary, first in zip(self.summaries, firsts, strict=False)]
         longest = max(8, *(summary.segment for summary in self.summaries))
         plan = SummaryPlan(
-            np.array(sorted(rows, key=lambda row: (row[5], row[2], row[3]))),
+            np.array(sorted(rows, key=lambda row: row[1:4])),
             scratch(padded(self.room), np.float64),
             scratch(longest * WIDTH, np.float64),
             scratch((3, padded(longest // 2 * WIDTH)), np.float64),
@@ -98,56 +89,38 @@ job_for = lru_cache(maxsize=64)(SummaryJob)
 def summarise(plan: SummaryPlan, series: NDArray, out: NDArray) -> None:
     """Fill (series, columns) from (series, 1, time)."""
     keep_small()
-    length = series.shape[2]
+    length, mean_logs, log_means = series.shape[2], plan.logs[0], plan.logs[1]
     for index in range(len(series)):
         level = _standardise(series[index, 0], plan.series)
         measured = 0, 0, 0
         for row in plan.summaries:
-            kind, columns, segment, hop = row[0], row[1], row[2], row[3]
-            reach, bins, result = row[4], row[5], out[index, row[6] :]
+            kind, columns, segment, hop, result = (
+                row[0],
+                row[1],
+                row[2],
+                row[3],
+                out[index, row[-1] :],
+            )
             if np.isnan(level):
                 for k in range(columns):
                     result[k] = np.nan
             elif kind == _TIME:
                 _time_statistics(plan.series, length, level, result)
             else:
-                if measured != (bins, segment, hop):
-                    measured = bins, segment, hop
-                    _measure_powers(plan, length, segment, hop, bins)
-                _describe_bins(kind, reach, plan.logs[0], plan.logs[1], level, result[:columns])
-
-
-@inline
-def _describe_bins(
-    kind: int, reach: int, mean_logs: NDArray, log_means: NDArray, level: float, result: NDArray
-) -> None:
-    columns = len(result)
-    if kind == _SPECTRUM:
-        for k in range(columns):
-            result[k] = log_means[k] + 2 * level
-    elif kind == _SHAPE:
-        centre = 0.0
-        for k in range(columns):
-            centre += mean_logs[k] - mean_logs[0]
-        centre = mean_logs[0] + centre / columns
-        for k in range(columns):
-            result[k] = mean_logs[k] - centre
-    elif kind == _BURSTINESS:
-        for k in range(columns):
-            result[k] = log_means[k] - mean_logs[k]
-    elif kind == _RIPPLE:
-        for k in range(columns):
-            rise = 0.0
-            for apart in range(1, reach + 1):
-                around = mean_logs[max(k - apart, 0)] + mean_logs[min(k + apart, columns - 1)]
-                rise += (reach + 1 - apart) * (2 * mean_logs[k] - around)
-            result[k] = rise / (reach + 1) ** 2
-    else:
-        for band in range(columns):
-            logs = 0.0
-            for k in range(1 + band * reach, 1 + (band + 1) * reach):
-                logs += mean_logs[k]
-            result[band] = (logs / reach + 2 * level) * DECIBELS
+                if measured != (columns, segment, hop):
+                    measured = columns, segment, hop
+                    _measure_powers(plan, length, segment, hop, columns)
+                centre = 0.0
+                for k in range(columns if kind == _SHAPE else 0):
+                    centre += mean_logs[k] - mean_logs[0]
+                centre = mean_logs[0] + centre / columns
+                for k in range(columns):
+                    if kind == _SHAPE:
+                        result[k] = mean_logs[k] - centre
+                    else:
+                        result[k] = log_means[k] - (
+                            -2 * level if kind == _SPECTRUM else mean_logs[k]
+                        )
 
 
 @inline
