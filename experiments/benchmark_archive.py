@@ -54,13 +54,18 @@ ARCHIVES = {
 }
 
 
+def unpack_commit(commit, folder):
+    """Put a commit's package in a new folder."""
+    folder.mkdir()
+    code = subprocess.check_output(["git", "archive", commit, "torchentropy"], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", folder], input=code, check=True)
+    return folder
+
+
 class Bench:
     def __init__(self, folder, commit):
         self.folder, self.commit = folder, commit
-        self.trees = {commit: folder / "earlier", "now": ROOT}
-        self.trees[commit].mkdir()
-        code = subprocess.check_output(["git", "archive", commit, "torchentropy"], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", self.trees[commit]], input=code, check=True)
+        self.trees = {commit: unpack_commit(commit, folder / "earlier"), "now": ROOT}
 
     def archive(self, name):
         """A new folder of such files. Past a few, they are links, to spare the disk."""
