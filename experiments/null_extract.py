@@ -93,7 +93,7 @@ class Clocks:
 
     def read(self):
         for thread in threading.enumerate():
-            if thread.name.startswith("torchentropy"):
+            if thread.name.startswith("torchentropy-reader"):
                 thread.join()
         children = resource.getrusage(resource.RUSAGE_CHILDREN)
         return {

@@ -12,7 +12,7 @@ from scipy.io import savemat
 import torchentropy as te
 from tests.archive.archives import WINDOW, make_archive, noise, plain_features, save, settings
 from torchentropy import data
-from torchentropy.archive import Settings, compute_features
+from torchentropy.archive import Settings, compute_features, computing
 from torchentropy.common.option_names import option
 from torchentropy.data import find_sources
 from torchentropy.data.pipeline import batches, spans
@@ -51,7 +51,7 @@ def test_blocks_and_batches_change_nothing(tmp_path_factory, window, hop, cuts, 
     blocks = [block for block in np.split(samples, sorted(cuts), axis=1) if block.size]
     with (
         mock.patch.object(data.OpenRecording, "stored_blocks", return_value=iter(blocks)),
-        mock.patch.multiple(batches, SLOT_BYTES=8 * batch),
+        mock.patch.multiple(computing, SLOT_BYTES=8 * batch),
     ):
         pieces = table_of(path, window=window, hop=hop)
     np.testing.assert_array_equal(pieces.values, plain_features(samples, window, hop))

@@ -5,7 +5,9 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -16,9 +18,9 @@ from scipy.io import wavfile
 
 import torchentropy as te
 from tests.archive.archives import WINDOW, contents, make_archive, noise, run, save, settings
-from torchentropy.archive import writer
-from torchentropy.common.option_names import option
-from torchentropy.data.pipeline import reader_pool
+from torchentropy.archive import computing, writer
+from torchentropy.common.option_names import naming_flags, option
+from torchentropy.data.pipeline import batches, reader_pool
 from torchentropy.data.pipeline.reader_process import ReaderCrashError, ReaderProcess
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
@@ -107,8 +109,68 @@ def test_every_core_reads_a_large_input_and_none_a_small_one(monkeypatch):
             assert len(reader_processes(os.getpid())) == expected
 
 
+@pytest.fixture
+def texts(tmp_path, monkeypatch):
+    """CSV files that count as long, on a machine with three cores."""
+    monkeypatch.setattr("joblib.cpu_count", lambda: 3)
+    monkeypatch.setattr(reader_pool, "SLOT_BYTES", 1000)
+    monkeypatch.setattr(reader_pool, "LONG_TEXT_BYTES", 1000)
+    monkeypatch.setattr(computing, "SLOT_BYTES", 20_000)
+    (tmp_path / "texts").mkdir()
+    for index in range(12):
+        length = 100 if index == 5 else (3 + index) * WINDOW
+        np.savetxt(tmp_path / "texts" / f"{index}.csv", noise(index, length, 2), "%.4f", ",")
+    return tmp_path / "texts"
+
+
+def test_threads_read_long_text_into_the_same_store(texts, tmp_path, monkeypatch):
+    threads, read_spans = set(), batches.read_spans
+
+    def read_and_note(*arguments):
+        threads.add(threading.current_thread().name)
+        return read_spans(*arguments)
+
+    with naming_flags():
+        run(texts, tmp_path / "one", readers=0)
+        monkeypatch.setattr(batches, "read_spans", read_and_note)
+        [cause] = run(texts, tmp_path / "threads").failures.values()
+    assert contents(tmp_path / "threads") == contents(tmp_path / "one")
+    assert len(threads) > 1
+    assert "--window" in cause
+
+
 @pytest.mark.slow
+def test_the_size_of_a_slot_changes_no_byte(mixed, tmp_path, monkeypatch):
+    run(mixed, tmp_path / "small", readers=0)
+    monkeypatch.setattr(computing, "SLOT_BYTES", batches.GPU_SLOT_BYTES)
+    run(mixed, tmp_path / "large", readers=1)
+    assert contents(tmp_path / "large") == contents(tmp_path / "small")
+
+
+def test_readers_are_pinned_side_by_side_and_all_freed():
+    together, pinned = threading.Barrier(2, timeout=30), set()
+
+    @contextmanager
+    def pin(memory):
+        together.wait()
+        pinned.add(id(memory))
+        yield
+        pinned.remove(id(memory))
+
+    with reader_pool.open_readers([2**24] * 2, [], 2, pin) as readers:
+        [[count]] = readers.map(lambda job, run: [len(pinned)], [reader_pool.Job()])
+    assert (count > 0, pinned) == (True, set())
+
+
+@pytest.mark.slow
+def test_a_run_on_the_cpu_imports_nothing_of_the_cuda_back_end(archive):
+    code = f"import sys, torchentropy as te; te.extract({str(archive)!r}, 'out', window=256, "
+    code += "device='cpu'); assert 'torchentropy.backends.cuda' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=archive.parent)
+
+
 @posix_only
+@pytest.mark.slow
 def test_a_reader_that_crashes_fails_only_its_file(tmp_path, traps):
     archive = make_archive(tmp_path / "archive", files=12)
     save(archive / "good" / "0crash.npy", noise(50, WINDOW))

@@ -11,6 +11,8 @@ from torchentropy.data.discovery import Inputs, as_list
 from torchentropy.data.pipeline.runner import storable
 from torchentropy.data.sources.selection import Where, select
 
+# New objects between two collections. Python's default is 700.
+_YOUNG_OBJECTS = 100_000
 _is_sparing = ContextVar("is_sparing", default=False)
 
 
@@ -30,19 +32,24 @@ def list_sources(
 
 @contextmanager
 def sparing_collector() -> Iterator[None]:
-    """Keep the garbage collector off what exists already, unless the caller has seen to that.
+    """Make collections of garbage rare, and keep them off what exists already.
 
     Many records make it walk all of torch's and numba's objects again and again, which takes
     longer than opening small files does.
     """
     # Counting what is frozen walks all of it, which a call within another must not pay for.
     is_ours = not (_is_sparing.get() or gc.get_freeze_count())
-    token = _is_sparing.set(True)
+    token, thresholds = _is_sparing.set(True), gc.get_threshold()
+    is_eager = 0 < thresholds[0] < _YOUNG_OBJECTS
     try:
+        if is_eager:
+            gc.set_threshold(_YOUNG_OBJECTS)
         if is_ours:
             gc.freeze()
         yield
     finally:
         _is_sparing.reset(token)
+        if is_eager:
+            gc.set_threshold(*thresholds)
         if is_ours:
             gc.unfreeze()

@@ -18,7 +18,7 @@ from torchentropy.backends.devices import Device, resolve_devices
 from torchentropy.backends.feeding import Feeder
 from torchentropy.common.options import ResourceOptions
 from torchentropy.data import Source
-from torchentropy.data.pipeline.batches import Batch
+from torchentropy.data.pipeline.batches import GPU_SLOT_BYTES, SLOT_BYTES, Batch
 from torchentropy.data.pipeline.cluster import open_cluster
 from torchentropy.data.pipeline.reader_pool import Readers, open_readers
 from torchentropy.data.pipeline.records import Failure, RecordRows
@@ -74,7 +74,14 @@ def open_pipeline(
         start = partial(open_cluster, address=resources.scheduler)
     else:
         feeder = variants or Feeder(settings.module, resolve_devices(resources.device))
-        start = partial(open_readers, sources=sources, count=resources.readers, pin=feeder.pinned)
+        slot_bytes = GPU_SLOT_BYTES if feeder.has_gpu else SLOT_BYTES
+        start = partial(
+            open_readers,
+            sources=sources,
+            count=resources.readers,
+            pin=feeder.pinned,
+            slot_bytes=slot_bytes,
+        )
 
     def compute(spool_folder: Path | None) -> Iterator[list[Outcome]]:
         bar = stack.enter_context(_Progress(len(sources), resources.progress))

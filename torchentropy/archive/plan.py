@@ -52,7 +52,7 @@ class Update:
         contents.pending.update(record.name for record in self.restated)
 
         # What it takes to recognise a moved file, once its samples have been read.
-        self._listed_paths = {source.path for source in sources}
+        self._listed_paths = {source.path for source in sources} if self._gone else set()
         self._former_folders: set[Path] = set()
         self._gone_by_digests: dict[tuple[str, ...], list[Record]] = {}
         for name in sorted(self._gone & records.keys()):

@@ -37,7 +37,8 @@ class VariantFeeder:
         self._feeders = {
             id(variant.extractor): Feeder(variant.extractor, devices) for variant in variants
         }
-        self.pinned = next(iter(self._feeders.values())).pinned
+        first = next(iter(self._feeders.values()))
+        self.pinned, self.has_gpu = first.pinned, first.has_gpu
         self._warm: set[tuple[int, np.dtype]] = set()
         self._turn = threading.Lock()  # Or one recipe would be charged with another's time.
 

@@ -3,16 +3,18 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchentropy.backends.cuda import driver
-from torchentropy.backends.cuda.lanes import Lanes, Upload
 from torchentropy.backends.devices import DeviceError, first_line
 from torchentropy.common.option_names import option
 from torchentropy.methods.stopping import stopped_by
+
+if TYPE_CHECKING:
+    from torchentropy.backends.cuda.lanes import Upload
 
 # The most that is copied at once to line up unevenly spaced windows.
 GATHER_BYTES = 2**24
@@ -29,7 +31,12 @@ class Feeder:
         self._stop = threading.Event()
         named = [torch.device(name) for name in devices]
         gpus = [device for device in named if device.type == "cuda"]
-        self._lanes = Lanes(self._compute, gpus) if gpus else None
+        self._lanes = None
+        if gpus:  # A run on the CPU imports nothing of the cuda back end.
+            from torchentropy.backends.cuda.lanes import Lanes
+
+            self._lanes = Lanes(self._compute, gpus)
+        self.has_gpu = bool(gpus)
         self._device = self._lanes.devices[0] if self._lanes else named[0]
         # One call already spreads over all of torch's threads.
         self._turn = threading.Lock()
@@ -45,6 +52,8 @@ class Feeder:
         """Let the GPUs copy straight from contiguous `memory`, where the driver allows that."""
         if not self._lanes:
             return nullcontext()
+        from torchentropy.backends.cuda import driver
+
         return driver.page_locked(memory.ctypes.data, memory.nbytes, self._device)
 
     def __call__(self, samples: np.ndarray, starts: np.ndarray, window: int) -> np.ndarray:
@@ -55,7 +64,7 @@ class Feeder:
         if len(starts) == 0 or starts[0] < 0 or starts[-1] + window > samples.shape[1]:
             raise IndexError(f"no windows, or some outside the {samples.shape[1]} samples")
 
-        def cut(part: slice, upload: Upload) -> Iterator[Tensor]:
+        def cut(part: slice, upload: "Upload") -> Iterator[Tensor]:
             return _cut(samples, starts[part], window, upload)
 
         if self._lanes:
@@ -70,6 +79,8 @@ class Feeder:
             with self._turn:
                 batches = cut(slice(None), lambda host: host)
                 parts = [self._compute(self._move(windows)).cpu() for windows in batches]
+        if len(parts) == 1 and parts[0].dtype == torch.float32 and self._lanes:
+            return parts[0].numpy()  # The lane's own copy.
         features = np.empty((len(starts), parts[0].shape[1]), np.float32)
         return np.concatenate([part.numpy() for part in parts], out=features)
 
@@ -82,7 +93,9 @@ class Feeder:
         return x if x.dtype == torch.float64 else x.to(self._device)
 
 
-def _cut(samples: np.ndarray, starts: np.ndarray, window: int, upload: Upload) -> Iterator[Tensor]:
+def _cut(
+    samples: np.ndarray, starts: np.ndarray, window: int, upload: "Upload"
+) -> Iterator[Tensor]:
     """Upload the samples under the windows once, and yield the windows in batches."""
     first, count = int(starts[0]), len(starts)
     # Unlike `from_numpy`, this takes a read-only array without a warning.

@@ -105,7 +105,8 @@ def _recordings_in(folder: Path) -> list[Path]:
     logs = femto.temperature_logs(files)
     comparisons, manifests = [], []
     for file in files:
-        start = table_start(file)
+        if not (start := table_start(file)):
+            continue
         if TABLE.recognises_start(start):
             comparisons.append(file)
         elif is_manifest(file, start):

@@ -13,11 +13,13 @@ from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.sources.source import Source
 
 SLOT_BYTES = 16 << 20
+# A GPU is done with a batch so soon that the Python for each would cap its speed.
+GPU_SLOT_BYTES = 64 << 20
 # Windows that overlap take little room, but a batch of too many would take long.
 SLOT_WINDOWS = 8192
 _FLOAT32 = np.dtype(np.float32)
 
-#: Gives `SLOT_BYTES` of memory for the next batch, once the batch that last used them is done with.
+#: Gives the bytes of a slot for the next batch, once the batch that last used them is done with.
 TakeSlot = Callable[[], np.ndarray]
 
 
@@ -133,9 +135,10 @@ class _Packer:
 
     def _open(self, channels: int, dtype: np.dtype) -> None:
         # Rows start on cache lines.
-        length = SLOT_BYTES // (64 * channels) * 64 // dtype.itemsize
+        memory = self._take_slot()
+        length = len(memory) // (64 * channels) * 64 // dtype.itemsize
         if length < self._windowing.window:
             self._slot = np.empty((channels, self._windowing.window), dtype)
         else:
-            self._slot = np.ndarray((channels, length), dtype, self._take_slot())
+            self._slot = np.ndarray((channels, length), dtype, memory)
         self._free = min(self._windowing.count(self._slot.shape[1]), SLOT_WINDOWS)

@@ -12,6 +12,7 @@ from typing import Any
 import xxhash
 
 from torchentropy.common.option_names import naming_flags, option, uses_flags
+from torchentropy.data.pipeline.batches import SLOT_BYTES
 from torchentropy.data.pipeline.reader_pool import Job, OwnReader, Result, Task, ahead, isolating
 from torchentropy.data.pipeline.records import Failure
 
@@ -30,6 +31,8 @@ def release() -> str:
 
 class Cluster:
     """Readers that are Dask's workers."""
+
+    slot_bytes = SLOT_BYTES
 
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
@@ -71,7 +74,7 @@ class Cluster:
                 except KilledWorker:  # Dask also says this of a job that only waited on them.
                     results = []
                     for source in job:
-                        results += isolating(attempt_alone, KilledWorker, _killed, [source])
+                        results += isolating(attempt_alone, KilledWorker, _killed, Job([source]))
                 yield results
         except CancelledError as error:
             raise OSError(f"the scheduler at {self._address} is gone; run this again") from error

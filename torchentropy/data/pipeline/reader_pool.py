@@ -1,10 +1,14 @@
-"""Share jobs, each a few consecutive sources, among readers: processes, or this thread."""
+"""Share jobs, each a few consecutive sources, among readers: processes, or threads."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import copy_context
+from functools import partial
 from itertools import islice
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Protocol, TypeVar
 
@@ -15,15 +19,36 @@ from torchentropy.data.pipeline.reader_process import Producer, ReaderCrashError
 from torchentropy.data.pipeline.records import Failure
 from torchentropy.data.sources.source import Source
 
+#: The most files in a job, for each `SLOT_BYTES` of its slot.
 JOB_FILES = 256
 JOBS_AHEAD = 4
 # Less than this is read sooner than processes start and import a format's library.
 SMALL_BYTES, SMALL_PACKED_BYTES, SMALL_FILES = 192 << 20, 32 << 20, 200
 _PACKED = (".zip", ".gz", ".flac", ".npz", ".parquet", ".pq")
+# The parser of text lets go of the interpreter's lock, and a process takes half a second to load
+# it. So threads read more text sooner, in files large enough that parsing is most of the work.
+SMALL_TEXT_BYTES, LONG_TEXT_BYTES = 2 << 30, 512 << 10
+_TEXT = (".csv", ".tsv", ".txt", ".lvm")
 MOST_READERS = 32
 
 Result = TypeVar("Result")
-Job = list[Source]
+
+
+class Job(list[Source]):
+    """Consecutive sources for one reader. They are pickled as text, which is far quicker."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields = [
+            (str(own.path), own.name, own.label, own.rate, own.channels, own.groups, own.resample)
+            for own in self
+        ]
+        return _job_of, (fields,)
+
+
+def _job_of(fields: list[tuple[Any, ...]]) -> Job:
+    return Job(Source(Path(path), *rest) for path, *rest in fields)
+
+
 #: Has a reader run a producer, and gives what that yields.
 Run = Callable[[Producer], Iterator[Any]]
 #: Does a job: it has a reader run a producer, and makes a result for each source of what comes.
@@ -33,7 +58,10 @@ Pin = Callable[[np.ndarray], AbstractContextManager[None]]
 
 
 class Readers(Protocol):
-    """A place where jobs are done: this thread, a pool of processes, or a cluster."""
+    """A place where jobs are done: this thread, a pool of threads or processes, or a cluster."""
+
+    #: The size of a batch, and so about that of a job.
+    slot_bytes: int
 
     def map(self, task: Task[Result], jobs: Iterable[Job]) -> Iterator[Sequence[Result | Failure]]:
         """Yield each job's results in order, one for each source."""
@@ -42,8 +70,8 @@ class Readers(Protocol):
 class OwnReader:
     """The calling thread, as the only reader."""
 
-    def __init__(self) -> None:
-        self._slot = np.empty(SLOT_BYTES, np.uint8)
+    def __init__(self, slot_bytes: int = SLOT_BYTES) -> None:
+        self.slot_bytes, self._slot = slot_bytes, np.empty(slot_bytes, np.uint8)
 
     def run(self, producer: Producer) -> Iterator[Any]:
         return producer(lambda: self._slot)
@@ -53,19 +81,43 @@ class OwnReader:
 
 
 class ReaderPool:
-    """Reader processes, each driven by a thread that does the rest of its task."""
+    """Readers that are each driven by a thread, which does the rest of its task."""
 
-    def __init__(self, count: int, pin: Pin, stack: ExitStack) -> None:
-        self._count, self._idle = count, SimpleQueue[ReaderProcess]()
-        readers = []
-        for _ in range(count):
-            readers.append(ReaderProcess())
-            stack.callback(readers[-1].close)
-        for reader in readers:  # While the processes start.
-            stack.enter_context(pin(reader.memory))
-            stack.callback(reader.stop)
-            self._idle.put(reader)
+    def __init__(self, count: int, slot_bytes: int, stack: ExitStack) -> None:
+        self._count, self.slot_bytes = count, slot_bytes
+        self._idle = SimpleQueue[ReaderProcess | OwnReader]()
         self._threads = ThreadPoolExecutor(count, "torchentropy-reader")
+        self._stack = stack
+
+    def read_in_threads(self) -> None:
+        """Let the threads themselves read."""
+        for _ in range(self._count):
+            self._idle.put(OwnReader(self.slot_bytes))
+        self._stack.callback(self._threads.shutdown, wait=False, cancel_futures=True)
+
+    def start_processes(self, pin: Pin) -> None:
+        """Give each thread a process. Each takes jobs as soon as its own memory is pinned."""
+        stack, readers = self._stack, []
+        for _ in range(self._count):
+            readers.append(ReaderProcess(self.slot_bytes))
+            stack.callback(readers[-1].close)
+
+        def make_ready(reader: ReaderProcess) -> ExitStack:
+            try:
+                pinned = ExitStack()
+                pinned.enter_context(pin(reader.memory))
+                return pinned
+            finally:
+                self._idle.put(reader)
+
+        def unpin(ready: Future[ExitStack]) -> None:
+            ready.result().close()
+
+        pinning = stack.enter_context(ThreadPoolExecutor(self._count, "torchentropy-pin"))
+        for reader in readers:
+            ready = pinning.submit(make_ready, reader)
+            stack.callback(unpin, ready)
+            stack.callback(reader.stop)
         stack.callback(self._threads.shutdown, wait=False, cancel_futures=True)
 
     def map(self, task: Task[Result], jobs: Iterable[Job]) -> Iterator[Sequence[Result | Failure]]:
@@ -77,7 +129,9 @@ class ReaderPool:
                 self._idle.put(reader)
 
         def submit(job: Job) -> Future[Sequence[Result | Failure]]:
-            return self._threads.submit(lambda: isolating(attempt, ReaderCrashError, _crashed, job))
+            work = partial(isolating, attempt, ReaderCrashError, _crashed, job)
+            # The context tells messages how to name an option.
+            return self._threads.submit(copy_context().run, work)
 
         return (future.result() for future in ahead(submit, jobs, lambda: self._count))
 
@@ -88,13 +142,33 @@ def open_readers(
     sources: Sequence[Source],
     count: int | None,
     pin: Pin = lambda memory: nullcontext(),
+    slot_bytes: int = SLOT_BYTES,
 ) -> Iterator[Readers]:
-    """Start readers for sources of these sizes: `count` processes, or else as many as help."""
-    if count is None:
+    """Start readers for sources of these sizes: `count` processes, or else whatever helps most."""
+    in_threads = count is None and _suits_threads(sizes, sources)
+    if in_threads:
+        count = _cores()
+    elif count is None:
         count = _useful_readers(sizes, sources)
-    count = min(count, len(job_lengths(sizes)))
+    count = min(count or 0, len(job_lengths(sizes, slot_bytes)))
+    if not count:
+        yield OwnReader(slot_bytes)
+        return
     with ExitStack() as stack:
-        yield ReaderPool(count, pin, stack) if count else OwnReader()
+        pool = ReaderPool(count, slot_bytes, stack)
+        if in_threads:
+            pool.read_in_threads()
+        else:
+            pool.start_processes(pin)
+        yield pool
+
+
+def _suits_threads(sizes: Sequence[int], sources: Sequence[Source]) -> bool:
+    """Tell whether the input is long text files, for several jobs but not for very many."""
+    least = max(2 * SLOT_BYTES, len(sizes) * LONG_TEXT_BYTES)
+    if not least <= sum(sizes) < SMALL_TEXT_BYTES:
+        return False
+    return all(source.path.suffix.lower() in _TEXT for source in sources)
 
 
 def _useful_readers(sizes: Sequence[int], sources: Sequence[Source]) -> int:
@@ -103,6 +177,11 @@ def _useful_readers(sizes: Sequence[int], sources: Sequence[Source]) -> int:
     small = SMALL_PACKED_BYTES if is_packed else SMALL_BYTES
     if sum(sizes) < small and len(sizes) < SMALL_FILES:
         return 0
+    return _cores()
+
+
+def _cores() -> int:
+    """Count the cores that can each have a reader. A single core does best with none."""
     from joblib import cpu_count  # It knows a container's share, but is slow to import.
 
     cores = cpu_count()
@@ -114,20 +193,20 @@ def file_sizes(sources: Iterable[Source]) -> list[int]:
     sizes = []
     for source in sources:
         try:
-            sizes.append(source.path.stat().st_size)
+            sizes.append(os.stat(str(source.path)).st_size)  # noqa: PTH116
         except OSError:
             sizes.append(0)
     return sizes
 
 
-def job_lengths(sizes: Iterable[int]) -> list[int]:
+def job_lengths(sizes: Iterable[int], slot_bytes: int) -> list[int]:
     """Count the files of each job, about a batch. Readers have no say, so results never vary."""
     lengths: list[int] = []
-    room = 0
+    room, most_files = 0, JOB_FILES * max(1, slot_bytes // SLOT_BYTES)
     for size in sizes:
-        if size > room or not lengths or lengths[-1] == JOB_FILES:
+        if size > room or not lengths or lengths[-1] == most_files:
             lengths.append(0)
-            room = SLOT_BYTES
+            room = slot_bytes
         lengths[-1] += 1
         room -= size
     return lengths
@@ -157,7 +236,7 @@ def isolating(
     except crash as error:
         if len(job) == 1:
             return [Failure(job[0].name, cause(error))]
-    return [result for source in job for result in isolating(attempt, crash, cause, [source])]
+    return [result for source in job for result in isolating(attempt, crash, cause, Job([source]))]
 
 
 def _crashed(error: Exception) -> str:

@@ -36,7 +36,7 @@ _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 # In a small process, glibc gives each block's memory back and faults it in again, which takes
 # about as long as parsing it.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
-_START = "import sys; sys.path[:] = sys.argv[2:]; from {} import serve; serve(sys.argv[1], {})"
+_START = "import sys; sys.path[:] = sys.argv[2:]; from {} import serve; serve(sys.argv[1], {}, {})"
 
 #: A generator function that a reader runs. It must be picklable, and never yield None.
 Producer = Callable[[TakeSlot], Iterator[Any]]
@@ -61,9 +61,9 @@ class ReaderProcess:
     _is_ready: bool
     _is_busy: bool
 
-    def __init__(self) -> None:
-        self._handle = _new_memory()
-        self.memory = _map(self._handle)
+    def __init__(self, slot_bytes: int = SLOT_BYTES) -> None:
+        self._handle = _new_memory(SLOTS * slot_bytes)
+        self.memory = _map(self._handle, SLOTS * slot_bytes)
         self._stopped, self._lock = False, threading.Lock()
         self._start()
 
@@ -111,7 +111,7 @@ class ReaderProcess:
             if self._stopped:
                 raise OSError("the reader was stopped")
             self._is_ready = self._is_busy = False
-            start = _START.format(__name__, uses_flags())
+            start = _START.format(__name__, len(self.memory), uses_flags())
             self._process = subprocess.Popen(
                 [sys.executable, "-c", start, str(self._handle), *sys.path],
                 stdin=subprocess.PIPE,
@@ -147,7 +147,7 @@ class ReaderProcess:
         return code
 
 
-def serve(handle: str, as_flags: bool) -> None:
+def serve(handle: str, size: int, as_flags: bool) -> None:
     """Run the producers that come on standard input, until it ends."""
     requests, output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # On Windows, a library that looks at standard input as it loads waits for any read of that.
@@ -155,7 +155,7 @@ def serve(handle: str, as_flags: bool) -> None:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)  # What a library prints must not mix with the replies.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    memory = _map(int(handle) if handle.isdecimal() else handle)
+    memory = _map(int(handle) if handle.isdecimal() else handle, size)
     slots, free = cycle(np.split(memory, SLOTS)), threading.Semaphore(SLOTS)
     producers: SimpleQueue[Producer | None] = SimpleQueue()
     filling: list[np.ndarray] = []
@@ -212,7 +212,7 @@ def _write(pipe: IO[bytes], message: Any) -> None:
         raise
 
 
-def _new_memory() -> int | str:
+def _new_memory(size: int) -> int | str:
     """Make memory that ends with its last user, and return its descriptor (on Windows, a tag)."""
     if sys.platform == "win32":
         return f"torchentropy-{uuid.uuid4()}"
@@ -221,12 +221,12 @@ def _new_memory() -> int | str:
     else:
         with tempfile.TemporaryFile() as file:
             descriptor = os.dup(file.fileno())
-    os.ftruncate(descriptor, SLOTS * SLOT_BYTES)
+    os.ftruncate(descriptor, size)
     return descriptor
 
 
-def _map(handle: int | str) -> np.ndarray:
+def _map(handle: int | str, size: int) -> np.ndarray:
     where: dict[str, Any] = {"fileno": handle}
     if isinstance(handle, str):
         where = {"fileno": -1, "tagname": handle}
-    return np.frombuffer(mmap.mmap(length=SLOTS * SLOT_BYTES, **where), np.uint8)
+    return np.frombuffer(mmap.mmap(length=size, **where), np.uint8)

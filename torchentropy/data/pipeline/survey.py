@@ -71,7 +71,7 @@ def estimate_windows(
     positions = _spread(sources, SECOND_LOOK)
     totals = list(accumulate(sizes[position] for position in positions))
     positions = positions[: bisect(totals, _COUNTED_BYTES) + 1]
-    jobs = ([sources[position]] for position in positions)
+    jobs = (Job([sources[position]]) for position in positions)
     results = chain.from_iterable(readers.map(partial(_look, _count_windows, windowing), jobs))
     counted_bytes = windows = 0
     channels: tuple[str, ...] = ()
@@ -103,7 +103,7 @@ class _Sample:
         new = sorted(set(positions) - self._seen.keys())
         sources = [self._sources[position] for position in new]
         size = min(_JOB_FILES, len(new) // FIRST_LOOK + 1)
-        jobs = (sources[first : first + size] for first in range(0, len(new), size))
+        jobs = (Job(sources[first : first + size]) for first in range(0, len(new), size))
         results = chain.from_iterable(self._readers.map(self._task, jobs))
         self._seen.update(zip(new, results, strict=True))
 
