@@ -27,7 +27,7 @@ SMALL_BYTES, SMALL_PACKED_BYTES, SMALL_FILES = 192 << 20, 32 << 20, 200
 _PACKED = (".zip", ".gz", ".flac", ".npz", ".parquet", ".pq")
 # The parser of text lets go of the interpreter's lock, and a process takes half a second to load
 # it. So threads read more text sooner, in files large enough that parsing is most of the work.
-SMALL_TEXT_BYTES, LONG_TEXT_BYTES = 2 << 30, 512 << 10
+SMALL_TEXT_BYTES, LONG_TEXT_BYTES = 1 << 30, 512 << 10
 _TEXT = (".csv", ".tsv", ".txt", ".lvm")
 MOST_READERS = 32
 
