@@ -26,9 +26,9 @@ HERE = Path(__file__).parent
 CORES = (16, 64)
 # The preset, the windows in a file, the files in each archive, and what the figures are for.
 CASES = {
-    "mhde": ("mhde", 4000, (20, 320), "window"),
-    "resonance": ("resonance", 4000, (20, 120), "window"),
-    "small": ("mhde", 20, (2000, 22_000), "file"),
+    "mhde": ("mhde", 4000, (10, 210), "window"),
+    "resonance": ("resonance", 4000, (10, 110), "window"),
+    "small": ("mhde", 20, (1000, 13_000), "file"),
 }
 
 

@@ -174,7 +174,7 @@ def _update(
                 shutil.rmtree(out)
             raise
         except KeyboardInterrupt:
-            run.writer.tidy()
+            run.writer.tidy(run.writer.records)
             raise
         return run.finish(sources)
 
@@ -204,7 +204,11 @@ def _state(out: Path, settings: Settings) -> StoreState:
 
 
 def _schema(state: StoreState, settings: Settings) -> Schema | None:
-    headers = [record.header for record in state.records.values()]
+    # One of each kind, since making and hashing a header shows in the time for many small files.
+    kinds: dict[tuple[object, ...], Record] = {}
+    for record in state.records.values():
+        kinds.setdefault((record.channels, record.rate, record.units), record)
+    headers = [record.header for record in kinds.values()]
     schema = Schema.of(headers, settings.channels is not None)
     return schema and replace(schema, channels=state.parts[-1].channels)
 
@@ -244,7 +248,8 @@ class _Run:
     def finish(self, sources: Sequence[Source]) -> Summary:
         """Leave one set of rows for each recording, and say that the run has ended."""
         writer, contents, update = self.writer, self._contents, self._update
-        twins = update.twins(writer.records)
+        records = writer.records
+        twins = update.twins(records)
         if twins:  # What only a copy's record states must be safe before that goes.
             writer.write_contents()
         for record, _ in twins:
@@ -257,12 +262,14 @@ class _Run:
         done, restated = set(self._done), [record.name for record in update.restated]
         if update.todo or restated or self._superseded:
             contents.forget(self._superseded)
-            contents.pending -= {*restated, *(source.name for source in update.todo)}
+            contents.pending -= {*restated, *[source.name for source in update.todo]}
             earlier = {name: why for name, why in contents.failures.items() if name not in done}
             contents.failures = earlier | self._failures
             writer.write_contents()
-        writer.tidy()
-        records, tried = writer.records, done | self._failures.keys()
+        if twins:
+            records = writer.records
+        writer.tidy(records)
+        tried = done | self._failures.keys()
         return Summary(
             extracted=[records[name] for name in self._done],
             unchanged=[records[source.name] for source in sources if source.name not in tried],

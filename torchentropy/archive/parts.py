@@ -196,6 +196,8 @@ def _flag_codes(records: Sequence[Record], edges: np.ndarray) -> np.ndarray:
     """Give each window its flag's place in `FLAGS`, or -1."""
     codes, names = np.full(edges[-1], -1, np.int8), list(FLAGS)
     for record, edge in zip(records, edges.tolist(), strict=False):
+        if not record.flagged:
+            continue
         for flag, ranges in record.flagged.items():
             for first, stop in ranges:
                 codes[edge + first : edge + stop] = names.index(flag)

@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from itertools import compress
 from pathlib import Path
 
 import pyarrow as pa
@@ -38,7 +39,9 @@ def row_groups_file(parts: Sequence[Path]) -> bytes:
 
 def recordings_file(records: Mapping[str, Record], contents: Contents) -> bytes:
     """Return a Parquet file with a row for each recording, in the order of the input."""
-    names = [name for name in contents.sources | dict(records) if name in records]
+    names = list(filter(records.__contains__, contents.sources))
+    if len(names) < len(records):
+        names += [name for name in records if name not in contents.sources]
     ordered = [records[name] for name in names]
     columns = {
         "source": pa.array(names, pa.string()),
@@ -78,10 +81,13 @@ def _times(records: Sequence[Record]) -> list[datetime | None]:
 
 def _unambiguous(texts: Sequence[str | None], in_names: bool = False) -> list[datetime | None]:
     """Read the times in texts, or none of them if the order of day and month is in doubt."""
-    if any(texts):
-        with suppress(ValueError):
-            return read_times(texts, in_names=in_names)
-    return [None] * len(texts)
+    times: list[datetime | None] = [None] * len(texts)
+    places = list(compress(range(len(texts)), texts))
+    with suppress(ValueError):
+        found = read_times([texts[place] for place in places], in_names=in_names)
+        for place, time in zip(places, found, strict=True):
+            times[place] = time
+    return times
 
 
 def _text(cell: object) -> str | None:

@@ -143,8 +143,8 @@ class StoreWriter:
         """Let the parts that are being written end, however they do."""
         self._threads.shutdown()
 
-    def tidy(self) -> None:
-        """Bring the files for other tools up to date, and delete what a killed run has left."""
+    def tidy(self, records: dict[str, Record]) -> None:
+        """Describe all `records` for other tools, and delete what a killed run has left."""
         self._remove_unfinished()
         needed = {part.marks_name for part in self._parts.values()}
         for path in self._path.glob(f"{MARKS_PREFIX}*"):
@@ -152,7 +152,7 @@ class StoreWriter:
                 self._remove_marks(path.name)
         if self._parts and all(part.is_current for part in self._parts.values()):
             self._write_if_changed(ROW_GROUPS, row_groups_file(sorted(self._parts)))
-            self._write_if_changed(RECORDINGS, recordings_file(self.records, self._contents))
+            self._write_if_changed(RECORDINGS, recordings_file(records, self._contents))
 
     def write_contents(self) -> None:
         """Record the parts that there are now, with the rest of the contents."""

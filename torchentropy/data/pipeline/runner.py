@@ -54,6 +54,7 @@ class Pipeline:
         self._is_given = schema is not None
         self._is_fixed = schema is not None and schema.is_fixed
         self._headers: list[Header] = []
+        self._fitting: dict[Header, None] = {}
         # The latest header that fitted. It stands for the recordings that repeat it.
         self._usual = Header(())
         self._odd_count = 0
@@ -90,7 +91,7 @@ class Pipeline:
             yield [self._admit(outcome) for outcome in outcomes]
         if self.schema and not self._is_fixed:
             self._require_majority()
-            warn_of_names(filter(self.schema.fits, dict.fromkeys(self._headers)), self.schema)
+            warn_of_names(filter(self.schema.fits, self._fitting), self.schema)
 
     def _survey(self) -> None:
         """Settle the schema from a look at some files, and the band if that was left open."""
@@ -119,6 +120,7 @@ class Pipeline:
             if not schema.has_rate(header.rate) or order != tuple(range(len(header.channels))):
                 return self._reject(header)
             self.schema, self._usual = schema.completed_by(header), header
+            self._fitting[header] = None
         self._headers.append(self._usual)
         return outcome
 
@@ -175,7 +177,8 @@ def _do_job(
             continue
         for outcome, first in item:  # The last item, after every batch.
             if isinstance(outcome, Record):
-                outcomes.append(RecordRows(_with_batch_flags(outcome, first, flagged), sink, first))
+                record = _with_batch_flags(outcome, first, flagged) if flagged else outcome
+                outcomes.append(RecordRows(record, sink, first))
             else:
                 outcomes.append(outcome)
     return outcomes
@@ -186,8 +189,6 @@ def _with_batch_flags(record: Record, first: int, flagged: list[tuple[int, np.nd
 
     `flagged` has the codes of some batches, each with the number of its first window.
     """
-    if not flagged:
-        return record
     codes = np.zeros((len(record.channels), record.windows), np.uint8)
     for start, batch_codes in flagged:
         low, high = max(first, start), min(first + record.windows, start + batch_codes.shape[1])

@@ -44,7 +44,8 @@ def is_document(name: str) -> bool:
 def natural_key(name: str) -> tuple[list[str | int], str]:
     """Return a key that sorts names by their numbers, so that "2.mat" comes before "10.mat"."""
     parts = _DIGITS.split(name.casefold())
-    return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
+    parts[1::2] = map(int, parts[1::2])
+    return parts, name
 
 
 def list_files(folder: Path) -> list[Path]:
