@@ -34,6 +34,7 @@ SAMPLES = {
     "--orders": ["3.585,5.415,4.714"],
     "--preset": ["mhde", "mde", "recipe.json"],
     "--presets": ["mhde,mde"],
+    "--pulses": ["2"],
     "--rate": ["12000"],
     "--readers": ["0", "1"],
     "--renew": ["pump"],
@@ -48,6 +49,7 @@ SAMPLES = {
     "--snr": ["10"],
     "--test-snr": ["5"],
     "--table": ["table.csv", "table.md", "table.tex"],
+    "--tacho": ["tach"],
     "--train-share": ["0.6"],
     "--where": ["load=0,1"],
     "--window": ["1024"],
@@ -135,7 +137,8 @@ REFUSALS = [
         taking("--band"), lambda o: o.get("--band", "0") != "0" and lacks(o, "--rate"), "--rate"
     ),
     Refusal(("bearing",), lambda o: lacks(o, "--rate"), "--rate"),
-    Refusal(("bearing",), lambda o: lacks(o, "--rpm"), "--rpm"),
+    Refusal(("bearing",), lambda o: lacks(o, "--rpm", "--tacho"), "--rpm"),
+    Refusal(taking("--pulses"), lambda o: "--pulses" in o and "--tacho" not in o, "--tacho"),
     Refusal(("bearing",), lambda o: lacks(o, "--geometry", "--orders"), "--geometry"),
     Refusal(
         ("evaluate",),

@@ -75,6 +75,9 @@ class Journey:
             name: simulate_bearing(state, 1, severity=3, seed=self.rng).samples[0]
             for name in ("DE", "FE")
         }
+        if "--tacho" in self.options:
+            pulses = np.arange(RATE) / RATE * 1772 / 60 * int(self.options.get("--pulses", 1))
+            channels["tach"] = 5.0 * (pulses % 1 < 0.1)
         np.savez(path, **channels, **({} if BARE in self.options else {"fs": RATE}))
 
     def write_manifest(self):

@@ -43,6 +43,19 @@ def add_bearing_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_tachometer_options(parser: argparse.ArgumentParser) -> None:
+    """Add `--tacho` and `--pulses`, each None where it is not given."""
+    parser.add_argument(
+        "--tacho",
+        metavar="CHANNEL",
+        help="the name or position of a tachometer's channel, which gives the speed and is never "
+        "judged as vibration",
+    )
+    parser.add_argument(
+        "--pulses", type=int, metavar="N", help="the tachometer's pulses in a turn (default: 1)"
+    )
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
@@ -52,8 +65,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a recording, a folder, a manifest, cwru:DIR or phm2009:DIR",
     )
     add_bearing_options(parser)
+    add_tachometer_options(parser)
     add_options(parser, "channels", "rate")
-    add_option(parser, "device", "cpu or a GPU (default: cuda if there is a GPU, else cpu)")
+    add_option(parser, "device", "cpu or a GPU (default: cpu)")
     add("--json", action="store_true", help="print one JSON object a line for each recording")
     add("--report", type=Path, metavar="FILE", help="write an HTML page with the envelope spectra")
     parser.epilog = (
@@ -65,7 +79,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from torchentropy.monitoring.bearing.analysis import each_bearing_verdict
 
-    given = args.rpm, args.geometry, args.orders, args.channels, args.rate, args.device
+    bearing = args.rpm, args.geometry, args.orders, args.tacho, args.pulses
+    given = *bearing, args.channels, args.rate, args.device
     code, verdicts = print_verdicts(each_bearing_verdict(args.inputs, *given), args)
     if args.report:
         from torchentropy.report import how_to_open

@@ -37,31 +37,22 @@ def combs(heights, spacing, low, high, count):
     return lasts / count, heights[..., lines]
 
 
-def analyse(x, rate, rpm, orders, whiten=True, decimate=False):
-    """The refined rpm, and the score of each order in a dict of "outer", "inner" and "ball"."""
+def analyse(x, rate, rpm, orders, whiten=True, decimate=False, true_rpm=None):
+    """The score of each order in a dict of "outer", "inner" and "ball", at a known speed."""
     x, turns, highest = x - x.mean(dtype=float), len(x) / rate * rpm / 60, max(orders.values())
     bins = 2 * fft.next_fast_len(math.ceil(1.08 * max(5 * highest, 10) * turns), real=True)
     spectra, shaft = envelope_spectra(x, turns, highest, bins, True, decimate), 2 * turns
-
-    weights = np.arange(1, 11) ** -0.5 / (np.arange(1, 11) ** -0.5).sum()
-    spacings, in_bands = combs(np.log1p(spectra), shaft, -0.04, 0.04, 10)
-    _, in_signal = combs(np.log1p(over_floor(x, turns, bins)), shaft, -0.04, 0.04, 10)
-    in_bands, in_signal = np.sort(in_bands * weights), np.sort(in_signal * weights)
-    is_locked = (in_bands[..., :-2].sum(-1).max(0) + in_signal[:, :-2].sum(-1)).max() >= 2.2
+    shaft *= (true_rpm or rpm) / rpm
     if not whiten:
         spectra = envelope_spectra(x, turns, highest, bins, False, decimate)
-    if is_locked:
-        shaft = spacings[(in_bands.sum(-1).max(0) + in_signal.sum(-1)).argmax()]
-        at = np.arange(bins)
-        near = np.abs(at - np.round(at / shaft) * shaft) <= np.maximum(3, at / 1000)
-        spectra[:, near] = np.minimum(spectra[:, near], 1)
+    at = np.arange(bins)
+    near = np.abs(at - np.round(at / shaft) * shaft) <= np.maximum(3, at / 1000)
+    spectra[:, near] = np.minimum(spectra[:, near], 1)
 
     scores, heights = {}, np.log1p(spectra)
     for fault, order in orders.items():
-        slips = {"outer": (-0.06, 0.04)}.get(fault, (-0.04, 0.04))
-        if is_locked:
-            slips = {"outer": (-0.045, 0.015)}.get(fault, (-0.015, 0.015))
-        spacings, lines = combs(heights, order * shaft, *slips, 5)
+        below, above = np.hypot((0.045 if fault == "outer" else 0.015, 0.015), 0.004)
+        spacings, lines = combs(heights, order * shaft, -below, above, 5)
         is_skirt = np.abs(np.round(spacings / shaft) * shaft - spacings) <= 0.004 * spacings
-        scores[fault] = np.sort(lines)[:, ~(is_skirt & is_locked), :-1].mean(-1).max()
-    return rpm * shaft / (2 * turns), scores
+        scores[fault] = np.sort(lines)[:, ~is_skirt, :-1].mean(-1).max()
+    return scores

@@ -112,11 +112,10 @@ def test_a_fault_is_named_at_a_wrong_speed_with_scipys_scores(analyse, fault, er
     x, given = faulty(fault), RPM * (1 + error)
     found = analyse(x, rpm=given)
     assert (found.verdict, found.rpm_from, found.limits) == (fault, "shaft lines", ())
-    assert found.rpm == pytest.approx(RPM, rel=1e-3)
+    assert found.rpm == pytest.approx(RPM, rel=2e-4)
     assert found.band[0] < 3500 < found.band[1]
     assert found.evidence[fault].hz == pytest.approx(ORDERS[fault] * RPM / 60, rel=2e-3)
-    rpm, scores = oracle.analyse(x, RATE, given, ORDERS, found.whitened)
-    assert found.rpm == pytest.approx(rpm, abs=0.01)
+    scores = oracle.analyse(x, RATE, given, ORDERS, found.whitened, true_rpm=RPM)
     for name, score in scores.items():
         if found.evidence[name].sign == "lines":
             assert found.scores[name] == pytest.approx(score, abs=0.03)

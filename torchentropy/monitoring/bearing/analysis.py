@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from torchentropy.monitoring.bearing.stated import (
     stated_orders,
     stated_rpm,
 )
+from torchentropy.monitoring.bearing.tachometer import Tachometer, tachometer_of
 from torchentropy.monitoring.bearing.verdict import BearingNote, BearingVerdict
 
 # Samples that are analysed together. A CPU is fastest with what stays in its cache.
@@ -57,6 +59,8 @@ def analyse_bearing(
     rpm: float | None = None,
     geometry: Sequence[float] | None = None,
     orders: Sequence[float] | None = None,
+    tacho: str | int | None = None,
+    pulses: int | None = None,
     channels: Sequence[str | int] | None = None,
     rate: float | None = None,
     device: Device = None,
@@ -72,9 +76,12 @@ def analyse_bearing(
             contact angle in degrees if it is not 0. By default, what the input states.
         orders: In place of `geometry`, the impacts in a turn of the shaft for the outer race, the
             inner race and a ball (twice its spin).
+        tacho: The name or position of a tachometer's channel. It gives the speed, which may then
+            change, and it is not searched for faults.
+        pulses: The tachometer's pulses in a turn of the shaft. By default, 1.
         channels: Names, or positions from 0. By default, all are searched.
         rate: The sampling rate in Hz of files that state none.
-        device: "cpu" or a GPU. By default, the first GPU if there is one.
+        device: "cpu" or a GPU. By default the CPU, since the work is many small steps.
 
     Returns:
         A verdict for each recording, in the order of the input.
@@ -82,7 +89,8 @@ def analyse_bearing(
     Raises:
         ValueError: An option is unusable, or no recording has both a speed and a bearing.
     """
-    return list(each_bearing_verdict(inputs, rpm, geometry, orders, channels, rate, device))
+    given = rpm, geometry, orders, tacho, pulses, channels, rate, device
+    return list(each_bearing_verdict(inputs, *given))
 
 
 def each_bearing_verdict(
@@ -90,23 +98,26 @@ def each_bearing_verdict(
     rpm: float | None,
     geometry: Sequence[float] | None,
     orders: Sequence[float] | None,
+    tacho: str | int | None,
+    pulses: int | None,
     channels: Sequence[str | int] | None,
     rate: float | None,
     device: Device,
 ) -> Iterator[BearingVerdict]:
     """Yield the verdicts of `analyse_bearing`, each as soon as it is known."""
     rpm = None if rpm is None else check_rpm(rpm)
-    given = fault_orders(geometry, orders)
+    given, tachometer = fault_orders(geometry, orders), tachometer_of(tacho, pulses)
     windowing = Windowing(channels=channels, rate=rate)  # type: ignore[arg-type]
-    where, sources = resolve_devices(device)[0], list_sources(inputs)
-    bearings = [_speed_and_orders(source, rpm, given, windowing) for source in sources]
+    where = "cpu" if device in (None, "auto") else resolve_devices(device)[0]
+    sources = list_sources(inputs)
+    bearings = [_speed_and_orders(source, rpm, given, windowing, tachometer) for source in sources]
     unstated = [bearing for bearing in bearings if isinstance(bearing, Failure)]
     if unstated and len(unstated) == len(sources):
         raise NotStatedError(unstated[0])
     items = (
         item
         for source, bearing in zip(sources, bearings, strict=True)
-        for item in _read(source, bearing, windowing)
+        for item in _read(source, bearing, windowing, tachometer)
     )
     tally = _Tally()
     for item in _judged(items, where):
@@ -121,30 +132,42 @@ def each_bearing_verdict(
 
 
 def _speed_and_orders(
-    source: Source, rpm: float | None, orders: FaultOrders | None, windowing: Windowing
-) -> tuple[float, FaultOrders] | Failure:
+    source: Source,
+    rpm: float | None,
+    orders: FaultOrders | None,
+    windowing: Windowing,
+    tachometer: Tachometer | None,
+) -> tuple[float | None, FaultOrders] | Failure:
     """Return the rpm and the orders that were given or that the input states, or what lacks."""
     try:
         if not (orders := orders or stated_orders(source)):
             raise ValueError(
                 f"its bearing is not stated; give {option('geometry')} or {option('orders')}"
             )
-        if not (rpm := rpm or stated_rpm(source) or rpm_in_file(source, windowing)):
-            raise ValueError(f"its shaft speed is not stated; give {option('rpm')}")
+        if tachometer:
+            with suppress(ValueError):  # An unreadable speed is no loss here.
+                rpm = rpm or stated_rpm(source)
+        elif not (rpm := rpm or stated_rpm(source) or rpm_in_file(source, windowing)):
+            raise ValueError(
+                f"its shaft speed is not stated; give {option('rpm')} or {option('tacho')}"
+            )
     except (ValueError, OSError) as error:
         return Failure.of(source, error)
     return rpm, orders
 
 
 def _read(
-    source: Source, bearing: tuple[float, FaultOrders] | Failure, windowing: Windowing
+    source: Source,
+    bearing: tuple[float | None, FaultOrders] | Failure,
+    windowing: Windowing,
+    tachometer: Tachometer | None,
 ) -> Iterator[Passage | _EndOfRecording]:
     if isinstance(bearing, Failure):
         yield _EndOfRecording([], bearing)
         return
     notes: list[Note] = []
     try:
-        yield from read_passages(at_the_bearing(source), windowing, *bearing, notes)
+        yield from read_passages(at_the_bearing(source), windowing, *bearing, notes, tachometer)
     except Exception as error:  # Parsers raise all kinds on a damaged file; the rest go on.
         yield _EndOfRecording([], Failure.of(source, error))
     else:

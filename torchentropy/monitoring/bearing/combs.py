@@ -1,4 +1,4 @@
-"""Find the shaft's speed and each fault's lines in the envelope spectra of one recording.
+"""Find each fault's lines in the envelope spectra of one recording.
 
 Positions are in bins. A line's height is ln(1 + Z), where Z is its power over the noise floor.
 """
@@ -8,18 +8,16 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from torchentropy.monitoring.bearing.envelope import HARMONICS, SHAFT_HARMONICS
+from torchentropy.monitoring.bearing.envelope import HARMONICS
 from torchentropy.monitoring.bearing.orders import FAULTS, FaultOrders
+from torchentropy.monitoring.bearing.shaft import Shaft
 
-#: How wrong the given speed may be.
-SPEED_ERROR = 0.04
 #: How far balls may slip from their order. They lag more than they lead on the outer race.
 SLIP, OUTER_LAG = 0.015, 0.045
-#: A comb nearer than this share to a shaft harmonic cannot be told from that harmonic's skirt.
-SKIRT = 0.004
-_LOCK = 2.2
-# A height that noise seldom reaches, and a difference of two heights that counts.
-_LINE, _CLEARLY = 2.5, 0.3
+#: How far a comb must stand above the other lines of a finer one, to be a comb of its own.
+OVER_FAMILY = 0.7
+# A height that noise seldom reaches.
+_LINE = 2.5
 # The bins on each side of a line that hold nearly all of its power.
 _LOBE = 3
 _CAGE_HARMONICS = 4
@@ -38,6 +36,8 @@ class Comb:
     Attributes:
         spacing: The bins between them.
         family: The score of other lines that would make them a part of a gear's comb.
+        harmonic: The shaft's harmonic that they cannot be told from, or 0.
+        has_side_bands: Whether they have the fault's own: the cage's for a ball, else the shaft's.
     """
 
     score: float
@@ -46,74 +46,77 @@ class Comb:
     band: int
     heights: list[float]
     family: float = 0.0
+    harmonic: int = 0
+    has_side_bands: bool = False
 
 
-def find_shaft(
-    envelopes: torch.Tensor, signals: torch.Tensor, given: float, orders: FaultOrders
-) -> float | None:
-    """Return the spacing of the shaft's harmonics, near the `given` one, if they show."""
-    spacings, lines = _grid(given, -SPEED_ERROR, SPEED_ERROR, SHAFT_HARMONICS, envelopes)
-    heights = _at(torch.cat([signals[:, None], envelopes], 1), lines).log1p_()
-    weights = torch.arange(1, SHAFT_HARMONICS + 1, device=lines.device)[:, None] ** -0.5
-    terms = heights * (weights / weights.sum())
-    sums = terms.sum(-2)
-
-    def best(combs: torch.Tensor) -> torch.Tensor:
-        return (combs[:, 0] + combs[:, 1:].amax(1)).amax(0)
-
-    # A fault's line, or two, must not pass for the shaft.
-    first = terms.amax(-2, keepdim=True)
-    second = terms.masked_fill_(terms == first, 0).amax(-2)
-    if best(sums - first[..., 0, :] - second).max() < _LOCK:
-        return None
-    # A race whose order is nearly whole has, with its side bands, a fuller comb than the shaft's.
-    # Only the shaft has the first two lines.
-    lowest = best(heights[..., :2, :].sum(-2))
-    by_all, by_lowest = int(best(sums).argmax()), int(lowest.argmax())
-    ratio = float(spacings[by_all] / spacings[by_lowest])
-    races = orders.outer, orders.inner
-    is_race = any(abs(ratio * round(order) / order - 1) < SLIP for order in races)
-    if is_race and abs(ratio - 1) > SKIRT and lowest[by_lowest] > lowest[by_all] + _CLEARLY:
-        # Mains hum is in the signal alone.
-        in_envelopes = heights[:, 1:, 0].amax((0, 1))
-        if in_envelopes[by_lowest] >= in_envelopes[by_all] or in_envelopes[by_all] < _LINE:
-            by_all = by_lowest
-    return float(spacings[by_all]) if heights[..., :2, by_all].max() > _LINE else None
+def reach_of(fault: str, speed_error: float) -> tuple[float, float]:
+    """Return the shares by which a fault's lines may lie below and above its order."""
+    lag = OUTER_LAG if fault == "outer" else SLIP
+    return math.hypot(lag, speed_error), math.hypot(SLIP, speed_error)
 
 
-def line_heights(envelopes: torch.Tensor, shaft: float | None) -> torch.Tensor:
-    """Return the spectra as heights, with the shaft's harmonics cut down to the floor."""
+def line_heights(envelopes: torch.Tensor, shaft: Shaft) -> torch.Tensor:
+    """Return the spectra as heights, with a measured shaft's harmonics cut down to the floor."""
     heights = (envelopes + 1).log_()
-    if shaft:
+    if shaft.is_measured:
         bins = torch.arange(heights.shape[-1], device=heights.device)
-        is_shaft = (bins - (bins / shaft).round() * shaft).abs() <= (bins / 1000).clamp(min=_LOBE)
+        nearest = (bins / shaft.spacing).round() * shaft.spacing
+        is_shaft = (bins - nearest).abs() <= (bins / 1000).clamp(min=_LOBE)
         ceiling = torch.where(is_shaft, math.log(2), torch.inf).to(heights.dtype)
         heights.clamp_(max=ceiling)
     return heights
 
 
-def fault_combs(
-    heights: torch.Tensor, orders: FaultOrders, shaft: float, is_locked: bool
-) -> dict[str, Comb]:
-    """Return the best comb of each fault, over the channels, the bands and the slip."""
+def fault_combs(heights: torch.Tensor, orders: FaultOrders, shaft: Shaft) -> dict[str, Comb]:
+    """Return each fault's best comb off the shaft's harmonics, over channels, bands and slip."""
     combs = {}
     for fault in FAULTS:
-        order = getattr(orders, fault)
-        below = above = SLIP if is_locked else SPEED_ERROR
-        if fault == "outer":
-            below = OUTER_LAG if is_locked else OUTER_LAG + SLIP
-        spacings, lines = _grid(order * shaft, -below, above, HARMONICS, heights)
+        order, (below, above) = getattr(orders, fault), reach_of(fault, shaft.error)
+        spacings, lines = _grid(order * shaft.spacing, -below, above, HARMONICS, heights)
         scores = _score(_at(heights, lines))
-        if is_locked:
-            scores *= ((spacings / shaft).round() * shaft / spacings - 1).abs() > SKIRT
+        if shaft.is_measured:
+            scores.masked_fill_(_is_on_harmonic(spacings, shaft), 0)
         comb = _best(scores, spacings, heights, HARMONICS)
-        turn = shaft if is_locked else comb.spacing / order
+        turn = shaft.spacing if shaft.is_measured else comb.spacing / order
         own = orders.cage * turn if fault == "ball" else turn
+        has_side_bands = float(_beside(heights, comb, [own, -own]).min()) > _LINE
         # A ball strikes the two races unequally, which puts lines at half its order. So does a
         # gear that turns that fast, but without the cage's side bands.
-        has_halves = fault == "ball" and float(_beside(heights, comb, [own, -own]).min()) > _LINE
-        combs[fault] = replace(comb, family=_finer_comb(heights, comb, own, has_halves))
+        family = _finer_comb(heights, comb, own, has_halves=fault == "ball" and has_side_bands)
+        harmonic = math.floor(comb.spacing / shaft.low)
+        if comb.spacing > harmonic * shaft.high:
+            harmonic = 0
+        combs[fault] = replace(
+            comb, family=family, harmonic=harmonic, has_side_bands=has_side_bands
+        )
     return combs
+
+
+def harmonic_combs(envelopes: torch.Tensor, orders: FaultOrders, shaft: Shaft) -> dict[str, Comb]:
+    """Return the combs on a measured shaft's harmonics that a fault could slip onto.
+
+    One counts only if it stands above the neighbouring harmonics, which any shaft may have.
+    """
+    combs = {}
+    for fault in FAULTS:
+        order, (below, above) = getattr(orders, fault), reach_of(fault, shaft.error)
+        harmonic, skirt = round(order), 2 * shaft.error
+        if not shaft.is_measured or not -below - skirt <= harmonic / order - 1 <= above + skirt:
+            continue
+        low, high = shaft.low / shaft.spacing - 1, shaft.high / shaft.spacing - 1
+        spacings, lines = _grid(harmonic * shaft.spacing, low, high, HARMONICS, envelopes)
+        comb = _best(_score(_at(envelopes, lines).log1p_()), spacings, envelopes, HARMONICS)
+        row, turn = envelopes[comb.channel, comb.band].log1p(), comb.spacing / harmonic
+        neighbours = _beside(row[None, None], replace(comb, channel=0, band=0), [turn, -turn])
+        if comb.score - float(neighbours.max()) >= OVER_FAMILY:
+            heights = [math.log1p(power) for power in comb.heights]
+            combs[fault] = replace(comb, heights=heights, harmonic=harmonic)
+    return combs
+
+
+def _is_on_harmonic(spacings: torch.Tensor, shaft: Shaft) -> torch.Tensor:
+    return spacings <= (spacings / shaft.low).floor() * shaft.high
 
 
 def rolling_combs(heights: torch.Tensor, orders: FaultOrders, shaft: float) -> tuple[Comb, Comb]:

@@ -108,6 +108,8 @@ def _joined(halves: torch.Tensor, quarters: torch.Tensor) -> torch.Tensor:
 def _over_floor(low_end: torch.Tensor, plan: BandPlan) -> torch.Tensor:
     """Return the power after a Hann window and padding, scaled so that noise has mean 1."""
     low_end[..., 0] = 0
+    # It is the Nyquist bin to `irfft`, and only a CPU ignores that bin's imaginary part.
+    low_end.imag[..., -1] = 0
     slow = torch.fft.irfft(low_end)
     slow *= torch.hann_window(plan.bins, dtype=slow.dtype, device=slow.device)
     power = _power(torch.fft.rfft(slow, 2 * plan.bins))[..., : plan.bins]

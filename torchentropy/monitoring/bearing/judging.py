@@ -9,8 +9,10 @@ import numpy as np
 import torch
 
 from torchentropy.common.notes import Note
+from torchentropy.common.option_names import option
 from torchentropy.monitoring.bearing import combs
 from torchentropy.monitoring.bearing.combs import Comb
+from torchentropy.monitoring.bearing.doubts import other_causes, other_speed
 from torchentropy.monitoring.bearing.envelope import (
     HARMONICS,
     NARROWEST,
@@ -19,7 +21,9 @@ from torchentropy.monitoring.bearing.envelope import (
     signal_spectra,
 )
 from torchentropy.monitoring.bearing.orders import FAULTS
-from torchentropy.monitoring.bearing.passages import Passage
+from torchentropy.monitoring.bearing.passages import Passage, by_angle
+from torchentropy.monitoring.bearing.shaft import SKIRT, SPEED_ERROR, Shaft, find_shaft
+from torchentropy.monitoring.bearing.tracking import follow_shaft
 from torchentropy.monitoring.bearing.verdict import (
     PARTS,
     BearingNote,
@@ -30,21 +34,18 @@ from torchentropy.monitoring.bearing.verdict import (
 SUSPECT, NAMED = 2.4, 3.3
 #: A name needs this lead over the next fault, and this sum of its score and its lead.
 LEAD, SCORE_AND_LEAD = 0.3, 4.8
-#: A ball's lines lie near those of many other things, so they need more at an uncertain speed.
-NAMED_UNLOCKED_BALL = 4.0
 #: For cage lines and humps together, while both races are under `SUSPECT`.
 NAMED_ROLLING, LEAD_ROLLING = 2.7, 0.8
 #: Without whitening. Healthy bearings have faint lines too, so the score rises with the duration.
 NAMED_PLAIN, LEAD_PLAIN = 3.7, 2.0
 #: How much more it takes for a ball, or if the whitened recording leans to another fault.
 EXCESS_ALONE = 1.5
-#: How far a comb must stand above the lines that would make it a gear's.
-OVER_FAMILY, CAGE_OVER_FAMILY = 0.7, 1.0
+#: How far a cage's lines must stand above those that would make them a gear's.
+CAGE_OVER_FAMILY = 1.0
 #: The turns of the shaft that it takes to analyse, to name, to be reliable, and to judge a cage.
 FEWEST_TURNS, TURNS_TO_NAME, ENOUGH_TURNS, TURNS_FOR_CAGE = 5, 10, 40, 60
 _CAGE_IN_NOISE = 1.3
 _NEAR_SHAFT = 0.06
-_MAINS_HZ, _MAINS_DRIFT = (50, 60, 100, 120), 0.0006
 _DRAWN_POINTS = 1200
 _DECIBELS = 10 / math.log(10)
 
@@ -53,16 +54,25 @@ class _Finding(NamedTuple):
     """What one kind of envelope spectrum shows.
 
     Attributes:
-        leading: The fault that is named or suspected, or else the one with the highest score.
-        doubts: Why the leading fault's lines do not name it.
+        leading: The fault with the highest score.
+        shows: Whether its lines stand above the noise.
+        doubts: Why they do not name it.
+        is_tonal: Whether they show only without whitening.
     """
 
-    verdict: str
     leading: str
     combs: dict[str, Comb]
-    ball_sign: str = "lines"
+    shows: bool
     doubts: tuple[Note, ...] = ()
+    ball_sign: str = "lines"
     whitened: bool = True
+    is_tonal: bool = False
+
+    @property
+    def verdict(self) -> str:
+        if not self.shows:
+            return "none"
+        return "suspect" if self.doubts else self.leading
 
 
 def judge(passages: Sequence[Passage], device: str) -> list[BearingVerdict]:
@@ -89,69 +99,110 @@ def _spectra_of_each(passages: Sequence[Passage], device: str) -> list[Sequence[
 def _judge_passage(
     passage: Passage, spectra: torch.Tensor, signals: torch.Tensor, envelopes: torch.Tensor
 ) -> BearingVerdict:
-    """Find the shaft, and then a fault: with whitening, and else without."""
+    """Find the shaft, and then a fault: with whitening, else without, else by angle."""
     plan = passage.plan
-    given = 2 * plan.turns  # The bins between the shaft's harmonics, at the given speed.
-    found = combs.find_shaft(envelopes, signals, given, plan.orders)
-    shaft, is_locked = found or given, found is not None
-    finding = _whitened_finding(combs.line_heights(envelopes, found), passage, shaft, is_locked)
+    highest = signals.amax(0).cpu().numpy(), envelopes.amax((0, 1)).cpu().numpy()
+    shaft = find_shaft(*highest, plan, passage.pulses)
+    finding = _whitened_finding(envelopes, passage, shaft)
     # Whitening hides early damage, whose impacts are so regular that they make tones.
     if finding.verdict not in FAULTS and passage.turns >= TURNS_TO_NAME:
         plain = envelope_spectra(spectra, plan, whiten=False)
-        lines = combs.fault_combs(combs.line_heights(plain, found), plan.orders, shaft, is_locked)
-        second = _plain_finding(lines, finding.leading, plan)
-        if second.verdict in FAULTS or (second.verdict, finding.verdict) == ("suspect", "none"):
+        second = _plain_finding(plain, finding, passage, shaft)
+        if second.verdict in FAULTS or (second.shows and not finding.shows):
             finding, envelopes = second, plain
-    return _verdict(passage, finding, envelopes, found)
+    verdict = _verdict(passage, finding, envelopes, shaft)
+    may_be_edge = verdict.is_named and _harmonic_beside(finding.combs[finding.leading], shaft)
+    is_settled = shaft.is_steady and not may_be_edge
+    if is_settled or passage.is_by_angle or passage.turns < ENOUGH_TURNS:
+        return verdict
+    turns = follow_shaft(spectra[:, : plan.bins].cpu().numpy(), plan)
+    if turns is None:
+        return verdict
+    [followed] = judge([by_angle(passage, turns)], str(spectra.device))
+    # The sharper lines decide, whether they name a fault or show that it was the shaft.
+    return max(verdict, followed, key=lambda found: max(found.scores.values()))
 
 
-def _whitened_finding(
-    heights: torch.Tensor, passage: Passage, shaft: float, is_locked: bool
-) -> _Finding:
+def _whitened_finding(envelopes: torch.Tensor, passage: Passage, shaft: Shaft) -> _Finding:
     """Judge the whitened spectra by the faults' lines, or by a ball's other signs if stronger."""
-    plan = passage.plan
-    lines = combs.fault_combs(heights, plan.orders, shaft, is_locked)
+    plan, heights = passage.plan, combs.line_heights(envelopes, shaft)
+    lines = combs.fault_combs(heights, plan.orders, shaft)
     leading, score, lead = _leader(lines)
-    sign = "lines"
-    if is_locked and passage.turns >= TURNS_FOR_CAGE:
-        rolling, rolling_sign = _rolling(heights, plan, shaft)
+    sign, needed, is_clear = "lines", NAMED, lead >= LEAD and score + lead >= SCORE_AND_LEAD
+    if shaft.is_measured and passage.turns >= TURNS_FOR_CAGE:
+        rolling, rolling_sign = _rolling(heights, plan, shaft.spacing)
         if lines["ball"].score < min(rolling.score, NAMED):
             lines, sign = lines | {"ball": rolling}, rolling_sign
             if rolling.score > score:
-                return _Finding(_rolling_verdict(lines), "ball", lines, sign)
-    if score < SUSPECT:
-        return _Finding("none", leading, lines, sign)
-    doubts = tuple(_doubts(leading, lines[leading], plan))
-    least = NAMED_UNLOCKED_BALL if leading == "ball" and not is_locked else NAMED
-    is_clear = lead >= LEAD and score + lead >= SCORE_AND_LEAD
-    if score >= least and not is_clear:
-        text = "The lines fit more than one fault, or there are several faults."
-        doubts += (Note(BearingNote.SEVERAL_FAULTS, text),)
-    is_named = score >= least and not doubts and passage.turns >= TURNS_TO_NAME
-    return _Finding(leading if is_named else "suspect", leading, lines, sign, doubts)
+                leading, score, lead = _leader(lines)
+                needed, is_clear = NAMED_ROLLING, lead >= LEAD_ROLLING and score - lead < SUSPECT
+    finding = _Finding(leading, lines, score >= SUSPECT, ball_sign=sign)
+    return _doubted(
+        _with_harmonics(finding, envelopes, plan, shaft), needed, is_clear, passage, shaft
+    )
 
 
-def _rolling_verdict(lines: dict[str, Comb]) -> str:
-    """Return the verdict where a ball leads by its cage lines and humps."""
-    ball, race = lines["ball"].score, max(lines["outer"].score, lines["inner"].score)
-    if race < SUSPECT and ball >= max(NAMED_ROLLING, race + LEAD_ROLLING):
-        return "ball"
-    return "suspect" if ball >= SUSPECT else "none"
+def _with_harmonics(
+    finding: _Finding, envelopes: torch.Tensor, plan: BandPlan, shaft: Shaft
+) -> _Finding:
+    """Let a strong comb on a shaft harmonic lead, unless the leader is strong and clear of it."""
+    leader = finding.combs[finding.leading]
+    rivals = combs.harmonic_combs(envelopes, plan.orders, shaft)
+    for fault in sorted(rivals, key=lambda fault: -rivals[fault].score):
+        rival = rivals[fault]
+        # A wavering speed spreads a harmonic, and its edge may be higher than its middle.
+        is_near = _harmonic_beside(leader, shaft) == rival.harmonic
+        is_skirt = is_near and leader.score - rival.score < combs.OVER_FAMILY
+        if (is_skirt and finding.shows) or leader.score < NAMED <= rival.score:
+            sign = "lines" if fault == "ball" else finding.ball_sign
+            lines = finding.combs | {fault: rival}
+            return finding._replace(leading=fault, combs=lines, shows=True, ball_sign=sign)
+    return finding
 
 
-def _plain_finding(lines: dict[str, Comb], whitened_leader: str, plan: BandPlan) -> _Finding:
+def _harmonic_beside(comb: Comb, shaft: Shaft) -> int:
+    """Return the shaft harmonic whose edge a comb may be, or 0."""
+    order = comb.spacing / shaft.spacing
+    return round(order) if abs(order - round(order)) < 2 * shaft.error * order else 0
+
+
+def _plain_finding(
+    envelopes: torch.Tensor, first: _Finding, passage: Passage, shaft: Shaft
+) -> _Finding:
     """Judge the lines of the spectra without whitening, which take more to name a fault."""
+    plan = passage.plan
+    lines = combs.fault_combs(combs.line_heights(envelopes, shaft), plan.orders, shaft)
     leading, score, lead = _leader(lines)
-    excess = score - NAMED_PLAIN - max(0, math.log(plan.turns / ENOUGH_TURNS))
-    doubts = tuple(_doubts(leading, lines[leading], plan))
-    is_backed = leading == whitened_leader != "ball" and excess >= 0
-    if (is_backed or excess >= EXCESS_ALONE) and lead >= LEAD_PLAIN and not doubts:
-        verdict = leading
-    elif excess >= EXCESS_ALONE or (excess >= 0 and lead >= LEAD_PLAIN):
-        verdict = "suspect"
-    else:
-        verdict = "none"
-    return _Finding(verdict, leading, lines, doubts=doubts, whitened=False)
+    backed = NAMED_PLAIN + max(0, math.log(plan.turns / ENOUGH_TURNS))
+    alone, is_clear = backed + EXCESS_ALONE, lead >= LEAD_PLAIN
+    shows, is_tonal = score >= (backed if is_clear else alone), first.combs[leading].score < SUSPECT
+    finding = _Finding(leading, lines, shows, whitened=False, is_tonal=is_tonal)
+    if finding.shows:
+        finding = _with_harmonics(finding, envelopes, plan, shaft)
+    needed = backed if leading == first.leading != "ball" else alone
+    return _doubted(finding, needed, is_clear, passage, shaft)
+
+
+def _doubted(
+    finding: _Finding, needed: float, is_clear: bool, passage: Passage, shaft: Shaft
+) -> _Finding:
+    """Add all that keeps lines from naming their fault: other causes, and too little evidence."""
+    if not finding.shows:
+        return finding
+    fault, comb = finding.leading, finding.combs[finding.leading]
+    doubts = [*other_causes(fault, comb, shaft, passage.plan, finding.is_tonal)]
+    if comb.score < needed:
+        text = (
+            f"The {PARTS[fault]}'s lines are weak: they score {comb.score:.2f}, and a name takes "
+            f"{needed:.2f}."
+        )
+        doubts.append(Note(BearingNote.WEAK, text, fault=fault, score=comb.score, needed=needed))
+    elif not is_clear and not comb.harmonic:
+        text = "The lines fit more than one fault, or there are several faults."
+        doubts.append(Note(BearingNote.SEVERAL_FAULTS, text))
+    if passage.turns < TURNS_TO_NAME:
+        doubts.append(_note_on_shortness(passage.turns, passage.plan.rpm))
+    return finding._replace(doubts=tuple(doubts))
 
 
 def _leader(lines: dict[str, Comb]) -> tuple[str, float, float]:
@@ -168,18 +219,9 @@ def _rolling(heights: torch.Tensor, plan: BandPlan, shaft: float) -> tuple[Comb,
         from_cage = min(from_cage, _CAGE_IN_NOISE)
     if from_humps > from_cage - _CAGE_IN_NOISE:
         return replace(humps, score=from_cage + from_humps), "humps"
-    return replace(cage, score=from_cage + from_humps), "cage lines"
-
-
-def _doubts(fault: str, comb: Comb, plan: BandPlan) -> Iterator[Note]:
-    """Yield the other causes that would give the same lines."""
-    if comb.score - comb.family < OVER_FAMILY:
-        text = f"The {PARTS[fault]}'s lines are part of a finer comb, such as a damaged gear gives."
-        yield Note(BearingNote.LIKE_GEAR, text, fault=fault)
-    for mains in _MAINS_HZ:
-        if abs(comb.spacing * plan.bin_hz - mains) < _MAINS_DRIFT * mains:
-            text = f"The {PARTS[fault]}'s lines are {mains} Hz apart, as electrical hum is."
-            yield Note(BearingNote.LIKE_HUM, text, fault=fault, hz=mains)
+    # The cage's lines are a ball's side bands, and a gear's were not counted.
+    score = from_cage + from_humps
+    return replace(cage, score=score, family=0, has_side_bands=True), "cage lines"
 
 
 def _blank(passage: Passage) -> BearingVerdict:
@@ -191,16 +233,17 @@ def _blank(passage: Passage) -> BearingVerdict:
         plan.rpm,
         dict.fromkeys(FAULTS, 0.0),
         given_rpm=plan.rpm,
-        rpm_from="given",
+        rpm_from="tachometer" if passage.pulses else "given",
         orders={name: round(getattr(plan.orders, name), 4) for name in (*FAULTS, "cage")},
         seconds=(round(passage.start, 3), round(passage.start + plan.length / plan.rate, 3)),
         turns=round(passage.turns, 1),
+        rpm_range=passage.rpm_range,
         limits=tuple(_limits(passage)),
     )
 
 
 def _verdict(
-    passage: Passage, finding: _Finding, envelopes: torch.Tensor, shaft: float | None
+    passage: Passage, finding: _Finding, envelopes: torch.Tensor, shaft: Shaft
 ) -> BearingVerdict:
     """Return a finding in Hz and dB, with the speed that the shaft or the fault shows."""
     plan, blank = passage.plan, _blank(passage)
@@ -217,18 +260,16 @@ def _verdict(
         for fault, comb in finding.combs.items()
     }
     comb, leading = finding.combs[finding.leading], evidence[finding.leading]
-    limits = (*finding.doubts, *blank.limits)
-    if shaft:
-        rpm, origin = 60 * shaft * plan.bin_hz, "shaft lines"
-    elif finding.verdict in FAULTS:
+    limits = [*finding.doubts, *blank.limits, *other_speed(shaft, comb, plan)]
+    rpm, origin = 60 * shaft.spacing * plan.bin_hz, shaft.origin
+    if not shaft.is_measured and finding.verdict in FAULTS:
         rpm, origin = 60 * leading.hz / leading.order, "fault lines"
-    else:
-        rpm, origin = plan.rpm, "given"
+    elif not shaft.is_measured:
         text = (
-            "No shaft harmonics confirm the speed. If it is more than "
-            f"{combs.SPEED_ERROR:.0%} off or it varies, a fault is missed."
+            f"No shaft harmonics confirm the speed. If it is more than {SPEED_ERROR:.0%} off or it "
+            f"varies, a fault is missed; {option('tacho')} follows any speed."
         )
-        limits += (Note(BearingNote.SPEED_UNCONFIRMED, text),)
+        limits.append(Note(BearingNote.SPEED_UNCONFIRMED, text))
     return replace(
         blank,
         verdict=finding.verdict,
@@ -240,7 +281,8 @@ def _verdict(
         evidence=evidence,
         rpm_from=origin,
         whitened=finding.whitened,
-        limits=limits,
+        limits=tuple(dict.fromkeys(limits)),
+        doubts=finding.doubts,
         spectrum=_thinned(envelopes[comb.channel, comb.band], plan),
     )
 
@@ -261,7 +303,7 @@ def _limits(passage: Passage) -> Iterator[Note]:
     for fault in FAULTS:
         order = getattr(plan.orders, fault)
         harmonic = round(order)
-        if abs(order - harmonic) < max(_NEAR_SHAFT, 2 * combs.SKIRT * order):
+        if abs(order - harmonic) < max(_NEAR_SHAFT, 2 * SKIRT * order):
             text = (
                 f"The {PARTS[fault]}'s order, {order:.3f}, is near shaft harmonic {harmonic}, "
                 "which can hide or mimic its lines."

@@ -1,13 +1,15 @@
 """Read a recording as passages that are short enough to have one speed and to fit in memory."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.fft import prev_fast_len
+from scipy import fft, interpolate, ndimage
 
 from torchentropy.common.notes import Note
 from torchentropy.common.option_names import option
+from torchentropy.data.formats.opening import open_recording
+from torchentropy.data.formats.streams.stream import ReadingNote
 from torchentropy.data.pipeline.conforming import ConformedRecording
 from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.quality.flags import BLINDING_FLAGS, COARSE, FLAG_CODES, FLAGS
@@ -15,6 +17,8 @@ from torchentropy.data.quality.marks import examine, without_coarseness
 from torchentropy.data.sources.source import Source
 from torchentropy.monitoring.bearing.envelope import LENGTH_STEP, BandPlan
 from torchentropy.monitoring.bearing.orders import FaultOrders
+from torchentropy.monitoring.bearing.shaft import SPEED_ERROR
+from torchentropy.monitoring.bearing.tachometer import Tachometer, Turns, count_turns
 from torchentropy.monitoring.bearing.verdict import BearingNote
 
 #: A passage has this many turns or values, whichever is less. The last may have half as many more.
@@ -34,6 +38,8 @@ class Passage:
         samples: (channels, time) in float32, centred and at unit peak. Unusable windows are blank.
         start: In seconds.
         turns: The turns of the shaft that have usable samples.
+        pulses: Those in a turn, if a tachometer gave the speed.
+        rpm_range: The lowest and the highest speed, if the samples are evenly spaced in angle.
     """
 
     source: str
@@ -42,51 +48,139 @@ class Passage:
     plan: BandPlan
     start: float
     turns: float
+    pulses: int | None = None
+    rpm_range: tuple[float, float] | None = None
+
+    @property
+    def is_by_angle(self) -> bool:
+        return self.rpm_range is not None
+
+
+def by_angle(passage: Passage, turns: np.ndarray) -> Passage:
+    """Resample a passage evenly in the shaft's angle, given the sample at which each turn begins.
+
+    The result is as if the shaft had turned at its mean speed all along.
+    """
+    plan, count, span = passage.plan, len(turns) - 1, float(turns[-1] - turns[0])
+    length = _fast_length(max(span, LENGTH_STEP))
+    at = interpolate.CubicSpline(np.arange(count + 1), turns)(np.arange(length) * (count / length))
+    # A spline dulls what is near half the rate, by an amount that would beat like a fault.
+    size = fft.next_fast_len(passage.samples.shape[1], real=True)
+    doubled = 2 * fft.irfft(fft.rfft(passage.samples, size), 2 * size)
+    rows = np.stack([ndimage.map_coordinates(row, [2 * at], mode="nearest") for row in doubled])
+    rpms = 60 * plan.rate / np.diff(turns)
+    return replace(
+        passage,
+        samples=rows,
+        plan=BandPlan(
+            length, plan.rate * length / span, 60 * plan.rate * count / span, plan.orders
+        ),
+        start=passage.start + float(turns[0]) / plan.rate,
+        turns=count * passage.turns / plan.turns,
+        rpm_range=(round(float(rpms.min()), 1), round(float(rpms.max()), 1)),
+    )
 
 
 def read_passages(
-    source: Source, windowing: Windowing, rpm: float, orders: FaultOrders, notes: list[Note]
+    source: Source,
+    windowing: Windowing,
+    rpm: float | None,
+    orders: FaultOrders,
+    notes: list[Note],
+    tachometer: Tachometer | None = None,
 ) -> Iterator[Passage]:
     """Yield a recording's passages that have usable samples, and add to `notes` what was not.
 
+    With a tachometer they are resampled by angle, and `rpm` is only compared with its speed.
+
     Raises:
-        ValueError: It cannot be read, has no rate, or has no usable samples.
+        ValueError: It cannot be read, has no rate, or has no usable samples or pulses.
     """
+    tacho, turns = _read_turns(source, windowing, tachometer) if tachometer else (None, None)
     with ConformedRecording(source, windowing) as opened:
-        channels, rate = opened.header.channels, opened.header.rate
+        rate, pieces = opened.header.rate, opened.pieces()
         if rate is None:
             raise ValueError(f"it states no sampling rate; give {option('rate')} in Hz")
+        channels = tuple(name for name in opened.header.channels if name != tacho)
+        if not channels:
+            raise ValueError(f"it has no channel but the tachometer, {tacho}")
+        if tacho in opened.header.channels:
+            pieces = (np.delete(piece, opened.header.channels.index(tacho), 0) for piece in pieces)
+        if turns:
+            stated, rpm = rpm, 60 * rate / turns.period
+            notes += _on_stated_speed(stated, turns, rate)
+        assert rpm
         size = min(PASSAGE_TURNS * rate * 60 / rpm, PASSAGE_VALUES / len(channels))
         # For each channel and code, the samples that have it.
         counts = np.zeros((len(channels), COARSE + 1), np.int64)
         start = usable = 0
-        for samples in _cut(opened.pieces(), _fast_length(max(size, windowing.window))):
+        for samples in _cut(pieces, _fast_length(max(size, windowing.window))):
             if samples.shape[1] < LENGTH_STEP:
                 raise ValueError(f"it is too short: {samples.shape[1]} samples")
-            plan = BandPlan(_fast_length(samples.shape[1]), rate, rpm, orders)
             first, start = start, start + samples.shape[1]
-            samples = samples[:, : plan.length]
+            length = samples.shape[1] if turns else _fast_length(samples.shape[1])
+            plan, samples = BandPlan(length, rate, rpm, orders), samples[:, :length]
             codes, lengths = _flags(samples, min(windowing.window, plan.length))
             np.add.at(counts, (np.arange(len(codes))[:, None], codes), lengths)
             is_usable = ~np.isin(codes, _BLINDING_CODES)
             shares = is_usable @ lengths / plan.length
-            if kept := np.flatnonzero(shares > 0.5).tolist():
-                rows = _prepared(samples, is_usable, lengths, kept)
-                names, turns = tuple(channels[at] for at in kept), plan.turns * shares.max()
+            if not (kept := np.flatnonzero(shares > 0.5).tolist()):
+                continue
+            rows = _prepared(samples, is_usable, lengths, kept)
+            names, good_turns = tuple(channels[at] for at in kept), plan.turns * shares.max()
+            passage = Passage(source.name, rows, names, plan, first / rate, float(good_turns))
+            if not (tachometer and turns):
                 usable += 1
-                yield Passage(source.name, rows, names, plan, first / rate, float(turns))
+                yield passage
+                continue
+            for run in turns.between(first, start):
+                usable += 1
+                yield by_angle(replace(passage, pulses=tachometer.pulses), run)
+        if tacho and turns:
+            notes += turns.notes(tacho, start)
         flagged = list(_flagged(counts, channels))
         if not usable:
             raise ValueError(f"too few of its samples are usable: {'; '.join(flagged)}")
-        notes += [*opened.notes, *(clause.reworded(f"Flagged: {clause}.") for clause in flagged)]
+        notes += [note for note in opened.notes if not _leaves_out_only(note, tacho)]
+        notes += [clause.reworded(f"Flagged: {clause}.") for clause in flagged]
         if opened.hidden_flags(1) is not None:
             text = f"Flagged: {FLAGS['break']}, which blurs the lines and can hide a fault."
             notes.append(Note(BearingNote.FLAGGED, text, flag="break"))
 
 
+def _read_turns(source: Source, windowing: Windowing, tachometer: Tachometer) -> tuple[str, Turns]:
+    """Return the name of the tachometer's channel, and the turns that it counts."""
+    rate = source.rate or windowing.rate
+    with open_recording(source.path, [tachometer.channel], rate) as opened:
+        if len(opened.channels) > 1:
+            raise ValueError(f"{option('tacho')} must name one channel, not {len(opened.channels)}")
+        [name], pieces = opened.channels, _cut(opened.blocks(), PASSAGE_VALUES)
+        return name, count_turns((piece[0] for piece in pieces), name, tachometer.pulses)
+
+
+def _leaves_out_only(note: Note, tacho: str | None) -> bool:
+    """Tell whether a note says no more than that the tachometer is no vibration."""
+    return note.kind == ReadingNote.SIDE_CHANNELS and [*note.facts["channels"]] == [tacho]
+
+
+def _on_stated_speed(stated: float | None, turns: Turns, rate: float) -> list[Note]:
+    """Return a note if the shaft never turned at the stated speed, by its tachometer."""
+    if not stated:
+        return []
+    periods = np.concatenate([np.diff(run) for run in turns.runs])
+    if np.abs(60 * rate / periods / stated - 1).min() <= SPEED_ERROR:
+        return []
+    rpm = 60 * rate / turns.period
+    text = (
+        f"The tachometer gives {rpm:.0f} rpm, which was used, and not the stated {stated:.0f} rpm. "
+        f"Check {option('pulses')}."
+    )
+    return [Note(BearingNote.TACHOMETER_DIFFERS, text, rpm=round(rpm, 1), stated_rpm=stated)]
+
+
 def _fast_length(most: float) -> int:
     """Return the longest length up to `most` that has small prime factors and suits the bands."""
-    return LENGTH_STEP * prev_fast_len(int(most) // LENGTH_STEP, real=True)
+    return LENGTH_STEP * fft.prev_fast_len(int(most) // LENGTH_STEP, real=True)
 
 
 def _cut(pieces: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:

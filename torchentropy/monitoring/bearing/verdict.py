@@ -23,11 +23,17 @@ class BearingNote(StrEnum):
     NEAR_SHAFT_HARMONIC = "near_shaft_harmonic"  # fault, order, harmonic
     SPIN_FOR_BALL = "spin_for_ball"  # order
     SPEED_UNCONFIRMED = "speed_unconfirmed"
+    OTHER_SPEED = "other_speed"  # rpm, given_rpm
+    WEAK = "weak"  # fault, score, needed
     SEVERAL_FAULTS = "several_faults"
+    LIKE_SHAFT_HARMONIC = "like_shaft_harmonic"  # fault, harmonic
     LIKE_GEAR = "like_gear"  # fault
     LIKE_HUM = "like_hum"  # fault, hz
     FLAGGED = "flagged"  # flag; and channel, share and is_kept, except for a break in time
     PASSAGES = "passages"  # count, verdicts
+    PULSES_MENDED = "pulses_mended"  # channel, missing, extra
+    PULSES_LOST = "pulses_lost"  # channel, share
+    TACHOMETER_DIFFERS = "tachometer_differs"  # rpm, stated_rpm
 
 
 @dataclass(frozen=True)
@@ -60,13 +66,14 @@ class BearingVerdict:
         source: The recording.
         verdict: "outer", "inner", "ball", "suspect" or "none"; None if there is an `error`. "none"
             means no evidence, and never that the bearing is healthy.
-        rpm: The shaft's speed, as refined.
+        rpm: The shaft's speed, as refined. If it changes, this is its mean over the passage.
         scores: The score of "outer", "inner" and "ball"; 0 if it was too short or slow to analyse.
         leading: The fault that is named or suspected, or else the one with the highest score.
         channel, band: Where the leading fault shows most.
         evidence: A `FaultEvidence` for each fault.
         given_rpm: The speed that the analysis started from.
-        rpm_from: "shaft lines", "fault lines" (which takes the slip to be nil) or "given".
+        rpm_from: "tachometer", "shaft lines", "fault lines" (which takes the slip to be nil) or
+            "given".
         orders: The impacts in a turn for each fault, and the turns of the "cage".
         whitened: Whether the evidence is from the whitened recording.
         seconds: The start and end of the passage that the evidence is from.
@@ -76,6 +83,9 @@ class BearingVerdict:
             has a `kind` and `facts`.
         error: Why the recording could not be analysed.
         spectrum: The leading fault's envelope spectrum, thinned for drawing: rows of Hz and dB.
+        doubts: Why a "suspect" is no more than that, which each one says. They open `limits` too.
+        rpm_range: The lowest and the highest speed, if the passage was resampled by angle.
+            Frequencies are then those at `rpm`.
     """
 
     source: str
@@ -96,6 +106,8 @@ class BearingVerdict:
     notes: tuple[Note, ...] = ()
     error: str | None = None
     spectrum: np.ndarray | None = field(default=None, repr=False, compare=False)
+    doubts: tuple[Note, ...] = ()
+    rpm_range: tuple[float, float] | None = None
 
     @property
     def is_named(self) -> bool:

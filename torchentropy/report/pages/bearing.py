@@ -85,15 +85,20 @@ def _sentence(name: str, found: BearingVerdict) -> str:
     if evidence.sign == "cage lines":
         part += " or the cage"
     verb = "shows" if found.is_named else "may show"
-    return (
+    speed = f"{found.rpm:.0f} rpm"
+    if found.rpm_range:
+        speed += f" on average ({found.rpm_range[0]:.0f} to {found.rpm_range[1]:.0f})"
+    finding = (
         f"{name} {verb} damage to {part}: {evidence.channel} has {evidence.sign} every "
-        f"{evidence.hz:.1f} Hz, with the shaft at {found.rpm:.0f} rpm."
+        f"{evidence.hz:.1f} Hz, with the shaft at {speed}."
     )
+    return " ".join([finding, *found.doubts])
 
 
 def _cautions(ranked: Sequence[_Named]) -> Iterator[str]:
     if len(ranked) == 1:
-        yield from ranked[0][1].limits
+        [(_, found)] = ranked
+        yield from (limit for limit in found.limits if limit not in found.doubts)
     elif limited := [(name, found.limits[0]) for name, found in ranked if found.limits]:
         (name, first), count = limited[0], counted(len(limited), "recording")
         yield f"The table gives limits of the analysis for {count}. For {name}: {first}"
@@ -128,4 +133,4 @@ def _chart(name: str, found: BearingVerdict) -> Chart:
         f"over {found.turns:.0f} turns at {found.rpm:.0f} rpm. Scores: {scores}. A fault's lines "
         "stand under its marks."
     )
-    return chart(title, caption, partial(envelope_figure, found))
+    return chart(title, " ".join([caption, *found.doubts]), partial(envelope_figure, found))

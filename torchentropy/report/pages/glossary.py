@@ -53,7 +53,7 @@ _MEANINGS = {
     "Whitened": "With every frequency made equally strong first, which removes steady tones.",
     "Score": "The height of a fault's lines. Noise gives about 1.3, and from {suspect} a fault is "
     "suspect. A name takes about {named} and a clear lead over the other faults.",
-    "Suspect": "Lines show, but they are weak or could have another cause. Record again later.",
+    "Suspect": "Lines show, but they are weak or could have another cause, as its verdict says.",
     "None": "No evidence, which does not mean healthy. Spread-out wear, many ball faults and "
     "recordings of under {turns} turns often show no lines.",
 }
