@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchentropy.cli.bearing import add_bearing_options
+from torchentropy.cli.bearing import add_bearing_options, add_tachometer_options
 from torchentropy.cli.exit_codes import ALARM, SOME_FAILED
 from torchentropy.cli.options import add_option, add_options, add_resource_options, keywords_for
 from torchentropy.cli.outputs import check_outputs
@@ -62,14 +62,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_options(parser, "channels", "rate", "resample")
     add_option(parser, "window", "samples in a window (default: 2048)")
     add_bearing_options(parser)
+    add_tachometer_options(parser)
     add_resource_options(parser)
     add("--json", action="store_true", help="print only one JSON object a line for each recording")
     add("--report", type=Path, metavar="FILE", help="write one HTML page")
     add("--logdir", type=Path, metavar="DIR", help="write a TensorBoard run")
     parser.set_defaults(checks_outputs_last=True)
     parser.epilog = (
-        "Each machine keeps its --dates, --rate, --channels, --resample and --window for later "
-        "runs. "
+        "Each machine keeps its --dates, --rate, --channels, --resample, --window, --tacho and "
+        "--pulses for later runs. "
         "With a speed and a geometry, it also names the bearing fault of each machine in watch or "
         "alarm. The exit code is 3 if a machine is in alarm; else 1 if a file failed, a machine "
         "cannot be judged or its recordings have ceased; and 2 if the run was refused."

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from torchentropy.backends.devices import Device
 from torchentropy.common.notes import Note
+from torchentropy.common.option_names import option
 from torchentropy.data import Source
+from torchentropy.data.formats.opening import open_recording
 from torchentropy.monitoring.bearing.analysis import NotStatedError, analyse_bearing
 from torchentropy.monitoring.bearing.stated import stated_orders
 from torchentropy.monitoring.bearing.verdict import BearingVerdict
@@ -19,6 +21,33 @@ class BearingOptions(NamedTuple):
     rpm: float | None = None
     geometry: Sequence[float] | None = None
     orders: Sequence[float] | None = None
+    tacho: str | int | None = None
+    pulses: int | None = None
+
+
+def without_tachometer(
+    sources: Sequence[Source], channels: Sequence[str | int] | None, tacho: str | int
+) -> Sequence[str | int] | None:
+    """Return the choice of channels that leaves out a tachometer, by the first file that has it.
+
+    Raises:
+        ValueError: No file has that channel, or it is the only one.
+    """
+    errors = []
+    for source in sources:
+        try:
+            with open_recording(source.path, [tacho], source.rate) as opened:
+                pulsing = opened.channels
+            with open_recording(source.path, channels or source.channels, source.rate) as opened:
+                chosen = opened.channels
+        except (ValueError, OSError) as error:
+            errors.append(error)
+            continue
+        others = [name for name in chosen if name not in pulsing]
+        if not others:
+            raise ValueError(f"{source.name} has no channel but the tachometer")
+        return others if len(others) < len(chosen) else channels
+    raise ValueError(f"no recording has the channel of {option('tacho', tacho)}: {errors[0]}")
 
 
 def add_bearing_verdict(
@@ -48,12 +77,19 @@ def _verdict(
     source: Source, bearing: BearingOptions, channels: Sequence[str | int] | None, device: Device
 ) -> BearingVerdict | None:
     """Return the verdict, with any refusal as its `error`, or None if none was asked for."""
-    rpm, geometry, orders = bearing
+    rpm, geometry, orders, tacho, pulses = bearing
     try:
-        if all(value is None for value in bearing) and not stated_orders(source):
+        if all(value is None for value in (rpm, geometry, orders)) and not stated_orders(source):
             return None
         [verdict] = analyse_bearing(
-            source, rpm=rpm, geometry=geometry, orders=orders, channels=channels, device=device
+            source,
+            rpm=rpm,
+            geometry=geometry,
+            orders=orders,
+            tacho=tacho,
+            pulses=pulses,
+            channels=channels,
+            device=device,
         )
     except NotStatedError as error:
         return BearingVerdict(source.name, error=error.failure.cause)

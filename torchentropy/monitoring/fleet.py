@@ -21,6 +21,7 @@ from torchentropy.data.sources.conditions import check_rpm
 from torchentropy.data.sources.times import DATE_ORDERS, read_times
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.monitoring.bearing.orders import fault_orders
+from torchentropy.monitoring.bearing.tachometer import tachometer_of
 from torchentropy.monitoring.bearing_check import BearingOptions
 from torchentropy.monitoring.features import monitoring_extractor
 from torchentropy.monitoring.identity import pair_machines
@@ -51,6 +52,8 @@ def monitor(
     rpm: float | None = None,
     geometry: Sequence[float] | None = None,
     orders: Sequence[float] | None = None,
+    tacho: str | int | None = None,
+    pulses: int | None = None,
     device: Device = None,
     backend: str | None = None,
     readers: int | None = None,
@@ -58,7 +61,8 @@ def monitor(
 ) -> Fleet:
     """Judge each machine's recordings against its own healthy ones, reading only the new files.
 
-    Each machine keeps its `dates`, `rate`, `channels`, `resample` and `window` for later runs.
+    Each machine keeps its `dates`, `rate`, `channels`, `resample`, `window`, `tacho` and `pulses`
+    for later runs.
 
     Args:
         inputs: A folder for each machine, files, or a manifest with a `machine` column.
@@ -76,6 +80,7 @@ def monitor(
         window: Samples in a window, 2048 by default.
         rpm, geometry, orders: As for `analyse_bearing`, which then examines the newest recording of
             each machine in watch or alarm. A manifest may state them instead.
+        tacho, pulses: As for `analyse_bearing`. That channel is never judged as vibration.
         device, backend, readers, progress: As for `extract`.
 
     Returns:
@@ -93,6 +98,10 @@ def monitor(
     settings = settings_for(monitoring_extractor(), backend, windowing)
     config = settings.to_config()  # A logbook keeps the options as plain values.
     kept = {name: config[name] for name in windowing.given()}
+    if tachometer := tachometer_of(tacho, pulses):
+        kept["tacho"] = tachometer.channel
+        if pulses:
+            kept["pulses"] = tachometer.pulses
     bearing = _bearing_options(rpm, geometry, orders)
     resources = Resources(device, readers, None, progress)
     resources.check(settings)

@@ -66,7 +66,7 @@ class Logbook:
         channels, sampling_rate: Those of its profiles.
         input_stamp, store_stamp: Hashes of the files of both, as they were when last logged.
         request: The `baseline` that was last given. Giving it again changes nothing.
-        options: The window, channels and resampling, which later runs need not repeat.
+        options: The window, channels, resampling and tachometer, which later runs need not repeat.
         dates: Likewise, the order of day, month and year.
         rate: Likewise, the sampling rate of files that state none.
         is_mended: Whether it had to be read from its copy.

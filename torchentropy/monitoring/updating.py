@@ -26,7 +26,11 @@ from torchentropy.data.pipeline.reader_pool import file_sizes
 from torchentropy.data.pipeline.records import fingerprint
 from torchentropy.data.pipeline.schema import MismatchError
 from torchentropy.features import Extractor
-from torchentropy.monitoring.bearing_check import BearingOptions, add_bearing_verdict
+from torchentropy.monitoring.bearing_check import (
+    BearingOptions,
+    add_bearing_verdict,
+    without_tachometer,
+)
 from torchentropy.monitoring.intake import Intake, disown, timeline_of, untimed
 from torchentropy.monitoring.logbook import Logbook
 from torchentropy.monitoring.machines import MachineInput
@@ -75,7 +79,8 @@ class FleetUpdater:
     """Carries out one run's jobs.
 
     Attributes:
-        options: The window, channels and resampling that were given. Others are as before.
+        options: The window, channels, resampling and tachometer that were given. Others are as
+            before.
         rate, dates: Likewise as before, if they are None.
         failures: The cause, for each recording of the jobs so far that could not be read.
     """
@@ -199,6 +204,10 @@ class FleetUpdater:
         sources = [replace(source, rate=source.rate or rate) for source in sources]
         refusal = None
         try:
+            if sources and "tacho" in options and self.options.keys() & {"tacho", "channels"}:
+                others = without_tachometer(sources, options.get("channels"), options["tacho"])
+                if others:
+                    options["channels"] = others
             if sources:
                 summary = self._extract(sources, book.store, options, resources)
                 job.failures = summary.failures
@@ -278,6 +287,8 @@ class FleetUpdater:
         if machine.latest and machine.state in RAISED:
             # The options speak only of the machines in this run's input.
             bearing = self.bearing if job.own else BearingOptions()
+            kept = book.options
+            bearing = bearing._replace(tacho=kept.get("tacho"), pulses=kept.get("pulses"))
             entry = next(
                 item for item in reversed(book.entries) if item.name == machine.latest.source
             )

@@ -152,3 +152,28 @@ def test_real_faults_in_a_run_up_and_a_real_tachometer(real_data, tmp_path):
     )
     assert (by_tones.rpm_from, by_pulses.rpm_from) == ("shaft lines", "tachometer")
     assert by_pulses.rpm == pytest.approx(by_tones.rpm, rel=1e-3)
+
+
+@pytest.mark.slow
+def test_monitor_keeps_its_tachometer_and_never_judges_it(tmp_path):
+    (folder := tmp_path / "pump").mkdir()
+
+    def record(day, size):
+        pump = Machine(1500, SKF_6205, 2, seed=day, run_up=0.1)
+        # A sine, which the reader would take for vibration.
+        tach = np.sin(4 * np.pi * pump.turns)
+        de = pump.noise() + pump.fault("outer", size)
+        np.savez(folder / f"2025-06-{day:02}.npz", probe=tach, de=de, fs=pump.rate)
+
+    for day in range(1, 7):
+        record(day, 0)
+    with pytest.raises(ValueError, match="tacho"):
+        te.monitor(folder, tmp_path / "out", 5, tacho="missing")
+    [machine] = te.monitor(folder, tmp_path / "out", 5, tacho="probe", pulses=2).machines
+    assert (machine.state, machine.channels) == ("ok", ("de",))
+    for day in range(7, 14):
+        record(day, 60)
+    [machine] = te.monitor(folder, tmp_path / "out", geometry=SKF_6205).machines
+    assert (machine.state, machine.channels) == ("alarm", ("de",))
+    assert (machine.bearing.verdict, machine.bearing.rpm_from) == ("outer", "tachometer")
+    assert machine.bearing.rpm == pytest.approx(1500, rel=0.01)
