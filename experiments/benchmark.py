@@ -106,6 +106,30 @@ def further_measures(turns, share):
         calls = [partial(peer, inputs[0]) for peer in rivals.values()]
         name = list(rivals)[best_times(calls, min(turns, 2)).argmin()]
         yield race(work, ours, windows, name, rivals[name], inputs, turns)
+    inputs = list(map(as_float64, noise(max(1, 10 // share))))
+    yield race(
+        "Lempel-Ziv",
+        F.lempel_ziv_complexity,
+        windows,
+        "antropy",
+        peers.lempel_ziv_complexity,
+        inputs,
+        turns,
+    )
+    pairs, inputs = noise(max(1, 400 // share), 2), list(noise(1, 2).astype(np.float64))
+    for work, ours, peer in (
+        (
+            "Multivariate dispersion, two channels",
+            F.multivariate_dispersion_entropy,
+            peers.multivariate_dispersion_entropy,
+        ),
+        (
+            "Cross-sample",
+            lambda x: F.cross_sample_entropy(x[:, 0], x[:, 1]),
+            peers.cross_sample_entropy,
+        ),
+    ):
+        yield race(work, ours, pairs, "EntropyHub", peer, inputs, turns)
     for length in (LENGTH, 2000, 2041, 12_000):
         windows = noise(max(1, 1000 * LENGTH // length // share), 1, length)
         # antropy is at its fastest on batches that stay in cache.

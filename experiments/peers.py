@@ -1,5 +1,8 @@
 """The fastest installable way to compute each quantity without torchentropy, a window at a time."""
 
+import contextlib
+import io
+import math
 from functools import partial
 from importlib.util import find_spec
 from unittest import mock
@@ -74,6 +77,7 @@ def further_measures():
         "increment": {"EntropyHub": EntropyHub.IncrEn, "PySDKit": pysdkit.increment_entropy},
         "bubble": {"EntropyHub": partial(EntropyHub.BubbEn, m=10)},
         "attention": {"EntropyHub": EntropyHub.AttnEn},
+        "phase": {"EntropyHub": EntropyHub.PhasEn},
     }
     if find_spec("neurokit2"):
         import neurokit2 as nk
@@ -84,9 +88,27 @@ def further_measures():
             "increment": nk.entropy_increment,
             "bubble": partial(nk.entropy_bubble, dimension=10),
             "attention": nk.entropy_attention,
+            "phase": nk.entropy_phase,
         }.items():
             peers[measure]["NeuroKit2"] = function
     return peers
+
+
+def lempel_ziv_complexity(x):
+    """antropy's count of phrases. NeuroKit2 is slower, and polars-ds counts other phrases."""
+    return antropy.lziv_complexity((x > np.median(x)).astype(np.uint32), normalize=True)
+
+
+def multivariate_dispersion_entropy(window):
+    """EntropyHub's, which prints its progress and needs a name that NumPy 2 has dropped."""
+    with mock.patch("numpy.math", math, create=True), contextlib.redirect_stdout(io.StringIO()):
+        return EntropyHub.MvDispEn(window.T, c=6, Methodx="v2")[0][-1]
+
+
+def cross_sample_entropy(window):
+    """EntropyHub's, of two standardised channels."""
+    x, y = (window - window.mean(1, keepdims=True)) / window.std(1, keepdims=True)
+    return EntropyHub.XSampEn(x, y, m=2, r=0.2)[0][-1]
 
 
 def polars_sample_entropy(x):

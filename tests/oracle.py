@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from copy import copy
 from fractions import Fraction
 from itertools import combinations, groupby, pairwise, product
 from statistics import pvariance
@@ -103,24 +104,74 @@ def plainest_fraction(sample):
     return guess if float(guess) == sample else Fraction(sample)
 
 
+def with_margin(measure, x, view):
+    """Give the measure the manual's margin for float32 samples: 2.5 last places of their peak."""
+    averages = isinstance(view, te.Whole | te.Hierarchical | te.Multiscale | te.TimeShift)
+    is_plain = getattr(view, "each", te.Whole()) == te.Whole()
+    if x.dtype != np.float32 or not (
+        averages and is_plain and getattr(view, "moment", "mean") == "mean"
+    ):
+        return measure
+    measure = copy(measure)
+    vars(measure)["oracle_margin"] = 2.5 * float(np.spacing(np.abs(x).max()))
+    return measure
+
+
 def increment_histogram(x, measure, reference):
     """Whole numbers are exact, so ties in integer samples fall as the definition has them."""
     m, most = measure.dimension, measure.resolution
     samples = [plainest_fraction(sample) for sample in x.tolist()]
     unit = math.lcm(*(sample.denominator for sample in samples))
     steps = [int((b - a) * unit) for a, b in pairwise(samples)]
-    histogram = Counter()
+    histogram, margin = Counter(), Fraction(getattr(measure, "oracle_margin", 0)) * unit
+    least = math.floor(m * (m - 1) * margin**2)
     for word in vectors(steps, m, measure.delay):
         scatter = sum((a - b) ** 2 for a, b in combinations(word, 2))  # m (m - 1) s²
+        scatter = scatter if scatter > least else 0
+        if m > 2:
+            word = [v + min(max(v, -margin), margin) for v in word]
         sizes = [scatter and math.isqrt((most * v) ** 2 * m * (m - 1) // scatter) for v in word]
         signed = [min(most, q) * (1 if v > 0 else -1) for v, q in zip(word, sizes, strict=True)]
         histogram[tuple(signed)] += 1
     return histogram
 
 
+def phase_histogram(x, measure, reference):
+    """A point within the margin of a sector's edge is on it, and is left out."""
+    histogram, width = Counter(), math.tau / measure.sectors
+    margin = getattr(measure, "oracle_margin", 0) * math.pi / 5
+    for a, b, c in vectors(x.tolist(), 3, measure.delay):
+        angle, size = math.atan2(c - b, b - a) % math.tau, max(abs(b - a), abs(c - b))
+        if (abs(math.remainder(angle, width)) - 1e-9) * size > margin:
+            histogram[int(angle / width)] += angle
+    return histogram
+
+
+def multivariate_dispersion_histogram(part, measure, reference):
+    words = [dispersion_words(x, measure, whole) for x, whole in zip(part, reference, strict=True)]
+    joined = ([letter for word in start for letter in word] for start in zip(*words, strict=True))
+    return Counter(word for letters in joined for word in combinations(letters, measure.dimension))
+
+
+def of_shares(histogram, measure, symbols):
+    """The measure's entropy, and the largest that it can be."""
+    whole, q = sum(histogram.values()), measure.order
+    shares = [weight / whole for weight in histogram.values() if weight > 0] or [1]
+    if measure.entropy == "reverse":
+        absent = (symbols - len(shares)) / symbols**2
+        return sum((p - 1 / symbols) ** 2 for p in shares) + absent, 1 - 1 / symbols
+    if measure.entropy == "shannon" or q == 1:
+        return shannon(histogram), math.log(symbols)
+    if measure.entropy == "renyi":
+        return math.log(sum(p**q for p in shares)) / (1 - q), math.log(symbols)
+    return (1 - sum(p**q for p in shares)) / (q - 1), (1 - symbols ** (1 - q)) / (q - 1)
+
+
 def histogram_entropy(parts, measure, reference):
     m = measure.dimension
-    if isinstance(measure, te.Diversity):
+    if isinstance(measure, te.Phase):
+        tally, symbols = phase_histogram, measure.sectors
+    elif isinstance(measure, te.Diversity):
         tally, symbols = diversity_histogram, measure.bins
     elif isinstance(measure, te.FluctuationDispersion):
         tally, symbols = fluctuation_histogram, (2 * measure.classes - 1) ** (m - 1)
@@ -136,9 +187,35 @@ def histogram_entropy(parts, measure, reference):
         tally, symbols = ordinal_histogram, math.factorial(m)
     histogram = Counter()
     for part in parts:
+        if isinstance(measure, te.MultivariateDispersion):
+            histogram.update(multivariate_dispersion_histogram(part, measure, reference))
+            continue
         for x, whole in zip(part, reference, strict=True):
             histogram.update(tally(x, measure, whole))
-    return shannon(histogram) / (math.log(symbols) if measure.normalize else 1)
+    value, largest = of_shares(histogram, measure, symbols)
+    return value / largest if measure.normalize else value
+
+
+def lempel_ziv_complexity(parts, measure, reference):
+    ((x,),) = parts
+    bits = "".join("1" if above else "0" for above in x > np.median(x))
+    phrases = start = 0
+    for stop in range(1, len(bits) + 1):
+        if stop == len(bits) or bits[start:stop] not in bits[: stop - 1]:
+            phrases, start = phrases + 1, stop
+    return phrases * math.log2(len(x)) / len(x) if np.ptp(x) else 0
+
+
+def cross_sample_entropy(parts, measure, reference):
+    radius, short, long = measure.radius or measure.tolerance, 0, 0
+    mean, deviation = reference.mean(1, keepdims=True), reference.std(1, keepdims=True)
+    for part in parts:
+        pair = part if measure.radius else (part - mean) / deviation
+        left, right = (np.array(vectors(x, measure.dimension + 1, measure.delay)) for x in pair)
+        for template in left:
+            near = np.abs(right - template) <= radius
+            short, long = short + near[:, :-1].all(1).sum(), long + near.all(1).sum()
+    return log_ratio(short, long)
 
 
 def bubble_entropy(parts, measure, reference):
@@ -241,6 +318,10 @@ def multivariate_sample_entropy(parts, measure, reference):
 
 
 def entropy(parts, measure, reference):
+    if isinstance(measure, te.LempelZiv):
+        return lempel_ziv_complexity(parts, measure, reference)
+    if isinstance(measure, te.CrossSample):
+        return cross_sample_entropy(parts, measure, reference)
     if isinstance(measure, te.Bubble):
         return bubble_entropy(parts, measure, reference)
     if isinstance(measure, te.Attention):
@@ -358,10 +439,12 @@ def view_entropies(x, view, measure):
 def features(windows, view, measure, center=False):
     """(windows, channels, time) to (windows, features)."""
     rows = []
-    for x in np.asarray(windows, dtype=np.float64):
-        x = x - x.mean(axis=1, keepdims=True) if center else x
-        groups = [x] if measure.multivariate else x[:, None]
-        rows.append([value for group in groups for value in view_entropies(group, view, measure)])
+    for window in np.asarray(windows):
+        rows.append([])
+        for group in [window] if measure.multivariate else window[:, None]:
+            x = group.astype(np.float64)
+            x = x - x.mean(axis=1, keepdims=True) if center else x
+            rows[-1] += view_entropies(x, view, with_margin(measure, group, view))
     return np.array(rows)
 
 

@@ -16,6 +16,7 @@ from torchentropy.methods import HistogramMeasure
 WINDOWS = noise(3, 2, 256)
 
 WIDTHS = {"imvmaape": 20, "mvmaape": 20, "mvmse": 20, "upemd-imvmaape": 20, "maape": 40, "mse": 40}
+WIDTHS |= dict.fromkeys(["mpe", "mfe", "rcmde", "rcmfde"], 40)
 WIDTHS |= dict.fromkeys(["mhde", "hde", "mde", "mhpe", "mhfe", "mhse"], 16)
 
 

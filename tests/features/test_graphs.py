@@ -72,6 +72,10 @@ class Function(nn.Module):
 
 FUNCTIONS = {name: getattr(F, name) for name in F.__all__} | {
     "entropies": lambda x: F.entropies(x, te.Composite(3), te.AmplitudeAware(pooled=True)),
+    "probabilities": lambda x: F.probabilities(x, te.Dispersion(dimension=2)),
+    "cross_sample_entropy": lambda x: F.cross_sample_entropy(x[:, 0], x[:, 1], tolerance=0.5),
+    "renyi": lambda x: F.permutation_entropy(x, entropy="renyi", order=3),
+    "tsallis": lambda x: F.entropies(x, te.Whole(), te.Permutation(entropy="tsallis")),
     "coarse_grain": lambda x: F.coarse_grain(x, 3, offset=1),
     "mode_correlations": lambda x: F.mode_correlations(F.upemd(x), x),
     "decimated": lambda x: F.hierarchy(x, 2, decimate=True),
@@ -81,6 +85,7 @@ FUNCTIONS = {name: getattr(F, name) for name in F.__all__} | {
 MODULES = {name: te.preset(name) for name in PRESET_NAMES}
 MODULES |= {name: Function(function) for name, function in FUNCTIONS.items()}
 MODULES["own blocks"] = te.Extractor([(te.Multiscale(2), Levels()), FirstSample()], center=False)
+MODULES["reverse"] = te.Extractor([(te.Whole(), te.Permutation(entropy="reverse"))])
 MODULES["a view of the input"] = te.Extractor([FirstSample()])
 every_module = pytest.mark.parametrize("module", MODULES.values(), ids=MODULES)
 

@@ -1,6 +1,8 @@
 """Agreement with other libraries on tie-free float64 data, by the calls that the docs map."""
 
 import re
+from functools import partial
+from math import log
 
 import antropy
 import EntropyHub
@@ -70,6 +72,23 @@ CASES = {
         lambda: EntropyHub.AttnEn(x.round(), Logx=0)[0],
         lambda: F.attention_entropy(x.round()),
     ),
+    "PhasEn": (
+        lambda: EntropyHub.PhasEn(x, K=7, tau=2, Norm=False),
+        lambda: F.phase_entropy(x, 7, delay=2),
+    ),
+    "PhasEn with points on the axes": (
+        lambda: EntropyHub.PhasEn(x.round(), K=4),
+        lambda: F.phase_entropy(x.round(), normalize=True),
+    ),
+    "DispEn's reverse entropy, when every word occurs": (
+        lambda: EntropyHub.DispEn(x, m=2, c=4)[1],
+        lambda: F.dispersion_entropy(x, 2, 4, entropy="reverse"),
+    ),
+    "MvDispEn": (
+        lambda: peers.multivariate_dispersion_entropy(X),
+        lambda: F.multivariate_dispersion_entropy(X),
+    ),
+    "lziv_complexity": (lambda: peers.lempel_ziv_complexity(x), lambda: F.lempel_ziv_complexity(x)),
     "spectral_entropy": (
         lambda: antropy.spectral_entropy(X, 1) * np.log(2),
         lambda: F.spectral_entropy(X),
@@ -123,6 +142,38 @@ CASES = {
 def test_peer_agrees(case):
     theirs, ours = CASES[case]
     assert_allclose(ours(), theirs(), rtol=0, atol=1e-9)
+
+
+def test_neurokit2_agrees():
+    nk, bits = pytest.importorskip("neurokit2"), log(2)
+    ordinal = partial(nk.entropy_permutation, x, dimension=4)
+    ours = partial(F.permutation_entropy, x, 4)
+    pairs = [
+        (nk.entropy_sample(x, tolerance=r), F.sample_entropy(x)),
+        (nk.entropy_approximate(x, tolerance=r), F.approximate_entropy(x)),
+        (ordinal(), ours(normalize=True)),
+        (ordinal(weighted=True), F.weighted_permutation_entropy(x, 4, normalize=True)),
+        (
+            ordinal(corrected=False, algorithm=nk.entropy_renyi, alpha=3),
+            ours(entropy="renyi", order=3),
+        ),
+        (
+            ordinal(corrected=False, algorithm=nk.entropy_tsallis, q=3),
+            ours(entropy="tsallis", order=3),
+        ),
+        (nk.entropy_dispersion(x), F.dispersion_entropy(x, normalize=True) / bits),
+        (
+            nk.entropy_dispersion(x, fluctuation=True),
+            F.fluctuation_dispersion_entropy(x) / bits / log(6**3),
+        ),
+        (nk.entropy_increment(x), F.increment_entropy(x) / bits),
+        (nk.entropy_attention(x), F.attention_entropy(x)),
+        (nk.entropy_phase(x), F.phase_entropy(x, normalize=True) / bits),
+        (nk.complexity_lempelziv(x, symbolize="median"), F.lempel_ziv_complexity(x)),
+    ]
+    assert_allclose([value for _, value in pairs], [value for (value, _), _ in pairs], atol=1e-9)
+    _, scales = nk.entropy_multiscale(x, [1, 2, 3], dimension=2, tolerance=r)
+    assert_allclose(F.entropies(x, te.Multiscale(3), te.Sample()), scales["Value"], atol=1e-9)
 
 
 def test_emd_agrees_on_the_first_mode_away_from_the_ends():

@@ -25,12 +25,18 @@ from torchentropy.methods import (
     Modes,
     Multiscale,
     RefinedComposite,
+    TimeShift,
     VariationalModes,
     View,
     WaveletPacket,
     Whole,
 )
 from torchentropy.methods.settings import is_all_built_in
+
+# The means that these take are off by no more than the samples are.
+_AVERAGING_VIEWS = Whole, Hierarchical, Multiscale, Composite, RefinedComposite, TimeShift
+# Half of the last place. In float64, centring and each addition are rounded as well.
+_FLOAT32_ROUNDING, _FLOAT64_ROUNDING = 2.0**-25, 2.0**-50
 
 
 class _Operation(Configurable):
@@ -56,6 +62,13 @@ class Entropies(_Operation):
     def ignores_units(self) -> bool:
         """Whether the samples may be scaled by a power of two, which keeps squares in range."""
         return self.is_built_in and self.measure.ignores_units
+
+    def measure_for(self, is_float32: bool) -> Measure:
+        """The measure, allowing for the rounding of samples whose peak is scaled to [0.5, 1)."""
+        averages = type(self.view) in _AVERAGING_VIEWS and not is_composed(self.view)
+        if not (self.is_built_in and averages):
+            return self.measure
+        return self.measure.allowing_for(_FLOAT32_ROUNDING if is_float32 else _FLOAT64_ROUNDING)
 
     def __str__(self) -> str:
         return f"{self.view.name} {self.measure.name} entropy"

@@ -4,6 +4,7 @@ Neither TF32 nor autocast applies to float64, so no global setting can touch the
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -42,13 +43,11 @@ def run(operation: Operation, windows: Tensor) -> Tensor:
     _, channels, length = windows.shape
     joined = joined_channels(operation, channels)
     if isinstance(operation, Entropies):
+        operation = replace(operation, measure=operation.measure_for(result.dtype == torch.float32))
         numbers = operation.view.series_at_once * operation.measure.workspace(joined, length)
     else:
         numbers = operation.upemd.workspace(length)
-    # Apple's GPUs have no float64, so their chunks are computed on the host.
-    device = torch.device("cpu") if windows.device.type == "mps" else windows.device
-    budget = CPU_BUDGET if device.type == "cpu" else DEVICE_BUDGET
-    rows = max(1, budget // (8 * numbers))
+    device, rows = chunking(windows, numbers)
     groups = channels // joined
     step = max(1, rows // groups)
     for chunk, out in zip(windows.split(step), result.split(step), strict=True):
@@ -79,18 +78,37 @@ def of_finite_rows(function: Callable[[Tensor], Tensor], x: Tensor, *blank: int)
     return values.new_full((len(x), *values.shape[1:]), torch.nan).index_put_((finite,), values)
 
 
-def _compute(operation: Entropies | Decomposition | Reconstruction, x: Tensor) -> Tensor:
+def chunking(windows: Tensor, numbers: int) -> tuple[torch.device, int]:
+    """Where to compute rows that each need so many numbers, and how many of them at a time."""
+    # Apple's GPUs have no float64, so their chunks are computed on the host.
+    device = torch.device("cpu") if windows.device.type == "mps" else windows.device
+    budget = CPU_BUDGET if device.type == "cpu" else DEVICE_BUDGET
+    return device, max(1, budget // (8 * numbers))
+
+
+def prepared(operation: Entropies, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Scale and centre float64 rows for a view, and say which are finite, as (rows, 1)."""
+    x, peaks, finite = _finite(x)
+    if operation.measure.weighted:
+        peaks = peaks.amax(1, keepdim=True)
+    if operation.ignores_units:
+        x = x * unit_gain(peaks)
+    return centred(x) if operation.center else x, finite[:, 0]
+
+
+def _finite(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The rows, with zeros for any that is not finite; their peaks; and which are finite."""
     peaks = x.abs().amax(-1, keepdim=True)
     finite = peaks.isfinite().all(1, keepdim=True)
-    x, peaks = x.where(finite, 0.0), peaks.where(finite, 0.0)
-    if isinstance(operation, Entropies):
-        if operation.measure.weighted:
-            peaks = peaks.amax(1, keepdim=True)
-        if operation.ignores_units:
-            x = x * unit_gain(peaks)
-        values = operation.view.entropies(centred(x) if operation.center else x, operation.measure)
-        return values.where(finite[:, 0], torch.nan)
+    return x.where(finite, 0.0), peaks.where(finite, 0.0), finite
 
+
+def _compute(operation: Entropies | Decomposition | Reconstruction, x: Tensor) -> Tensor:
+    if isinstance(operation, Entropies):
+        x, finite = prepared(operation, x)
+        return operation.view.entropies(x, operation.measure).where(finite, torch.nan)
+
+    x, peaks, finite = _finite(x)
     # Modes do not depend on the mean, and a constant's are exactly zero once it is removed.
     gain = unit_gain(peaks)
     series = centred(x * gain)[:, 0]

@@ -8,7 +8,9 @@ from torchentropy.methods import (
     UPEMD,
     AmplitudeAware,
     Composite,
+    Dispersion,
     Diversity,
+    FluctuationDispersion,
     Fuzzy,
     Hierarchical,
     Measure,
@@ -16,6 +18,7 @@ from torchentropy.methods import (
     Multiscale,
     MultivariateSample,
     Permutation,
+    RefinedComposite,
     Sample,
     View,
 )
@@ -23,6 +26,7 @@ from torchentropy.methods import (
 _RECIPES: dict[str, list[Block | tuple[View, Measure]]] = {
     "mhde": [(Hierarchical(), Diversity())],
     "hde": [(Hierarchical(decimate=True), Diversity())],
+    # Diversity, as in the paper of `mhde`. Elsewhere these letters often mean dispersion.
     "mde": [(Multiscale(8), Diversity())],
     "mhpe": [(Hierarchical(), Permutation(dimension=4))],
     "mhfe": [(Hierarchical(), Fuzzy(tolerance=0.15))],
@@ -31,6 +35,10 @@ _RECIPES: dict[str, list[Block | tuple[View, Measure]]] = {
     "mvmaape": [(Multiscale(20), AmplitudeAware(pooled=True))],
     "maape": [(Multiscale(20), AmplitudeAware())],
     "mse": [(Multiscale(20), Sample(tolerance=0.15))],
+    "mpe": [(Multiscale(20), Permutation(dimension=4))],
+    "mfe": [(Multiscale(20), Fuzzy(tolerance=0.15))],
+    "rcmde": [(RefinedComposite(20), Dispersion())],
+    "rcmfde": [(RefinedComposite(20), FluctuationDispersion())],
     "mvmse": [(Multiscale(20), MultivariateSample(tolerance=0.15))],
     "upemd-imvmaape": [(Composite(20), AmplitudeAware(pooled=True))],
     "upemd-pe": [(Modes(), Permutation(dimension=4))],

@@ -5,6 +5,7 @@ float32 for float32 and half-precision input, and float64 for float64 and intege
 """
 
 from torchentropy.common import torch_hooks
+from torchentropy.functional.counting import probabilities
 from torchentropy.functional.decompositions import (
     coarse_grain,
     hierarchy,
@@ -17,6 +18,7 @@ from torchentropy.functional.measures import (
     approximate_entropy,
     attention_entropy,
     bubble_entropy,
+    cross_sample_entropy,
     dispersion_entropy,
     diversity_entropy,
     entropies,
@@ -24,8 +26,11 @@ from torchentropy.functional.measures import (
     fuzzy_dispersion_entropy,
     fuzzy_entropy,
     increment_entropy,
+    lempel_ziv_complexity,
+    multivariate_dispersion_entropy,
     multivariate_sample_entropy,
     permutation_entropy,
+    phase_entropy,
     sample_entropy,
     slope_entropy,
     spectral_entropy,
@@ -38,6 +43,7 @@ __all__ = [
     "attention_entropy",
     "bubble_entropy",
     "coarse_grain",
+    "cross_sample_entropy",
     "dispersion_entropy",
     "diversity_entropy",
     "entropies",
@@ -46,9 +52,13 @@ __all__ = [
     "fuzzy_entropy",
     "hierarchy",
     "increment_entropy",
+    "lempel_ziv_complexity",
     "mode_correlations",
+    "multivariate_dispersion_entropy",
     "multivariate_sample_entropy",
     "permutation_entropy",
+    "phase_entropy",
+    "probabilities",
     "sample_entropy",
     "slope_entropy",
     "spectral_entropy",

@@ -94,7 +94,7 @@ class OperationCall(Call):
 
     def shape(self, x: Shape, other: Shape | None = None) -> Shape:
         backends.check_name(self.backend)
-        return _shapes(self.operation, x, self.squeeze)[1]
+        return shapes(self.operation, x, self.squeeze)[1]
 
 
 def _run(operation: Operation, x: Tensor | np.ndarray, backend: str, squeeze: bool) -> Tensor:
@@ -106,7 +106,7 @@ def _run(operation: Operation, x: Tensor | np.ndarray, backend: str, squeeze: bo
             if direct := _direct(fused, operation, array.shape, array.dtype, squeeze):
                 return direct(array)
     x = x if isinstance(x, Tensor) else as_tensor(x)
-    windows_shape, result_shape = _shapes(operation, x.shape, squeeze)
+    windows_shape, result_shape = shapes(operation, x.shape, squeeze)
     return backends.run(backend, operation, x.reshape(windows_shape)).reshape(result_shape)
 
 
@@ -115,7 +115,7 @@ def _shared_array(x: Any) -> np.ndarray | None:
     return x.numpy() if x.is_cpu and not is_narrow_float else None
 
 
-def _shapes(operation: Operation, shape: Shape, squeeze: bool) -> tuple[Shape, Shape]:
+def shapes(operation: Operation, shape: Shape, squeeze: bool) -> tuple[Shape, Shape]:
     """Return the samples' shape as (windows, channels, time), and the shape of their result."""
     multivariate = isinstance(operation, Entropies) and operation.measure.multivariate
     series_axes = 2 if multivariate else 1
@@ -142,7 +142,7 @@ def _direct(
         return None
     from torchentropy.backends.cpu import job_for
 
-    windows, result = _shapes(operation, shape, squeeze)
+    windows, result = shapes(operation, shape, squeeze)
     if backend.refusal(operation, torch.empty(0, *windows[1:], device=_HOST)):
         return None
     is_narrow = dtype.kind == "f" and dtype.itemsize <= 4

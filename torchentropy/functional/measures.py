@@ -3,25 +3,31 @@
 from functools import lru_cache
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from torchentropy.backends.operations import Entropies
-from torchentropy.functional.inputs import Samples, check_pair, run
+from torchentropy.backends.operations import Entropies, result_dtype
+from torchentropy.functional.calls import is_watched
+from torchentropy.functional.inputs import Samples, as_tensor, check_pair, run
 from torchentropy.methods import (
     AmplitudeAware,
     Approximate,
     Attention,
     Bubble,
+    CrossSample,
     Dispersion,
     Diversity,
     FluctuationDispersion,
     Fuzzy,
     FuzzyDispersion,
     Increment,
+    LempelZiv,
     Measure,
+    MultivariateDispersion,
     MultivariateSample,
     Permutation,
+    Phase,
     PowerSpectral,
     Sample,
     Slope,
@@ -74,7 +80,14 @@ def _whole(kind: type[Measure], **settings: Any) -> Entropies:
 
 
 def diversity_entropy(
-    x: Samples, dimension: int = 4, bins: int = 30, *, delay: int = 1, backend: str = "auto"
+    x: Samples,
+    dimension: int = 4,
+    bins: int = 30,
+    *,
+    delay: int = 1,
+    entropy: str = "shannon",
+    order: float = 2.0,
+    backend: str = "auto",
 ) -> Tensor:
     """Compute diversity entropy: the spread of the cosines between consecutive vectors.
 
@@ -87,6 +100,8 @@ def diversity_entropy(
         dimension: Samples in a vector.
         bins: Equal bins on [-1, 1].
         delay: The distance between a vector's samples.
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
         backend: "auto", "torch", "numba" or "cuda".
 
     Returns:
@@ -98,7 +113,16 @@ def diversity_entropy(
     >>> diversity_entropy([1] * 9 + [-1, 1, -1, 1], dimension=3, bins=4)
     tensor(0.7855, dtype=torch.float64)
     """
-    return _of_whole(x, backend, Diversity, dimension=dimension, bins=bins, delay=delay)
+    return _of_whole(
+        x,
+        backend,
+        Diversity,
+        dimension=dimension,
+        bins=bins,
+        delay=delay,
+        entropy=entropy,
+        order=order,
+    )
 
 
 def permutation_entropy(
@@ -107,6 +131,8 @@ def permutation_entropy(
     delay: int = 1,
     normalize: bool = False,
     *,
+    entropy: str = "shannon",
+    order: float = 2.0,
     backend: str = "auto",
 ) -> Tensor:
     """Compute permutation entropy: H = -Σ p ln p of the ordinal patterns.
@@ -117,7 +143,9 @@ def permutation_entropy(
         x: Samples of shape (..., time).
         dimension: Samples in a vector.
         delay: The distance between a vector's samples.
-        normalize: Divide by ln(dimension!).
+        normalize: Divide by the largest value, which for H is ln(dimension!).
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
         backend: "auto", "torch", "numba" or "cuda".
 
     Returns:
@@ -129,7 +157,16 @@ def permutation_entropy(
     >>> permutation_entropy([0, 0, 0, 2, 2, 1, 0, 0], dimension=4)
     tensor(1.3322, dtype=torch.float64)
     """
-    return _of_whole(x, backend, Permutation, dimension=dimension, delay=delay, normalize=normalize)
+    return _of_whole(
+        x,
+        backend,
+        Permutation,
+        dimension=dimension,
+        delay=delay,
+        normalize=normalize,
+        entropy=entropy,
+        order=order,
+    )
 
 
 def weighted_permutation_entropy(
@@ -138,6 +175,8 @@ def weighted_permutation_entropy(
     delay: int = 1,
     normalize: bool = False,
     *,
+    entropy: str = "shannon",
+    order: float = 2.0,
     backend: str = "auto",
 ) -> Tensor:
     """Compute permutation entropy with each vector weighted by its variance.
@@ -148,7 +187,9 @@ def weighted_permutation_entropy(
         x: Samples of shape (..., time).
         dimension: Samples in a vector.
         delay: The distance between a vector's samples.
-        normalize: Divide by ln(dimension!).
+        normalize: Divide by the largest value, which for H is ln(dimension!).
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
         backend: "auto", "torch", "numba" or "cuda".
 
     Returns:
@@ -161,7 +202,14 @@ def weighted_permutation_entropy(
     tensor(0.9801, dtype=torch.float64)
     """
     return _of_whole(
-        x, backend, WeightedPermutation, dimension=dimension, delay=delay, normalize=normalize
+        x,
+        backend,
+        WeightedPermutation,
+        dimension=dimension,
+        delay=delay,
+        normalize=normalize,
+        entropy=entropy,
+        order=order,
     )
 
 
@@ -172,6 +220,8 @@ def amplitude_aware_entropy(
     normalize: bool = False,
     *,
     amplitude_weight: float = 0.5,
+    entropy: str = "shannon",
+    order: float = 2.0,
     backend: str = "auto",
 ) -> Tensor:
     """Compute permutation entropy with each vector weighted by its mean size and its mean step.
@@ -183,8 +233,10 @@ def amplitude_aware_entropy(
         x: Samples of shape (..., time).
         dimension: Samples in a vector.
         delay: The distance between a vector's samples.
-        normalize: Divide by ln(dimension!).
+        normalize: Divide by the largest value, which for H is ln(dimension!).
         amplitude_weight: A, from 0 to 1.
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
         backend: "auto", "torch", "numba" or "cuda".
 
     Returns:
@@ -204,6 +256,8 @@ def amplitude_aware_entropy(
         delay=delay,
         normalize=normalize,
         amplitude_weight=amplitude_weight,
+        entropy=entropy,
+        order=order,
     )
 
 
@@ -214,6 +268,8 @@ def dispersion_entropy(
     *,
     delay: int = 1,
     normalize: bool = False,
+    entropy: str = "shannon",
+    order: float = 2.0,
     backend: str = "auto",
 ) -> Tensor:
     """Compute dispersion entropy: H of the words of amplitude classes ⌊classes·Φ((x - μ)/σ)⌋.
@@ -225,7 +281,9 @@ def dispersion_entropy(
         dimension: Letters in a word.
         classes: Amplitude classes.
         delay: The distance between a vector's samples.
-        normalize: Divide by dimension·ln(classes).
+        normalize: Divide by the largest value, which for H is dimension·ln(classes).
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
         backend: "auto", "torch", "numba" or "cuda".
 
     Returns:
@@ -245,6 +303,8 @@ def dispersion_entropy(
         classes=classes,
         delay=delay,
         normalize=normalize,
+        entropy=entropy,
+        order=order,
     )
 
 
@@ -255,6 +315,8 @@ def fluctuation_dispersion_entropy(
     *,
     delay: int = 1,
     normalize: bool = False,
+    entropy: str = "shannon",
+    order: float = 2.0,
     backend: str = "auto",
 ) -> Tensor:
     """Compute fluctuation dispersion entropy: H of the words of steps between amplitude classes.
@@ -266,7 +328,9 @@ def fluctuation_dispersion_entropy(
         dimension: Samples in a vector, which has one step fewer.
         classes: Amplitude classes.
         delay: The distance between a vector's samples.
-        normalize: Divide by (dimension - 1)·ln(2·classes - 1).
+        normalize: Divide by the largest value, which for H is (dimension - 1)·ln(2·classes - 1).
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
         backend: "auto", "torch", "numba" or "cuda".
 
     Returns:
@@ -279,7 +343,7 @@ def fluctuation_dispersion_entropy(
     tensor(1.5596, dtype=torch.float64)
     """
     settings = {"dimension": dimension, "classes": classes, "delay": delay, "normalize": normalize}
-    return _of_whole(x, backend, FluctuationDispersion, **settings)
+    return _of_whole(x, backend, FluctuationDispersion, entropy=entropy, order=order, **settings)
 
 
 def fuzzy_dispersion_entropy(
@@ -289,6 +353,8 @@ def fuzzy_dispersion_entropy(
     *,
     delay: int = 1,
     normalize: bool = False,
+    entropy: str = "shannon",
+    order: float = 2.0,
     backend: str = "auto",
 ) -> Tensor:
     """Compute dispersion entropy with each sample shared linearly between its two nearest classes.
@@ -300,7 +366,9 @@ def fuzzy_dispersion_entropy(
         dimension: Letters in a word.
         classes: Amplitude classes.
         delay: The distance between a vector's samples.
-        normalize: Divide by dimension·ln(classes).
+        normalize: Divide by the largest value, which for H is dimension·ln(classes).
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
         backend: "auto", "torch", "numba" or "cuda".
 
     Returns:
@@ -313,7 +381,7 @@ def fuzzy_dispersion_entropy(
     tensor(2.0310, dtype=torch.float64)
     """
     settings = {"dimension": dimension, "classes": classes, "delay": delay, "normalize": normalize}
-    return _of_whole(x, backend, FuzzyDispersion, **settings)
+    return _of_whole(x, backend, FuzzyDispersion, entropy=entropy, order=order, **settings)
 
 
 def slope_entropy(
@@ -323,6 +391,8 @@ def slope_entropy(
     *,
     delay: int = 1,
     normalize: bool = False,
+    entropy: str = "shannon",
+    order: float = 2.0,
     backend: str = "auto",
 ) -> Tensor:
     """Compute slope entropy: H of the words of steps, each flat, or gently or steeply up or down.
@@ -334,7 +404,9 @@ def slope_entropy(
         dimension: Samples in a vector, which has one step fewer.
         thresholds: The largest flat step and the largest gentle one, in standard deviations of `x`.
         delay: The distance between a vector's samples.
-        normalize: Divide by (dimension - 1)·ln 5.
+        normalize: Divide by the largest value, which for H is (dimension - 1)·ln 5.
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
         backend: "auto", "torch", "numba" or "cuda".
 
     Returns:
@@ -347,7 +419,9 @@ def slope_entropy(
     tensor(1.5607, dtype=torch.float64)
     """
     settings = {"dimension": dimension, "delay": delay, "normalize": normalize}
-    return _of_whole(x, backend, Slope, thresholds=thresholds, **settings)
+    return _of_whole(
+        x, backend, Slope, thresholds=thresholds, entropy=entropy, order=order, **settings
+    )
 
 
 def increment_entropy(
@@ -357,6 +431,8 @@ def increment_entropy(
     *,
     delay: int = 1,
     normalize: bool = False,
+    entropy: str = "shannon",
+    order: float = 2.0,
     backend: str = "auto",
 ) -> Tensor:
     """Compute increment entropy: H of the words of steps, each by its sign and its size.
@@ -369,7 +445,9 @@ def increment_entropy(
         dimension: Steps in a word.
         resolution: R, the number of sizes.
         delay: The distance between a word's steps.
-        normalize: Divide by dimension·ln(2R + 1).
+        normalize: Divide by the largest value, which for H is dimension·ln(2R + 1).
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
         backend: "auto", "torch", "numba" or "cuda".
 
     Returns:
@@ -382,7 +460,9 @@ def increment_entropy(
     tensor(1.0549, dtype=torch.float64)
     """
     settings = {"dimension": dimension, "delay": delay, "normalize": normalize}
-    return _of_whole(x, backend, Increment, resolution=resolution, **settings)
+    return _of_whole(
+        x, backend, Increment, resolution=resolution, entropy=entropy, order=order, **settings
+    )
 
 
 def bubble_entropy(
@@ -608,3 +688,146 @@ def multivariate_sample_entropy(
         radius=radius,
         delay=delay,
     )
+
+
+def cross_sample_entropy(
+    x: Samples,
+    y: Samples,
+    dimension: int = 2,
+    tolerance: float = 0.2,
+    *,
+    radius: float | None = None,
+    delay: int = 1,
+    backend: str = "auto",
+) -> Tensor:
+    """Compute cross-sample entropy: ln(B/A), over the pairs of one template from each series.
+
+    Both are standardised, unless there is a `radius`. After Richman and Moorman (2000).
+
+    Args:
+        x: Samples of shape (..., time).
+        y: Samples of the same shape.
+        dimension: Samples in the shorter template, m.
+        tolerance: The matching radius, in standard deviations of each series.
+        radius: The matching radius in the units of the samples, in place of `tolerance`.
+        delay: The distance between a template's samples.
+        backend: "auto", "torch" or "numba".
+
+    Returns:
+        One value for each pair of series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, the shapes differ, or the samples are too few or not
+            real.
+
+    >>> cross_sample_entropy([0, 1] * 6, [0, 0, 1, 1] * 3, dimension=1)
+    tensor(0.7787, dtype=torch.float64)
+    """
+    x, y = as_tensor(x), as_tensor(y)
+    if not is_watched(x) and (x.shape != y.shape or x.ndim == 0):
+        raise ValueError(
+            f"x and y must have one shape (..., time), got {tuple(x.shape)} and {tuple(y.shape)}"
+        )
+    # Stacking would round integers to the other series' floats.
+    dtype = torch.promote_types(result_dtype(x), result_dtype(y))
+    pair = torch.stack([x.to(dtype), y.to(dtype)], -2)
+    settings = {"dimension": dimension, "tolerance": tolerance, "radius": radius, "delay": delay}
+    return _of_whole(pair, backend, CrossSample, **settings)
+
+
+def multivariate_dispersion_entropy(
+    x: Samples,
+    dimension: int = 2,
+    classes: int = 6,
+    *,
+    delay: int = 1,
+    normalize: bool = False,
+    entropy: str = "shannon",
+    order: float = 2.0,
+    backend: str = "auto",
+) -> Tensor:
+    """Compute multivariate dispersion entropy: H of the words chosen from all channels' classes.
+
+    The channels' vectors are joined, and every choice of `dimension` of their letters, kept in
+    order, is a word. After Azami, Fernández and Escudero (2019).
+
+    Args:
+        x: Samples of shape (..., channels, time).
+        dimension: Letters in each channel's vector, and in a word.
+        classes: Amplitude classes.
+        delay: The distance between a vector's samples.
+        normalize: Divide by the largest value, which for H is dimension·ln(classes).
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for all channels together, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
+
+    >>> multivariate_dispersion_entropy([[0, 1] * 6, [1, 0] * 6], classes=2)
+    tensor(1.3297, dtype=torch.float64)
+    """
+    settings = {"dimension": dimension, "classes": classes, "delay": delay, "normalize": normalize}
+    return _of_whole(x, backend, MultivariateDispersion, entropy=entropy, order=order, **settings)
+
+
+def phase_entropy(
+    x: Samples,
+    sectors: int = 4,
+    *,
+    delay: int = 1,
+    normalize: bool = False,
+    entropy: str = "shannon",
+    order: float = 2.0,
+    backend: str = "auto",
+) -> Tensor:
+    """Compute phase entropy: H of the summed angles in each sector of the second-difference plot.
+
+    The plot sets each step against the one before it. A point on a sector's edge is left out. After
+    Rohila and Sharma (2019).
+
+    Args:
+        x: Samples of shape (..., time).
+        sectors: Equal sectors of the plot.
+        delay: The distance between the samples of a step.
+        normalize: Divide by the largest value, which for H is ln(sectors).
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
+        backend: "auto", "torch", "numba" or "cuda".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
+
+    >>> phase_entropy([0, 1, 2, 1, 0, 1])
+    tensor(1.2123, dtype=torch.float64)
+    """
+    settings = {"sectors": sectors, "delay": delay, "normalize": normalize}
+    return _of_whole(x, backend, Phase, entropy=entropy, order=order, **settings)
+
+
+def lempel_ziv_complexity(x: Samples, *, backend: str = "auto") -> Tensor:
+    """Compute Lempel-Ziv complexity: the number of phrases in `x > median`, times log₂N / N.
+
+    A phrase is the shortest run of bits that does not also start at an earlier place. A constant
+    has complexity 0. After Lempel and Ziv (1976).
+
+    Args:
+        x: Samples of shape (..., time).
+        backend: "auto", "torch" or "numba".
+
+    Returns:
+        One value for each series, of shape (...).
+
+    Raises:
+        ValueError: A setting is out of range, or the samples are too few or not real.
+
+    >>> lempel_ziv_complexity([0, 0, 0, 1, 1, 0, 1, 0, 0, 1, 0, 0, 0, 1, 0, 1])
+    tensor(1.5000, dtype=torch.float64)
+    """
+    return _of_whole(x, backend, LempelZiv)

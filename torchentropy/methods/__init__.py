@@ -1,12 +1,24 @@
 """The methods: each view, each measure and UPEMD as frozen settings with a torch definition."""
 
 from torchentropy.methods.attention import Attention
-from torchentropy.methods.dispersion import FluctuationDispersion, FuzzyDispersion
+from torchentropy.methods.dispersion import (
+    FluctuationDispersion,
+    FuzzyDispersion,
+    MultivariateDispersion,
+)
 from torchentropy.methods.functions import Apply, Decompose
 from torchentropy.methods.histogram import Dispersion, Diversity, HistogramMeasure
+from torchentropy.methods.lempel_ziv import LempelZiv
 from torchentropy.methods.measure import Measure
 from torchentropy.methods.ordinal import AmplitudeAware, Bubble, Permutation, WeightedPermutation
-from torchentropy.methods.pairwise import Approximate, Fuzzy, MultivariateSample, Sample
+from torchentropy.methods.pairwise import (
+    Approximate,
+    CrossSample,
+    Fuzzy,
+    MultivariateSample,
+    Sample,
+)
+from torchentropy.methods.phase import Phase
 from torchentropy.methods.registry import MissingClassError
 from torchentropy.methods.settings import Configurable
 from torchentropy.methods.spectral import PowerSpectral
@@ -38,6 +50,7 @@ __all__ = [
     "Bubble",
     "Composite",
     "Configurable",
+    "CrossSample",
     "Decompose",
     "DecomposingView",
     "Dispersion",
@@ -49,12 +62,15 @@ __all__ = [
     "Hierarchical",
     "HistogramMeasure",
     "Increment",
+    "LempelZiv",
     "Measure",
     "MissingClassError",
     "Modes",
     "Multiscale",
+    "MultivariateDispersion",
     "MultivariateSample",
     "Permutation",
+    "Phase",
     "PowerSpectral",
     "RefinedComposite",
     "Sample",

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from torchentropy.methods.histogram import distribution, shannon
+from torchentropy.methods.forms import shannon
+from torchentropy.methods.histogram import distribution
 from torchentropy.methods.measure import SeriesMeasure
 from torchentropy.methods.stopping import check_stop
 

@@ -1,18 +1,20 @@
-"""Measures that encode each vector as a symbol, count the symbols and take Shannon's entropy."""
+"""Measures that encode each vector as a symbol, count the symbols and take an entropy."""
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from inspect import getattr_static
 from statistics import NormalDist
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
+from torchentropy.methods.forms import FORM_NAMES, Form, Reduction, SettingAndMethod
 from torchentropy.methods.measure import Measure
-from torchentropy.methods.numerics import deviation, mean, total
+from torchentropy.methods.numerics import deviation, mean
 from torchentropy.methods.stopping import check_stop
 
 # Symbols are int64.
@@ -21,20 +23,62 @@ MOST_SYMBOLS = 2**62
 
 @dataclass(frozen=True, kw_only=True)
 class HistogramMeasure(Measure):
-    """Shannon's entropy, in nats, of a histogram of symbols. A subclass defines `encode`.
+    """An entropy of a histogram of symbols. A subclass defines `symbols` and `encode`.
 
     Args:
         pooled: Add all channels' counts into one histogram, and give one value for them together.
-        normalize: Divide by the logarithm of the number of possible symbols.
+        normalize: Divide by the largest possible value.
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
     """
 
     pooled: bool = False
     normalize: bool = False
+    entropy: Any = "shannon"  # It is also `Measure.entropy`; see below the class.
+    order: float = 2.0
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # A subclass's own method, or its own default, must not hide the other.
+        own = getattr_static(cls, "entropy")
+        if isinstance(own, str):
+            cls.entropy = SettingAndMethod(cls._of_counts, own)
+        elif callable(own):
+            cls.entropy = SettingAndMethod(own)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_flag("pooled")
         self._check_flag("normalize")
+        if (form := vars(self).get("entropy")) not in FORM_NAMES:
+            raise ValueError(f"entropy must be one of {', '.join(FORM_NAMES)}; got {form!r}")
+        if not self._has_own_order:
+            self._check_number("order", 0)
+            if self.order != HistogramMeasure.order and form in ("shannon", "reverse"):
+                raise ValueError(
+                    f'order is for entropy="renyi" or "tsallis", and not for {form!r}; the length '
+                    "of a vector is its dimension"
+                )
+
+    @property
+    def _has_own_order(self) -> bool:
+        """Whether a subclass has a setting of that name, which may mean anything."""
+        return (
+            self.__dataclass_fields__["order"] is not HistogramMeasure.__dataclass_fields__["order"]
+        )
+
+    @property
+    def name(self) -> str:
+        return super().name if self.entropy == "shannon" else f"{self.entropy}-{super().name}"
+
+    def to_config(self) -> dict[str, Any]:
+        config = super().to_config() | {"entropy": str(self.entropy)}
+        # Left out at their defaults, so that a recipe reads the same with or without them.
+        if self.entropy == type(self).entropy == "shannon":
+            del config["entropy"]
+            if not self._has_own_order:
+                del config["order"]
+        return config
 
     @property
     def multivariate(self) -> bool:
@@ -51,18 +95,38 @@ class HistogramMeasure(Measure):
         return 1
 
     @property
+    def has_weights(self) -> bool:
+        """Whether vectors add anything else than 1 to their symbols."""
+        return self.weighted or self.votes > 1
+
+    @property
+    def reduction(self) -> Reduction:
+        """What is taken of the symbols' shares. Of order 1, every entropy is Shannon's."""
+        if self.entropy == "reverse":
+            return Reduction(Form.REVERSE, 2.0, self.symbols)
+        if self.entropy == "shannon" or self.order == 1:
+            return Reduction(Form.SHANNON, 1.0, self.symbols)
+        return Reduction(Form[self.entropy.upper()], self.order, self.symbols)
+
+    @property
     def divisor(self) -> float:
-        """What the entropy in nats is divided by."""
-        return math.log(self.symbols) if self.normalize else 1.0
+        """What the entropy is divided by."""
+        return self.reduction.largest if self.normalize else 1.0
 
     @abstractmethod
     def encode(self, x: Tensor, reference: Tensor) -> tuple[Tensor, Tensor | None]:
         """Return each vector's int64 symbol, and its weight, or None if all weigh the same."""
 
-    def entropy(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
+    def probabilities(self, x: Tensor) -> Tensor:
+        """Map finite (rows, channels, time) to each symbol's share, as (rows, symbols)."""
+        check_stop()
+        return distribution([self.encode(x, x)], self.symbols, in_order=True)
+
+    def _of_counts(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
         check_stop()
         encoded = [self.encode(part, reference) for part in parts]
-        return shannon(distribution(encoded, self.symbols)).to(reference.dtype) / self.divisor
+        shares = distribution(encoded, self.symbols)
+        return self.reduction.of(shares).to(reference.dtype) / self.divisor
 
     def words(self, letters: Tensor, alphabet: int, length: int) -> Tensor:
         """Number the words of `length` letters that stand `delay` apart."""
@@ -72,23 +136,36 @@ class HistogramMeasure(Measure):
         self._check_integer("dimension", least, int(math.log(MOST_SYMBOLS, alphabet)))
 
 
-def spell(letters: Sequence[Tensor], alphabet: int) -> Tensor:
+# Set only now, so that the field's default is plain text, which torch's compiler can read.
+HistogramMeasure.entropy = SettingAndMethod(
+    lambda self, parts, reference: self._of_counts(parts, reference)
+)
+
+
+def spell(letters: Iterable[Tensor], alphabet: int) -> Tensor:
     """The number whose digits are these letters, the first highest."""
     return reduce(lambda word, letter: word * alphabet + letter, letters)
 
 
-def distribution(encoded: Sequence[tuple[Tensor, Tensor | None]], possible: int) -> Tensor:
-    """Each row's shares of its symbols, in no fixed order, from (symbols, weights) of each part."""
+def distribution(
+    encoded: Sequence[tuple[Tensor, Tensor | None]], possible: int, in_order: bool = False
+) -> Tensor:
+    """Each row's shares of its symbols, from the (symbols, weights) of each part.
+
+    Unless they are to be `in_order`, symbols that do not occur may be left out.
+    """
     symbols = _joined([symbol for symbol, _ in encoded])
     weights = [weight for _, weight in encoded if weight is not None]
     ones = symbols.new_ones(()).expand_as(symbols)
-    counts = _count(symbols, _fixed_point(_joined(weights)) if weights else ones, possible)
+    amounts = _fixed_point(_joined(weights)) if weights else ones
+    if not in_order and possible > 4 * symbols.shape[1]:
+        # Most symbols cannot occur, so number the ones that do.
+        symbols, order = symbols.sort(dim=1)
+        amounts = amounts.gather(1, order)
+        symbols = (symbols != symbols.roll(1, dims=1)).cumsum(1)
+        possible = symbols.shape[1] + 1
+    counts = amounts.new_zeros(len(symbols), possible).scatter_add_(1, symbols, amounts)
     return counts.double() / counts.sum(1, keepdim=True).clamp(min=1)
-
-
-def shannon(shares: Tensor) -> Tensor:
-    """-Σ p ln p over the last axis."""
-    return total(shares * shares.where(shares > 0, 1.0).log()).abs()
 
 
 def _joined(parts: list[Tensor]) -> Tensor:
@@ -105,17 +182,6 @@ def _fixed_point(weights: Tensor) -> Tensor:
     return (weights / largest.where(largest > 0, 1.0) * 2.0**bits).long()
 
 
-def _count(symbols: Tensor, amounts: Tensor, possible: int) -> Tensor:
-    rows, vectors = symbols.shape
-    if possible > 4 * vectors:
-        # Most symbols cannot occur, so number the ones that do.
-        symbols, order = symbols.sort(dim=1)
-        amounts = amounts.gather(1, order)
-        symbols = (symbols != symbols.roll(1, dims=1)).cumsum(1)
-        possible = vectors + 1
-    return amounts.new_zeros(rows, possible).scatter_add_(1, symbols, amounts)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Diversity(HistogramMeasure):
     """Diversity entropy: the spread of the cosines between consecutive vectors.
@@ -125,7 +191,9 @@ class Diversity(HistogramMeasure):
         bins: Equal bins on [-1, 1].
         delay: The distance between a vector's samples.
         pooled: Add all channels' counts into one histogram, and give one value for them together.
-        normalize: Divide by the logarithm of the number of possible symbols.
+        normalize: Divide by the largest possible value.
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
 
     Raises:
         ValueError: A setting is out of range.
@@ -173,7 +241,9 @@ class Dispersion(HistogramMeasure):
         classes: Amplitude classes.
         delay: The distance between a vector's samples.
         pooled: Add all channels' counts into one histogram, and give one value for them together.
-        normalize: Divide by the logarithm of the number of possible symbols.
+        normalize: Divide by the largest possible value.
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
 
     Raises:
         ValueError: A setting is out of range.
@@ -194,7 +264,9 @@ class Dispersion(HistogramMeasure):
     @property
     def edges(self) -> list[float]:
         """The standard scores at which the classes after the first begin."""
-        return [NormalDist().inv_cdf(k / self.classes) for k in range(1, self.classes)]
+        edges = [NormalDist().inv_cdf(k / self.classes) for k in range(1, self.classes)]
+        # A level of quantised samples can be the mean, and rounding must not put it below.
+        return [edge or -self._slack for edge in edges]
 
     def letters(self, x: Tensor, reference: Tensor) -> Tensor:
         """Each sample's class, from 0."""

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from torch import Tensor
 
 from torchentropy.methods import probes
+from torchentropy.methods.numerics import TIE_SLACK
 from torchentropy.methods.settings import Configurable
 
 
@@ -27,6 +29,9 @@ class Measure(Configurable, ABC):
     poolable: ClassVar[bool] = True
     #: Whether the channels' relative sizes matter, so that they must be rescaled together.
     weighted: ClassVar[bool] = False
+
+    # No setting, since it follows from the samples; see `allowing_for`.
+    _rounding = 0.0
 
     def __post_init__(self) -> None:
         self._check_integer("dimension", self.least_dimension)
@@ -60,6 +65,21 @@ class Measure(Configurable, ABC):
                 one part, except in a refined composite view, and one channel unless `multivariate`.
             reference: The series, of the same layout, that gives the mean and the deviation.
         """
+
+    def allowing_for(self, rounding: float) -> Self:
+        """Return a copy that keeps the ties of samples that are each off by up to `rounding`.
+
+        Quantised samples put many steps exactly on a threshold, until they are scaled to physical
+        units and rounded. `rounding` is in the units of the window as a back end has scaled it.
+        """
+        measure = copy(self)
+        vars(measure)["_rounding"] = rounding
+        return measure
+
+    @property
+    def _slack(self) -> float:
+        """How near to a threshold is on it, in standard deviations. Peaks reach about 16."""
+        return max(TIE_SLACK, 32 * self._rounding)
 
     def coordinates(self, x: Tensor, dimension: int | None = None) -> list[Tensor]:
         """The embedded vectors of the last axis, as one view for each coordinate."""

@@ -42,6 +42,11 @@ def deviation(x: Tensor, ddof: int = 0) -> Tensor:
     return divided(total((x - mean(x)).square()).unsqueeze(-1), x.shape[-1] - ddof).sqrt()
 
 
+def arctangent(y: Tensor, x: Tensor) -> Tensor:
+    """The angle of (x, y). On a CPU, the last bit of torch's depends on a value's place."""
+    return torch.from_numpy(np.arctan2(y.numpy(), x.numpy())) if x.is_cpu else torch.atan2(y, x)
+
+
 def unit_gain(magnitude: Tensor) -> Tensor:
     """The power of two that brings `magnitude` into [0.5, 1). Scaling by it is exact."""
     magnitude = magnitude.clamp(min=torch.finfo(magnitude.dtype).tiny * 2.0**MEAN_BITS)

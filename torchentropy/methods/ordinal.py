@@ -23,7 +23,9 @@ class Permutation(HistogramMeasure):
         dimension: Samples in a vector, from 2 to 20.
         delay: The distance between a vector's samples.
         pooled: Add all channels' counts into one histogram, and give one value for them together.
-        normalize: Divide by the logarithm of the number of possible symbols.
+        normalize: Divide by the largest possible value.
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
 
     Raises:
         ValueError: A setting is out of range.
@@ -63,7 +65,9 @@ class WeightedPermutation(Permutation):
         dimension: Samples in a vector, from 2 to 20.
         delay: The distance between a vector's samples.
         pooled: Add all channels' counts into one histogram, and give one value for them together.
-        normalize: Divide by the logarithm of the number of possible symbols.
+        normalize: Divide by the largest possible value.
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
 
     Raises:
         ValueError: A setting is out of range.
@@ -89,7 +93,9 @@ class AmplitudeAware(Permutation):
             difference between successive samples has the rest.
         delay: The distance between a vector's samples.
         pooled: Add all channels' counts into one histogram, and give one value for them together.
-        normalize: Divide by the logarithm of the number of possible symbols.
+        normalize: Divide by the largest possible value.
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
 
     Raises:
         ValueError: A setting is out of range.

@@ -19,6 +19,8 @@ STRIP = 2**16
 # A distance that equals the radius is a match, also when rounding has left the radius short by
 # this share: in float64, or in a tolerance that was worked out in float32.
 _SLACK, _FLOAT32_SLACK = 2.0**-36, 2.0**-21
+# With this, an absolute radius allows for the rounding of samples that are 128 times as large.
+_RADII = 512
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +64,7 @@ class PairwiseMeasure(Measure):
     def reach(self) -> float:
         """The largest distance that matches: `radius` or else `tolerance`, with its slack."""
         if self.radius is not None:
-            return self.radius * (1 + _SLACK)
+            return self.radius * (1 + max(_SLACK, _RADII * self._rounding))
         # A round number, such as 0.25, is a float32 too, but was not rounded to one.
         digits = math.frexp(self.tolerance)[0]
         is_rounded = float(np.float32(digits)) == digits != float(np.float16(digits))
@@ -80,6 +82,11 @@ class PairwiseMeasure(Measure):
     def templates(self, x: Tensor, dimension: int) -> Tensor:
         """The templates of (rows, channels, time), as (rows, channels, starts, dimension)."""
         return torch.stack(self.coordinates(x, dimension), dim=-1)
+
+    def units(self, reference: Tensor) -> Tensor:
+        """What each of several channels is divided by, so that `reach` is the radius in all."""
+        spread = deviation(reference) if self.radius is None else reference.new_ones(())
+        return spread.where(spread > 0, torch.inf)
 
     def radii(self, reference: Tensor) -> Tensor:
         """The matching radius, of shape (rows, 1, 1)."""
@@ -195,9 +202,7 @@ class MultivariateSample(Sample):
         return True
 
     def entropy(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
-        spread = deviation(reference) if self.radius is None else reference.new_ones(())
-        spread = spread.where(spread > 0, torch.inf)
-        radius = reference.new_full((1, 1, 1), self.reach)
+        spread, radius = self.units(reference), reference.new_full((1, 1, 1), self.reach)
         short = long = reference.new_zeros(len(reference))
         short_pairs = long_pairs = 0
         for part in parts:
@@ -216,6 +221,50 @@ class MultivariateSample(Sample):
             short_pairs += joined.shape[1] * (joined.shape[1] - 1) // 2
             long_pairs += union.shape[1] * (union.shape[1] - 1) // 2
         return _log_ratio(short / short_pairs, long / long_pairs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossSample(PairwiseMeasure):
+    """Cross-sample entropy of two channels: sample entropy of the pairs of a template from each.
+
+    Both are standardised, unless there is an absolute `radius`. It is +inf if no pair goes on
+    matching, and NaN if none matches.
+
+    Args:
+        dimension: Samples in the shorter template.
+        delay: The distance between a template's samples.
+        tolerance: The matching radius, in standard deviations of each series.
+        radius: The matching radius in the units of the samples, in place of `tolerance`.
+
+    Raises:
+        ValueError: A setting is out of range.
+    """
+
+    @property
+    def multivariate(self) -> bool:
+        return True
+
+    @property
+    def shortest_series(self) -> int:
+        return self.dimension * self.delay + 1
+
+    def check_channels(self, channels: int) -> None:
+        """Raise ValueError unless there are two channels."""
+        if channels != 2:
+            raise ValueError(f"cross-sample entropy needs exactly 2 channels, got {channels}")
+
+    def entropy(self, parts: Sequence[Tensor], reference: Tensor) -> Tensor:
+        self.check_channels(reference.shape[1])
+        centre, spread = mean(reference) if self.radius is None else 0.0, self.units(reference)
+        short = long = reference.new_zeros(len(reference))
+        for part in parts:
+            left, right = self.templates((part - centre) / spread, self.dimension + 1).unbind(1)
+            for strip in _strips(left.shape[1]):
+                near = _chebyshev(left[:, strip, :-1], right[..., :-1]) <= self.reach
+                short = short + near.count_nonzero(dim=(1, 2))
+                near &= _chebyshev(left[:, strip, -1:], right[..., -1:]) <= self.reach
+                long = long + near.count_nonzero(dim=(1, 2))
+        return _log_ratio(short, long)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -98,7 +98,7 @@ class Configurable:
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         if registry.is_built_in(type(self)):
-            state = {field.name: getattr(self, field.name) for field in fields(self)}
+            state = {field.name: vars(self)[field.name] for field in fields(self)}
             return torch_hooks.reduce_by_class_name(self, state)
         return super().__reduce_ex__(protocol)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from torchentropy.methods.histogram import shannon
+from torchentropy.methods.forms import shannon
 from torchentropy.methods.measure import SeriesMeasure
 from torchentropy.methods.numerics import mean, rfft, total
 from torchentropy.methods.stopping import check_stop

@@ -25,7 +25,9 @@ class Slope(HistogramMeasure):
             series. The defaults are the slopes of 5° and 45°.
         delay: The distance between a vector's samples.
         pooled: Add all channels' counts into one histogram, and give one value for them together.
-        normalize: Divide by the logarithm of the number of possible symbols.
+        normalize: Divide by the largest possible value.
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
 
     Raises:
         ValueError: A setting is out of range.
@@ -52,7 +54,7 @@ class Slope(HistogramMeasure):
     def limits(self) -> tuple[float, float]:
         """The thresholds, widened so that rounding lifts no step over one."""
         flat, gentle = self.thresholds
-        return flat * (1 + TIE_SLACK), gentle * (1 + TIE_SLACK)
+        return flat + self._slack, gentle + self._slack
 
     def encode(self, x: Tensor, reference: Tensor) -> tuple[Tensor, None]:
         earlier, later = self.coordinates(x, 2)
@@ -72,7 +74,9 @@ class Increment(HistogramMeasure):
         resolution: How many sizes there are up to the word's standard deviation.
         delay: The distance between a word's steps.
         pooled: Add all channels' counts into one histogram, and give one value for them together.
-        normalize: Divide by the logarithm of the number of possible symbols.
+        normalize: Divide by the largest possible value.
+        entropy: "shannon", "renyi", "tsallis" or "reverse".
+        order: The order q of Rényi's or Tsallis's entropy.
 
     Raises:
         ValueError: A setting is out of range.
@@ -99,6 +103,11 @@ class Increment(HistogramMeasure):
     def shortest_series(self) -> int:
         return super().shortest_series + 1
 
+    @property
+    def margin(self) -> float:
+        """More than the samples' rounding can move a step and its word's deviation together."""
+        return 5 * self._rounding
+
     def workspace(self, channels: int, length: int) -> int:
         return (8 + 2 * self.dimension) * channels * length
 
@@ -109,6 +118,9 @@ class Increment(HistogramMeasure):
         squares = sum((gap * gap for gap in gaps[1:]), gaps[0] * gaps[0])
         spread = ((squares - sums * sums / self.dimension) / (self.dimension - 1)).sqrt()
         # Steps that are equal but for rounding have no deviation.
-        gain = (most * (1 + TIE_SLACK) / spread).where(spread > TIE_SLACK * steps[0].abs(), 0.0)
+        is_spread = spread > TIE_SLACK * steps[0].abs() + self.margin
+        gain = (most * (1 + TIE_SLACK) / spread).where(is_spread, 0.0)
+        if self.dimension > 2:  # The deviation of two steps is irrational, so none is on an edge.
+            steps = [step + step.clamp(-self.margin, self.margin) for step in steps]
         letters = [(step * gain).clamp(-most, most).long() + most for step in steps]
         return spell(letters, self.alphabet), None

@@ -25,6 +25,8 @@ LINEAR_MEASURES = [
     te.Bubble(),
     te.Attention(),
     te.PowerSpectral(),
+    te.Phase(),
+    te.MultivariateDispersion(),
 ]
 MEASURES = [
     *LINEAR_MEASURES,
@@ -48,11 +50,26 @@ UNUSUAL_MEASURES = [
     te.Bubble(dimension=2, delay=7),
     te.Bubble(dimension=23),
     te.PowerSpectral(normalize=True),
+    te.Phase(sectors=7, delay=2, pooled=True, normalize=True),
+    te.MultivariateDispersion(dimension=3, classes=7, delay=2, normalize=True),
     te.Sample(dimension=1, delay=3),
     te.Sample(dimension=4, tolerance=1.0),
     te.Approximate(dimension=4, delay=2, tolerance=0.7),
     te.Fuzzy(dimension=3, delay=2, tolerance=0.4),
     te.MultivariateSample(dimension=1, delay=2),
+]
+#: Between them, these reach each tally of symbols.
+OTHER_ENTROPIES = [
+    te.Dispersion(entropy="renyi", order=0.5, normalize=True),
+    te.Diversity(entropy="reverse", normalize=True),
+    te.AmplitudeAware(dimension=10, entropy="tsallis", order=3.5, normalize=True),
+    te.FuzzyDispersion(entropy="renyi"),
+]
+#: These have a kernel for a CPU only.
+HOST_MEASURES = [
+    te.LempelZiv(),
+    te.CrossSample(tolerance=0.5),
+    te.CrossSample(delay=3, radius=2.0),
 ]
 VIEWS = [
     te.Whole(),

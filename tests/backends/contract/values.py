@@ -10,12 +10,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import torchentropy as te
 import torchentropy.functional as F
+from tests import oracle
 from tests.backends.contract.cases import (
     CHECK,
     EXACT_VIEWS,
     HISTOGRAM_PRESETS,
     LINEAR_MEASURES,
     MEASURES,
+    OTHER_ENTROPIES,
     UNUSUAL_MEASURES,
     VIEWS,
     each_measure,
@@ -39,6 +41,9 @@ class EntropyValues(Harness):
             (F.fluctuation_dispersion_entropy, {}, 4.3355100369),
             (F.slope_entropy, {}, 2.8856563715),
             (F.increment_entropy, {}, 3.2160229312),
+            (F.phase_entropy, {}, 1.1067833742),
+            # EntropyHub's sum, and the terms of the 13 words that do not occur.
+            (F.dispersion_entropy, {"entropy": "reverse"}, 0.0010894284 + 13 / 216**2),
             (F.bubble_entropy, {}, 0.6977969639),
             (F.attention_entropy, {}, 1.1273467072),
             (F.spectral_entropy, {}, 5.0926828830),
@@ -49,6 +54,27 @@ class EntropyValues(Harness):
     )
     def test_check_values(self, function, options, expected):
         assert self.call(function, CHECK[0], **options) == pytest.approx(expected, abs=1e-9)
+
+    def test_the_check_value_of_multivariate_dispersion(self):
+        value = self.call(F.multivariate_dispersion_entropy, CHECK)
+        assert value == pytest.approx(3.5751627857, abs=1e-9)
+
+    @pytest.mark.parametrize("measure", OTHER_ENTROPIES, ids=repr)
+    def test_other_entropies_match_the_oracle(self, measure):
+        windows = np.concatenate([noise(1, 2, 150), np.zeros((1, 2, 150))])
+        self.assert_matches_oracle(windows, measure, [VIEWS[1], VIEWS[5]], True, 1e-9)
+
+    @each_precision
+    def test_the_extreme_orders_count_the_symbols_and_the_commonest(self, dtype):
+        x = np.array([0, 1, 2, 3, 4, 3] * 50 + [4, 5, 6], dtype)
+        shares = F.probabilities(x, te.Permutation()).double().numpy()
+
+        def renyi(order):
+            return self.call(F.permutation_entropy, x, entropy="renyi", order=order)
+
+        assert renyi(0) == pytest.approx(math.log(np.count_nonzero(shares)), abs=1e-6)
+        assert renyi(1) == self.call(F.permutation_entropy, x)
+        assert renyi(1e7) == pytest.approx(-math.log(shares.max()), abs=1e-6)
 
     def test_check_values_of_the_papers_features(self):
         mhde = [0.72506086, 0.86006438, 0.82989598, 0.86048694]
@@ -151,6 +177,48 @@ class EntropyValues(Harness):
         levels = np.random.default_rng(0).permutation([-1, 1] * 160)
         windows = np.stack([np.round(noise(1, 320)[0]), levels]).astype(np.int16)[None]
         self.assert_matches_oracle(windows, measure, EXACT_VIEWS, center, 1e-9)
+
+    @each_precision
+    def test_a_ramp_in_tenths_has_no_increment_entropy(self, dtype):
+        ramp = (np.arange(1, 10) / 10).astype(dtype)
+        assert self.call(F.increment_entropy, ramp) == 0
+        assert self.call(F.increment_entropy, ramp, 3) == 0
+
+    @each_measure
+    @pytest.mark.parametrize("center", [False, True])
+    def test_rounding_scaled_counts_to_float32_breaks_no_tie(self, measure, center):
+        """The last channel's mean is one of its levels."""
+        counts = np.round(noise(1, 2, 600) * 5)
+        counts[0, 1, 300:] = 6 - counts[0, 1, :300]
+        expected = self.features(counts, measure, VIEWS[:1], center)
+        for unit in (0.00244, 0.1, 9.81 / 32768):
+            actual = self.features((counts * unit).astype(np.float32), measure, VIEWS[:1], center)
+            assert_allclose(actual, expected, rtol=0, atol=1e-3)
+
+    @pytest.mark.parametrize(
+        ("measure", "offset"),
+        [
+            (te.Increment(), 30_000),
+            (te.Increment(dimension=3), 300),
+            (te.Slope(thresholds=(0, 1)), 3),
+            (te.Phase(sectors=8), 300),
+        ],
+        ids=repr,
+    )
+    @each_precision
+    def test_steps_between_means_of_scaled_counts_keep_their_ties(self, measure, offset, dtype):
+        counts, views = np.round(noise(1, 2, 600) * 4) + offset, VIEWS[:-1]
+        actual = self.features((counts * 0.00244).astype(dtype), measure, views)
+        expected = [oracle.features(counts - offset, view, measure) for view in views]
+        assert_allclose(actual, np.hstack(expected), rtol=0, atol=5e-3)
+
+    @pytest.mark.parametrize("kind", [te.Sample, te.Approximate, te.MultivariateSample])
+    def test_a_radius_of_whole_levels_matches_in_float32(self, kind):
+        counts = np.round(noise(1, 2, 200) * 2)
+        actual = self.features(
+            (counts * 0.1).astype(np.float32), kind(radius=0.3), VIEWS[:1], False
+        )
+        assert_allclose(actual, oracle.features(counts, VIEWS[0], kind(radius=3)), atol=1e-5)
 
     @pytest.mark.parametrize("classes", [2, 3, 6])
     def test_a_constant_channel_is_pooled_in_the_middle_class(self, classes):

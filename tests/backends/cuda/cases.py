@@ -24,6 +24,8 @@ EVERY_KERNEL = [
     Entropies(te.Composite((1, 3)), te.FuzzyDispersion(dimension=2, classes=200)),
     Entropies(te.TimeShift((1, 3)), te.Slope(pooled=True), True),
     Entropies(te.Hierarchical(1), te.Increment()),
+    Entropies(te.Composite((1, 3)), te.Phase(entropy="renyi", order=3)),
+    Entropies(te.Composite((1, 3)), te.MultivariateDispersion()),
     Entropies(te.RefinedComposite((1, 3)), te.Bubble(dimension=4)),
     Entropies(te.TimeShift((1, 2, 35)), te.Attention()),
     Entropies(te.Composite((2, 5)), te.PowerSpectral()),

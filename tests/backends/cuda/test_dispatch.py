@@ -40,11 +40,16 @@ def test_a_subclass_never_gets_its_parents_kernel(kind, plug_in, emulated):
 
 
 def test_every_built_in_has_a_kernel():
-    """But for a user's function, and the views that hand their series to another's kernel."""
+    """But for the measures that run on torch, and the views that use another's kernel."""
     public = [getattr(methods, name) for name in methods.__all__]
     kinds = {kind for kind in public if issubclass(kind, methods.View | methods.Measure)}
     concrete = {kind for kind in kinds if not isabstract(kind)}
-    assert concrete - {*MEASURES, *VIEWS} == {te.Apply, *COMPOSED_VIEWS}
+    assert concrete - {*MEASURES, *VIEWS} == {
+        te.Apply,
+        te.CrossSample,
+        te.LempelZiv,
+        *COMPOSED_VIEWS,
+    }
 
 
 def test_each_entry_has_a_header_and_each_header_an_entry():

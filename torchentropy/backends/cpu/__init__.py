@@ -60,7 +60,7 @@ def refusal(operation: Operation, windows: Tensor) -> str | None:
     if blocks * measure.dimension > _MOST_COORDINATES:
         return f"its kernels take at most {_MOST_COORDINATES} values in an embedded vector"
     refuse, view = KERNELS[type(measure)].refusal, operation.view
-    return refuse(measure, DERIVATIONS[type(view)](view), joined * length) if refuse else None
+    return refuse(measure, DERIVATIONS[type(view)](view), joined, length) if refuse else None
 
 
 def run(operation: Operation, windows: Tensor) -> Tensor:

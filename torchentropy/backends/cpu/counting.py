@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from torchentropy.backends.cpu.histograms import take_entropy
+from torchentropy.backends.cpu.histograms import PowerSum, power_sum_for, take_form
 from torchentropy.backends.cpu.tallies import Setup
 from torchentropy.compiled.jit import inline, keep_small, method, routine
 from torchentropy.compiled.lanes import (
@@ -75,6 +75,7 @@ class Counts(NamedTuple):
     counter: Counter
     #: How far an embedded vector, or diversity's pair of them, reaches past its first sample.
     span: int
+    power_sum: PowerSum | None
     divisor: float
     #: Its dtype is the one that the logarithms are taken in.
     precision: NDArray
@@ -92,7 +93,8 @@ class Counts(NamedTuple):
     def finish(self, apart: int) -> float:
         counts, lanes = self.counter.counts, self.counter.lanes
         counts[-1] = 0
-        return take_entropy(counts, len(counts) - 1, self.precision, lanes) / self.divisor
+        entropy = take_form(self.power_sum, counts, len(counts) - 1, self.precision, lanes)
+        return entropy / self.divisor
 
 
 @routine
@@ -174,4 +176,5 @@ def counter_for(possible: int, spare: int) -> Counter:
 def tally_for(measure: HistogramMeasure, setup: Setup, source: Any, counter: Counter) -> Counts:
     """A fresh tally of a source's symbols, for series of any length."""
     precision: NDArray = np.zeros(1, setup.dtype)
-    return Counts(source, counter, measure.shortest_series - 1, measure.divisor, precision)
+    span = measure.shortest_series - 1
+    return Counts(source, counter, span, power_sum_for(measure), measure.divisor, precision)

@@ -1,4 +1,4 @@
-"""Logarithms and exponentials of vectors, as precise as the results of their dtype must be."""
+"""Logarithms, exponentials and angles of vectors, as precise as their dtype's results must be."""
 
 import math
 from typing import Any
@@ -63,5 +63,24 @@ def _half_to_the(x: Any) -> Any:
         power = _polynomial(x - (rounded - rounder), series)
         scaled = reinterpret(reinterpret(power) - (reinterpret(rounded) << fraction_bits))
         return select(x < limit, scaled, 0)
+
+    return implementation
+
+
+def turns_of_slope(x: Vector) -> Vector:
+    """arctan(x) / 2π, for x from 0 to 1. It is exactly 0 at 0."""
+
+
+@overload(turns_of_slope, jit_options=INLINE_OPTIONS)
+def _turns_of_slope(x: Any) -> Any:
+    # x·p(2x² - 1), to within 1e-8 and 1e-15.
+    curve = Chebyshev.interpolate(
+        lambda u: np.arctan(np.sqrt((u + 1) / 2)) / np.sqrt((u + 1) / 2) / math.tau,
+        8 if x.dtype.bitwidth == 32 else 18,
+    )
+    series = tuple(map(float, curve.convert(kind=Polynomial).coef[::-1]))
+
+    def implementation(x: Any) -> Any:
+        return x * _polynomial(multiply_add(x, x + x, -1), series)
 
     return implementation

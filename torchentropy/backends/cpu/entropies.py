@@ -61,9 +61,9 @@ class EntropyJob(Job):
 
     def _filler(self, ledger: Ledger, first_output: int = 0) -> Filler:
         setup = Setup(self.joined, self.room, self.dtype, self.derivation, ledger, self.thorough)
-        if fill := self.kernel.bypass(self.operation.measure, setup):
+        measure = self.operation.measure_for(self.dtype is np.float32)
+        if fill := self.kernel.bypass(measure, setup):
             return fill
         plan = views.plan_for(self.operation, self.kernel.reads, setup)
         plan = plan._replace(first_output=first_output)
-        tally = self.kernel.tally(self.operation.measure, setup)
-        return bind(views.entropies, self.dtype, plan, tally)
+        return bind(views.entropies, self.dtype, plan, self.kernel.tally(measure, setup))

@@ -1,5 +1,6 @@
 """The tally of any histogram measure: encode a vector at a time, count, and take the entropy."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -7,22 +8,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from torchentropy.backends.cpu.elementary import log
+from torchentropy.backends.cpu.elementary import half_to_the, log
 from torchentropy.backends.cpu.tallies import Setup
 from torchentropy.compiled.jit import inline, routine
 from torchentropy.compiled.lanes import (
     Lanes,
     Vector,
     convert,
+    lane_max,
     lane_sum,
+    larger,
     load_wide,
     multiply_add,
+    select,
     spread_wide,
     store,
     widest,
 )
 from torchentropy.compiled.memory import scratch
 from torchentropy.methods import HistogramMeasure
+from torchentropy.methods.forms import Form
 
 # Symbols are counted a few vectors after they are encoded, through a ring. The scalar additions
 # then never wait for the vector arithmetic, and the processor overlaps the two.
@@ -37,6 +42,15 @@ _BYTES_FOR_A_VECTOR, _MOST_CACHED = 32, 2**16
 _BLOCK = 1024
 
 _ROWS_USED, _DISTINCT = range(2)
+_RENYI, _REVERSE = int(Form.RENYI), int(Form.REVERSE)
+
+
+class PowerSum(NamedTuple):
+    """A `Reduction` that adds up a power of the shares. Shannon's entropy has None in its place."""
+
+    form: int
+    power: float
+    even_share: float
 
 
 class Numbering(NamedTuple):
@@ -54,6 +68,7 @@ class Histogram(NamedTuple):
     encoder: Any
     #: How many strides an embedded vector spans.
     span: int
+    power_sum: PowerSum | None
     divisor: float
     widest_stride: int
     #: The rows end to end, each of `row_size` counts.
@@ -91,7 +106,9 @@ class Histogram(NamedTuple):
                 store(other, k, spread_wide(0, other, lanes))
         entropy = 0.0
         for row in range(apart):
-            entropy += take_entropy(counts[row * self.row_size :], size, self.precision, lanes)
+            entropy += take_form(
+                self.power_sum, counts[row * self.row_size :], size, self.precision, lanes
+            )
         self.state[_ROWS_USED] = 0
         return entropy / apart / self.divisor
 
@@ -184,13 +201,50 @@ def take_entropy(counts: NDArray, size: int, precision: NDArray, lanes: Lanes) -
     return abs(lane_sum(terms))
 
 
+@inline
+def take_form(
+    power_sum: PowerSum | None, counts: NDArray, size: int, precision: NDArray, lanes: Lanes
+) -> float:
+    """The measure's entropy of counts, which are left empty. Only that one's code is compiled."""
+    if power_sum is None:
+        return take_entropy(counts, size, precision, lanes)
+    return _take_power_sum(power_sum, counts, size, lanes)
+
+
+@routine
+def _take_power_sum(power_sum: PowerSum, counts: NDArray, size: int, lanes: Lanes) -> float:
+    form, power, even_share = power_sum
+    sums = tops = terms = spread_wide(0, np.float64, lanes)
+    for k in range(0, size, len(lanes)):
+        amounts = convert(load_wide(counts, k, lanes), np.float64)
+        sums, tops = sums + amounts, larger(amounts, tops)
+    whole, top = lane_sum(sums), lane_max(tops)
+    for k in range(0, size if top > 0 else 0, len(lanes)):
+        ratios = convert(load_wide(counts, k, lanes), np.float64) / top
+        if power == 2:
+            terms = multiply_add(ratios, ratios, terms)
+        else:
+            terms += select(ratios > 0, half_to_the(log(ratios) * (-power / math.log(2))), 0)
+        store(counts, k, spread_wide(0, counts, lanes))
+    logarithm = math.log(lane_sum(terms)) + power * math.log(top / whole) if top > 0 else 0.0
+    if form == _REVERSE:
+        return abs(math.exp(logarithm) - even_share)
+    return abs((logarithm if form == _RENYI else math.expm1(logarithm)) / (1 - power))
+
+
+def power_sum_for(measure: HistogramMeasure) -> PowerSum | None:
+    """What `take_form` needs to know of the measure."""
+    form, power, symbols = measure.reduction
+    return None if form is Form.SHANNON else PowerSum(int(form), power, 1 / symbols)
+
+
 def tally_for(
     measure: HistogramMeasure, setup: Setup, encoder_for: Callable[[int, type], Any]
 ) -> Histogram:
     """A fresh tally, with an encoder for the series' length and the weights' dtype."""
     vectors, weight_dtype = setup.channels * setup.length * measure.votes, setup.sum_dtype
     encoder = encoder_for(setup.length, weight_dtype)
-    has_weights, lanes = measure.weighted or measure.votes > 1, widest()
+    has_weights, lanes = measure.has_weights, widest()
     numbering, size = None, measure.symbols
     itemsize = np.dtype(weight_dtype).itemsize
     affordable = vectors // setup.derivation.thinning * _BYTES_FOR_A_VECTOR // itemsize
@@ -203,6 +257,7 @@ def tally_for(
         lanes,
         encoder,
         measure.shortest_series - 1,
+        power_sum_for(measure),
         measure.divisor,
         rows,
         scratch(rows * size, weight_dtype if has_weights else np.int32),

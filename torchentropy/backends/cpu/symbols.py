@@ -19,7 +19,7 @@ def tally_of(encoder_for: Callable[[Any, int, type], Any]) -> Callable[[Any, Set
 
     def tally_for(measure: HistogramMeasure, setup: Setup) -> Any:
         # A histogram takes all offsets of a scale at once, which is better than many short series.
-        is_few = measure.symbols <= counting.MOST_SYMBOLS and not measure.weighted
+        is_few = measure.symbols <= counting.MOST_SYMBOLS and not measure.has_weights
         if not is_few or setup.derivation.all_offsets:
             return histograms.tally_for(measure, setup, partial(encoder_for, measure))
         span = measure.shortest_series - 1

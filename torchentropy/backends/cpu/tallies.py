@@ -75,8 +75,8 @@ class Kernel(NamedTuple):
     reads: Reads
     #: Units of work for each sample of a group of so many samples; see `jobs`.
     work: Callable[[Any, int], int] = lambda measure, samples: 1
-    #: Why there is no tally for these settings, this view and groups of so many samples, if so.
-    refusal: Callable[[Any, Derivation, int], str | None] | None = None
+    #: Why there is no tally for these settings, this view and so many channels and samples, if so.
+    refusal: Callable[[Any, Derivation, int, int], str | None] | None = None
     #: What takes the place of the entropy kernel and the tally, where something else is faster.
     bypass: Callable[[Any, Setup], Filler | None] = lambda measure, setup: None
     #: Whether `Setup.length` must be the window's own. Otherwise tallies serve many lengths.

@@ -1,7 +1,9 @@
 """The measures that have a kernel, and the settings and buffers that each one's header reads."""
 
 import math
+import re
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import torch
@@ -10,6 +12,7 @@ from torchentropy import methods
 from torchentropy.backends.cuda.plan import WARP, Plan, Table
 from torchentropy.backends.cuda.views import Derived
 from torchentropy.methods import HistogramMeasure, Measure
+from torchentropy.methods.forms import Form
 from torchentropy.methods.numerics import TIE_SLACK
 from torchentropy.methods.pairwise import PairwiseMeasure
 
@@ -21,19 +24,28 @@ MOST_DENSE_SYMBOLS = 8192
 GROUP_SLOTS = 4096
 # A hash table is indexed with 32 bits, and has up to three slots for each vote.
 MOST_HASHED_VOTES = 2**27
+# A count has 32 bits.
+MOST_COUNTED = 2**32 - 1
 # Vectors in a run share samples only without a delay. An odd run spreads a warp over the banks.
 RUN, LONG_RUN = 9, 17
 
 
 def header(measure: Measure) -> str:
     """The file under `kernels` that defines the measure."""
-    return f"measures/{measure.name.replace('-', '_')}.cuh"
+    return f"measures/{re.sub('(?<=[a-z])(?=[A-Z])', '_', type(measure).__name__).lower()}.cuh"
 
 
 def too_large(measure: Measure, joined: int, length: int) -> str | None:
     """Why the measure's kernel cannot take these settings, or None if it can."""
     if measure.dimension * (joined if isinstance(measure, PairwiseMeasure) else 1) > LONGEST_VECTOR:
         return f"the kernels take vectors of at most {LONGEST_VECTOR} samples"
+    if isinstance(measure, methods.MultivariateDispersion):
+        if _is_hashed(measure) or joined * measure.dimension > LONGEST_VECTOR:
+            return (
+                f"its kernel takes at most {MOST_DENSE_SYMBOLS} words of {LONGEST_VECTOR} letters"
+            )
+        if measure.choice_count(joined) * length > MOST_COUNTED:
+            return f"its kernel counts at most {MOST_COUNTED} words in a window"
     if isinstance(measure, HistogramMeasure) and _is_hashed(measure):
         most = MOST_HASHED_VOTES // measure.votes
         if joined * length > most:
@@ -77,7 +89,7 @@ def _dense_slots(derived: Derived, symbols: int) -> int:
 
 
 def _symbols(plan: Plan, derived: Derived, measure: HistogramMeasure) -> None:
-    """Shannon's entropy of the measure's symbols."""
+    """The entropy of the measure's symbols."""
     run = LONG_RUN if measure.weighted and plan.dtype == torch.float32 else RUN
     if measure.delay > 1 or measure.dimension > 6:
         run = 1
@@ -86,8 +98,11 @@ def _symbols(plan: Plan, derived: Derived, measure: HistogramMeasure) -> None:
         symbols, slots = 0, 2 ** (3 * votes * plan.joined * plan.length // 2).bit_length()
     else:
         symbols, slots = measure.symbols, _dense_slots(derived, measure.symbols)
-    is_wide = measure.weighted or votes > 1
-    _histograms(plan, slots, measure.divisor, run, symbols, votes, is_hashed, is_wide)
+    _histograms(plan, slots, measure.divisor, run, symbols, votes, is_hashed, measure.has_weights)
+    form, power, _ = measure.reduction
+    if form is not Form.SHANNON:
+        plan.constants.update({known.name: known.value for known in Form}, FORM=form.value)
+        plan.settings.update(power=power, even_share=1 / measure.symbols)
 
 
 def _diversity(plan: Plan, derived: Derived, measure: methods.Diversity) -> None:
@@ -112,6 +127,21 @@ def _fuzzy_dispersion(plan: Plan, derived: Derived, measure: methods.FuzzyDisper
     plan.constants.update(Share="Real" if measure.classes <= 64 else "double")
 
 
+def _multivariate_dispersion(
+    plan: Plan, derived: Derived, measure: methods.MultivariateDispersion
+) -> None:
+    _dispersion(plan, derived, measure)
+    choices = measure.choices(plan.joined)
+    plan.constants.update(CHANNELS=plan.joined, RUN=1)
+    places = Table(tuple(chain.from_iterable(choices)), torch.int32)
+    plan.settings.update(choices=places, choice_count=len(choices))
+
+
+def _phase(plan: Plan, derived: Derived, measure: methods.Phase) -> None:
+    _symbols(plan, derived, measure)
+    plan.settings.update(edge_width=measure.edge_width, margin=measure.margin)
+
+
 def _slope(plan: Plan, derived: Derived, measure: methods.Slope) -> None:
     _symbols(plan, derived, measure)
     plan.settings.update(flat_limit=measure.limits[0], gentle_limit=measure.limits[1])
@@ -119,7 +149,7 @@ def _slope(plan: Plan, derived: Derived, measure: methods.Slope) -> None:
 
 def _increment(plan: Plan, derived: Derived, measure: methods.Increment) -> None:
     _symbols(plan, derived, measure)
-    plan.settings.update(resolution=measure.resolution, slack=TIE_SLACK)
+    plan.settings.update(resolution=measure.resolution, slack=TIE_SLACK, margin=measure.margin)
 
 
 def _bubble(plan: Plan, derived: Derived, measure: methods.Bubble) -> None:
@@ -164,6 +194,8 @@ MEASURES: dict[type[Measure], Callable[[Plan, Derived, Any], None]] = {
     methods.Dispersion: _dispersion,
     methods.FluctuationDispersion: _dispersion,
     methods.FuzzyDispersion: _fuzzy_dispersion,
+    methods.MultivariateDispersion: _multivariate_dispersion,
+    methods.Phase: _phase,
     methods.Slope: _slope,
     methods.Increment: _increment,
     methods.Bubble: _bubble,

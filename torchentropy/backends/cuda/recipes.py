@@ -65,7 +65,8 @@ def make_plan(
     if not isinstance(operation, Entropies):
         _upemd(plan, operation.upemd, isinstance(operation, Reconstruction))
         return plan
-    derived, measure = VIEWS[type(operation.view)](operation.view), operation.measure
+    derived = VIEWS[type(operation.view)](operation.view)
+    measure = operation.measure_for(dtype == torch.float32)
     plan.constants.update(
         DIMENSION=measure.dimension, DELAY=measure.delay, SPAN=measure.shortest_series - 1
     )
@@ -80,7 +81,13 @@ def make_plan(
 def _fits_registers(derived: Derived, measure: Diversity, joined: int) -> bool:
     is_modified = derived.kind is SeriesKind.TREE_NODES and not derived.decimate
     is_small = derived.levels <= 4 and measure.dimension <= 8 and measure.bins <= 256
-    return is_modified and is_small and measure.delay == 1 and joined == 1
+    return (
+        is_modified
+        and is_small
+        and measure.delay == 1
+        and joined == 1
+        and measure.entropy == "shannon"
+    )
 
 
 def _hierarchy_diversity(plan: Plan, levels: int, measure: Diversity) -> None:

@@ -62,7 +62,7 @@ template <class T> void atomicMax(T* at, T value) {
 #define UNARY(name)                                               \
   inline float name(float x) { return __builtin_##name##f(x); } \
   inline double name(double x) { return __builtin_##name(x); }
-UNARY(fabs) UNARY(sqrt) UNARY(log) UNARY(exp) UNARY(rint)
+UNARY(fabs) UNARY(sqrt) UNARY(log) UNARY(exp) UNARY(expm1) UNARY(rint)
 #undef UNARY
 
 template <class T> T __ldg(const T* at) { return *at; }
@@ -77,6 +77,7 @@ template <class T> void sincospi(T x, T* sine, T* cosine) {
   *sine = cospi(x - 0.5);
   *cosine = cospi(x);
 }
+template <class T> T atan2(T y, T x) { return __builtin_atan2(y, x); }
 template <class T> T normcdf(T x) { return 0.5 * __builtin_erfc(x * -0.70710678118654752440); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline int __double2int_rz(double x) { return fmin(fmax(x, -0x1p31), 0x1p31 - 1); }

@@ -18,7 +18,13 @@ from numpy.typing import NDArray
 from torchentropy.backends.cpu import histograms
 from torchentropy.backends.cpu.derivations import Derivation
 from torchentropy.backends.cpu.encoders import Encoded, lags_of, spell
-from torchentropy.backends.cpu.histograms import Histogram, count_series, take_entropy
+from torchentropy.backends.cpu.histograms import (
+    Histogram,
+    PowerSum,
+    count_series,
+    power_sum_for,
+    take_form,
+)
 from torchentropy.backends.cpu.tallies import Kernel, Reads, Setup
 from torchentropy.compiled.jit import inline, keep_small, never_inline, routine
 from torchentropy.compiled.lanes import (
@@ -118,6 +124,7 @@ class CellTally(NamedTuple):
     """Weighted words, eight corners at a time; see `tallies` for the methods."""
 
     encoder: Memberships
+    power_sum: PowerSum | None
     divisor: float
     #: Where the cell of each vector's lowest corner starts.
     words: NDArray
@@ -156,7 +163,7 @@ class CellTally(NamedTuple):
             _fold(source, margin, place * (WIDTH >> letter), size, cells, lanes)
         for k in range(margin, self.cells.shape[1], len(lanes)):
             store(self.cells[0], k, spread_wide(0, cells, lanes))
-        return take_entropy(cells[margin:], size, cells, lanes) / self.divisor
+        return take_form(self.power_sum, cells[margin:], size, cells, lanes) / self.divisor
 
 
 @inline
@@ -164,7 +171,7 @@ def _add_vector(tally: CellTally, t: int) -> None:
     lags, classes, shares = tally.encoder.lags, tally.encoder.classes, tally.encoder.shares
     cells = tally.cells[0]
     in_lanes, corners = min(len(lags), _LETTERS_IN_LANES), lane_numbers(np.int32)
-    weights = convert(corners < 1 << in_lanes, shares)
+    weights = convert(convert(corners < 1 << in_lanes, corners), shares)
     for letter in range(in_lanes):
         is_upper = convert(corners >> letter & 1, shares)
         share = shares[t + np.uint64(lags[len(lags) - 1 - letter])]
@@ -230,6 +237,7 @@ def _tally(measure: FuzzyDispersion, setup: Setup) -> CellTally | CornerTally:
     words = -(-measure.symbols // len(lanes)) * len(lanes)
     return CellTally(
         _encoder(measure, setup.length, dtype),
+        power_sum_for(measure),
         measure.divisor,
         scratch(padded(_BLOCK), np.int32),
         scratch((3, margin + words * WIDTH), dtype),
@@ -241,10 +249,10 @@ def _work(measure: FuzzyDispersion, samples: int) -> int:
     return 1 + measure.votes // WIDTH + min(measure.symbols // samples, 4 * measure.votes)
 
 
-def _refusal(measure: FuzzyDispersion, view: Derivation, samples: int) -> str | None:
+def _refusal(measure: FuzzyDispersion, view: Derivation, channels: int, length: int) -> str | None:
     if measure.classes > _MOST_CLASSES:
         return f"its kernel takes at most {_MOST_CLASSES} classes"
-    if min(measure.symbols, measure.votes * samples) > MOST_VOTES:
+    if min(measure.symbols, measure.votes * channels * length) > MOST_VOTES:
         return f"with so many words, its kernel takes at most {MOST_VOTES // measure.votes} samples"
     return None
 

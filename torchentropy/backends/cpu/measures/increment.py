@@ -34,6 +34,7 @@ class IncrementEncoder(NamedTuple):
     lanes: Lanes
     lags: tuple[int, ...]
     resolution: int
+    margin: float
 
     def prepare(self, x: NDArray, length: int, stride: int, statistics: NDArray) -> None:
         pass
@@ -49,12 +50,14 @@ class IncrementEncoder(NamedTuple):
             deviation = magnitude(sums) * math.sqrt(0.5)
         else:
             deviation = root((squares - sums * sums * (1 / len(lags))) * (1 / (len(lags) - 1)))
-        is_spread = deviation > magnitude(first) * TIE_SLACK
+        is_spread = deviation > multiply_add(magnitude(first), TIE_SLACK, self.margin)
         gain = select(is_spread, most * (1 + TIE_SLACK) / deviation, 0)
         words = spread(0, like)
         for j in range(len(lags)):
-            sizes = _steps(x, t + lags[j] * stride, stride, lanes) * gain
-            letters = convert(smaller(larger(sizes, -most), most), np.int32) + most
+            steps = _steps(x, t + lags[j] * stride, stride, lanes)
+            if len(lags) > 2:
+                steps += smaller(larger(steps, -self.margin), self.margin)
+            letters = convert(smaller(larger(steps * gain, -most), most), np.int32) + most
             words = words * (2 * most + 1) + convert(letters, like)
         return words, None
 
@@ -65,7 +68,7 @@ def _steps(x: NDArray, t: int, stride: int, lanes: Lanes) -> Vector:
 
 
 def _encoder(measure: Increment, length: int, weights: type) -> IncrementEncoder:
-    return IncrementEncoder(widest(), lags_of(measure), measure.resolution)
+    return IncrementEncoder(widest(), lags_of(measure), measure.resolution, measure.margin)
 
 
 INCREMENT = Kernel(tally_of(_encoder), Reads.VALUES)

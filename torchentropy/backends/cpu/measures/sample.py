@@ -1,4 +1,4 @@
-"""The tallies of sample, approximate and multivariate sample entropy.
+"""The tallies of sample, approximate, multivariate sample and cross-sample entropy.
 
 Sorting the values turns "within r of this value" into "rank within this run", decided once in
 float64. Templates are then sorted by their first value, so only a run of them can match, and the
@@ -38,7 +38,7 @@ from torchentropy.compiled.lanes import (
     widest,
 )
 from torchentropy.compiled.memory import padded, scratch
-from torchentropy.methods import Approximate, MultivariateSample, Sample
+from torchentropy.methods import Approximate, CrossSample, MultivariateSample, Sample
 from torchentropy.methods.pairwise import PairwiseMeasure
 
 
@@ -223,10 +223,55 @@ class MultivariateSampleTally(NamedTuple):
         return log_ratio(short / short_pairs, long / long_pairs)
 
 
-def _shared(measure: PairwiseMeasure, setup: Setup) -> tuple[Templates, int, float, Ledger]:
-    """The fields that all three tallies start with."""
+class CrossSampleTally(NamedTuple):
+    """Cross-sample entropy's tally. The first channel's templates are listed for the second's."""
+
+    templates: Templates
+    span: int
+    reach: float
+    ledger: Ledger
+    absolute: bool
+    values: NDArray
+    widest_stride: int = 1
+
+    def add(self, series: NDArray, length: int, stride: int, statistics: NDArray) -> None:
+        for channel in range(2):
+            mean, deviation = statistics[channel, 0], statistics[channel, 1] or np.inf
+            if self.absolute:
+                mean, deviation = 0.0, 1.0
+            for t in range(length):
+                self.values[channel * length + t] = (series[channel, t] - mean) / deviation
+        if not _rank(self, self.values, 2 * length, statistics[0, 1] if self.absolute else 1.0):
+            return
+        templates, ledger, starts = self.templates, self.ledger, length - self.span
+        ranks, ranking = templates.ranks, templates.ranking
+        _list_templates(templates, 2 * length, starts, np.int64(1))
+        own = np.uint64(ranks.shape[1] - 1)  # Beyond the list, which fills half of the room.
+        for strand in range(ledger.first, STRANDS, ledger.step):
+            short = long = 0
+            for run in range(strand * RUN, starts, STRANDS * RUN):
+                if is_set(ledger.halt):
+                    return
+                for start in range(length + run, length + min(run + RUN, starts)):
+                    for j in range(len(templates.coordinates)):
+                        ranks[j, own] = ranking.rank[start + templates.offsets[0, j]]
+                    first = np.int64(templates.before[ranking.lowest[ranks[0, own]]])
+                    more_short, more_long = _matches(templates, own, first)
+                    short, long = short + more_short, long + more_long
+            enter(ledger, strand, SHORT, short)
+            enter(ledger, strand, LONG, long)
+
+    def finish(self, apart: int) -> float:
+        short, long, _, _ = settle(self.ledger)
+        return log_ratio(short, long)
+
+
+def _shared(
+    measure: PairwiseMeasure, setup: Setup, joined: int = 1
+) -> tuple[Templates, int, float, Ledger]:
+    """The fields that all tallies start with, for templates of `joined` channels."""
     channels, length = setup.channels, setup.length
-    values, coordinates = channels * length, channels * measure.dimension + 1
+    values, coordinates = channels * length, joined * measure.dimension + 1
     templates = Templates(
         widest(),
         tuple(range(coordinates)),
@@ -248,7 +293,15 @@ def _approximate(measure: Approximate, setup: Setup) -> ApproximateTally:
 
 def _multivariate(measure: MultivariateSample, setup: Setup) -> MultivariateSampleTally:
     absolute, values = measure.radius is not None, np.zeros(setup.channels * setup.length)
-    return MultivariateSampleTally(*_shared(measure, setup), measure.delay, absolute, values)
+    return MultivariateSampleTally(
+        *_shared(measure, setup, setup.channels), measure.delay, absolute, values
+    )
+
+
+def _cross(measure: CrossSample, setup: Setup) -> CrossSampleTally:
+    measure.check_channels(setup.channels)
+    values = np.zeros(2 * setup.length)
+    return CrossSampleTally(*_shared(measure, setup), measure.radius is not None, values)
 
 
 def _work(measure: PairwiseMeasure, samples: int) -> int:
@@ -258,3 +311,4 @@ def _work(measure: PairwiseMeasure, samples: int) -> int:
 SAMPLE = Kernel(_sample, Reads.STATISTICS, _work, uses_ledger=True)
 APPROXIMATE = Kernel(_approximate, Reads.STATISTICS, _work, uses_ledger=True)
 MULTIVARIATE_SAMPLE = Kernel(_multivariate, Reads.STATISTICS, _work, uses_ledger=True)
+CROSS_SAMPLE = Kernel(_cross, Reads.STATISTICS, _work, uses_ledger=True)

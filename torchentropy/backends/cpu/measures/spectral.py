@@ -76,7 +76,7 @@ def _bypass(measure: PowerSpectral, setup: Setup) -> Filler | None:
     return long_spectra.filler(measure, setup)
 
 
-def _refusal(measure: PowerSpectral, view: Derivation, length: int) -> str | None:
+def _refusal(measure: PowerSpectral, view: Derivation, channels: int, length: int) -> str | None:
     if length > _LONGEST_DERIVED and view != Derivation():
         return f"with this view, its kernel takes at most {_LONGEST_DERIVED} samples in a window"
     return None

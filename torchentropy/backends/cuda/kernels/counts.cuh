@@ -1,4 +1,4 @@
-// Shannon's entropy of symbols that all count the same.
+// The entropy of symbols that all count the same.
 #include "histogram.cuh"
 
 // The measure's header defines this: the symbols of the RUN vectors from `v(0)` onward, with -1 for
@@ -19,4 +19,4 @@ DEVICE void tally(const Job& job, const Series& series, const Group& group) {
   });
 }
 
-DEVICE Real entropy(const Job& job, const Series& series) { return mean_shannon(job, series); }
+DEVICE Real entropy(const Job& job, const Series& series) { return mean_entropy(job, series); }

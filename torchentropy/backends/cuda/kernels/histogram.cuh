@@ -87,8 +87,37 @@ DEVICE void clear(const Job& job, const Group& group) {
   if (WEIGHTED && thread() < group.histograms) job.exponents[thread()] = NARROW ? -90 : -950;
 }
 
-// Shannon's entropy of the histogram whose slots begin at `first`, by one warp.
-DEVICE Real shannon(const Job& job, int first, int slots) {
+#ifdef FORM
+// Rényi's, Tsallis's or the reverse entropy of `count(0)` to `count(slots - 1)`, by one warp. The
+// terms are added as integers, since the order of hashed slots differs from run to run.
+template <class Count> DEVICE Real warp_power_sum(const Job& job, Count count, int slots) {
+  constexpr double STEPS = 1u << 31;
+  u64 whole = 0, top = 0, coarse = 0, fine = 0;
+#pragma unroll 1
+  for (int slot = lane(); slot < slots; slot += 32) {
+    whole += count(slot);
+    top = max(top, u64(count(slot)));
+  }
+  whole = warp_sum(whole);
+  for (int apart = 16; apart > 0; apart /= 2) top = max(top, from_partner(top, apart));
+#pragma unroll 1
+  for (int slot = lane(); slot < slots; slot += 32) {
+    if (count(slot) == 0) continue;
+    // Beside the commonest symbol, no power is too high for the sum to underflow.
+    const double ratio = double(count(slot)) / double(top);
+    const double term = STEPS * (job.power == 2 ? ratio * ratio : exp(job.power * log(ratio)));
+    coarse += u64(term);
+    fine += u64((term - double(u64(term))) * STEPS);
+  }
+  const double sum = (double(warp_sum(coarse)) + double(warp_sum(fine)) / STEPS) / STEPS;
+  const double logarithm = top ? log(sum) + job.power * log(double(top) / double(whole)) : 0;
+  if (FORM == REVERSE) return fabs(exp(logarithm) - job.even_share);
+  return fabs((FORM == RENYI ? logarithm : expm1(logarithm)) / (1 - job.power));
+}
+#endif
+
+// The entropy of the histogram whose slots begin at `first`, by one warp. With no FORM, Shannon's.
+DEVICE Real of_counts(const Job& job, int first, int slots) {
   const auto count = [&](int slot) {
     if constexpr (WIDE_COUNTS) {
       return u64(job.carries[first + slot]) << 32 | job.counts[first + slot];
@@ -96,7 +125,11 @@ DEVICE Real shannon(const Job& job, int first, int slots) {
       return job.counts[first + slot];
     }
   };
+#ifdef FORM
+  return warp_power_sum(job, count, slots);
+#else
   return warp_entropy<HASHED>(count, slots);
+#endif
 }
 
 // Defined by the file that includes this one: fill the group's cleared histograms.
@@ -127,8 +160,8 @@ DEVICE Real mean_over_parts(const Job& job, const Series& series, int slots, Red
   return Real(sum) / Real(job.divisor * (job.pool_offsets ? 1 : series.parts));
 }
 
-DEVICE Real mean_shannon(const Job& job, const Series& series) {
+DEVICE Real mean_entropy(const Job& job, const Series& series) {
   const int entries = job.joined * (job.pool_offsets ? series.length : series.part_length(0));
   const int slots = HASHED ? 1 << (32 - __clz(VOTES * entries + VOTES * entries / 2)) : job.symbols;
-  return mean_over_parts(job, series, slots, [&](int first) { return shannon(job, first, slots); });
+  return mean_over_parts(job, series, slots, [&](int at) { return of_counts(job, at, slots); });
 }

@@ -1,4 +1,4 @@
-// Shannon's entropy of symbols that count by their vectors' weights.
+// The entropy of symbols that count by their vectors' weights.
 #include "histogram.cuh"
 
 // The measure's header defines these: the symbols of the RUN vectors from `v(0)` onward, and the
@@ -54,4 +54,4 @@ DEVICE void tally(const Job& job, const Series& series, const Group& group) {
   }
 }
 
-DEVICE Real entropy(const Job& job, const Series& series) { return mean_shannon(job, series); }
+DEVICE Real entropy(const Job& job, const Series& series) { return mean_entropy(job, series); }

@@ -46,7 +46,7 @@ DEVICE Real entropy(const Job& job, const Series& series) {
     Real sum = 0;
 #pragma unroll 1
     for (int kind = 0; kind < KINDS; ++kind) {
-      sum += shannon(job, first + kind * lengths + 1, job.counts[first]);
+      sum += of_counts(job, first + kind * lengths + 1, job.counts[first]);
     }
     return sum;
   });

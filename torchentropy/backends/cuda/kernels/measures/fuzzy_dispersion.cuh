@@ -58,4 +58,4 @@ DEVICE void tally(const Job& job, const Series& series, const Group& group) {
   });
 }
 
-DEVICE Real entropy(const Job& job, const Series& series) { return mean_shannon(job, series); }
+DEVICE Real entropy(const Job& job, const Series& series) { return mean_entropy(job, series); }

@@ -4,11 +4,12 @@
 
 constexpr bool NEEDS_SPREAD = false;
 
-DEVICE void encode(const Job& job, const Series&, int, Cursor v, Symbol (&symbols)[RUN]) {
+DEVICE void encode(const Job& job, const Series& series, int, Cursor v, Symbol (&symbols)[RUN]) {
   double steps[RUN + DIMENSION - 1];
 #pragma unroll
   for (int i = 0; i < RUN + DIMENSION - 1; ++i) steps[i] = v(i * DELAY + 1) - v(i * DELAY);
   const int most = job.resolution;
+  const double margin = job.margin * series.unit() * power_of_two(series.doublings);
 #pragma unroll
   for (int i = 0; i < RUN; ++i) {
     double sum = steps[i + 1] - steps[i], squares = sum * sum;
@@ -20,12 +21,14 @@ DEVICE void encode(const Job& job, const Series&, int, Cursor v, Symbol (&symbol
     }
     const double variance = fma(sum * sum, -1.0 / DIMENSION, squares) * (1.0 / (DIMENSION - 1));
     // Steps that are equal but for rounding have no deviation.
-    const double least = job.slack * steps[i];
+    const double least = fma(job.slack, fabs(steps[i]), margin);
     const double gain = variance > least * least ? most * (1 + job.slack) * rsqrt(variance) : 0;
     symbols[i] = 0;
 #pragma unroll
     for (int j = 0; j < DIMENSION; ++j) {
-      const int size = min(max(__double2int_rz(steps[i + j] * gain), -most), most);
+      double step = steps[i + j];
+      if (DIMENSION > 2) step += fmin(fmax(step, -margin), margin);
+      const int size = min(max(__double2int_rz(step * gain), -most), most);
       symbols[i] = symbols[i] * (2 * most + 1) + size + most;
     }
   }
