@@ -152,7 +152,7 @@ def test_a_newer_format_is_refused(store, archive):
 
 def test_pandas_the_store_and_memory_agree(archive, tmp_path, monkeypatch):
     monkeypatch.setattr(parts, "ROW_GROUP_ROWS", 3)
-    monkeypatch.setattr(writer, "PART_BYTES", 150)  # Some recordings share a part.
+    monkeypatch.setattr(writer, "PART_BYTES", 280)  # Some recordings share a part.
     monkeypatch.setattr(rows, "SPOOL_BYTES", 100)
     save(archive / "worn" / "9.npy", np.r_[noise(9, WINDOW), np.full(WINDOW, np.nan), 1])
     (archive / "worn" / "10.npy").write_bytes(b"")

@@ -14,13 +14,15 @@ from filelock import FileLock, Timeout
 
 from torchentropy.archive.migrations import remove_obsolete_files
 from torchentropy.archive.parts import MARKS_PREFIX, Part, open_part
+from torchentropy.archive.rows import row_type
 from torchentropy.archive.store import StoreState, identity_of, part_number, part_path
 from torchentropy.archive.summaries import RECORDINGS, ROW_GROUPS, recordings_file, row_groups_file
 from torchentropy.common.option_names import option
 from torchentropy.common.outputs import CONTENTS, IDENTITY, LOCK, UNFINISHED, replacing
 from torchentropy.data.pipeline.records import Record, RecordRows
 
-PART_BYTES = 16 << 20
+# Of features and marks. With the recording that fills it, a wide part is mostly one row group.
+PART_BYTES = 24 << 20
 PART_RECORDINGS = 4096
 #: The most full parts that are written at once, each by a thread.
 MOST_PART_THREADS = 16
@@ -107,7 +109,8 @@ class StoreWriter:
 
     def add(self, item: RecordRows, replaces: str, channels: tuple[str, ...]) -> None:
         """Queue a recording in place of the one named `replaces`, if the store has that."""
-        size = 4 * item.record.windows * len(self._keep_columns(channels).feature_names)
+        features = len(self._keep_columns(channels).feature_names)
+        size = item.record.windows * row_type(features, len(channels)).itemsize
         if replaces in self._homes:
             self.replace(replaces, item)
             self._has_moves |= replaces != item.record.name

@@ -1,10 +1,11 @@
 """Share jobs, each a few consecutive sources, among readers: processes, or threads."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from contextvars import copy_context
 from functools import partial
 from itertools import islice
@@ -97,28 +98,25 @@ class ReaderPool:
 
     def start_processes(self, pin: Pin) -> None:
         """Give each thread a process. Each takes jobs as soon as its own memory is pinned."""
-        stack, readers = self._stack, []
-        for _ in range(self._count):
-            readers.append(ReaderProcess(self.slot_bytes))
-            stack.callback(readers[-1].close)
+        stack, ending = self._stack, threading.Event()
 
-        def make_ready(reader: ReaderProcess) -> ExitStack:
+        def keep(reader: ReaderProcess) -> None:
             try:
-                pinned = ExitStack()
-                pinned.enter_context(pin(reader.memory))
-                return pinned
-            finally:
+                with closing(reader), pin(reader.memory):
+                    self._idle.put(reader)
+                    ending.wait()
+                    reader.stop()
+            finally:  # If pinning has failed, a job finds the reader stopped, and waits no more.
                 self._idle.put(reader)
 
-        def unpin(ready: Future[ExitStack]) -> None:
-            ready.result().close()
-
-        pinning = stack.enter_context(ThreadPoolExecutor(self._count, "torchentropy-pin"))
-        for reader in readers:
-            ready = pinning.submit(make_ready, reader)
-            stack.callback(unpin, ready)
-            stack.callback(reader.stop)
+        # A thread for each, since pinning and freeing the memory of many readers takes long.
+        keepers = stack.enter_context(ThreadPoolExecutor(self._count, "torchentropy-keeper"))
+        kept: list[Future[None]] = []
+        stack.callback(lambda: [future.result() for future in kept])
+        stack.callback(ending.set)
         stack.callback(self._threads.shutdown, wait=False, cancel_futures=True)
+        for _ in range(self._count):
+            kept.append(keepers.submit(keep, ReaderProcess(self.slot_bytes)))
 
     def map(self, task: Task[Result], jobs: Iterable[Job]) -> Iterator[Sequence[Result | Failure]]:
         def attempt(job: Job) -> list[Result]:

@@ -98,13 +98,14 @@ class ReaderProcess:
             self._input.close()
 
     def close(self) -> None:
-        """Wait for the end of the process."""
+        """Wait for the end of the process, and let go of its memory."""
         self.stop()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(2 * _EXIT_SECONDS if self._is_ready else 0)
         self._reap()
         if isinstance(self._handle, int):
             os.close(self._handle)
+        self.memory = np.empty(0, np.uint8)
 
     def _start(self) -> None:
         with self._lock:
