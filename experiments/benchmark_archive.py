@@ -51,6 +51,7 @@ ARCHIVES = {
     "20,000 files of 2 windows": (20_000, 2, save_npy),
     "One recording of 4 GB": (1, 488_000, None),
     "One file of 160 kB": (1, 20, save_npy),
+    "CSV files of 2 MB": (400, 103, save_csv),
 }
 
 
@@ -110,7 +111,9 @@ class Bench:
 
     def cores(self):
         yield "Input", "Seconds on one core", "On two", "Gain", f"Gain of {self.commit}"
-        cases = {name: [] for name in ("CSV files of 3.9 MB", "such CSV files")}
+        cases = {
+            name: [] for name in ("CSV files of 2 MB", "CSV files of 3.9 MB", "such CSV files")
+        }
         cases |= {"WAV files of 4 MB": ["--resample", 12_000], "NPY files of 33 MB": []}
         for name, options in cases.items():
             archive = self.archive(name)

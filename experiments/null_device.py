@@ -26,8 +26,8 @@ HERE = Path(__file__).parent
 CORES = (16, 64)
 # The preset, the windows in a file, the files in each archive, and what the figures are for.
 CASES = {
-    "mhde": ("mhde", 4000, (10, 210), "window"),
-    "resonance": ("resonance", 4000, (10, 110), "window"),
+    "mhde": ("mhde", 4000, (20, 220), "window"),
+    "resonance": ("resonance", 4000, (20, 140), "window"),
     "small": ("mhde", 20, (1000, 13_000), "file"),
 }
 
@@ -59,7 +59,7 @@ def unspread(spent):
     The main thread's time outside the lock is added to the lock's, since most of it passes before
     any other thread starts.
     """
-    locked = spent["lock"] + spent["main"] - spent["main_locked"]
+    locked = spent["lock"] + max(0, spent["main"] - spent["main_locked"])
     return max(locked, spent["writer"], spent["parts"] / MOST_PART_THREADS)
 
 

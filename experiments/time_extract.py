@@ -57,7 +57,7 @@ def read_only(archive):
     began = time.perf_counter()
     items = read_batches(sources, Windowing(), None, lambda: slot)
     batches = (item for item in items if isinstance(item, Batch))
-    series = sum(examine(*batch, 2048)[1].size for batch in batches)
+    series = sum(examine(batch.samples, batch.starts, 2048)[1].size for batch in batches)
     return {"seconds": time.perf_counter() - began, "series": series}
 
 
