@@ -111,8 +111,10 @@ def _judge_passage(
         if second.verdict in FAULTS or (second.shows and not finding.shows):
             finding, envelopes = second, plain
     verdict = _verdict(passage, finding, envelopes, shaft)
-    may_be_edge = verdict.is_named and _harmonic_beside(finding.combs[finding.leading], shaft)
-    is_settled = shaft.is_steady and not may_be_edge
+    if verdict.is_named:
+        is_settled = not _harmonic_beside(finding.combs[finding.leading], shaft)
+    else:
+        is_settled = shaft.is_steady
     if is_settled or passage.is_by_angle or passage.turns < ENOUGH_TURNS:
         return verdict
     turns = follow_shaft(spectra[:, : plan.bins].cpu().numpy(), plan)

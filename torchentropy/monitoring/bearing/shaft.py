@@ -36,7 +36,7 @@ class Shaft:
         low, high: The least and the most that it may be.
         origin: "shaft lines", "tachometer" or "given".
         elsewhere: Where the signal may show a shaft instead, if this one has no first harmonic.
-        is_steady: Whether a loud, sharp tone shows that the speed does not change.
+        is_steady: Whether a loud, sharp tone shows that the speed hardly changes.
     """
 
     spacing: float
@@ -104,7 +104,7 @@ def find_shaft(
     reach = max(error, SKIRT * middle)
     loudest = max(tones, key=lambda tone: tone.vote)
     low, high = _extent(signal if loudest.is_in_signal else envelope, loudest)
-    is_steady = low == high and loudest.power >= _PLAIN_TONE / 4
+    is_steady = high - low < 4 * SKIRT * middle and loudest.power >= _PLAIN_TONE / 4
     low, high = min(middle - reach, low), max(middle + reach, high)
     return Shaft(spacing, low, high, "shaft lines", None if has_first else 2 * spacing, is_steady)
 

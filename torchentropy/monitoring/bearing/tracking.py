@@ -33,6 +33,8 @@ def follow_shaft(spectra: np.ndarray, plan: BandPlan) -> np.ndarray | None:
     length = 2 * round(_SAMPLES * plan.turns / 2)
     slow = fft.irfft(spectra[:, : length // 2], length)
     heights = _heights(slow, plan.turns / length)
+    if heights.max(-1).mean(-1).max() < _TONE:  # No path can do better.
+        return None
     path = _best_path((heights[:, 0] + heights[:, 1] / 2).max(0))
     along = heights[:, :, np.arange(len(path)), path].mean(-1)
     if along.max() < _TONE:
