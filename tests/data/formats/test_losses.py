@@ -134,6 +134,17 @@ def test_binary_uff_doubles_that_are_stated_to_be_singles_are_refused(tmp_path):
         read(path)
 
 
+@pytest.mark.parametrize(("mark", "shift"), [(b"/'g'/'a'", -2), (b"wf_increment", 12)])
+def test_damaged_tdms_metadata_is_named(tmp_path, mark, shift):
+    with TdmsWriter(path := tmp_path / "a.tdms") as writer:
+        writer.write_segment([ChannelObject("g", "a", noise(200), {"wf_increment": 0.001})])
+    content = bytearray(path.read_bytes())
+    content[content.index(mark) + shift] = 127
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="metadata cannot be read"):
+        read(path)
+
+
 def test_a_slow_channel_does_not_shorten_a_truncated_tdms_file(tmp_path):
     parts = np.split(SIGNALS[:2], 20, axis=1)
     segments = [

@@ -1,6 +1,7 @@
 """National Instruments TDMS files."""
 
 import math
+import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,13 +57,16 @@ class _Samples:
 @contextmanager
 def open_tdms(path: Path, wanted: Wanted) -> Iterator[Stream]:
     """Open a TDMS file, whose channels are read on demand."""
-    # Given a path, npTDMS would trust an index file beside it, which may be out of date.
-    with path.open("rb") as raw, optional("nptdms").TdmsFile.open(raw) as file:
+    with path.open("rb") as raw:
+        try:
+            # Given a path, npTDMS would trust an index file beside it, which may be out of date.
+            file, segments = optional("nptdms").TdmsFile.open(raw), list(read_segments(raw))
+        except (struct.error, KeyError) as error:
+            raise ValueError("is damaged: a segment's metadata cannot be read") from error
         for place, status in (file.file_status.channel_statuses or {}).items():
             group, name = place[2:-1].replace("''", "'").split("'/'")
             if status.expected_length and not len(file[group][name]):
                 raise ValueError(f"is truncated before the first sample of {name}")
-        segments = list(read_segments(raw))
         # A file that ends within a segment's metadata looks whole to npTDMS.
         rest = unread_end(raw, segments[-1].end if segments else 0)
         is_cut = file.file_status.incomplete_final_segment or bool(rest)
