@@ -8,7 +8,8 @@ import numpy as np
 from torchentropy.common.option_names import option
 from torchentropy.data.columns.rates import Rate
 
-NUMBER, STAMP, TEXT = "nst"
+#: The kinds of a column or cell. Only text files have the last three.
+NUMBER, STAMP, TEXT, EMPTY, MISSING, DAMAGED = "nstemd"
 
 #: Yields, a block at a time, the values of the columns at these positions.
 ReadColumns = Callable[[list[int]], Iterator[np.ndarray | list[np.ndarray]]]

@@ -7,7 +7,9 @@ import numpy as np
 #: Values in which to look for a pulse: enough for one turn at 400 rpm and 51.2 kHz.
 PULSE_HEAD = 1 << 13
 # As shares of the swing: how far a value may lie from its level, and a logic level from zero.
-_LEVEL_WIDTH, _NEAR_ZERO = 0.15, 0.1
+_LEVEL_WIDTH, _NEAR_ZERO = 0.15, 0.15
+# The mean distance from a level, as such a share. The crest of a short impact is rounder.
+_FLATNESS = 0.027
 # In volts or counts. A coarse sensor flickers by less.
 _LEAST_SWING = 0.9
 _FEWEST_PULSES = 3
@@ -56,13 +58,15 @@ def _are_logic_pulses(values: np.ndarray) -> bool:
     distances = np.abs(values - np.where(is_high, high, low)) / swing
     is_between = distances > _LEVEL_WIDTH
     edges = np.count_nonzero(is_high[1:] != is_high[:-1])
-    # One sample of an edge may fall between the levels, and a pulse lasts two or more.
+    # One sample of an edge may fall between the levels. A pulse lasts two or more, and far longer
+    # than its edges.
     shorter = min(np.count_nonzero(is_high & ~is_between), np.count_nonzero(~is_high & ~is_between))
-    if np.count_nonzero(is_between) > edges or shorter < 0.75 * edges:
+    between = np.count_nonzero(is_between)
+    if between > edges or shorter < 0.75 * edges or shorter <= 2 * between:
         return False
-    noise = [_typical(distances[side]) for side in (is_high, ~is_high)]
-    is_clipped = max(noise) == 0 and distances.any()
-    return max(noise) < 0.02 and not is_clipped
+    sides = [distances[side & ~is_between] for side in (is_high, ~is_high)]
+    is_clipped = max(map(_typical, sides)) == 0 and distances.any()
+    return max(side.mean() for side in sides) < _FLATNESS and not is_clipped
 
 
 def has_two_levels(values: np.ndarray) -> bool:

@@ -46,6 +46,8 @@ _OPERATION = re.compile(
     + r"[\W\d_]*([\[(].*|k?n_?m?|k?w|m?bar|[hkm]?pa|psi|hp|hz|pct)?$"
 )
 _TACHOMETER = re.compile(whole_words(r"tach\w*|key[_ ]?phasor|ppr") + "|键相")
+# These may be a tachometer's input, or something else.
+_TRIGGER = re.compile(whole_words(r"trig(ger)?|(?<!shock[ _])pulses?|opto|sync"))
 _PACE = re.compile(
     whole_words(
         r"(?<!\d)(?<!\d[ _])(k?hz|[muµ]s)|fps|sps|rate|freq(uency)?|loop|cycle|dt|period|interval"
@@ -53,7 +55,7 @@ _PACE = re.compile(
     )
 )
 _SENSOR = re.compile(
-    r"acc|vib|beschl|振动|加速度|m/s|"
+    r"acc|vib|beschl|振动|加速度|m/s|(?<![a-z])m ?s(\^?-[12]|\^?2|⁻?[¹²])|"
     + whole_words(r"[ag]?[xyz]|de|fe|ba|g|vel(ocity)?|disp\w*|gyro?|mic\w*")
 )
 # A recorder's input may have anything plugged into it.
@@ -116,8 +118,10 @@ def _named_role(name: str, head: np.ndarray) -> str | None:
     is_operation = _OPERATION.search(name) and not _VIBRATION.search(name)
     is_setting, is_flag = names_rate_or_step(name), _FLAG.search(name)
     is_tachometer = _TACHOMETER.search(name) and not _SENSOR.search(name)
+    is_trigger = _TRIGGER.search(name) and not _SENSOR.search(name)
     is_pace = _PACE.search(name) and not _VIBRATION.search(name)
-    if not (is_condition or is_operation or is_setting or is_flag or is_tachometer or is_pace):
+    may_pulse = is_condition or is_operation or is_trigger
+    if not (may_pulse or is_setting or is_flag or is_tachometer or is_pace):
         return None
     if not len(known := _known(head)):
         return None if is_operation else SLOW
@@ -130,6 +134,8 @@ def _named_role(name: str, head: np.ndarray) -> str | None:
         return PULSES
     if (is_condition or is_operation or is_tachometer) and (low >= 0 or high <= 0):
         return SLOW
+    if may_pulse and has_two_levels(known) and keeps_pace(known):
+        return PULSES
     # A time that rises is left to the rules for clocks.
     if (is_setting or is_pace) and low >= 0 and not (names_time(name) and _is_one_way(known)):
         return PACE
@@ -246,4 +252,9 @@ def _resting_role(name: str, head: np.ndarray) -> str | None:
         return FLAG
     is_held = len(changes) > 1 and np.diff(changes).min() >= _SHORTEST_HOLD
     is_one_sided = known.min() > 0 or known.max() < 0
-    return SLOW if is_held and is_one_sided and len(np.unique(known[[*changes, -1]])) > 2 else None
+    if not (is_held and is_one_sided and len(np.unique(known[[*changes, -1]])) > 2):
+        return None
+    # A coarse sensor holds its levels too, but its tone runs up and down them steadily.
+    rises = np.count_nonzero(known[changes + 1] > known[changes])
+    is_tone = min(rises, len(changes) - rises) > _QUICK_LOOK and keeps_pace(_known(known))
+    return None if is_tone else SLOW

@@ -4,7 +4,7 @@ import csv
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.data.files import noise, opened
@@ -59,8 +59,6 @@ def test_a_table_reads_as_its_clean_twin_or_is_refused(
     tmp_path_factory, table, has_header, newline
 ):
     columns, separator, signals = table
-    # Only a header can tell that this text is not a word, a separator and a number.
-    assume(has_header or not any(cells[0] == "a;1" for cells in columns.values()))
     path = tmp_path_factory.getbasetemp() / "table.csv"
     with path.open("w", newline="") as file:
         writer = csv.writer(file, delimiter=separator, lineterminator=newline)
@@ -105,3 +103,31 @@ def test_whole_numbers_after_a_prefix_are_no_decimals(tmp_path, prefix):
     counts = (512 + 30 * SIGNALS[:2]).round()
     (tmp_path / "a.txt").write_text("".join(f"{prefix}{x:.0f},{y:.0f}\n" for x, y in counts.T))
     assert np.array_equal(opened(tmp_path / "a.txt").samples, counts)
+
+
+def write_rows(folder, header, form, signals):
+    rows = (form.format(*(f"{value:.4f}" for value in row)) for row in signals.T)
+    (folder / "a.csv").write_text("\n".join([header, *rows]).lstrip())
+    return folder / "a.csv"
+
+
+@pytest.mark.parametrize("form", ["{},{},a;1", "a;1|{}|{}", '"Lager 1, links" {} {}', "{} {} a;1"])
+def test_a_label_may_hold_another_separator(tmp_path, form):
+    assert np.array_equal(opened(write_rows(tmp_path, "", form, SIGNALS[:2])).samples, SIGNALS[:2])
+
+
+@pytest.mark.parametrize(
+    ("header", "form", "offset"),
+    [("x,y", "{},{}", 0), ("x,y", "{},{}", 9), ("x,Status", "{},OK", 0), ("", "{},{}", 0)],
+)
+def test_commas_both_in_and_between_numbers_are_refused(tmp_path, header, form, offset):
+    path = write_rows(tmp_path, header, form, SIGNALS + offset)
+    path.write_text(path.read_text().replace(".", ","))
+    with pytest.raises(ValueError, match="both in and between"):
+        opened(path)
+
+
+def test_a_mistyped_first_sample_is_no_title(tmp_path):
+    with pytest.raises(ValueError, match=r"line 1: 'about 0.1257' may be a sample"):
+        opened(write_rows(tmp_path, "about 0.1257", "{}", SIGNALS))
+    assert opened(write_rows(tmp_path, "inner 0.007", "{}", SIGNALS)).channels == ("inner 0.007",)

@@ -5,9 +5,8 @@ import math
 import re
 from typing import NamedTuple
 
-from torchentropy.data.columns.column import NUMBER
+from torchentropy.data.columns.column import EMPTY, MISSING, NUMBER
 
-EMPTY, MISSING, DAMAGED = "emd"
 #: What instruments write for a value that is missing or out of range.
 MISSING_MARK = (
     r"n/?a|null|none|-+|\?|\#(?:n/a|nv|[a-z/0]+[!?])|[-+]?nan\(\w*\)|[-+]?1[.,]\#\w+|[*+<>^]{2,}"
@@ -16,6 +15,7 @@ MISSING_MARK = (
 )
 #: SCPI's numbers for an overload and for no value.
 OVERLOADS = (9.9e37, 9.91e37)
+UNGROUP = "save the file with no thousands separators"
 
 _PLAIN_ROW = re.compile(r"(?:-?\d++\.?\d*+(?:[eE][-+]?\d++)?(?:\n(?!\Z)|\Z))++")
 _KINDS = re.compile(
@@ -72,10 +72,8 @@ class Dialect(NamedTuple):
             self.grouped and may_be_grouped(cell)
         ):
             if may_be_grouped(cell):
-                raise ValueError(
-                    f"{cell!r} is ambiguous where the decimal mark is {decimal!r}: "
-                    "save the file with no thousands separators"
-                )
+                cause = f"{cell!r} is ambiguous where the decimal mark is {decimal!r}"
+                raise ValueError(f"{cause}: {UNGROUP}")
             decimal, grouping = grouping, decimal
         plain = re.sub(rf"[{grouping}\s'’]", "", cell).replace(decimal, ".").replace("−", "-")
         value = float(plain.lower().replace("d", "e"))

@@ -10,8 +10,8 @@ import numba
 import numpy as np
 
 from torchentropy.compiled.jit import kernel
-from torchentropy.data.columns.column import NUMBER, STAMP, TEXT
-from torchentropy.data.formats.text.cells import EMPTY, OVERLOADS
+from torchentropy.data.columns.column import EMPTY, NUMBER, STAMP, TEXT
+from torchentropy.data.formats.text.cells import OVERLOADS
 
 _TAB, _NEWLINE, _RETURN, _BLANK, _QUOTE, _PLUS, _MINUS, _ZERO, _NINE = b'\t\n\r "+-09'
 _A, _E, _N, _COLON, _POINT, _COMMA = b"aen:.,"

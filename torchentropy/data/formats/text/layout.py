@@ -7,18 +7,10 @@ from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from torchentropy.common.notes import Note
-from torchentropy.data.columns.column import NUMBER, STAMP, TEXT
+from torchentropy.data.columns.column import DAMAGED, EMPTY, MISSING, NUMBER, STAMP, TEXT
 from torchentropy.data.columns.rates import Rate, axis_unit, is_other_axis, named_rate
 from torchentropy.data.formats.streams.stream import ReadingNote
-from torchentropy.data.formats.text.cells import (
-    DAMAGED,
-    EMPTY,
-    MISSING,
-    Dialect,
-    kind_of,
-    kinds_of,
-    may_be_grouped,
-)
+from torchentropy.data.formats.text.cells import UNGROUP, Dialect, kind_of, kinds_of, may_be_grouped
 from torchentropy.data.formats.text.header import ColumnTitles, read_header, template_header
 from torchentropy.data.formats.text.settings import keyed_rows, read_settings, stated_rows
 from torchentropy.data.formats.text.template import Template, find_template
@@ -34,8 +26,9 @@ _MOST_SIDE_ROWS = 64
 _NOT_IN_WORDS = b'0123456789+-.,:;|/eE" \t\r'
 # A line of words, in which no number stands first in a cell.
 _TITLES = re.compile(r'(?![\s"]*[-+−\d])(?!.*[\t;|,]["\s]*[-+−]?\d).*[^\W\d].*')
-_SPACED = re.compile(r'(?<!\S)(?:[-+−]|\S*:)?\d+,\d+(?:[eE][-+]?\d+|[Z"])?(?!\S)')
+_SPACED = re.compile(r'(?<!\S)(?:[-+−]|\S*:)?\d+,\d+(?:[eE][-+]?\d+|[Z"])?(?!\S)|"[^"]*"')
 _LIST = re.compile(r"[\[({]?[-+\d.eE,;| ]+[\])}]?")
+_BARE_DECIMAL = re.compile(r'(?<![^,| "])-?\d+[.,]\d+(?![^,| "\r])')
 _DECIMAL = re.compile(r"\d[.,]\d")
 
 
@@ -102,8 +95,12 @@ def find_layout(lines: list[str], chunk: bytes) -> TextLayout:
     if dialect.separator == "," and kinds == NUMBER * 2 and _is_one_column(preamble, lines[first:]):
         dialect, kinds, early = Dialect(";", ","), NUMBER, []
     else:
+        if dialect.separator == "," and not re.search(r"(?m)^-?\d*\.\d+$", "\n".join(rows[0])):
+            _refuse_decimal_commas(preamble, "\n".join(lines[first:]), len(kinds))
         dialect = _number_marks(dialect, rows + early, kinds, _marked_rows(chunk, first, dialect))
     header = read_header([] if numbered else preamble, dialect, kinds)
+    if kinds == NUMBER and re.search(r" -?\d+[.,]\d{4,}$", "".join(filter(None, header.titles))):
+        raise ValueError(f"line {first}: {header.titles[0]!r} may be a sample: correct it")
     # A sensor that drops out in the sampled rows is still a column.
     width = max(len(kinds), len(header.titles), *map(len, early))
     kinds, header = kinds.ljust(width, EMPTY), header.widened(width)
@@ -132,8 +129,9 @@ def _separators(sample: list[str], lines: list[str]) -> list[str]:
     marks = [mark for mark in "\t;|," if mark in text] + [" "]
     if len(marks) == 1 or (len(marks) == 2 and not re.search('[ "]', row)):
         return marks
-    if marks == [",", " "] and re.search(r"\S \s*\S+,", row) and "," not in _SPACED.sub("", row):
-        marks = [" ", ","] if re.search(r"\s-0,\d|\d,0\d", "\n".join(lines)) else marks
+    is_spaced = "," in marks and " " in row.strip() and "," not in _SPACED.sub("", row)
+    if is_spaced and re.search(r"\s-0,\d|\d,0\d", "\n".join(lines)):
+        marks[-2:] = " ", ","
     header = next(filter(_TITLES.fullmatch, reversed(lines[:_MOST_SIDE_ROWS])), "")
     for mark in marks:
         titles, cells = Dialect(mark).cells(header), Dialect(mark).cells(row)
@@ -155,6 +153,11 @@ def _table(sample: list[str], lines: list[str]) -> tuple[Dialect, list[list[str]
         split = map(tried.cells, sample)
         rows = [(row, kinds) for row in split if NUMBER in (kinds := kinds_of(row))]
         faults = [(kinds.count(TEXT) / 2 + kinds.count(DAMAGED)) / len(kinds) for _, kinds in rows]
+        # Split at its semicolon, "0.3,0.5,a;1" would have one fixed number, and samples in a text.
+        if tried.separator in ";|" and rows and rows[0][1].strip(NUMBER):
+            fixed = {cell for row, _ in rows for cell in row if kind_of(cell) == NUMBER}
+            if len(fixed) == 1 < len({(*_BARE_DECIMAL.findall(line),) for line in sample}):
+                continue
         if (score := len(rows) - sum(faults)) > best and 3 * len(rows) >= len(sample):
             best, dialect, found = score, tried, rows
         if len(rows) == len(sample) and not any(DAMAGED in kinds for _, kinds in rows):
@@ -282,10 +285,16 @@ def _is_one_column(preamble: list[str], body: list[str]) -> bool:
     firsts = [row.partition(",")[0] for row in rows]
     if all(map(str.isdecimal, firsts)) and sorted(set(firsts), key=int) == firsts:
         return False
-    raise ValueError(
-        f"has rows such as {rows[0]!r}, which may be one decimal number or two whole ones: "
-        "add a header row that names each column"
-    )
+    cause = f"has rows such as {rows[0]!r}, which may be one decimal number or two whole ones"
+    raise ValueError(f"{cause}: add a header row that names each column")
+
+
+def _refuse_decimal_commas(preamble: list[str], body: str, width: int) -> None:
+    """Refuse rows such as "-0,5,1,02" on two signs: a "-0", a leading zero, too few titles."""
+    titles = len(Dialect(",").cells(next(filter(_TITLES.fullmatch, reversed(preamble)), "")))
+    signs = ["-0," in body, re.search(r",0\d++(?![-:./])", body) is not None, titles > 1]
+    if titles < width and sum(signs) > 1:
+        raise ValueError("has commas both in and between its numbers: save it with semicolons")
 
 
 def _marked_rows(chunk: bytes, first: int, dialect: Dialect) -> Iterator[list[str]]:
@@ -325,8 +334,6 @@ def _number_marks(
         if (is_large and len(whole) >= 4) or any(cell.count(mark) > 1 for cell in marked):
             return Dialect(dialect.separator, other, grouped=True)
         if is_large:
-            raise ValueError(
-                f"has numbers such as {marked[0]!r}, whose mark may be decimal or mark thousands: "
-                "save the file with no thousands separators"
-            )
+            doubt = "whose mark may be decimal or mark thousands"
+            raise ValueError(f"has numbers such as {marked[0]!r}, {doubt}: {UNGROUP}")
     return Dialect(dialect.separator, mark)

@@ -12,13 +12,12 @@ import numpy as np
 
 from torchentropy.common.option_names import option
 from torchentropy.data.columns.axes import HEAD
-from torchentropy.data.columns.column import NUMBER, STAMP, TEXT, FileColumn, read_whole
+from torchentropy.data.columns.column import EMPTY, NUMBER, STAMP, TEXT, FileColumn, read_whole
 from torchentropy.data.columns.rates import settle
 from torchentropy.data.formats.streams.long_table import stream_table
 from torchentropy.data.formats.streams.matrix import stream_matrix
 from torchentropy.data.formats.streams.starts import start_in_lines
 from torchentropy.data.formats.streams.stream import MOST_CHANNELS, Stream, Wanted
-from torchentropy.data.formats.text.cells import EMPTY
 from torchentropy.data.formats.text.kernel import parse_cell
 from torchentropy.data.formats.text.labview import column_starts
 from torchentropy.data.formats.text.layout import TextLayout, find_layout
@@ -61,10 +60,8 @@ def open_text(opener: Callable[[], IO[bytes]], wanted: Wanted) -> Iterator[Strea
             again = RowParser(layout, segments, notes).blocks(_chunks(opener))
             for block in unread.pop() if unread else again:
                 if empty and not np.isnan(block[empty]).all():
-                    raise ValueError(
-                        "has a column that is empty for its first megabyte but not later: "
-                        f"choose the others with {option('channels')}, or fill it with NaN"
-                    )
+                    fix = f"choose the others with {option('channels')}, or fill it with NaN"
+                    raise ValueError(f"has a column empty for its first megabyte only: {fix}")
                 yield block[[filled[position] for position in positions]]
 
         def spell(position: int, codes: list[float]) -> list[str]:

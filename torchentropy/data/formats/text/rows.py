@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from torchentropy.common.notes import Note
-from torchentropy.data.columns.column import NUMBER, STAMP, TEXT
+from torchentropy.data.columns.column import EMPTY, NUMBER, STAMP, TEXT
 from torchentropy.data.columns.rates import named_rate
 from torchentropy.data.formats.streams.stream import CUT_SHORT
-from torchentropy.data.formats.text.cells import EMPTY, kind_of
+from torchentropy.data.formats.text.cells import kind_of
 from torchentropy.data.formats.text.kernel import kind_codes, parse_cell, parse_rows
 from torchentropy.data.formats.text.labview import Segments
 from torchentropy.data.formats.text.layout import COMMENT, TextLayout
@@ -32,9 +32,8 @@ class RowParser:
         self._layout, self._dialect, self._kinds = layout, layout.dialect, layout.kinds
         self._codes = kind_codes(layout.kinds)
         self._width = layout.kinds.rfind(NUMBER) + 1
-        self._headers = {line.strip() for line in layout.preamble}
+        self._headers, self._notes = {line.strip() for line in layout.preamble}, notes
         self._segments = Segments(layout, segments) if layout.is_labview else None
-        self._notes = notes
         self._lines_before, self._rows_before, self._empty_rows = len(layout.preamble), 0, 0
         self._footer: list[str] = []
 
@@ -106,10 +105,8 @@ class RowParser:
             return text in self._headers
         rate, stated = named_rate(read_settings([text], self._dialect)), self._layout.rate
         if rate and stated and abs(rate.hz / stated.hz - 1) > 0.005:
-            raise ValueError(
-                f"line {number}: the rate changes from {stated.hz:g} to {rate.hz:g} Hz: "
-                "save each rate apart"
-            )
+            cause = f"the rate changes from {stated.hz:g} to {rate.hz:g} Hz"
+            raise ValueError(f"line {number}: {cause}: save each rate apart")
         return True
 
     def _irregular(self, line: str, number: int, row: int) -> list[float] | None:

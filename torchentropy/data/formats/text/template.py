@@ -8,11 +8,11 @@ from collections import Counter
 from itertools import compress, zip_longest
 from typing import NamedTuple
 
-from torchentropy.data.columns.column import NUMBER, STAMP, TEXT
+from torchentropy.data.columns.column import DAMAGED, NUMBER, STAMP, TEXT
 from torchentropy.data.columns.names import has_initial_of_time
 from torchentropy.data.columns.rates import seconds_in
 from torchentropy.data.formats.streams.stream import MOST_CHANNELS
-from torchentropy.data.formats.text.cells import DAMAGED, MISSING_MARK, Dialect, kind_of
+from torchentropy.data.formats.text.cells import MISSING_MARK, Dialect, kind_of
 
 _TIME_UNIT = r"[mµμun]?s(?:ec(?:ond)?s?)?|min|h"
 #: Units as they follow a number, or stand in a row of their own.
