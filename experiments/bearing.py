@@ -205,7 +205,7 @@ def look_alikes(seed, each, repeats=50):
     print_counts(counts)
 
 
-def time_both(repeats=5, rate=48_000, rpm=1772):
+def time_both(repeats=3, rate=48_000, rpm=1772):
     """Ten seconds with a fault, and of noise, which also takes the pass without whitening."""
     random = np.random.default_rng(0)
     x = random.standard_normal(10 * rate).astype(np.float32)
