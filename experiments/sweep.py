@@ -34,7 +34,7 @@ LINEAR_FUNCTIONS = [
     for measure in (
         *("diversity", "permutation", "weighted_permutation", "amplitude_aware", "dispersion"),
         *("fluctuation_dispersion", "fuzzy_dispersion", "slope", "increment", "bubble"),
-        *("attention", "spectral"),
+        *("attention", "spectral", "phase"),
     )
 ]
 PAIRWISE_FUNCTIONS = [
@@ -45,7 +45,7 @@ VIEWS = ["Composite", "RefinedComposite", "TimeShift", "BlockVariance"]
 WORKS = [*LINEAR_FUNCTIONS, *PAIRWISE_FUNCTIONS, "upemd", *VIEWS, *PRESET_NAMES]
 TWO_CHANNELS = {"multivariate_sample_entropy", "imvmaape", "mvmaape", "mvmse", "upemd-imvmaape"}
 # Their time grows with the square of the length, so their long series is shorter.
-PAIRWISE = {*PAIRWISE_FUNCTIONS, "mhfe", "mhse", "mse", "mvmse"}
+PAIRWISE = {*PAIRWISE_FUNCTIONS, "mhfe", "mhse", "mfe", "mse", "mvmse"}
 
 #: How each input differs from a batch of windows of 2048 float32 samples of white noise.
 INPUTS = {

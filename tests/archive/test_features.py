@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 import torchentropy as te
+from tests import oracle
 from tests.archive.archives import WINDOW, make_archive, noise, plain_features, save, settings
 from torchentropy import data
 from torchentropy.archive import Settings, compute_features, computing
@@ -35,6 +36,17 @@ def test_rows_are_the_extractors_features_of_each_recording(tmp_path):
         assert table.rows["start"][mine].tolist() == [WINDOW * i for i in range(len(expected))]
         assert set(table.rows["label"][mine]) == {source.path.parent.name}
     assert set(table.flags) == {""}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("offset", [0, 4000])
+def test_a_quantised_file_has_the_increment_entropy_of_its_counts(tmp_path, offset):
+    counts = np.round(np.random.default_rng(0).standard_normal((1, 4, 2048)) * 9)
+    np.save(tmp_path / "a.npy", (counts.ravel() + offset) * 0.00244)
+    extractor = te.Extractor([(te.Whole(), te.Increment())])
+    table = compute_features(find_sources([tmp_path]), Settings(extractor.to_config(), window=2048))
+    expected = oracle.features(counts.swapaxes(0, 1), te.Whole(), te.Increment())
+    np.testing.assert_allclose(table.values, expected, rtol=0, atol=1e-5)
 
 
 @given(

@@ -59,6 +59,10 @@ class EntropyValues(Harness):
         value = self.call(F.multivariate_dispersion_entropy, CHECK)
         assert value == pytest.approx(3.5751627857, abs=1e-9)
 
+    def test_multivariate_dispersion_of_many_channels_matches_the_oracle(self):
+        measure = te.MultivariateDispersion()
+        self.assert_matches_oracle(noise(1, 12, 40), measure, VIEWS[:1], True, 1e-9)
+
     @pytest.mark.parametrize("measure", OTHER_ENTROPIES, ids=repr)
     def test_other_entropies_match_the_oracle(self, measure):
         windows = np.concatenate([noise(1, 2, 150), np.zeros((1, 2, 150))])
