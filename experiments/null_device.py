@@ -25,10 +25,11 @@ from torchentropy.data.pipeline.reader_pool import MOST_READERS
 HERE = Path(__file__).parent
 CORES = (16, 64)
 # The preset, the windows in a file, the files in each archive, and what the figures are for.
+# Every archive has over 2 GB, and so the same size of slot.
 CASES = {
-    "mhde": ("mhde", 4000, (20, 220), "window"),
-    "resonance": ("resonance", 4000, (20, 140), "window"),
-    "small": ("mhde", 20, (1000, 13_000), "file"),
+    "mhde": ("mhde", 4000, (70, 320), "window"),
+    "resonance": ("resonance", 4000, (70, 190), "window"),
+    "small": ("mhde", 20, (13_500, 27_000), "file"),
 }
 
 

@@ -109,13 +109,18 @@ class Clocks:
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("preset")
-    parser.add_argument("archives", type=Path, nargs="+", help="the first also warms up")
+    parser.add_argument(
+        "archives",
+        type=Path,
+        nargs="+",
+    )
     parser.add_argument("--readers", type=int, default=2)
     args = parser.parse_args()
     plug_in_null_device()
     extractor, clocks, runs = te.preset(args.preset), Clocks(), []
     skip_unfused(extractor)
-    for archive in [args.archives[0], *args.archives]:
+    warm_up = sorted(args.archives[0].iterdir())[:4]
+    for archive in [warm_up, *args.archives]:
         with tempfile.TemporaryDirectory() as store:
             before = clocks.read()
             summary = te.extract(archive, store, extractor, "cuda:0", readers=args.readers)

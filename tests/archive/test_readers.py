@@ -115,7 +115,6 @@ def texts(tmp_path, monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 3)
     monkeypatch.setattr(reader_pool, "SLOT_BYTES", 1000)
     monkeypatch.setattr(reader_pool, "LONG_TEXT_BYTES", 1000)
-    monkeypatch.setattr(computing, "SLOT_BYTES", 20_000)
     (tmp_path / "texts").mkdir()
     for index in range(12):
         length = 100 if index == 5 else (3 + index) * WINDOW
@@ -142,9 +141,17 @@ def test_threads_read_long_text_into_the_same_store(texts, tmp_path, monkeypatch
 @pytest.mark.slow
 def test_the_size_of_a_slot_changes_no_byte(mixed, tmp_path, monkeypatch):
     run(mixed, tmp_path / "small", readers=0)
-    monkeypatch.setattr(computing, "SLOT_BYTES", batches.GPU_SLOT_BYTES)
+    for module in (computing, reader_pool):
+        monkeypatch.setattr(module, "SLOT_BYTES", batches.GPU_SLOT_BYTES)
     run(mixed, tmp_path / "large", readers=1)
     assert contents(tmp_path / "large") == contents(tmp_path / "small")
+
+
+@pytest.mark.parametrize(("files", "megabytes"), [(127, 16), (128, 64)])
+def test_slots_are_large_only_if_every_reader_still_gets_a_job(files, megabytes):
+    sizes = [2**24] * files
+    with reader_pool.open_readers(sizes, [], 0, slot_bytes=batches.GPU_SLOT_BYTES) as readers:
+        assert readers.slot_bytes == megabytes << 20
 
 
 def test_readers_are_pinned_side_by_side_and_all_freed():

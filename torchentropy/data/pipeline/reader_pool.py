@@ -143,6 +143,8 @@ def open_readers(
     slot_bytes: int = SLOT_BYTES,
 ) -> Iterator[Readers]:
     """Start readers for sources of these sizes: `count` processes, or else whatever helps most."""
+    if sum(sizes) < MOST_READERS * slot_bytes:  # Large jobs would leave some readers without any.
+        slot_bytes = min(slot_bytes, SLOT_BYTES)
     in_threads = count is None and _suits_threads(sizes, sources)
     if in_threads:
         count = _cores()
