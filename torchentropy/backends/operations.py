@@ -63,6 +63,14 @@ class Entropies(_Operation):
         """Whether the samples may be scaled by a power of two, which keeps squares in range."""
         return self.is_built_in and self.measure.ignores_units
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """The hash, which would otherwise take a quarter of a call on one short series."""
+        return hash((self.view, self.measure, self.center))
+
     def measure_for(self, is_float32: bool) -> Measure:
         """The measure, allowing for the rounding of samples whose peak is scaled to [0.5, 1)."""
         averages = type(self.view) in _AVERAGING_VIEWS and not is_composed(self.view)
