@@ -97,6 +97,28 @@ def test_a_late_upload_before_healthy_recordings_raises_nothing(plant):
     assert (machine.state, states(machine)) == ("ok", "bbbbboaoo")
 
 
+def test_a_clock_that_is_set_back_into_the_history_alarms_in_the_third_run(plant):
+    found = []
+    for minute, severity in enumerate([FAULT, FAULT, FAULT, FAULT, 0], 10):
+        plant.put(f"2024-03-01_11{minute}.wav", severity)
+        machine = plant.run()
+        found.append(machine.state[0])
+    assert "".join(found) == "ooaao"
+    assert "is dated before" in machine.summary
+
+
+@pytest.mark.parametrize(
+    ("name", "severity"), [("2015-01-01_0000.wav", FAULT), ("2026-01-01_0000.wav", 0)]
+)
+def test_a_misdated_file_hides_no_fault_of_its_own_run(plant, name, severity):
+    plant.pump.add(1, FAULT - severity)
+    plant.put(name, severity)
+    machine = plant.run()
+    assert (machine.state, name in machine.summary) == ("alarm", True)
+    plant.pump.add(1)
+    assert plant.run().state == "ok"
+
+
 @pytest.mark.parametrize("ring", [1, 3])
 def test_a_logger_may_overwrite_its_names(tmp_path, ring):
     pump, found = Logger(tmp_path / "pump", name="new"), []

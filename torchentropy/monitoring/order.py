@@ -23,6 +23,8 @@ from torchentropy.monitoring.timeline import path_key
 DAY = 86_400
 #: Times that lie so many usual intervals apart are not plausibly neighbours.
 JUMP = 10
+#: A clock has been set back once so many runs in a row bring only recordings that run on behind.
+SET_BACK = 3
 #: A clock that has lost its power starts again before 2001. In Unix seconds:
 _RESET_BEFORE = 978_307_200
 #: So many dated recordings make a machine dated, however many others it has.
@@ -64,6 +66,8 @@ class Place:
     def is_after(self, other: "Place") -> bool:
         """Tell whether it was surely made after one that stands before it."""
         entry, is_dated = self.entry, not math.isnan(self.seconds)
+        if self.doubt and not other.doubt and entry.arrival == other.entry.arrival:
+            return False
         if entry.overwrites and not is_dated:
             # Only a name that is used again and again is a logger's, and no accident.
             is_comparable = self.is_regular or self.clock == other.clock
@@ -102,10 +106,19 @@ def in_order(entries: Sequence[Entry]) -> list[Place]:
     _mark_irregular(places)
     ordered: list[Place] = []
     dated: list[Place] = []
+    runs_behind, reached = 0, -math.inf
     for _, arrivals in groupby(places, lambda place: place.entry.arrival):
         batch = _by_time([*arrivals])
-        late = _insert_late(batch, ordered, dated)
-        for place in batch:
+        if dated and (timed := [place for place in batch if place.is_dated]):
+            if timed[-1].seconds >= dated[-1].seconds:
+                runs_behind = 0
+            else:
+                runs_behind = runs_behind + 1 if timed[0].seconds > reached else 1
+            reached = timed[-1].seconds
+            _doubt_leap(timed, dated)
+        late = _insert_late(batch, ordered, dated, is_set_back=runs_behind >= SET_BACK)
+        # Those in doubt go last, so that none of the rest outdates them.
+        for place in sorted(batch, key=lambda place: bool(place.doubt and place.entry.digest)):
             if place not in late:
                 ordered.append(place)
                 if place.is_dated:
@@ -156,16 +169,30 @@ def _mark_irregular(places: Sequence[Place]) -> None:
 
 
 def _by_time(batch: list[Place]) -> list[Place]:
-    """Sort one run's recordings. Those in doubt go last, so that none of the rest outdates them."""
+    """Sort one run's recordings. One with no time stays after the one that it follows."""
     keys, seconds = {}, -math.inf
     for place in batch:
         if not math.isnan(place.seconds):
             seconds = place.seconds
-        keys[place] = (bool(place.doubt and place.entry.digest), seconds)
+        keys[place] = seconds
     return sorted(batch, key=keys.__getitem__)
 
 
-def _insert_late(batch: list[Place], ordered: list[Place], dated: list[Place]) -> set[Place]:
+def _doubt_leap(timed: list[Place], dated: list[Place]) -> None:
+    """Put in doubt a run's last recording if it alone is dated far after all the others."""
+    if len(timed) < 2 or len(dated) < 2:
+        return
+    leap = timed[-1].seconds - max(timed[-2].seconds, dated[-1].seconds)
+    # The last interval is tried first, since the usual one takes the whole history to find.
+    if leap > JUMP * (dated[-1].seconds - dated[-2].seconds):
+        interval = usual_interval([*map(_seconds, dated)])
+        if leap > JUMP * interval > 0:
+            timed[-1].doubt = "is dated long after those that came with it"
+
+
+def _insert_late(
+    batch: list[Place], ordered: list[Place], dated: list[Place], is_set_back: bool
+) -> set[Place]:
     """Insert the plausible late uploads among the earlier arrivals, and return them.
 
     Any other recording that is dated before an earlier arrival gets a doubt.
@@ -175,7 +202,9 @@ def _insert_late(batch: list[Place], ordered: list[Place], dated: list[Place]) -
         return late
     first, last = dated[0], dated[-1]
     behind = [place for place in batch if place.is_dated and place.seconds <= last.seconds]
-    reach = JUMP * usual_interval([*map(_seconds, dated)]) if behind else 0.0
+    reach = -math.inf
+    if behind and not is_set_back:
+        reach = JUMP * usual_interval([*map(_seconds, dated)])
     for place in reversed(behind):
         at = bisect_left(dated, place.seconds, key=_seconds)
         following = dated[at]
