@@ -79,6 +79,10 @@ def run(name: str, operation: Operation, windows: Tensor) -> Tensor:
         return empty_result(operation, windows)
     if isinstance(operation, Entropies) and is_composed(operation.view) and name != "torch":
         return composing.run(partial(run, name), operation, windows)
+    if name == "auto" and windows.is_cpu and not operation.is_built_in:
+        from torchentropy.backends.cpu.offsets import with_counted_offsets
+
+        operation = with_counted_offsets(operation, windows.shape[2])
     return backend.run(operation, windows)
 
 

@@ -44,7 +44,7 @@ from torchentropy.methods.views.scales import moving_moments
 Runner = Callable[[Operation, Tensor], Tensor]
 
 # Derived samples that are held at once: for each of a CPU's threads, to stay in cache, or a GPU.
-_THREAD_SAMPLES, _DEVICE_SAMPLES = 2**19, 2**26
+_THREAD_SAMPLES, _DEVICE_SAMPLES = 2**18, 2**26
 
 
 def stages(operation: Operation) -> tuple[Operation, ...]:
@@ -106,7 +106,7 @@ def _series(run_stage: Runner, operation: Entropies, windows: Tensor) -> Tensor:
     assert isinstance(view, DecomposingView)
     if isinstance(view, Modes):
         return run_stage(Decomposition(view.upemd), windows)[:, :, :-1]
-    split = view.series
+    split = view.call if isinstance(view, Decompose) else view.series
     if windows.is_cpu:
         from torchentropy.backends.cpu import splitting
 
@@ -114,10 +114,11 @@ def _series(run_stage: Runner, operation: Entropies, windows: Tensor) -> Tensor:
             return splitting.nodes(view, windows, operation.center, dtype)
         if isinstance(view, VariationalModes):
             split = partial(view.series, share=partial(splitting.share, view))
-    x = windows.flatten(0, 1).double()
     shortest = view.each.shortest_window(operation.measure.shortest_series)
     blank = len(view.series_labels), shortest
-    series = of_finite_rows(split, centred(x) if operation.center else x, *blank)
+    series = of_finite_rows(
+        lambda x: split(centred(x) if operation.center else x), windows.flatten(0, 1), *blank
+    )
     if isinstance(view, Decompose):
         view.check_series(series.shape[-1], operation.measure)
     return series.to(dtype).unflatten(0, windows.shape[:2])

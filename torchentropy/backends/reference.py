@@ -53,29 +53,32 @@ def run(operation: Operation, windows: Tensor) -> Tensor:
     for chunk, out in zip(windows.split(step), result.split(step), strict=True):
         for part, target in zip(chunk.split(rows * joined, 1), out.split(rows, 1), strict=True):
             check_stop()
-            x = part.to(device).to(torch.float64).reshape(-1, joined, length)
-            values = (
-                _compute(operation, x)
-                if operation.is_built_in
-                else of_finite_rows(partial(_compute, operation), x, target.numel() // len(x))
-            )
+            x = part.to(device).reshape(-1, joined, length)
+            if isinstance(operation, Entropies) and not operation.is_built_in:
+                values = of_finite_rows(partial(_in_own_units, operation), x, target.shape[-1])
+            else:
+                values = _compute(operation, x.double())
             target.copy_(values.view_as(target))
     return result
 
 
 def of_finite_rows(function: Callable[[Tensor], Tensor], x: Tensor, *blank: int) -> Tensor:
-    """Apply a function to the finite rows alone, so that a user's code never sees a stand-in.
+    """Apply a function to a float64 copy of the finite rows, so that it sees no stand-in.
 
     The other rows give NaN, of shape `blank` if there is no finite one.
     """
-    samples = x.flatten(1)
-    finite = samples.amax(1).isfinite() & samples.amin(1).isfinite()
-    if finite.all():
+    x = x.to(torch.float64, copy=True, memory_format=torch.contiguous_format)
+    if x.sum().isfinite():  # One pass clears nearly every batch.
         return function(x)
+    finite = x.flatten(1).isfinite().all(1)
     if not finite.any():
         return x.new_full((len(x), *blank), torch.nan)
     values = function(x[finite])
     return values.new_full((len(x), *values.shape[1:]), torch.nan).index_put_((finite,), values)
+
+
+def _in_own_units(operation: Entropies, x: Tensor) -> Tensor:
+    return operation.view.entropies(centred(x) if operation.center else x, operation.measure)
 
 
 def chunking(windows: Tensor, numbers: int) -> tuple[torch.device, int]:

@@ -72,9 +72,11 @@ class Apply(_Wrapper, SeriesMeasure):
         for series in part[:, 0].cpu().numpy():
             check_stop()
             values.append(self._number(self.function(series.copy())))  # It may write to it.
-        return reference.new_tensor(values)
+        return torch.from_numpy(np.array(values, np.float64)).to(reference)
 
     def _number(self, value: Any) -> float:
+        if isinstance(value, float):
+            return value
         if isinstance(value, np.ndarray | np.generic | Tensor) and value.reshape(-1).shape == (1,):
             value = value.item()
         if not isinstance(value, Real):
@@ -125,8 +127,12 @@ class Decompose(_Wrapper, DecomposingView):
         return [Position("part", k) for k in range(1, self.count + 1)]
 
     def series(self, x: Tensor) -> Tensor:
+        return self.call(x.clone())
+
+    def call(self, x: Tensor) -> Tensor:
+        """Compute `series` of samples that the function may write to."""
         check_stop()
-        given = self.function(x.clone())  # It may write to it.
+        given = self.function(x)
         if isinstance(given, np.ndarray):
             given = torch.from_numpy(np.array(given, order="C"))
         is_real = isinstance(given, Tensor) and not given.is_complex()
