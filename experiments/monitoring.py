@@ -1,9 +1,9 @@
 """Score `monitor` beside an RMS rule on public recordings, and time it beside `extract`.
 
-    python experiments/monitoring.py DATA [runs] [ims] [speeds] [time]
+    python experiments/monitoring.py DATA [runs] [ims] [speeds] [rotor] [tones] [time]
 
 DATA has the folders of the tests, and `femto-runs` (a FLAC file a run, its records end to end),
-`ims-test2` and `hit`. Any folder of `acc_*.csv` under DATA/femto with 100 or more counts as a run.
+`ims-test2`, `hit` and `adi`. A folder under DATA/femto with 100 or more `acc_*.csv` is a run too.
 """
 
 import argparse
@@ -16,12 +16,15 @@ import numpy as np
 import pandas as pd
 
 import torchentropy as te
-from torchentropy.data import find_sources, resample
+from torchentropy.data import Source, find_sources, resample
+from torchentropy.data.simulate import ROTOR_FAULTS, add_rotor_fault
 from torchentropy.monitoring.features import monitoring_extractor
 
 FEMTO_RECORD, FEMTO_RATE, IMS_RATE = 2560, 25_600, 20_480
 EARLIEST, SPARE_RECORDS, IN_A_ROW = 0.4, 6, 5
 PIECES = 4
+IMS_BEARING = {"rpm": 2000, "geometry": (16, 0.331, 2.815, 15.17)}
+RAISED = ["watch", "alarm"]
 
 
 def save(folder, pieces):
@@ -31,13 +34,18 @@ def save(folder, pieces):
     return sorted(folder.iterdir())
 
 
-def watch(files, baseline, rate):
+def at_speed(file, rpm):
+    return Source(file, str(file), groups={"rpm": str(rpm)} if rpm else {})
+
+
+def watch(files, baseline, rate, **options):
     """Each file's state, and the RMS of each channel in dB, of the baseline's files too."""
     with tempfile.TemporaryDirectory() as out:
-        rows = te.monitor(files, out, baseline, rate=rate).to_pandas().set_index("source")
+        rows = te.monitor(files, out, baseline, rate=rate, **options).to_pandas()
         table = te.read_store(next(Path(out).glob("*/store")))
     levels = pd.DataFrame(table.marks["level"]).groupby(table.rows["source"]).mean()
-    return rows["state"][[*map(str, files)]].to_numpy(), levels
+    names = [file.name if isinstance(file, Source) else str(file) for file in files]
+    return rows.set_index("source")["state"][names].to_numpy(), levels
 
 
 def rms_rise(levels, files, baseline):
@@ -123,6 +131,52 @@ def score_ims(data, scratch):
             f"Baseline of {size}: watch from file {watched} and alarm from {alarm} of {len(files)};"
             f" RMS is up 1 dB at {low} and 3 dB at {high}"
         )
+    states = watch(files, 16, IMS_RATE, **IMS_BEARING)[0]
+    print(f"With its geometry, it is raised from file {first(np.isin(states, RAISED)) + 1}.")
+
+
+def score_rotor(data, scratch):
+    """The rig's faults against all of its healthy recordings, and those at a held-out speed."""
+    rows = pd.read_csv(data / "adi/manifest.csv")
+    rows["kind"] = rows["fault"].where(rows["fault"].isin(["healthy", "unbalance"]), "other")
+    is_healthy = rows["kind"] == "healthy"
+
+    def raised(known, tested, is_stated):
+        baseline, files = (
+            [at_speed(data / "adi" / row.path, row.rpm if is_stated else None) for row in part]
+            for part in (known.itertuples(), tested.itertuples())
+        )
+        return np.isin(watch(files, baseline, None)[0], RAISED)
+
+    for name, is_stated in (("no speed", False), ("speeds stated", True)):
+        rows.loc[~is_healthy, name] = raised(rows[is_healthy], rows[~is_healthy], is_stated)
+        for _, held in rows[is_healthy].groupby("rpm"):
+            rows.loc[held.index, name] = raised(rows[is_healthy].drop(held.index), held, is_stated)
+    rows["recordings"] = 1
+    print(rows.groupby(["kind", "rpm"])[["recordings", "no speed", "speeds stated"]].sum())
+
+
+def score_tones(data, scratch):
+    """Simulated faults on healthy IMS records: tones that give five times their velocity."""
+    files = sorted((data / "ims-test2").iterdir())[:20]
+    healthy = te.read(files[-1], [0], IMS_RATE)
+    baseline = save(scratch / "old", [te.read(file, [0], IMS_RATE).samples for file in files[:-1]])
+
+    def judged(recording):
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            file, out = save(Path(folder) / "new", [recording.samples]), Path(folder) / "out"
+            fleet = te.monitor(file, out, baseline, rate=IMS_RATE, rpm=2000, signal_unit="g")
+        return fleet.machines[0].latest
+
+    velocity = judged(healthy).velocity_mm_s
+    for fault in ROTOR_FAULTS:
+        if fault == "tooth":  # It adds a third to the RMS, four times a second.
+            severity, rpm = 0.88 * healthy.samples.std(), 240
+        else:
+            large = judged(add_rotor_fault(healthy, fault, 10, rpm=2000, seed=0)).velocity_mm_s
+            severity, rpm = 10 * 24**0.5 * velocity / large, 2000
+        found = judged(add_rotor_fault(healthy, fault, severity, rpm=rpm, seed=0))
+        print(f"{fault}: {found.state}, hint {found.hint}: {found.reason}")
 
 
 def rigs(data):
@@ -141,6 +195,13 @@ def rigs(data):
     yield "CWRU", 12_000, "normal", {key: resample(x, 12_000).samples for key, x in cwru.items()}
 
 
+def rpm_of(condition):
+    """The speed in a file's name: HIT's is in rpm and PHM's in Hz. CWRU's names give loads."""
+    if condition.endswith("hz"):
+        return 60 * int(condition[:-2])
+    return int(condition) if len(condition) > 1 else None
+
+
 def at_unseen_speed(folder, rate, recordings, usual, tested, held):
     """A recording's state and its rise in RMS, against the `usual` state at the other speeds."""
     known = [x for (state, speed), x in recordings.items() if state == usual and speed != held]
@@ -148,7 +209,12 @@ def at_unseen_speed(folder, rate, recordings, usual, tested, held):
     baseline = save(folder / "old", [piece for x in known for piece in np.array_split(x, cuts, 1)])
     [file] = save(folder / "new", [recordings[tested, held]])
     [state], levels = watch([file], baseline, rate)
-    return state, (levels.loc[str(file)] - levels.loc[[*map(str, baseline)]].max()).max()
+    speeds = [speed for state, speed in recordings if state == usual and speed != held]
+    stated = None
+    if rpm := rpm_of(held):
+        known = map(at_speed, baseline, np.repeat([*map(rpm_of, speeds)], cuts))
+        [stated], _ = watch([at_speed(file, rpm)], [*known], rate)
+    return state, stated, (levels.loc[str(file)] - levels.loc[[*map(str, baseline)]].max()).max()
 
 
 def score_speeds(data, scratch):
@@ -162,13 +228,18 @@ def score_speeds(data, scratch):
                 with tempfile.TemporaryDirectory(dir=scratch) as folder:
                     found = at_unseen_speed(Path(folder), rate, recordings, usual, state, held)
                 rows.append((rig, kind, *found))
-    frame = pd.DataFrame(rows, columns=["rig", "kind", "state", "rise"])
+    frame = pd.DataFrame(rows, columns=["rig", "kind", "state", "stated", "rise"])
     frame["raised"] = frame["state"].isin(["watch", "alarm"])
+    frame["with speeds"] = frame["stated"].fillna(frame["state"]).isin(RAISED)
     frame["alarm"] = frame["state"] == "alarm"
     healthy = frame[frame["kind"] == "healthy"]
     line = np.sort(healthy["rise"])[-1 - healthy["raised"].sum()]
     frame["RMS"], frame["recordings"] = frame["rise"] > line, 1
-    print(frame.groupby(["kind", "rig"])[["recordings", "raised", "alarm", "RMS"]].sum())
+    print(
+        frame.groupby(["kind", "rig"])[
+            ["recordings", "raised", "alarm", "with speeds", "RMS"]
+        ].sum()
+    )
     print(f"The RMS line, for as many false ones, is {line:.1f} dB over the loudest healthy piece.")
 
 
@@ -205,7 +276,8 @@ def score_time(data, scratch):
 
 
 def main():
-    studies = {"runs": score_runs, "ims": score_ims, "speeds": score_speeds, "time": score_time}
+    studies = {"runs": score_runs, "ims": score_ims, "speeds": score_speeds}
+    studies |= {"rotor": score_rotor, "tones": score_tones, "time": score_time}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("studies", nargs="*", help=f"any of {', '.join(studies)}")

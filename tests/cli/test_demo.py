@@ -37,9 +37,9 @@ def test_it_says_what_it_did(output):
 
 
 def test_it_shows_an_alarm(output):
-    assert re.search(
-        r"(?m)^alarm +pump .*First alarm: 2025-06-2.*analysis: outer.*\nok +fan", output
-    )
+    assert re.search(r"(?m)^alarm +pump .*First alarm: 2025-06-2.*analysis: outer", output)
+    assert re.search(r"(?m)^alarm +fan .*suggests unbalance", output)
+    assert re.search(r"(?m)^ok +motor", output)
 
 
 def test_the_printed_report_is_there(output):

@@ -39,6 +39,8 @@ SAMPLES = {
     "--readers": ["0", "1"],
     "--renew": ["pump"],
     "--accept": ["pump"],
+    "--signal-unit": ["mg"],
+    "--iso-group": ["2-rigid"],
     "--repeats": ["2"],
     "--report": ["page.html"],
     "--resample": ["10000"],

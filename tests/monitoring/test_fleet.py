@@ -268,20 +268,22 @@ def test_a_raised_machine_gets_a_bearing_verdict(tmp_path, pump, fan, out):
     fan.add(6)
     files = [*pump.add(5), *pump.add(1, 3)]
     both, geometry = [pump.folder, fan.folder], (9, 7.94, 39.04)
-    first, second = te.monitor(both, out, 5, rpm=1760, geometry=geometry).machines
-    assert (first.bearing.verdict, first.latest.bearing, second.bearing) == ("outer", "outer", None)
-    [note] = te.monitor(both, out, geometry=geometry).machines[0].notes
+    [note] = te.monitor(both, out, 5, geometry=geometry).machines[0].notes
     assert note.kind == MachineNote.NO_BEARING_ANALYSIS
     assert "rpm" in note.facts["cause"]
     assert files[-1].name not in note
+    first, second = te.monitor(both, out, rpm=1760).machines
+    assert (first.bearing.verdict, first.latest.bearing, second.bearing) == ("outer", "outer", None)
+    assert second.latest.bearing == "none"
     rows = [f'{path},1760,"9,7.94,39.04"' for path in files]
     (tmp_path / "list.csv").write_text("\n".join(["path,rpm,geometry", *rows]))
-    first = te.monitor(tmp_path / "list.csv", out).machines[0]
+    first = te.monitor(tmp_path / "list.csv", tmp_path / "listed", 5).machines[0]
     assert first.bearing.verdict == "outer"
     assert first.bearing.summary in first.summary
     files[-1].unlink()
     first = te.monitor(both, out).machines[0]
-    assert (first.state, first.notes[0].kind) == ("alarm", MachineNote.NO_BEARING_ANALYSIS)
+    assert (first.state, first.latest.bearing, first.bearing) == ("alarm", "outer", None)
+    assert "analysis: outer" in first.summary
 
 
 def test_an_output_folder_may_hold_what_a_stopped_run_and_the_system_left(pump, out):
@@ -304,7 +306,7 @@ def test_refusals_leave_things_as_they_were(tmp_path, pump, out):
         (pump.folder, {"baseline": 0}, "baseline.*0"),
         (pump.folder, {"since": "2024-01-01"}, "since.*renew"),
         (pump.folder, {"renew": "fan"}, "fan.*pump"),
-        (pump.folder, {"window": 100}, "256"),
+        (pump.folder, {"window": 100}, "128"),
     ]:
         with pytest.raises(ValueError, match=message):
             te.monitor(inputs, out, **options)

@@ -7,6 +7,7 @@ import pytest
 import torchentropy as te
 from tests.monitoring.plant import states
 from tests.released.fixtures import HEALTHY, REPAIRED, WORN, expected, unpack, write_pump
+from torchentropy.monitoring.notes import MachineNote
 
 KEPT = HEALTHY + WORN + REPAIRED
 FIGURES = ("trend", "watch_line", "alarm_line", "entropy_trend", "entropy_line", "band", "rise")
@@ -30,6 +31,7 @@ def test_a_released_history_is_whole_without_its_recordings(tmp_path):
     [pump] = te.monitor(tmp_path / "pump", history).machines
     assert states(pump) == "b" * HEALTHY + "a" * WORN + "b" * REPAIRED
     assert_as_released(pump, KEPT)
+    assert MachineNote.NO_INDICATOR_BASELINE in [note.kind for note in pump.notes]
 
 
 def test_a_released_history_judges_new_recordings_against_its_renewed_baseline(tmp_path):
@@ -46,3 +48,4 @@ def test_a_released_history_follows_its_recordings_to_another_folder(tmp_path):
     history = unpack("7b07e62", tmp_path) / "history"
     [pump] = te.monitor(write_pump(tmp_path, None), history).machines
     assert_as_released(pump, None)
+    assert all(None not in (reading.velocity, reading.peak) for reading in pump.readings)

@@ -120,7 +120,7 @@ class Part:
         footer = {
             "format": FORMAT_VERSION,
             "channels": self.channels,
-            "recordings": [vars(record) for record in self.records],
+            "recordings": [record.to_config() for record in self.records],
             "notes": notes,
             "marks": self.marks_name,
         }

@@ -34,7 +34,7 @@ TIMED_SECONDS = 0.5
 DAYS = 30
 HEALTHY_DAYS = 10
 FAULT_BEGINS = 18
-WEAR_A_DAY = 0.15
+WEAR_A_DAY, UNBALANCE_A_DAY = 0.15, 0.15
 RPM = 1772
 
 
@@ -85,7 +85,7 @@ def run(args: argparse.Namespace) -> int:
         log_evaluation(logdir, evaluation, tables[1])
     fleet = _monitor(folder, args.seed, ResourceOptions(device, args.readers, backend=args.backend))
     publish_fleet(fleet, report=folder / "monitoring.html", note=SIMULATED)
-    print(f"\nEverything is in {folder}. Its monitoring.html shows the two machines' trends.")
+    print(f"\nEverything is in {folder}. Its monitoring.html shows the machines' trends.")
     print(how_to_open(logdir, report))
     return 0
 
@@ -115,29 +115,33 @@ def _simulate(folder: Path, seed: int) -> None:
 
 
 def _monitor(folder: Path, seed: int, resources: ResourceOptions) -> "Fleet":
-    """Write a month of a plant's recordings, in which the pump's bearing fails, and watch it."""
+    """Write a month of a plant's recordings, in which two machines fail, and watch it."""
     from datetime import date
 
     import numpy as np
     from scipy.io import wavfile
 
-    from torchentropy.data.simulate import SKF_6205, simulate_bearing
+    from torchentropy.data.simulate import SKF_6205, add_rotor_fault, simulate_bearing
     from torchentropy.monitoring.fleet import monitor
 
     rng = np.random.default_rng(seed)
-    machines = [folder / "simulated-plant" / name for name in ("fan", "pump")]
+    machines = [folder / "simulated-plant" / name for name in ("fan", "motor", "pump")]
     for machine in machines:
         machine.mkdir(parents=True)
         for day in range(1, DAYS + 1):
-            days_of_wear = max(0, day - FAULT_BEGINS) if machine.name == "pump" else 0
-            severity = WEAR_A_DAY * days_of_wear
+            faulty_days = max(0, day - FAULT_BEGINS)
+            severity = WEAR_A_DAY * faulty_days if machine.name == "pump" else 0
             recording = simulate_bearing(
                 "outer", 2, rate=RATE, rpm=RPM, severity=severity, seed=rng
             )
+            if machine.name == "fan":
+                unbalance = UNBALANCE_A_DAY * faulty_days
+                recording = add_rotor_fault(recording, "unbalance", unbalance, rpm=RPM, seed=rng)
             wavfile.write(machine / f"{date(2025, 6, day)}.wav", RATE, recording.samples[0])
     print(
-        f"\nWith no labels: {DAYS} days of two machines, each against its first {HEALTHY_DAYS}. "
-        f"The pump's outer race wears after day {FAULT_BEGINS}."
+        f"\nWith no labels: {DAYS} days of three machines, each against its first "
+        f"{HEALTHY_DAYS}. After day {FAULT_BEGINS}, the pump's outer race wears and the fan loses "
+        "its balance."
     )
     out, geometry = folder / "monitoring", astuple(SKF_6205)
     fleet = monitor(machines, out, HEALTHY_DAYS, rpm=RPM, geometry=geometry, **resources.given())

@@ -60,7 +60,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--dates", metavar="ORDER", help="dmy, mdy or ymd, for dates such as 01/02/2024")
     add_options(parser, "channels", "rate", "resample")
-    add_option(parser, "window", "samples in a window (default: 2048)")
+    add_option(parser, "window", "samples in a window (default: 2048, or fewer for snapshots)")
+    add(
+        "--signal-unit",
+        metavar="UNIT",
+        help="the unit of files that state none, such as g, m/s2, mm/s or um; it gives mm/s and "
+        "the ISO 20816-3 zone",
+    )
+    add(
+        "--iso-group",
+        metavar="GROUP",
+        help="2-rigid or 2-flexible for 15 to 300 kW, and 1-rigid or 1-flexible above (default: "
+        "1-flexible, the most lenient)",
+    )
     add_bearing_options(parser)
     add_tachometer_options(parser)
     add_resource_options(parser)
@@ -69,11 +81,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--logdir", type=Path, metavar="DIR", help="write a TensorBoard run")
     parser.set_defaults(checks_outputs_last=True)
     parser.epilog = (
-        "Each machine keeps its --dates, --rate, --channels, --resample, --window, --tacho and "
-        "--pulses for later runs. "
-        "With a speed and a geometry, it also names the bearing fault of each machine in watch or "
-        "alarm. The exit code is 3 if a machine is in alarm; else 1 if a file failed, a machine "
-        "cannot be judged or its recordings have ceased; and 2 if the run was refused."
+        "Each machine keeps the options from --dates to --pulses for later runs. With a speed and "
+        "a geometry, it also analyses the bearing in every recording. The exit code is 3 if a "
+        "machine is in alarm; else 1 if a file failed, a machine cannot be judged or its "
+        "recordings have ceased; and 2 if the run was refused."
     )
 
 
@@ -144,6 +155,6 @@ def ranked_lines(fleet: "Fleet") -> Iterator[str]:
     """Yield a line for each machine, worst first, and then the counts."""
     width = max((len(machine.name) for machine in fleet.machines), default=0)
     for machine in fleet.machines:
-        trend = "" if machine.trend is None else decibels(machine.trend)
-        yield f"{machine.state:<8} {machine.name:<{width}} {trend:>8}  {machine.summary}"
+        rise = "" if machine.rise is None else decibels(machine.rise)
+        yield f"{machine.state:<8} {machine.name:<{width}} {rise:>8}  {machine.summary}"
     yield f"\n{fleet.headline()}"

@@ -1,9 +1,10 @@
-"""Simulated vibration of a rolling-element bearing, healthy or with a local defect.
+"""Simulated vibration of a machine, healthy or with a fault of its bearing or its rotor.
 
 A defect strikes at a rate that the bearing's geometry fixes. The elements slip, so the intervals
 vary a little. Each impact rings the machine's resonances. A defect that travels through the load
 zone strikes harder and softer as it goes: at the shaft rate on the inner race, and at the cage rate
-on a ball. Shaft harmonics and broadband noise are there in every state.
+on a ball. Shaft harmonics and broadband noise are there in every state. A rotor's fault adds
+tones, or for a broken tooth one impact in each turn.
 """
 
 import math
@@ -24,6 +25,14 @@ RESONANCES = {
     0.23: {"inner": 1.0, "outer": 0.5, "ball": 0.3},
     0.30: {"inner": 0.4, "outer": 1.0, "ball": 1.0},
 }
+#: For each fault of a rotor, the relative velocity of its tones at multiples of the shaft's rate.
+ROTOR_TONES = {
+    "unbalance": {1: 1.0},
+    "misalignment": {1: 0.4, 2: 1.0, 3: 0.2},
+    "looseness": {order: order**-0.5 for order in range(1, 9)},
+    "vanes": {7: 1.0, 14: 0.2},
+}
+ROTOR_FAULTS = (*ROTOR_TONES, "stator", "tooth")
 
 
 @dataclass(frozen=True)
@@ -111,6 +120,52 @@ def simulate_bearing(
         if ringing.any():
             samples += ringing * (severity / ringing.std())
     return Recording(samples[None].astype(np.float32), ("acceleration",), float(rate))
+
+
+def add_rotor_fault(
+    recording: Recording,
+    fault: str,
+    severity: float,
+    *,
+    rpm: float = 1_772.0,
+    mains: float = 50.0,
+    seed: int | np.random.Generator | None = None,
+) -> Recording:
+    """Add a simulated fault of the rotor to every channel of a recording of acceleration.
+
+    Args:
+        recording: Simulated or real, with a rate.
+        fault: "unbalance", "misalignment", "looseness", "vanes" (seven), "stator" or "tooth".
+        severity: The RMS of the fault's acceleration, in the recording's unit.
+        rpm: The speed of the shaft, or of the wheel with the broken tooth.
+        mains: The frequency of the supply in Hz.
+        seed: For `numpy.random.default_rng`.
+
+    Returns:
+        A new recording.
+
+    Raises:
+        ValueError: The fault is unknown, the recording has no rate, or a number is out of range.
+    """
+    if fault not in ROTOR_FAULTS:
+        raise ValueError(f"fault must be one of {', '.join(ROTOR_FAULTS)}, not {fault!r}")
+    rate, length = recording.rate, recording.samples.shape[1]
+    if not (rate and rpm > 0 and mains > 0 and severity >= 0):
+        raise ValueError("the rate, rpm and mains must be above 0, and severity at least 0")
+    rng, shaft, added = np.random.default_rng(seed), rpm / 60, np.zeros(length)
+    if fault == "tooth":
+        added[np.arange(rng.random() * rate / shaft, length, rate / shaft).astype(int)] = 1
+        added = signal.lfilter(*signal.iirpeak(min(RESONANCES), RESONANCE_QUALITY, fs=1), added)
+    else:
+        tones = {2 * mains / shaft: 1.0} if fault == "stator" else ROTOR_TONES[fault]
+        for order, velocity in tones.items():
+            if order * shaft < rate / 2:
+                cycles = np.arange(length) * (order * shaft / rate) + rng.random()
+                added += order * velocity * np.sin(2 * np.pi * cycles)
+    if added.any():
+        added *= severity / added.std()
+    samples = (recording.samples + added).astype(recording.samples.dtype)
+    return Recording(samples, recording.channels, rate)
 
 
 def _impacts(

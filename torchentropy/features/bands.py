@@ -40,12 +40,14 @@ class BandLevels(Spectral):
         return [Position("band", band, (EDGES[band], EDGES[band + 1])) for band in range(BANDS)]
 
     def check(self, length: int) -> None:
-        if length < SEGMENT:
-            raise ValueError(f"{option('window')} must be at least {SEGMENT} samples, not {length}")
+        if length < self.segment:
+            least = f"{self.segment} samples"
+            raise ValueError(f"{option('window')} must be at least {least}, not {length}")
 
     def describe(self, x: Tensor, level: Tensor) -> Tensor:
         logs = self._powers(x, overlap=0.75).log().mean(-1) + 2 * level
-        return band_levels(logs, BINS_A_BAND)
+        return band_levels(logs, self._summary_spec().reach)
 
     def _summary_spec(self) -> SummarySpec:
-        return SummarySpec(SummaryKind.BAND_LEVELS, BANDS, SEGMENT, SEGMENT // 4, BINS_A_BAND)
+        bins = BINS_A_BAND * self.segment // SEGMENT
+        return SummarySpec(SummaryKind.BAND_LEVELS, BANDS, self.segment, self.segment // 4, bins)

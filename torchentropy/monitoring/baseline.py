@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -70,9 +70,7 @@ class Baseline:
             healthy: The profiles of valid recordings, in time order.
             conditions: Each one's speed and load, where those are stated.
         """
-        pools = _pools(healthy)
-        pools = [pools[at] for at in evenly_spaced(len(pools), MOST_REFERENCES)]
-        references = Profiles.joined([_median(healthy[pool]) for pool in pools])
+        pools, references = _references(healthy)
         apart = _distances(references.levels)
         gaps = apart.min(axis=1)
         is_lone = gaps > max(WATCH_FLOOR, OUTLYING * float(np.median(gaps)))
@@ -94,6 +92,17 @@ class Baseline:
             outliers=outliers,
             is_enough=any(len(healthy) >= count and windows >= least for count, least in ENOUGH),
         )
+
+    def narrowed(self, healthy: Profiles) -> "Baseline":
+        """Return the baseline with only these of its recordings, which are all at one speed."""
+        references = _references(healthy)[1]
+        levels, watch_line = references.levels, self.watch_line
+        by_regime = _held_out(levels, _regimes(_distances(levels)))
+        if len(levels) > 1:  # The other speeds no longer widen the watch line.
+            scatter = max(WATCH_FLOOR, by_regime, _held_out(levels, np.arange(len(levels))))
+            watch_line = min(watch_line, scatter)
+        headroom = max(0.0, by_regime - ALARM_FLOOR)
+        return replace(self, references=references, watch_line=watch_line, headroom=headroom)
 
     def rises(self, levels: np.ndarray) -> Rises:
         """Return how far these profiles lie above the references that they are most like."""
@@ -128,6 +137,13 @@ class Baseline:
         rest = dict(config)
         arrays = {name: np.array(values) for name, values in rest.pop("references").items()}
         return cls(Profiles(**arrays), **rest)
+
+
+def _references(healthy: Profiles) -> tuple[list[list[int]], Profiles]:
+    """Return the recordings that make each reference, and the references."""
+    pools = _pools(healthy)
+    pools = [pools[at] for at in evenly_spaced(len(pools), MOST_REFERENCES)]
+    return pools, Profiles.joined([_median(healthy[pool]) for pool in pools])
 
 
 def _pools(healthy: Profiles) -> list[list[int]]:

@@ -1,7 +1,8 @@
-"""Name the faulty part of a raised machine's bearing, where speed and geometry are known."""
+"""Name the faulty part of a machine's bearing, where speed and geometry are known."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+import xxhash
 
 from torchentropy.backends.devices import Device
 from torchentropy.common.notes import Note
@@ -11,18 +12,16 @@ from torchentropy.data.formats.opening import open_recording
 from torchentropy.monitoring.bearing.analysis import NotStatedError, analyse_bearing
 from torchentropy.monitoring.bearing.stated import stated_orders
 from torchentropy.monitoring.bearing.verdict import BearingVerdict
+from torchentropy.monitoring.completing import still_held
+from torchentropy.monitoring.entries import Entry
+from torchentropy.monitoring.logbook import Logbook
 from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.results import Machine
+from torchentropy.monitoring.states import RAISED
+from torchentropy.monitoring.stored import Stored
 
-
-class BearingOptions(NamedTuple):
-    """The user's options for `analyse_bearing`. What is None may come from a manifest."""
-
-    rpm: float | None = None
-    geometry: Sequence[float] | None = None
-    orders: Sequence[float] | None = None
-    tacho: str | int | None = None
-    pulses: int | None = None
+#: The keywords of `analyse_bearing` that a logbook's options may hold.
+_OPTIONS = ("rpm", "geometry", "orders", "tacho", "pulses", "channels")
 
 
 def without_tachometer(
@@ -50,39 +49,68 @@ def without_tachometer(
     raise ValueError(f"no recording has the channel of {option('tacho', tacho)}: {errors[0]}")
 
 
-def add_bearing_verdict(
-    machine: Machine,
-    source: Source,
-    bearing: BearingOptions,
-    channels: Sequence[str | int] | None,
-    device: Device,
-) -> None:
-    """Analyse `source`, the machine's `latest` recording. What prevents that becomes a note."""
-    verdict = _verdict(source, bearing, channels, device)
-    if verdict is None:
-        return
-    if verdict.error:
-        text = f"No bearing analysis: {verdict.error}."
-        machine.notes.append(Note(MachineNote.NO_BEARING_ANALYSIS, text, cause=verdict.error))
-        return
+def enter_verdicts(book: Logbook, stored: Stored, device: Device) -> None:
+    """Analyse the files that still exist, unless that was done with today's speed and bearing."""
+    options = ascii([book.options.get(name) for name in _OPTIONS])
+    stamps = {
+        id(entry): xxhash.xxh3_64_hexdigest(f"{options}{entry.rate}{entry.groups!a}".encode())
+        for entry in book.entries
+        if _is_asked_for(book, entry)
+    }
+    stale = [
+        entry
+        for entry in book.entries
+        if entry.bearing_stamp != stamps.get(id(entry), entry.bearing_stamp)
+    ]
+    entries = [*still_held(stale, stored)]
+    for entry, verdict in zip(entries, _verdicts(book, entries, device), strict=True):
+        entry.bearing, entry.bearing_stamp = verdict.verdict, stamps[id(entry)]
+        entry.bearing_summary = verdict.error or verdict.summary
+
+
+def add_bearing_verdict(machine: Machine, book: Logbook, device: Device) -> None:
+    """Tell of the bearing in the machine's `latest` recording. What prevented that is a note.
+
+    A log keeps only verdicts, so a raised machine's file is analysed again for the evidence.
+    """
     assert machine.latest
-    machine.bearing, machine.latest.bearing = verdict, verdict.verdict
-    machine.summary += f" Bearing analysis: {verdict.summary}."
-    for limit in verdict.limits:
-        text = f"On the recording for bearing analysis: {limit}"
-        machine.notes.append(Note(MachineNote.BEARING_LIMIT, text, limit=limit))
+    entry = next(item for item in reversed(book.entries) if item.name == machine.latest.source)
+    cause = None if entry.bearing else entry.bearing_summary
+    if machine.state in RAISED and _is_asked_for(book, entry):
+        [verdict] = _verdicts(book, [entry], device)
+        if entry.bearing:
+            machine.summary += f" Bearing analysis: {entry.bearing_summary}."
+        else:
+            cause = cause or verdict.error
+        if entry.bearing and verdict.verdict == entry.bearing:
+            machine.bearing = verdict
+            for limit in verdict.limits:
+                text = f"On the recording for bearing analysis: {limit}"
+                machine.notes.append(Note(MachineNote.BEARING_LIMIT, text, limit=limit))
+    if cause:
+        text = f"No bearing analysis: {cause}."
+        machine.notes.append(Note(MachineNote.NO_BEARING_ANALYSIS, text, cause=cause))
 
 
-def _verdict(
-    source: Source, bearing: BearingOptions, channels: Sequence[str | int] | None, device: Device
-) -> BearingVerdict | None:
-    """Return the verdict, with any refusal as its `error`, or None if none was asked for."""
-    rpm, geometry, orders, tacho, pulses = bearing
+def _is_asked_for(book: Logbook, entry: Entry) -> bool:
+    """Tell whether the options or the input state a recording's bearing, if only unusably."""
+    if book.options.get("geometry") or book.options.get("orders"):
+        return True
     try:
-        if all(value is None for value in (rpm, geometry, orders)) and not stated_orders(source):
-            return None
-        [verdict] = analyse_bearing(
-            source,
+        return bool(entry.groups and stated_orders(entry.to_source()))
+    except ValueError:
+        return True
+
+
+def _verdicts(book: Logbook, entries: Sequence[Entry], device: Device) -> list[BearingVerdict]:
+    """Return each recording's verdict, with any refusal as its `error`."""
+    if not entries:
+        return []
+    sources = [entry.to_source() for entry in entries]
+    rpm, geometry, orders, tacho, pulses, channels = map(book.options.get, _OPTIONS)
+    try:
+        return analyse_bearing(
+            sources,
             rpm=rpm,
             geometry=geometry,
             orders=orders,
@@ -92,7 +120,7 @@ def _verdict(
             device=device,
         )
     except NotStatedError as error:
-        return BearingVerdict(source.name, error=error.failure.cause)
-    except ValueError as error:
-        return BearingVerdict(source.name, error=str(error))
-    return verdict
+        cause = error.failure.cause
+    except (ValueError, OSError) as error:
+        cause = str(error)
+    return [BearingVerdict(source.name, error=cause) for source in sources]

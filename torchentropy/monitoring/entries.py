@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from torchentropy.data import Source
-from torchentropy.data.quality.flags import FLAGS
+from torchentropy.data.pipeline.records import Record
+from torchentropy.data.quality.flags import BLINDING_FLAGS, FLAGS
 from torchentropy.features.bands import BANDS
 from torchentropy.monitoring.features import SCALES
+from torchentropy.monitoring.rotor.gauges import blank_gauges
 
 #: The arrays of `Profiles` that an entry keeps, and how many values each has for a channel.
 _WIDTHS = {"levels": BANDS, "entropies": SCALES}
@@ -82,6 +84,10 @@ class Entry:
         windows: How many windows that is the mean of.
         opening: A hash of its first window, by which a file that has grown is known.
         defect: Why it cannot vouch for the machine, if so.
+        gauges: A `GAUGE` for each channel, packed. It is "" if its file was gone before that.
+        bearing: The verdict of its bearing analysis, if it has had one.
+        bearing_summary: That verdict's evidence, or why there is no verdict.
+        bearing_stamp: A hash of the speed and the bearing that it was last analysed with.
     """
 
     digest: str
@@ -103,6 +109,10 @@ class Entry:
     opening: str = ""
     defect: str | None = None
     is_clipped: bool = False
+    gauges: str = ""
+    bearing: str | None = None
+    bearing_summary: str = ""
+    bearing_stamp: str = ""
 
     @property
     def unfitness(self) -> str | None:
@@ -116,6 +126,16 @@ class Entry:
         self.name, self.path = source.name, str(source.path)
         self.groups, self.rate = self.groups | source.groups, source.rate or self.rate
         self.channels = [*(source.channels or self.channels)]
+
+    def take_gauges(self, record: Record) -> None:
+        """Keep what was measured as its file was read, but not of the sensors that spoil it."""
+        if record.tapped is None:
+            return
+        gauges = record.tapped.copy()
+        if self.defect:
+            broken = {name for flag in BLINDING_FLAGS for name in record.sensors.get(flag, ())}
+            gauges[[name in broken or not broken for name in record.channels]] = blank_gauges(1)
+        self.gauges = b64encode(gauges.tobytes()).decode()
 
     def to_source(self) -> Source:
         """Describe the recording as an input, to read it again."""

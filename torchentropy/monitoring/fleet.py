@@ -16,13 +16,13 @@ from torchentropy.common.option_names import option
 from torchentropy.common.options import WindowingOptions
 from torchentropy.data import Source
 from torchentropy.data.columns.rates import check_rate
+from torchentropy.data.columns.units import unit_of
 from torchentropy.data.discovery import Input, Inputs, as_list
 from torchentropy.data.sources.conditions import check_rpm
 from torchentropy.data.sources.times import DATE_ORDERS, read_times
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.monitoring.bearing.orders import fault_orders
 from torchentropy.monitoring.bearing.tachometer import tachometer_of
-from torchentropy.monitoring.bearing_check import BearingOptions
 from torchentropy.monitoring.features import monitoring_extractor
 from torchentropy.monitoring.identity import pair_machines
 from torchentropy.monitoring.logbook import Logbook, Request, holding, read_logbooks
@@ -30,6 +30,7 @@ from torchentropy.monitoring.machines import MachineInput, find_machines, share_
 from torchentropy.monitoring.migrations import upgrade_logbook
 from torchentropy.monitoring.periods import BaselineChange
 from torchentropy.monitoring.results import RANKING, Fleet, Machine
+from torchentropy.monitoring.rotor.severity import check_iso_group
 from torchentropy.monitoring.standing import Standing, mark_ceased, standing_of
 from torchentropy.monitoring.timeline import check_times
 from torchentropy.monitoring.updating import FleetUpdater, MachineJob
@@ -49,6 +50,8 @@ def monitor(
     channels: Sequence[str | int] | None = None,
     resample: float | None = None,
     window: int | None = None,
+    signal_unit: str | None = None,
+    iso_group: str | None = None,
     rpm: float | None = None,
     geometry: Sequence[float] | None = None,
     orders: Sequence[float] | None = None,
@@ -61,8 +64,7 @@ def monitor(
 ) -> Fleet:
     """Judge each machine's recordings against its own healthy ones, reading only the new files.
 
-    Each machine keeps its `dates`, `rate`, `channels`, `resample`, `window`, `tacho` and `pulses`
-    for later runs.
+    Each machine keeps the options from `dates` to `pulses` for later runs.
 
     Args:
         inputs: A folder for each machine, files, or a manifest with a `machine` column.
@@ -77,9 +79,13 @@ def monitor(
         rate: The sampling rate in Hz of files that state none.
         channels: Names, or positions from 0. By default, every signal.
         resample: The rate in Hz to bring every recording to.
-        window: Samples in a window, 2048 by default.
-        rpm, geometry, orders: As for `analyse_bearing`, which then examines the newest recording of
-            each machine in watch or alarm. A manifest may state them instead.
+        window: Samples in a window, 2048 by default, or fewer for shorter snapshots.
+        signal_unit: The unit of files that state none, such as "g", "m/s2" or "mm/s". With a unit,
+            each recording gets its velocity in mm/s and its ISO 20816-3 zone.
+        iso_group: "2-rigid" or "2-flexible" for 15 to 300 kW, and "1-rigid" or "1-flexible" above.
+            By default the last, which is the most lenient.
+        rpm, geometry, orders: As for `analyse_bearing`, which then examines every recording. A
+            manifest may state them instead. A speed alone gives the orders of lines.
         tacho, pulses: As for `analyse_bearing`. That channel is never judged as vibration.
         device, backend, readers, progress: As for `extract`.
 
@@ -95,15 +101,15 @@ def monitor(
     rate = None if rate is None else check_rate(rate)
     _check_dates(dates)
     windowing = WindowingOptions(window=window, channels=channels, resample=resample)
-    settings = settings_for(monitoring_extractor(), backend, windowing)
+    settings = settings_for(monitoring_extractor(windowing.window), backend, windowing)
     config = settings.to_config()  # A logbook keeps the options as plain values.
     kept = {name: config[name] for name in windowing.given()}
     if tachometer := tachometer_of(tacho, pulses):
         kept["tacho"] = tachometer.channel
         if pulses:
             kept["pulses"] = tachometer.pulses
-    bearing = _bearing_options(rpm, geometry, orders)
-    resources = Resources(device, readers, None, progress)
+    kept |= _bearing_options(rpm, geometry, orders) | _severity_options(signal_unit, iso_group)
+    resources = Resources(device, readers, None, progress, backend)
     resources.check(settings)
     baseline_options = _baseline_options(baseline, renew, since, accept)
     machine_inputs = find_machines(inputs, out)
@@ -111,7 +117,7 @@ def monitor(
 
     with holding(out):
         books = read_logbooks(out, upgrade_logbook)
-        updater = FleetUpdater(settings.module, resources, kept, rate, dates, bearing)
+        updater = FleetUpdater(resources, kept, rate, dates)
         pairs = pair_machines(machine_inputs, books, out, updater.digests)
         _refuse_unusable(pairs, dates)
         if not books and not any(machine.sources for machine in machine_inputs):
@@ -168,11 +174,26 @@ def _check_dates(dates: str | None) -> None:
 
 def _bearing_options(
     rpm: float | None, geometry: Sequence[float] | None, orders: Sequence[float] | None
-) -> BearingOptions:
-    """Check the bearing's options now, so that they are not first refused in an alarm."""
-    rpm = None if rpm is None else check_rpm(rpm)
-    fault_orders(geometry, orders)
-    return BearingOptions(rpm, geometry, orders)
+) -> dict[str, Any]:
+    """Check the bearing's options, and return those that were given as a logbook keeps them."""
+    options: dict[str, Any] = {} if rpm is None else {"rpm": check_rpm(rpm)}
+    if fault_orders(geometry, orders):  # Either takes the place of the other.
+        options["geometry"] = None if geometry is None else [*map(float, geometry)]
+        options["orders"] = None if orders is None else [*map(float, orders)]
+    return options
+
+
+def _severity_options(signal_unit: str | None, iso_group: str | None) -> dict[str, Any]:
+    """Check the options of the zones, and return those that were given."""
+    options = {} if iso_group is None else {"iso_group": check_iso_group(iso_group)}
+    if signal_unit is not None:
+        if not (unit := unit_of("", str(signal_unit))):
+            raise ValueError(
+                f"{option('signal_unit')} must be a unit such as g, m/s2, mm/s, in/s or um, "
+                f"not {signal_unit!r}"
+            )
+        options["signal_unit"] = unit
+    return options
 
 
 def _baseline_options(
@@ -278,4 +299,4 @@ def _ranked(standings: Sequence[Standing]) -> list[Machine]:
 
 
 def _rank(machine: Machine) -> tuple[int, float, str]:
-    return RANKING.index(machine.state), -(machine.trend or 0), machine.name
+    return RANKING.index(machine.state), -(machine.rise or 0), machine.name

@@ -5,6 +5,7 @@ from collections.abc import Collection, Container
 from datetime import datetime
 
 from torchentropy.data import Source
+from torchentropy.data.pipeline.schema import Schema
 from torchentropy.data.sources.times import stated_time
 from torchentropy.monitoring.entries import Entry
 from torchentropy.monitoring.logbook import Logbook
@@ -83,6 +84,11 @@ class Intake:
             if entry.digest or self._unread.get(entry.name) is not entry
         ]
         book.channels = [*stored.channels] or book.channels
+        records = (recording.record for recording in stored.recordings.values())
+        kinds = {(record.channels, record.units): record for record in records}
+        headers = [record.header for record in kinds.values()]
+        if not any(book.units) and (schema := Schema.of(headers, "channels" in book.options)):
+            book.units = [*schema.units]
 
     def _enter_recording(
         self, source: Source, time: datetime | None, recording: StoredRecording
@@ -94,6 +100,7 @@ class Intake:
             entry.digest, entry.opening = digest, recording.opening
             entry.features = recording.profiles.features_of(recording.row)
             entry.windows = int(recording.profiles.windows[recording.row])
+            entry.gauges = entry.bearing_stamp = ""
             entry.defect = defect_of(recording.record)
             entry.is_clipped = "clipped" in recording.record.flagged
             self._by_digest.setdefault(digest, []).append(entry)

@@ -12,21 +12,23 @@ from torchentropy.common.wording import decibels, listing, sentence
 from torchentropy.data.sources.conditions import operating_point
 from torchentropy.data.sources.times import seconds_of
 from torchentropy.data.spelling import plain_spelling
-from torchentropy.features.bands import EDGES
 from torchentropy.monitoring import stops
 from torchentropy.monitoring.baseline import ALARM_FLOOR, ENOUGH, Baseline
 from torchentropy.monitoring.entries import Entry, Profiles
+from torchentropy.monitoring.findings import Findings
+from torchentropy.monitoring.indicators import INDICATORS, Yardstick
 from torchentropy.monitoring.logbook import Logbook, Period
+from torchentropy.monitoring.measured import Measured
 from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.order import DAY, Highs, Place, in_order
 from torchentropy.monitoring.renewal import Fault, RenewalCheck
 from torchentropy.monitoring.results import Machine, Reading
-from torchentropy.monitoring.states import RAISED, Tracker
+from torchentropy.monitoring.states import RAISED, Grade, Tracker
 
 #: By default a baseline has so many recordings, or ends once it is enough and spans so many days.
 DEFAULT_BASELINE, DEFAULT_DAYS = 100, 30
-#: The bands rose alike if they scatter by less than this share of their mean rise.
-EVEN_RISE = 1 / 3
+#: A window of fewer samples gives a trend that scatters by whole decibels.
+NOISY_WINDOW = 512
 _TOO_SMALL = "the baseline is too small to vouch for the machine: it needs " + ", or ".join(
     f"{count} recordings with {windows} windows in all" for count, windows in ENOUGH
 )
@@ -94,16 +96,19 @@ class _PeriodJudge:
             Reading(book.name, place.entry.name, place.time, "error") for place in self._places
         ]
         self._newest = self._readings[-1] if own else None
-        self._profiles = Profiles.of(self._entries, len(book.channels) or 1)
-        self._check = RenewalCheck(fault, self._places, self._profiles, period.is_accepted)
+        self._measured = Measured.of(book, self._entries)
+        self._profiles = self._measured.profiles
+        self._has_short_windows = book.options.get("window", math.inf) < NOISY_WINDOW
+        self._members: set[int] = set()
+        self._check = RenewalCheck(fault, self._places, self._measured, period.is_accepted)
         self._machine = Machine(book.name, "baseline", "", self._readings)
         self._machine.channels, self._machine.rate = tuple(book.channels), book.sampling_rate
 
     def machine(self) -> Machine:
         """Judge each recording, and return how the machine stands at the end of the period."""
         machine, self.fault = self._machine, None
-        if baseline := self._baseline():
-            self._follow(baseline)
+        if yardstick := self._baseline():
+            self._follow(yardstick)
         else:
             for reading, entry in zip(self._readings, self._entries, strict=True):
                 reading.reason = entry.unfitness or "the baseline has no usable recording"
@@ -126,10 +131,13 @@ class _PeriodJudge:
         if newest and newest.state in ("error", "stopped"):
             return newest.state, f"Its newest recording, {newest.label}: {newest.reason}."
         if latest:
-            return latest.state, _as_sentence(latest.reason or "no rise beyond its watch line")
+            summary = latest.reason or "no rise beyond its watch line"
+            if latest.zone:
+                summary += f"; {latest.velocity_mm_s:.1f} mm/s, zone {latest.zone}"
+            return latest.state, _as_sentence(summary)
         if self._period.baseline:
             return "baseline", "Its baseline is complete, and there is no later recording yet."
-        count = sum(reading.state == "baseline" for reading in self._readings)
+        count = len(self._members)
         size = f"{self._period.size or DEFAULT_BASELINE:,} recordings"
         if not self._period.size:
             size += f", or needs {ENOUGH[0][0]} over {DEFAULT_DAYS} days"
@@ -139,7 +147,7 @@ class _PeriodJudge:
 
     # The baseline
 
-    def _baseline(self) -> Baseline | None:
+    def _baseline(self) -> Yardstick | None:
         """Return the fixed baseline, or learn one now. Its recordings get their state."""
         period, entries = self._period, self._entries
         if period.baseline:
@@ -158,7 +166,9 @@ class _PeriodJudge:
         left_out = {digests[at] for at in baseline.outliers}
         outliers = [entries[at].name for at in members if entries[at].digest in left_out]
         self._note_doubts(baseline, self._profiles[members], outliers)
-        return baseline
+        self._members = set(members)
+        kept = [at for at in members if entries[at].digest not in left_out]
+        return Yardstick(baseline, self._measured, kept)
 
     def _candidates(self) -> list[int]:
         """Return the first valid recordings of the running machine, or all such that were given."""
@@ -221,28 +231,38 @@ class _PeriodJudge:
 
     # The recordings after it
 
-    def _follow(self, baseline: Baseline) -> None:
-        """Give each recording its trends and its state, in order."""
+    def _follow(self, yardstick: Yardstick) -> None:
+        """Give each recording its indicators and its state, in order."""
+        machine, baseline = self._machine, yardstick.baseline
         levels, windows = self._profiles.levels, self._profiles.windows.tolist()
-        rises, depths = baseline.rises(levels), baseline.depths(levels)
-        self._enter_trends(baseline, rises.trend)
+        findings, depths = Findings(machine, self._entries, yardstick), baseline.depths(levels)
+        machine.notes += findings.notes(is_fixed=self._period.baseline is not None)
         is_stopped = stops.are_stopped(depths).tolist()
         doubts = self._doubts(depths, is_stopped)
-        tracker = Tracker(baseline.watch_line, baseline.alarm_line)
+        tracker = Tracker()
         latest: int | None = None
         since: Reading | None = None
         highs, last_high = Highs(), 0
         for at, (reading, place) in enumerate(zip(self._readings, self._places, strict=True)):
-            if reading.state == "baseline":
-                if latest is not None and not self._period.given and highs.precede(place):
-                    tracker, highs = Tracker(baseline.watch_line, baseline.alarm_line), Highs()
+            # A single knock lifts the velocity and the peak of one window, but hardly its trend.
+            is_noisy = self._has_short_windows or (reading.trend or 0) <= baseline.alarm_line
+            step = findings.grades[at], windows[at], findings.is_decisive[at], is_noisy
+            is_member, is_high = reading.state == "baseline", findings.grades[at] > Grade.LOW
+            if is_member and place.entry.is_outside:  # It says nothing of the machine today.
+                if (state := Tracker().step(*step)) in RAISED:
+                    reading.state = state
+                    findings.explain(at, reading)
+                continue
+            if is_member and not is_high:
+                # One that was given as healthy ends only what the baseline's own have raised.
+                may_end = not self._period.given or last_high in self._members
+                if (since or latest is not None) and may_end and highs.precede(place):
+                    tracker, highs = Tracker(), Highs()
                     latest = since = None
                 continue
             if at in self._check.barred:
                 continue
-            trend = math.nan if reading.trend is None else reading.trend
-            is_high = trend > baseline.watch_line
-            if (doubts[at] and not is_high) or self._is_given[at]:
+            if not is_member and ((doubts[at] and not is_high) or self._is_given[at]):
                 self._set_aside(reading, doubts[at] or place.entry.unfitness, is_stopped[at])
                 continue
             if is_high:
@@ -254,32 +274,26 @@ class _PeriodJudge:
                 reading.state = "ok"  # It is no evidence that the rise is over.
                 self._withhold_ok(reading, place.entry.unfitness, baseline)
                 continue
-            reading.state, latest = tracker.step(trend, windows[at]), at
-            if not is_high and reading.state == "ok":
+            state = tracker.step(*step)
+            since = (since or reading) if is_high or state in RAISED else None
+            if is_member and state == "ok":
+                continue
+            reading.state, latest = state, at
+            if not is_high and state == "ok":
                 highs.clear()
-            since = (since or reading) if is_high or reading.state in RAISED else None
-            if since and reading.state in RAISED:
-                self._explain_rise(reading, rises.bands[at], rises.channel[at], since)
+            if since and state in RAISED:
+                findings.explain(at, since)
             self._withhold_ok(reading, doubts[at] or place.entry.unfitness, baseline)
-            if reading.state == "alarm" and not self._machine.first_alarm:
-                self._machine.first_alarm = reading
+            if reading.state == "alarm" and not machine.first_alarm:
+                machine.first_alarm = reading
+        rises = findings.comparison.rises
         if latest is not None:
-            self._machine.latest = self._readings[latest]
-            self._machine.spectra = np.stack([levels[latest], levels[latest] - rises.bands[latest]])
+            machine.latest = self._readings[latest]
+            machine.spectra = np.stack([levels[latest], levels[latest] - rises.bands[latest]])
         if tracker.state == "alarm":
-            channel, first = int(rises.channel[last_high]), self._machine.first_alarm
+            channel, first = int(rises.channel[last_high]), machine.first_alarm
             place, reading = self._places[last_high], self._readings[last_high]
-            self.fault = Fault(baseline, place, reading, first, channel, rises.bands[last_high])
-
-    def _enter_trends(self, baseline: Baseline, trends: np.ndarray) -> None:
-        entropy_trends = baseline.entropy_trend(self._profiles.entropies).tolist()
-        for reading, trend, entropy in zip(
-            self._readings, trends.tolist(), entropy_trends, strict=True
-        ):
-            reading.watch_line, reading.alarm_line = baseline.watch_line, baseline.alarm_line
-            reading.entropy_line = baseline.entropy_line
-            reading.trend = None if math.isnan(trend) else trend
-            reading.entropy_trend = None if math.isnan(entropy) else entropy
+            self.fault = Fault(yardstick, place, reading, first, channel, rises.bands[last_high])
 
     def _doubts(self, depths: np.ndarray, is_stopped: list[bool]) -> list[str | None]:
         """Say for each recording why a low trend would not show the machine healthy, if so."""
@@ -307,7 +321,8 @@ class _PeriodJudge:
         """Leave a recording out of the trend. One without a doubt was offered as a baseline."""
         reading.state = "stopped" if is_stopped else "error"
         reading.reason = doubt or "it is far quieter than the rest"
-        reading.trend = reading.entropy_trend = None
+        for name in ("trend", "entropy_trend", *INDICATORS):
+            setattr(reading, name, None)
 
     def _withhold_ok(self, reading: Reading, doubt: str | None, baseline: Baseline) -> None:
         """Keep "ok" from a recording that is in doubt or clipped, or whose baseline is small."""
@@ -317,36 +332,6 @@ class _PeriodJudge:
                 reading.state = "watch"
         if reading.state == "ok" and not baseline.is_enough:
             reading.state, reading.reason = "error", _TOO_SMALL
-
-    def _explain_rise(
-        self, reading: Reading, bands: np.ndarray, channel: int, since: Reading
-    ) -> None:
-        """Enter where a raised recording has risen most, and say so in its reason."""
-        rises, rate = bands[channel], self._machine.rate
-        band = int(rises.argmax())
-        low, high = EDGES[band : band + 2]
-        reading.channel, reading.rise = self._machine.channels[channel], float(rises[band])
-        reading.since = since.source
-        if rate:
-            reading.band = low * rate, high * rate
-            where = f"{low * rate:,.0f}–{high * rate:,.0f} Hz"
-        else:
-            where = f"{low:.3f}–{high:.3f} of the sampling rate"
-        reading.reason = (
-            f"channel {reading.channel} is up {reading.trend:.1f} dB, most at {where} "
-            f"({reading.rise:+.1f} dB), since {since.moment}{_word_on_gain(reading, rises)}"
-        )
-
-
-def _word_on_gain(reading: Reading, rises: np.ndarray) -> str:
-    """Return a clause on whether a sensor's gain can explain these bands' rises, or ""."""
-    if reading.entropy_trend is None or reading.entropy_line is None:
-        return ""
-    if reading.entropy_trend > reading.entropy_line:
-        return "; its entropy has changed too, which a sensor's gain cannot cause"
-    if rises.std() < EVEN_RISE * rises.mean():
-        return "; all bands rose alike and its entropy is unchanged, so check the gain"
-    return ""
 
 
 def _condition(entry: Entry) -> tuple[str, ...]:

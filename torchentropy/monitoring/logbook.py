@@ -14,6 +14,7 @@ from torchentropy.archive.writer import locked
 from torchentropy.common.checked_json import DamageError, read_checked_json, write_checked_json
 from torchentropy.common.outputs import LOCK, LOGBOOK, MONITORING, replacing
 from torchentropy.data.sources.folders import is_clutter
+from torchentropy.data.sources.taps import NamedUnits
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.monitoring.entries import Entry
 
@@ -64,9 +65,10 @@ class Logbook:
         arrivals: How many runs have brought a recording.
         disowned: The files in its store that have turned out to be another machine's.
         channels, sampling_rate: Those of its profiles.
+        units: Each channel's unit as the files state it, or "".
         input_stamp, store_stamp: Hashes of the files of both, as they were when last logged.
         request: The `baseline` that was last given. Giving it again changes nothing.
-        options: The window, channels, resampling and tachometer, which later runs need not repeat.
+        options: Those on reading, severity and the bearing, which later runs need not repeat.
         dates: Likewise, the order of day, month and year.
         rate: Likewise, the sampling rate of files that state none.
         is_mended: Whether it had to be read from its copy.
@@ -80,6 +82,7 @@ class Logbook:
     arrivals: int = 0
     disowned: list[str] = field(default_factory=list)
     channels: list[str] = field(default_factory=list)
+    units: list[str] = field(default_factory=list)
     sampling_rate: float | None = None
     input_stamp: str = ""
     store_stamp: str = ""
@@ -95,6 +98,11 @@ class Logbook:
     def store(self) -> Path:
         """The folder of the machine's store."""
         return self.folder / STORE
+
+    @property
+    def named_units(self) -> NamedUnits:
+        """Each channel's name and unit."""
+        return tuple(zip(self.channels, self.units, strict=False))
 
     def is_open_to(self, request: Request) -> bool:
         """Tell whether this `baseline` is new, or may now have the recordings that it lacked."""

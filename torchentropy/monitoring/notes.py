@@ -17,6 +17,10 @@ class MachineNote(StrEnum):
     BASELINE_NOT_GIVEN = "baseline_not_given"
     BASELINE_RENEWED = "baseline_renewed"
     BASELINE_RELEARNT = "baseline_relearnt"
+    NO_INDICATOR_BASELINE = "no_indicator_baseline"  # indicators
+    NEW_SPEED = "new_speed"  # rpm
+    ISO_GROUP_ASSUMED = "iso_group_assumed"  # group
+    CONDITION_UNREADABLE = "condition_unreadable"  # cells
     RENEWAL_CHECKED = "renewal_checked"  # before, after, is_cured, is_accepted
     NO_BEARING_ANALYSIS = "no_bearing_analysis"  # cause
     BEARING_LIMIT = "bearing_limit"  # limit, which is one of the verdict's `limits`
@@ -32,5 +36,6 @@ BASELINE_DOUBTS = frozenset(
         MachineNote.BASELINE_NOT_GIVEN,
         MachineNote.BASELINE_RENEWED,
         MachineNote.BASELINE_RELEARNT,
+        MachineNote.NO_INDICATOR_BASELINE,
     }
 )

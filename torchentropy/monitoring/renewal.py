@@ -1,5 +1,6 @@
 """Check the recordings after a renewal against the fault that the repair was to cure."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,8 +10,9 @@ from torchentropy.common.notes import Note
 from torchentropy.common.option_names import option
 from torchentropy.common.wording import decibels
 from torchentropy.monitoring import stops
-from torchentropy.monitoring.baseline import ALARM_FLOOR, Baseline
-from torchentropy.monitoring.entries import Profiles
+from torchentropy.monitoring.baseline import ALARM_FLOOR
+from torchentropy.monitoring.indicators import INDICATORS, Comparison, Yardstick
+from torchentropy.monitoring.measured import Measured
 from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.order import Highs, Place
 from torchentropy.monitoring.results import Machine, Reading
@@ -26,25 +28,37 @@ class Fault(NamedTuple):
     """An alarm that stood at a renewal.
 
     Attributes:
-        baseline: What it was measured against.
+        yardstick: What it was measured against.
         place, reading: Its last high recording.
         channel: That recording's worst channel.
         bands: Its rise in dB, (channels, bands).
     """
 
-    baseline: Baseline
+    yardstick: Yardstick
     place: Place
     reading: Reading
     first_alarm: Reading | None
     channel: int
     bands: np.ndarray
 
-    def shows_in(self, bands: np.ndarray) -> np.ndarray:
-        """Tell which of these rises, (recordings, channels, bands), look like the fault.
+    def shows_in(self, comparison: Comparison) -> np.ndarray:
+        """Tell which recordings look like the fault, by any indicator that it raised.
 
         Another bearing may be louder throughout, so a rise alone is not enough.
         """
-        then, now = self.bands[self.channel], bands[:, self.channel]
+        trend, trends = self.reading.trend or 0.0, comparison.rises.trend
+        is_alike = np.zeros(len(trends), bool)
+        if trend > (self.reading.watch_line or 0.0):
+            is_alike = self._shows_in_bands(comparison)
+        for name, indicator in INDICATORS.items():
+            then, now = getattr(self.reading, name) or 0.0, comparison.indicators[name].rise
+            if then > indicator.watch_line and then - trend > ALARM_FLOOR:
+                stands_out = now - trends >= max(ALARM_FLOOR, REMAINING * (then - trend))
+                is_alike |= (now > indicator.watch_line) & (stands_out | (now >= then))
+        return is_alike
+
+    def _shows_in_bands(self, comparison: Comparison) -> np.ndarray:
+        then, now = self.bands[self.channel], comparison.rises.bands[:, self.channel]
         own = np.argsort(then)[-FAULT_BANDS:]
         level, levels = then[own].mean(), now[:, own].mean(axis=1)
         contrast = level - np.delete(then, own).mean()
@@ -53,7 +67,7 @@ class Fault(NamedTuple):
             is_alike = (contrasts >= REMAINING * contrast) | (levels >= level)
         else:  # An even rise has only its level to go by.
             is_alike = levels >= level / 2
-        return is_alike & (now.clip(0).mean(axis=1) > self.baseline.watch_line)
+        return is_alike & (now.clip(0).mean(axis=1) > comparison.watch_lines)
 
 
 class RenewalCheck:
@@ -64,21 +78,24 @@ class RenewalCheck:
     """
 
     def __init__(
-        self, fault: Fault | None, places: Sequence[Place], profiles: Profiles, is_accepted: bool
+        self, fault: Fault | None, places: Sequence[Place], measured: Measured, is_accepted: bool
     ) -> None:
         self._fault, self._is_accepted = fault, is_accepted
         self.barred: dict[int, str] = {}
         # By position, whether each recording that tells either way shows a cure.
         self._cures: dict[int, bool] = {}
         self._trends: list[float] = []
+        self._rises: dict[str, list[float]] = {}
         self._marked: Reading | None = None
         if fault and places:
-            self._compare(fault, places, profiles)
+            self._compare(fault, places, measured)
 
-    def _compare(self, fault: Fault, places: Sequence[Place], profiles: Profiles) -> None:
-        rises = fault.baseline.rises(profiles.levels)
-        is_alike, self._trends = fault.shows_in(rises.bands), rises.trend.tolist()
-        is_silent = stops.have_silent_channel(fault.baseline.depths(profiles.levels))
+    def _compare(self, fault: Fault, places: Sequence[Place], measured: Measured) -> None:
+        comparison = fault.yardstick.compare(measured)
+        is_alike, self._trends = fault.shows_in(comparison), comparison.rises.trend.tolist()
+        self._rises = {name: found.rise.tolist() for name, found in comparison.indicators.items()}
+        depths = fault.yardstick.baseline.depths(measured.profiles.levels)
+        is_silent = stops.have_silent_channel(depths)
         highs, is_cured = Highs(), False
         highs.add(fault.place)
         for at, place in enumerate(places):
@@ -117,11 +134,14 @@ class RenewalCheck:
             "stopped": "it is far quieter than the old baseline, so it does not show a cure",
             "error": "it may be from before the renewal, so it does not show a cure",
         }
-        baseline = self._fault.baseline
+        baseline = self._fault.yardstick.baseline
         for at, state in self.barred.items():
             reading = readings[at]
             reading.state, reading.reason = state, reasons[state]
             reading.trend = reading.entropy_trend = reading.entropy_line = None
+            for name, rises in self._rises.items():
+                is_shown = state == "alarm" and not math.isnan(rises[at])
+                setattr(reading, name, rises[at] if is_shown else None)
             if state == "alarm":
                 reading.trend, self._marked = self._trends[at], reading
                 reading.watch_line, reading.alarm_line = baseline.watch_line, baseline.alarm_line
@@ -137,8 +157,13 @@ class RenewalCheck:
             return None
         last = max(self._cures, default=None)
         is_cured = last is not None and self._cures[last]
-        before, after = fault.reading.trend or 0.0, None if last is None else self._trends[last]
-        levels = f"Over the old baseline it was {decibels(before)} before the renewal"
+        subject, before, rises = "it", fault.reading.trend or 0.0, self._trends
+        if before <= fault.yardstick.baseline.alarm_line:  # Another indicator raised the alarm.
+            for name in INDICATORS:
+                if (rise := getattr(fault.reading, name) or 0.0) > before:
+                    subject, before, rises = f"its {name}", rise, self._rises.get(name, [])
+        after = None if last is None else rises[last]
+        levels = f"Over the old baseline {subject} was {decibels(before)} before the renewal"
         levels += "." if after is None else f", and {decibels(after)} after."
         facts = {"before": before, "after": after}
         facts |= {"is_cured": is_cured, "is_accepted": self._is_accepted}

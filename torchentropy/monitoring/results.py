@@ -31,7 +31,8 @@ class Reading:
         machine: The machine's name.
         source: The recording's file.
         time: When it was made, if that is known.
-        state: "baseline", "ok", "watch", "alarm", "stopped" or "error".
+        state: "baseline", "ok", "watch", "alarm", "stopped" or "error". One of the baseline may be
+            in watch or alarm, by its zone or its bearing.
         trend: Its rise over the baseline in dB, as a mean over the bands of the worst channel.
         watch_line: The trend above which the machine is watched, in dB.
         alarm_line: The trend above which it is in alarm.
@@ -42,7 +43,15 @@ class Reading:
         rise: That band's rise in dB.
         since: The `source` with which the rise began.
         reason: Why the state is not "ok", in words.
-        bearing: The `verdict` of `Machine.bearing`, in the recording that it is from.
+        bearing: The `verdict` of its bearing analysis, given speed and geometry.
+        velocity: The rise in dB of its RMS velocity, over the baseline's highest.
+        peak: Likewise, the rise of its peak.
+        velocity_mm_s: The RMS velocity of its roughest channel, if the unit is known.
+        zone: The ISO 20816-3 zone of that, "A" to "D".
+        line_hz: If its velocity is raised, the frequency of the line that has gained most.
+        line_order: That over the shaft's frequency, if the speed is known.
+        impacts_hz: If its peak is raised by repeated impacts, their rate.
+        hint: What those suggest: "unbalance", "misalignment", "looseness", "stator" or "impacts".
     """
 
     machine: str
@@ -60,6 +69,14 @@ class Reading:
     since: str | None = None
     reason: str | None = None
     bearing: str | None = None
+    velocity: float | None = None
+    peak: float | None = None
+    velocity_mm_s: float | None = None
+    zone: str | None = None
+    line_hz: float | None = None
+    line_order: float | None = None
+    impacts_hz: float | None = None
+    hint: str | None = None
 
     @property
     def label(self) -> str:
@@ -125,6 +142,14 @@ class Machine:
     def trend(self) -> float | None:
         """The trend of `latest` in dB, or None if no recording was judged."""
         return self.latest.trend if self.latest else None
+
+    @property
+    def rise(self) -> float | None:
+        """The trend of `latest` in dB, or a higher indicator's rise if the machine is raised."""
+        if not self.latest or self.state not in ("watch", "alarm"):
+            return self.trend
+        rises = (self.latest.trend, self.latest.velocity, self.latest.peak)
+        return max((rise for rise in rises if rise is not None), default=None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from torchentropy.archive.parts import OpenPart
 from torchentropy.archive.store import StoreState
 from torchentropy.data import Source
 from torchentropy.data.pipeline.records import Record, fingerprint
+from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.quality.flags import BLINDING_FLAGS, FLAGS
 from torchentropy.features.bands import BANDS
 from torchentropy.monitoring.entries import Profiles
@@ -38,12 +39,14 @@ class Stored:
         sources: Every file, whether or not it could be read.
         recordings: Those that ever could.
         failures: The cause, for those that could not when they were last tried.
+        windowing: How they were read. None if there is no store.
     """
 
     sources: dict[str, Source] = field(default_factory=dict)
     recordings: dict[str, StoredRecording] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     channels: tuple[str, ...] = ()
+    windowing: Windowing | None = None
 
     def is_current(self, name: str) -> bool:
         """Tell whether a recording's file is still as it was read."""
@@ -75,7 +78,7 @@ def read_stored(store: Path) -> Stored:
     contents = StoreState.read(store, visit).contents
     for name, recording in stored.recordings.items():
         stored.sources[name] = contents.sources.get(name) or recording.record.to_source()
-    stored.failures = dict(contents.failures)
+    stored.failures, stored.windowing = dict(contents.failures), contents.settings.windowing
     stored.sources |= {name: contents.sources[name] for name in contents.failures}
     return stored
 

@@ -23,20 +23,22 @@ from torchentropy.common.notes import Note
 from torchentropy.common.outputs import LOCK, LOGBOOK
 from torchentropy.data import Source
 from torchentropy.data.pipeline.reader_pool import file_sizes
-from torchentropy.data.pipeline.records import fingerprint
+from torchentropy.data.pipeline.records import Record, fingerprint
 from torchentropy.data.pipeline.schema import MismatchError
-from torchentropy.features import Extractor
+from torchentropy.data.sources.taps import NamedUnits
 from torchentropy.monitoring.bearing_check import (
-    BearingOptions,
     add_bearing_verdict,
+    enter_verdicts,
     without_tachometer,
 )
+from torchentropy.monitoring.completing import enter_gauges, tapped
+from torchentropy.monitoring.features import monitoring_extractor
+from torchentropy.monitoring.first_look import first_look
 from torchentropy.monitoring.intake import Intake, disown, timeline_of, untimed
 from torchentropy.monitoring.logbook import Logbook
 from torchentropy.monitoring.machines import MachineInput
 from torchentropy.monitoring.periods import BaselineChange, finish_renewal, revise_periods
 from torchentropy.monitoring.standing import Standing, add_trouble, standing_of
-from torchentropy.monitoring.states import RAISED
 from torchentropy.monitoring.stored import Stored, digest_of, read_stored
 from torchentropy.monitoring.timeline import refuse_interleaving
 
@@ -79,18 +81,15 @@ class FleetUpdater:
     """Carries out one run's jobs.
 
     Attributes:
-        options: The window, channels, resampling and tachometer that were given. Others are as
-            before.
+        options: Those that were given, on reading, severity and the bearing. Others are as before.
         rate, dates: Likewise as before, if they are None.
         failures: The cause, for each recording of the jobs so far that could not be read.
     """
 
-    extractor: Extractor
     resources: Resources
     options: dict[str, Any]
     rate: float | None
     dates: str | None
-    bearing: BearingOptions
     failures: dict[str, str] = field(default_factory=dict)
 
     def update(self, jobs: Sequence[MachineJob]) -> list[Standing]:
@@ -111,7 +110,7 @@ class FleetUpdater:
     def digests(self, book: Logbook, sources: Sequence[Source]) -> set[str]:
         """Read some files as this machine's are read, and return their digests."""
         resources = replace(self.resources, readers=0, progress=False)
-        rated = [replace(item, rate=item.rate or self.rate or book.rate) for item in sources]
+        rated = [tapped(item, book.named_units, {}, self.rate or book.rate) for item in sources]
         with tempfile.TemporaryDirectory() as folder, suppress(ValueError):
             summary = self._extract(rated, Path(folder), book.options, resources)
             return {digest_of(record) for record in summary.extracted}
@@ -202,15 +201,17 @@ class FleetUpdater:
             rate = self.rate
         # On each source, a rate is no setting of the store, so it may first come in a later run.
         sources = [replace(source, rate=source.rate or rate) for source in sources]
-        refusal = None
+        refusal, extracted = None, list[Record]()
         try:
             if sources and "tacho" in options and self.options.keys() & {"tacho", "channels"}:
                 others = without_tachometer(sources, options.get("channels"), options["tacho"])
                 if others:
                     options["channels"] = others
             if sources:
+                like = book.named_units or _settle_new_machine(sources, options)
+                sources = [tapped(source, like, options, rate) for source in sources]
                 summary = self._extract(sources, book.store, options, resources)
-                job.failures = summary.failures
+                job.failures, extracted = summary.failures, summary.extracted
                 if summary.extracted or summary.unchanged:  # A mistake that fails all is not kept.
                     book.options, book.rate = options, rate
         except MismatchError as error:
@@ -225,6 +226,8 @@ class FleetUpdater:
             stored.sources |= unread
             stored.failures |= dict.fromkeys(unread, refusal)
         self._take_in(job, stored)
+        enter_gauges(book, stored, extracted)
+        enter_verdicts(book, stored, resources.device)
 
     def _extract(
         self, sources: Sequence[Source], store: Path, options: dict[str, Any], resources: Resources
@@ -232,11 +235,12 @@ class FleetUpdater:
         return extract(
             sources,
             store,
-            self.extractor,
+            monitoring_extractor(options.get("window")),
             window=options.get("window"),
             channels=options.get("channels"),
             resample=options.get("resample"),
             device=resources.device,
+            backend=resources.backend,
             readers=resources.readers,
             progress=resources.progress,
         )
@@ -284,19 +288,17 @@ class FleetUpdater:
                 book.write()
         except OSError as error:
             add_trouble(machine, f"its logbook could not be written: {error}")
-        if machine.latest and machine.state in RAISED:
-            # The options speak only of the machines in this run's input.
-            bearing = self.bearing if job.own else BearingOptions()
-            kept = book.options
-            bearing = bearing._replace(tacho=kept.get("tacho"), pulses=kept.get("pulses"))
-            entry = next(
-                item for item in reversed(book.entries) if item.name == machine.latest.source
-            )
-            channels = book.options.get("channels")
-            add_bearing_verdict(
-                machine, entry.to_source(), bearing, channels, self.resources.device
-            )
+        if machine.latest:
+            add_bearing_verdict(machine, book, self.resources.device)
         return standing
+
+
+def _settle_new_machine(sources: Sequence[Source], options: dict[str, Any]) -> NamedUnits:
+    """Return the units for a new machine, and enter a shorter window if its snapshots need one."""
+    header, window = first_look(sources, options)
+    if window:
+        options.setdefault("window", window)
+    return header.named_units if header else ()
 
 
 def _unmoved(book: Logbook, stored: Stored, own: set[str]) -> list[tuple[Source, datetime | None]]:

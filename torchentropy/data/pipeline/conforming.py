@@ -10,6 +10,7 @@ import numpy as np
 
 from torchentropy.common.notes import Note
 from torchentropy.common.option_names import option
+from torchentropy.data.columns.units import converted
 from torchentropy.data.formats.opening import OpenRecording, as_floats, open_recording
 from torchentropy.data.formats.streams.stream import PIECE, Room
 from torchentropy.data.pipeline.resampling import resample_blocks
@@ -39,6 +40,8 @@ class ConformedRecording:
         self._notes: list[Note] = []
         # The file's channels in the schema's order, if that is another.
         self._order: list[int] | None = None
+        # What brings each of them to the unit that the source's tap asks for, if any differs.
+        self._factors: np.ndarray | None = None
         # The flags of the samples before resampling, in windows of the same duration.
         self._raw_codes: list[np.ndarray] = []
 
@@ -67,6 +70,8 @@ class ConformedRecording:
         """
         file_rate, rate = self.header.file_rate, self.header.rate
         blocks = self._recording.stored_blocks(None if self._is_filtered else room)
+        if self._factors is not None:
+            blocks = (as_floats(block) * self._factors for block in blocks)
         if self._order:
             blocks = (block[self._order] for block in blocks)
         if file_rate and rate and self._is_filtered:
@@ -146,6 +151,9 @@ class ConformedRecording:
     def _conform(self) -> None:
         recording, schema, source = self._recording, self._schema, self._source
         channels, units, self.started = recording.channels, recording.units, recording.started
+        if source.tap and (conversion := converted(channels, units, source.tap.like)):
+            channels, units, factors = conversion
+            self._factors = np.array(factors, np.float32)[:, None]
         file_rate, target = recording.rate, self._windowing.resample or source.resample
         if schema and schema.is_fixed:
             self._notes += schema.match_channels(channels, units)

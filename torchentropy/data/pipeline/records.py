@@ -44,6 +44,7 @@ class Record:
         units: Each channel's unit, if the file states any apart from the names.
         samples: Its length, after any resampling. None where the store does not have it.
         started: When it began, as the file spells that, or "".
+        tapped: What its source's `tap` measured. A store does not keep it.
     """
 
     name: str
@@ -62,6 +63,7 @@ class Record:
     units: tuple[str, ...] = ()
     samples: int | None = field(default=None, compare=False)
     started: str = ""
+    tapped: np.ndarray | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Record":
@@ -77,6 +79,16 @@ class Record:
             name: tuple(config.get(name, ())) for name in ("channels", "digests", "units")
         }
         return cls(**config | tuples)
+
+    def to_config(self) -> dict[str, Any]:
+        """Turn the record into plain values.
+
+        Returns:
+            The fields that a store keeps, as `from_config` takes them.
+        """
+        config = vars(self).copy()
+        del config["tapped"]
+        return config
 
     @property
     def header(self) -> Header:

@@ -57,6 +57,11 @@ class Header:
     name: str = field(default="", compare=False)
     label: str | None = field(default=None, compare=False)
 
+    @property
+    def named_units(self) -> tuple[tuple[str, str], ...]:
+        """Each channel's name, and the unit that the file or that name states, if any."""
+        return tuple(zip(self.channels, _units(self.channels, self.units), strict=True))
+
 
 @dataclass(frozen=True)
 class Schema:

@@ -39,11 +39,14 @@ def read_spans(
             yield header
             return
         digests, cutter = _Digests(len(header.channels)), Cutter(windowing)
+        meter = source.tap and source.tap.meter(header.named_units, header.rate)
         closing = None
         if schema and schema.has_closing_window:
             closing = np.empty((len(header.channels), 0), np.float32)
         for piece in recording.pieces(room, examined=True):
             digests.add(piece)
+            if meter:
+                meter.add(piece)
             if closing is not None:
                 closing = np.concatenate([closing, piece[:, -window:]], axis=1)[:, -window:]
             if (span := cutter.span(piece)) is not None:
@@ -70,6 +73,7 @@ def read_spans(
         units=header.units,
         samples=cutter.length,
         started=recording.started,
+        tapped=meter.result() if meter else None,
     )
     yield record if codes is None else with_flags(record, codes)
 

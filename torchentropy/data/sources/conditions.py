@@ -155,6 +155,17 @@ def bearing_orders(conditions: Conditions) -> list[float] | None:
     return None if cell is None else _parse_numbers("orders", cell)
 
 
+def signal_unit(conditions: Conditions) -> str | None:
+    """Return the cell of a `signal unit` column: the unit of the samples, such as "g"."""
+    cells = _by_letters(conditions)
+    return cells.get("signalunit") or cells.get("signalunits")
+
+
+def iso_group(conditions: Conditions) -> str | None:
+    """Return the cell of an `iso group` column: the machine's size and mounting in ISO 20816-3."""
+    return _by_letters(conditions).get("isogroup")
+
+
 def unit_columns(titles: Iterable[str]) -> list[str]:
     """Return the titles that name a unit under test, in the order of `UNIT_COLUMNS`.
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torchentropy.data.sources.taps import Tap
+
 
 @dataclass(frozen=True)
 class Source:
@@ -18,6 +20,7 @@ class Source:
         resample: The rate to bring it to if the user chooses none.
         origin: The INPUT that it was found in, with an absolute path.
         folder: The folder that was listed to find it, if one was.
+        tap: What `monitor` measures of it while it is read.
     """
 
     path: Path
@@ -29,6 +32,7 @@ class Source:
     resample: float | None = None
     origin: str | None = field(default=None, compare=False)
     folder: str | None = field(default=None, compare=False)
+    tap: Tap | None = field(default=None, compare=False, repr=False)
 
     @property
     def has_folder_label(self) -> bool:

@@ -16,8 +16,9 @@ from torchentropy.report.sections import Chart, Section, TextTable, index_table
 
 DRAWN_MACHINES, LISTED_STRETCHES, TOLD_DOUBTS = 20, 20, 4
 _CAPTION = (
-    "A dot is a recording, against the dashed lines that the baseline sets. The entropy trend "
-    "raises no alarm. The spectrum is that of the newest recording that could be judged."
+    "A dot is a recording, against the dashed lines that the baseline sets. Velocity (▲) and "
+    "peak (▼) are shown where they are over their own watch line. The entropy trend raises no "
+    "alarm. The spectrum is that of the newest recording that could be judged."
 )
 
 
@@ -70,11 +71,11 @@ def _cautions(fleet: Fleet) -> Iterator[str]:
 def _sections(fleet: Fleet, has_wide_charts: bool) -> Iterator[Section]:
     machines = fleet.machines
     rows = [
-        (machine.name, machine.state, _trend_words(machine.trend), machine.summary)
+        (machine.name, machine.state, _trend_words(machine.rise), machine.summary)
         for machine in machines
     ]
     yield TextTable(
-        "Machines, worst first", rows, ("Machine", "State", "Trend", "Why"), is_wordy=True
+        "Machines, worst first", rows, ("Machine", "State", "Rise", "Why"), is_wordy=True
     )
     notes = [(names, str(note)) for note, names in fleet.notes().items()]
     judged = [machine for machine in machines if machine.first_alarm or machine.latest]
@@ -111,8 +112,10 @@ def _recordings_table(machine: Machine) -> TextTable:
     rows = []
     for number, reading in enumerate(machine.readings, 1):
         name, time = Path(reading.source).name, reading.moment if reading.time else ""
-        rows.append((number, name, time, reading.state, _trend_words(reading.trend)))
-    header = ("Recording number", "File", "Time", "State", "Trend")
+        rises = map(_trend_words, (reading.trend, reading.velocity, reading.peak))
+        zone = f"{reading.zone}, {reading.velocity_mm_s:.1f} mm/s" if reading.zone else ""
+        rows.append((number, name, time, reading.state, *rises, zone))
+    header = ("Recording number", "File", "Time", "State", "Trend", "Velocity", "Peak", "Zone")
     return index_table(f"Recordings of {machine.name}", rows, header)
 
 

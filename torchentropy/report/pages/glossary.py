@@ -37,8 +37,12 @@ _MEANINGS = {
     "Baseline": "The recordings that are taken to show the machine healthy.",
     "Trend": "How far a recording's spectrum lies above the most similar one of the baseline, in "
     "dB, as a mean over 17 bands of the worst channel. 6 dB is twice the amplitude.",
-    "Watch": "The trend is above what the baseline's own scatter explains, or a sensor clips.",
-    "Alarm": "The trend passed the alarm line, and has not come back under the watch line.",
+    "Velocity, peak": "The rise in dB, over the baseline's highest, of the RMS velocity from 10 to "
+    "1,000 Hz and of the height of impacts. The zone is that velocity's in ISO 20816-3.",
+    "Watch": "The trend is above what the baseline's own scatter explains, velocity or peak is up "
+    "6 dB, the zone is C, a bearing fault is named twice in a row, or a sensor clips.",
+    "Alarm": "The trend passed the alarm line, velocity or peak rose by 10 dB, or the zone was D, "
+    "and not all are back under the watch line.",
     "Entropy trend": "How far the signal's irregularity (ImvMAAPE) has moved. A sensor's gain has "
     "no effect on it, so a trend that rises without it may be the sensor's. It raises no alarm.",
     "Bearing analysis": "The part whose rate of impacts shows in the vibration, as lines at that "
@@ -74,6 +78,7 @@ OF_COMPARISONS = ("Window", "Recipe", "Held out", "Accuracy", "Recall", "Preset,
 OF_FLEETS = (
     "Baseline",
     "Trend",
+    "Velocity, peak",
     "Watch",
     "Alarm",
     "Entropy trend",

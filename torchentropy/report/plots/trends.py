@@ -1,5 +1,6 @@
 """One machine's figure: its trends with their lines, and its spectrum against its baseline."""
 
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from torchentropy.features.bands import EDGES
+from torchentropy.monitoring.indicators import INDICATORS
 from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.results import Machine
 from torchentropy.report.names import short
@@ -14,6 +16,7 @@ from torchentropy.report.plots.style import MOST_VECTOR_MARKS, NARROW_INCHES, RE
 from torchentropy.report.plots.time_axis import TimeAxis, date_places, distinct_dates
 
 COLOURS = {"baseline": "0.6", "ok": "#2a7f62", "watch": "#e08a00", "alarm": RED}
+_MARKERS = "^vD"
 # Inches, for a label and numbers such as 0.0125.
 _MARGIN = 0.8
 
@@ -94,6 +97,15 @@ def _draw_trend(axes: Axes, machine: Machine, axis: TimeAxis) -> None:
     _draw_readings(axes, machine, axis, "trend")
     for state in ("watch", "alarm"):
         _draw_limit(axes, machine, axis, f"{state}_line", COLOURS[state])
+    for (name, indicator), marker in zip(INDICATORS.items(), cycle(_MARKERS)):
+        rises = values_of(machine, name)
+        if (is_high := rises > indicator.watch_line).any():
+            colours = np.where(rises > indicator.alarm_line, COLOURS["alarm"], COLOURS["watch"])
+            axes.scatter(
+                axis.places[is_high], rises[is_high], 14, marker=marker, facecolors="none",
+                edgecolors=colours[is_high].tolist(), label=name,
+                rasterized=len(rises) > MOST_VECTOR_MARKS,
+            )  # fmt: skip
     # These have no trend, and so stand on the panel's floor.
     for state, marker in (("stopped", "s"), ("error", "x")):
         if len(places := axis.places[[reading.state == state for reading in machine.readings]]):

@@ -1,0 +1,1 @@
+"""A recording's velocity, peak and lines, their severity, and their likely cause."""
