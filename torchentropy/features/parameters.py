@@ -72,7 +72,9 @@ def _changed(value: Any, name: str, changes: Mapping[str, Any]) -> Any:
 def _fields(value: Any) -> dict[str, Any]:
     if not isinstance(value, Configurable):
         return {}
-    return {field.name: getattr(value, field.name) for field in fields(value) if field.init}
+    # As stored, since the attribute `entropy` is a method too, and scikit-learn compares copies.
+    names = (field.name for field in fields(value) if field.init)
+    return {name: vars(value).get(name, getattr(value, name)) for name in names}
 
 
 def _with_nested(values: Mapping[str, Any]) -> dict[str, Any]:
