@@ -60,7 +60,7 @@ def facts(machine, kind):
     return note.facts
 
 
-@pytest.mark.parametrize("name", ["test.wav", "2135-01-01_0000.wav", "2026-01-01_0000.wav"])
+@pytest.mark.parametrize("name", ["test.wav", "2095-01-01_0000.wav", "2026-01-01_0000.wav"])
 def test_a_stray_healthy_file_hides_no_later_fault_nor_its_cure(plant, name):
     plant.add_fan().add(10)
     stray = plant.put(name)
@@ -74,7 +74,7 @@ def test_a_stray_healthy_file_hides_no_later_fault_nor_its_cure(plant, name):
     assert plant.standings() == {"pump": "ok", "fan": "ok"}
 
 
-@pytest.mark.parametrize("name", ["test.wav", "2135-01-01_0000.wav", "2000-01-01_0000.wav", None])
+@pytest.mark.parametrize("name", ["test.wav", "2095-01-01_0000.wav", "2000-01-01_0000.wav", None])
 def test_a_healthy_file_of_doubtful_time_ends_no_alarm(plant, name):
     last = plant.fail()[-1]
     path = plant.put(name or last.name)
@@ -154,6 +154,22 @@ def test_a_corrected_manifest_corrects_the_history(tmp_path):
     assert run("Machine No.", "fan") == {"fan": "bbbbboa", "pump": "bbbbbo"}
     for _ in range(2):
         assert run("Machine No.", "pump") == {"fan": "bbbbbo", "pump": "bbbbboa"}
+
+
+def test_a_manifest_that_is_corrected_back_gives_a_machine_its_recordings_again(tmp_path):
+    files, manifest = Logger(tmp_path / "all").add(6), tmp_path / "list.csv"
+    for name in ("pump", "fan", "pump"):
+        manifest.write_text("\n".join(["path,machine", *(f"{path},{name}" for path in files)]))
+        fleet = te.monitor(manifest, tmp_path / "out", 5)
+        assert {machine.name: states(machine) for machine in fleet.machines} == {name: "bbbbbo"}
+
+
+def test_a_run_on_the_folder_above_takes_nothing_from_a_machine(plant):
+    plant.fail()
+    for folder in (plant.pump.folder.parent, plant.pump.folder):
+        plant.inputs = [folder]
+        assert plant.code() == 3
+    assert states(plant.run()) == "bbbbboooaa"
 
 
 @pytest.mark.parametrize("name", ["{number}", "{time:%Y-%m-%d_%H%M}"])
@@ -240,6 +256,19 @@ def test_one_machines_trouble_is_its_own(plant, trouble):
     assert plant.standings() == {"pump": "alarm", "fan": "error"}
 
 
+@pytest.mark.parametrize(("channels", "state"), [(1, "ok"), (2, "error")])
+def test_a_deleted_store_is_made_anew_and_troubles_no_other_machine(plant, channels, state):
+    fan = plant.add_fan()
+    files = fan.add(8)
+    plant.run()
+    shutil.rmtree(next(plant.out.glob("fan-*/store")))
+    for path in files:
+        path.unlink()
+    fan.channels = channels
+    fan.add(1), plant.fail()
+    assert plant.standings() == {"pump": "alarm", "fan": state}
+
+
 def test_a_deleted_logbook_is_mended_or_stays_in_error(plant):
     plant.fail()
     next(plant.out.glob("*/machine.json")).unlink()
@@ -277,10 +306,13 @@ def test_a_file_that_is_renamed_once_whole_has_one_row(plant, written):
     assert (states(machine), machine.latest.source) == ("bbbbboooo", str(path))
 
 
-def test_a_logger_that_repeats_itself_is_stuck(plant):
+@pytest.mark.parametrize("year", ["2024", "2095"])
+def test_a_logger_that_repeats_itself_is_stuck(plant, year):
     samples, found = plant.pump.signal(), []
-    for _ in range(4):
-        plant.pump.write(samples)
+    for number in range(4):
+        path = plant.pump.write(samples)
+        if number:
+            path.rename(path.with_name(year + path.name[4:]))
         found.append(plant.run().state)
     assert (found, len(plant.fleet.readings)) == (["ok", "ok", "ok", "error"], 9)
     plant.pump.add(1)

@@ -11,6 +11,7 @@ from tests.monitoring.plant import Logger
 from torchentropy.cli import main
 from torchentropy.monitoring import updating
 from torchentropy.monitoring.logbook import Logbook
+from torchentropy.monitoring.notes import MachineNote
 
 STEPS = 40
 
@@ -25,6 +26,7 @@ class Model:
         self.rows, self.is_failing, self.is_fan_lost = 8, False, False
         self.is_baseline_due = False
         self.numbers, self.options = count(1), []
+        self.due_notes = set()
 
     def any_file(self):
         return self.random.choice(sorted(self.pump.folder.iterdir()))
@@ -36,7 +38,7 @@ class Model:
 
     def wrong_name(self):
         number = 59 - next(self.numbers)  # So that none is later than another of its kind.
-        name = self.random.choice(["test{}", "2135-01-01_00{:02}", "2000-01-01_00{:02}"])
+        name = self.random.choice(["test{}", "2095-01-01_00{:02}", "2000-01-01_00{:02}"])
         return self.pump.folder / f"{name.format(number)}.wav"
 
     def arrive(self):
@@ -51,6 +53,7 @@ class Model:
 
     def misdate(self):
         self.record(self.random.random() < 0.5).rename(self.wrong_name())
+        self.due_notes.add(MachineNote.DOUBTFUL_TIMES)
 
     def overwrite(self):
         target = self.any_file()
@@ -90,6 +93,7 @@ class Model:
             for is_faulty in self.random.choice([[True], [False] * 5]):
                 self.record(is_faulty)
             self.is_baseline_due = self.is_failing
+            self.due_notes.add(MachineNote.RENEWAL_CHECKED)
 
     def interrupt(self):
         """Stop a run after it has read or written, and compare its repeat with an unbroken twin."""
@@ -121,10 +125,12 @@ class Model:
 
     def check(self):
         code, pump = self.command(self.root / "out"), self.run()
-        assert (code == 3, pump.state == "alarm") == (self.is_failing, self.is_failing)
+        assert code == (3 if self.is_failing else int(self.is_fan_lost))
+        assert (pump.state == "alarm") == self.is_failing
+        assert self.due_notes <= {note.kind for note in pump.notes}
         assert pump.state in ("alarm", "ok", "baseline")
         assert len(pump.readings) == self.rows
-        self.options = []
+        self.options, self.due_notes = [], set()
 
 
 EVENTS = (

@@ -68,8 +68,17 @@ class Intake:
         self._unread = {entry.name: entry for entry in book.entries if not entry.digest}
 
     def enter(self, timeline: Timeline) -> None:
-        """Enter these files of the store."""
+        """Enter these files of the store.
+
+        Raises:
+            ValueError: The store was made anew, from recordings unlike those of the log.
+        """
         book, stored = self._book, self._stored
+        if self._by_digest and stored.channels and len(stored.channels) != len(book.channels):
+            raise ValueError(
+                f"its recordings have the channels {', '.join(stored.channels)}, against "
+                f"{', '.join(book.channels)} in its history; delete {book.folder} to start anew"
+            )
         for source, time in timeline:
             if recording := stored.recordings.get(source.name):
                 self._enter_recording(source, time, recording)
@@ -176,6 +185,7 @@ class Intake:
 def disown(book: Logbook, names: Collection[str]) -> None:
     """Take out of a log the files that are another machine's, and unfix a baseline that had one."""
     book.disowned = sorted({*book.disowned, *names})
+    book.input_stamp = ""  # The same input as before would now bring them back.
     digests = {entry.digest for entry in book.entries if entry.name in names}
     book.entries = [entry for entry in book.entries if entry.name not in names]
     for period in book.periods:

@@ -87,7 +87,12 @@ def _stuck(places: Sequence[Place]) -> str | None:
     repeated = [place.entry for place in places if len(place.entry.repeats) >= STUCK]
     dated = [place.seconds for place in places if place.is_dated]
     for entry in repeated if dated else []:
-        count = sum(seconds_of(datetime.fromisoformat(time)) > dated[-1] for time in entry.repeats)
+        delays = (seconds_of(datetime.fromisoformat(time)) - dated[-1] for time in entry.repeats)
+        later = [delay for delay in delays if delay > 0]
+        # New recordings have come since, and these times are too far on to follow them.
+        if entry is not places[-1].entry and min(later, default=0) > JUMP * usual_interval(dated):
+            continue
+        count = len(later)
         if count >= STUCK:
             return (
                 f"its logger is stuck: it has repeated the samples of {Path(entry.names[0]).name} "

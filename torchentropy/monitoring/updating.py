@@ -25,6 +25,7 @@ from torchentropy.data import Source
 from torchentropy.data.pipeline.reader_pool import file_sizes
 from torchentropy.data.pipeline.records import Record, fingerprint
 from torchentropy.data.pipeline.schema import MismatchError
+from torchentropy.data.sources.conditions import machine_name
 from torchentropy.data.sources.taps import NamedUnits
 from torchentropy.monitoring.bearing_check import (
     add_bearing_verdict,
@@ -265,8 +266,10 @@ class FleetUpdater:
                 job.trouble, job.is_refused = error, is_new
 
     def _follow_corrections(self, jobs: Sequence[MachineJob]) -> None:
-        """Take from each machine the files that the input now gives to another, which has them."""
-        logged = {
+        """Take from each machine the files that a manifest now gives to another, which has them."""
+        sources = (source for job in jobs for source in job.sources)
+        stated = {source.name for source in sources if machine_name(source.groups)}
+        logged = stated & {
             entry.name
             for job in jobs
             for entry in job.book.entries
