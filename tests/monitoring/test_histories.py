@@ -222,6 +222,16 @@ def test_a_failed_repair_stays_in_alarm_unless_it_is_accepted(plant, severity):
     assert states(plant.run(accept="pump"))[10:] == "bbbbbo"
 
 
+@pytest.mark.parametrize(
+    ("severity", "decibels", "expected"), [(FAULT, 0, "aaaaaa"), (0, 6, "bbbbbo")]
+)
+def test_a_renewal_dated_back_before_the_alarm_is_checked(plant, severity, decibels, expected):
+    plant.pump.add(6, severity, decibels)
+    assert plant.run().state == "alarm"
+    machine = plant.run(renew="pump", since="2024-03-01T14:00")
+    assert (machine.state[0], states(machine)[8:]) == (expected[-1], expected)
+
+
 def test_the_first_recording_without_the_fault_ends_the_alarm_but_a_stop_does_not(plant):
     plant.fail(), plant.pump.add(1, FAULT), plant.pump.add(1, decibels=-30)
     assert plant.run(renew="pump").state == "alarm"

@@ -43,15 +43,19 @@ def judge(book: Logbook, places: list[Place]) -> Machine:
     """
     readings: list[Reading] = []
     outside = in_order([entry for entry in book.entries if entry.is_outside])
-    fault = None
+    fault, earlier = None, None
     starts = accumulate((_start(period, places) for period in book.periods), max)
     for period, (first, stop) in zip(book.periods, pairwise([*starts, len(places)]), strict=True):
+        if earlier and period.since and not fault:
+            known = [place for place in places[first:stop] if place.entry.arrival <= period.after]
+            fault = earlier.fault_from(known)
         given = set(period.given)
         lent = [place for place in outside if not given.isdisjoint(place.entry.names)]
         outside = [place for place in outside if given.isdisjoint(place.entry.names)]
         period_judge = _PeriodJudge(book, period, lent, places[first:stop], fault)
         machine, fault = period_judge.machine(), period_judge.fault
         readings += machine.readings
+        earlier = period_judge
     if any(period.given for period in book.periods) and all(reading.time for reading in readings):
         readings.sort(key=lambda reading: seconds_of(reading.time or datetime.min))
     machine.readings = readings
@@ -88,7 +92,7 @@ class _PeriodJudge:
         own: list[Place],
         fault: Fault | None,
     ) -> None:
-        self._period, self._places, self.fault = period, lent + own, fault
+        self._book, self._period, self._places, self.fault = book, period, lent + own, fault
         self._entries = [place.entry for place in self._places]
         given = set(period.given)
         self._is_given = [not given.isdisjoint(entry.names) for entry in self._entries]
@@ -119,6 +123,20 @@ class _PeriodJudge:
             word = "First" if machine.state == "alarm" else "Earlier"
             machine.summary += f" {word} alarm: {machine.first_alarm.label}."
         return machine
+
+    def fault_from(self, later: list[Place]) -> Fault | None:
+        """Return the fault, if any, that the next period's recordings show from first to last.
+
+        A renewal that is dated back to before an alarm must not escape its check. An even rise is
+        left out, since another bearing may be louder throughout.
+        """
+        if not (later and self._period.baseline):
+            return None
+        sequel = _PeriodJudge(self._book, self._period, [], self._places + later, None)
+        states = (reading.state for reading in sequel.machine().readings[-len(later) :])
+        if sequel.fault and not sequel.fault.is_even and "ok" not in states:
+            return sequel.fault
+        return None
 
     def _standing(self) -> tuple[str, str]:
         """Return the machine's state, and why it has it."""

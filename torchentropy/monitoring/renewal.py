@@ -41,6 +41,18 @@ class Fault(NamedTuple):
     channel: int
     bands: np.ndarray
 
+    @property
+    def contrast(self) -> float:
+        """By how many dB its own bands stood out from the rest."""
+        rises = np.sort(self.bands[self.channel])
+        return float(rises[-FAULT_BANDS:].mean() - rises[:-FAULT_BANDS].mean())
+
+    @property
+    def is_even(self) -> bool:
+        """Whether all rose alike, so that no band and no indicator stood out."""
+        highest = max(getattr(self.reading, name) or 0.0 for name in INDICATORS)
+        return max(self.contrast, highest - (self.reading.trend or 0.0)) <= ALARM_FLOOR
+
     def shows_in(self, comparison: Comparison) -> np.ndarray:
         """Tell which recordings look like the fault, by any indicator that it raised.
 
@@ -61,10 +73,9 @@ class Fault(NamedTuple):
         then, now = self.bands[self.channel], comparison.rises.bands[:, self.channel]
         own = np.argsort(then)[-FAULT_BANDS:]
         level, levels = then[own].mean(), now[:, own].mean(axis=1)
-        contrast = level - np.delete(then, own).mean()
-        if contrast > ALARM_FLOOR:
+        if self.contrast > ALARM_FLOOR:
             contrasts = levels - np.delete(now, own, axis=1).mean(axis=1)
-            is_alike = (contrasts >= REMAINING * contrast) | (levels >= level)
+            is_alike = (contrasts >= REMAINING * self.contrast) | (levels >= level)
         else:  # An even rise has only its level to go by.
             is_alike = levels >= level / 2
         return is_alike & (now.clip(0).mean(axis=1) > comparison.watch_lines)
