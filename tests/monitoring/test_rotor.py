@@ -13,7 +13,7 @@ from tests.monitoring.plant import RATE, Logger, states
 from torchentropy.data import Recording
 from torchentropy.data.pipeline import spans
 from torchentropy.data.simulate import SKF_6205, add_rotor_fault
-from torchentropy.monitoring import completing
+from torchentropy.monitoring import completing, updating
 from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.rotor.gauges import GaugeMeter
 
@@ -234,3 +234,27 @@ def test_each_file_is_read_once(tmp_path, monkeypatch):
     machine = watch(tmp_path / "fan", tmp_path, readers=0)
     assert read == [*map(str, files)]
     assert machine.latest.velocity is not None
+
+
+def test_a_log_without_gauges_gains_them_from_the_files_that_exist(tmp_path, monkeypatch):
+    fan = Logger(tmp_path / "fan")
+    files = fan.add(5)
+    add_fault(fan, "unbalance", 2.5)
+    with monkeypatch.context() as patch:
+        patch.setattr(updating, "enter_gauges", lambda *_: None)
+        machine = watch(fan.folder, tmp_path)
+    assert (machine.state, kinds(machine)) == ("ok", {MachineNote.NO_INDICATOR_BASELINE})
+    files[0].unlink()
+    machine = watch(fan.folder, tmp_path)
+    assert (machine.state, kinds(machine)) == ("alarm", set())
+    assert machine.readings[0].velocity is None
+
+
+def test_snapshots_of_128_samples_show_an_unbalance(tmp_path):
+    node = Logger(tmp_path / "node", rate=3200, samples=128)
+    node.add(20)
+    for _ in range(5):
+        add_fault(node, "unbalance", 6)
+    machine = watch(node.folder, tmp_path, 20)
+    assert machine.state == "alarm"
+    assert machine.latest.velocity > 10

@@ -16,7 +16,8 @@ from torchentropy.data.sources.taps import NamedUnits
 
 #: The band of the velocity in Hz, and the length in seconds of its spectrum's segments.
 LOW, HIGH, SEGMENT_SECONDS = 10.0, 1000.0, 0.5
-FEWEST_BINS = 3
+#: An offset does not reach this bin, under a Hann taper.
+FEWEST_BINS = 2
 #: A recording of unknown rate is measured as if at this one. Only its rises then mean anything.
 NOMINAL_RATE = 10_000.0
 #: The peak is that of the signal over so many Hz, in the block of so many samples that ranks so.

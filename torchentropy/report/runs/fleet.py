@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from torchentropy.monitoring.indicators import INDICATORS
 from torchentropy.monitoring.results import Fleet, Machine
 from torchentropy.report.names import tag_names
 from torchentropy.report.plots.trends import first_alarm_position, values_of
@@ -33,3 +34,5 @@ def _log_trends(run: "BoardRun", machine: Machine, heading: str) -> None:
     }
     run.add_series(f"{heading}/1 trend (dB)", steps, values_of(machine, "trend"), times, limits)
     run.add_series(f"{heading}/2 entropy trend", steps, values_of(machine, "entropy_trend"), times)
+    for number, name in enumerate(INDICATORS, 3):
+        run.add_series(f"{heading}/{number} {name} (dB)", steps, values_of(machine, name), times)
