@@ -103,3 +103,23 @@ def test_every_suspect_says_why_and_so_does_the_page(examine):
     for found in verdicts:
         opening = " ".join(bearing_page([found], ["x.npy"]).answer)
         assert all(doubt in opening and doubt in str(found) for doubt in found.doubts)
+
+
+@pytest.mark.parametrize("side", [0.98, 1.02])
+def test_the_loudest_of_several_plain_tones_is_the_shaft(examine, side):
+    pump = Machine(2460, NEAR_WHOLE, 6)
+    beside = 0.5 * np.sin(2 * np.pi * side * pump.turns)
+    found = examine(pump, pump.tones(1, size=4) + beside + pump.fault("outer"), rpm=2460)
+    assert found.verdict == "outer"
+    assert found.rpm == pytest.approx(2460, rel=1e-3)
+
+
+@pytest.mark.parametrize(("rpm", "hz"), [(1980, 1.3), (2780, 1.5)])
+def test_a_speed_that_sways_quickly_is_followed(examine, rpm, hz):
+    pump = Machine(rpm, NEAR_WHOLE, 6)
+    pump.turns += 0.005 * rpm / 60 * np.sin(2 * np.pi * hz * pump.time) / (2 * np.pi * hz)
+    found = examine(pump, pump.tones(1, size=2) + pump.fault("inner", 4))
+    assert found.verdict == "inner"
+    assert found.rpm_range
+    assert found.rpm == pytest.approx(rpm, rel=1e-3)
+    assert not examine(pump, pump.tones(1, size=2) + pump.vanes(5)).is_named

@@ -79,6 +79,18 @@ def test_missing_and_doubled_pulses_are_mended_and_counted(examine, drive, pulse
     }
 
 
+@pytest.mark.parametrize("late", [0.4, 0.5, 0.6])
+def test_an_extra_pulse_does_not_stand_in_for_a_missing_one(drive, late):
+    number, within = np.divmod(drive.turns, 1)
+    is_high = (within < 0.1) & (number != 41)
+    is_high |= (number == 40) & (late < within) & (within < late + 0.1)
+    turns = count_turns([1.0 * is_high], "tach", 1)
+    [run] = turns.runs
+    counted = np.interp(run, np.arange(len(drive.turns)), drive.turns)
+    np.testing.assert_allclose(np.diff(counted), 1, atol=0.01)
+    assert (turns.missing, turns.extra) == (1, 1)
+
+
 def test_a_contact_that_bounces_at_every_pulse_is_mended(drive):
     within = drive.turns % 1
     turns = count_turns([1.0 * ((within < 0.03) | (abs(within - 0.08) < 0.02))], "tach", 1)

@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from torchentropy.monitoring.bearing.envelope import HARMONICS
+from torchentropy.monitoring.bearing.envelope import HARMONICS, row_medians
 from torchentropy.monitoring.bearing.orders import FAULTS, FaultOrders
 from torchentropy.monitoring.bearing.shaft import Shaft
 
+#: The score from which lines show.
+SUSPECT = 2.4
 #: How far balls may slip from their order. They lag more than they lead on the outer race.
 SLIP, OUTER_LAG = 0.015, 0.045
 #: How far a comb must stand above the other lines of a finer one, to be a comb of its own.
@@ -78,6 +80,9 @@ def fault_combs(heights: torch.Tensor, orders: FaultOrders, shaft: Shaft) -> dic
         if shaft.is_measured:
             scores.masked_fill_(_is_on_harmonic(spacings, shaft), 0)
         comb = _best(scores, spacings, heights, HARMONICS)
+        if comb.score < SUSPECT:
+            combs[fault] = comb
+            continue
         turn = shaft.spacing if shaft.is_measured else comb.spacing / order
         own = orders.cage * turn if fault == "ball" else turn
         has_side_bands = float(_beside(heights, comb, [own, -own]).min()) > _LINE
@@ -139,7 +144,7 @@ def rolling_combs(heights: torch.Tensor, orders: FaultOrders, shaft: float) -> t
     centres = torch.stack([centres, centres - round(shaft), centres + round(shaft)])
     around = centres[..., None] + torch.arange(-half, half + 1, 2, device=heights.device)
     # A sharp line does not move the median.
-    humps, below, above = _at(heights, around).median(-1).values.mean(-2).unbind(-2)
+    humps, below, above = row_medians(_at(heights, around)).mean(-2).unbind(-2)
     excess = humps - ((below + above) / 2).clamp(min=_HUMP_IN_NOISE)
     return cage, _best(excess, spacings, heights, 2)
 

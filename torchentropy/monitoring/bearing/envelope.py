@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 from scipy.fft import next_fast_len
 
@@ -116,11 +117,19 @@ def _over_floor(low_end: torch.Tensor, plan: BandPlan) -> torch.Tensor:
     # Medians over two orders, an order apart, and straight lines between them.
     sparse = power[..., ::_FLOOR_STRIDE]
     hop = min(max(_FEWEST_FOR_FLOOR, round(2 * plan.turns / _FLOOR_STRIDE)), sparse.shape[-1] // 2)
-    medians = sparse.unfold(-1, 2 * hop, hop).median(-1).values / math.log(2)
+    medians = row_medians(sparse.unfold(-1, 2 * hop, hop)) / math.log(2)
     knots = torch.cat([medians[..., :1], medians, medians[..., -1:], medians[..., -1:]], -1)
     share = torch.arange(hop * _FLOOR_STRIDE, device=slow.device) / (hop * _FLOOR_STRIDE)
     floor = torch.lerp(knots[..., :-1, None], knots[..., 1:, None], share.to(slow.dtype))
     return power / floor.flatten(-2)[..., : plan.bins].clamp_(min=1e-30)
+
+
+def row_medians(rows: torch.Tensor) -> torch.Tensor:
+    """Return the medians along the last axis: the lower, where two values share the middle."""
+    if not rows.is_cpu:
+        return rows.median(-1).values
+    # NumPy sorts short rows about ten times as fast as torch selects from them.
+    return torch.from_numpy(np.sort(rows.numpy())[..., (rows.shape[-1] - 1) // 2])
 
 
 def _power(z: torch.Tensor) -> torch.Tensor:

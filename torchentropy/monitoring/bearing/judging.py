@@ -11,7 +11,7 @@ import torch
 from torchentropy.common.notes import Note
 from torchentropy.common.option_names import option
 from torchentropy.monitoring.bearing import combs
-from torchentropy.monitoring.bearing.combs import Comb
+from torchentropy.monitoring.bearing.combs import SUSPECT, Comb
 from torchentropy.monitoring.bearing.doubts import other_causes, other_speed
 from torchentropy.monitoring.bearing.envelope import (
     HARMONICS,
@@ -31,7 +31,7 @@ from torchentropy.monitoring.bearing.verdict import (
     FaultEvidence,
 )
 
-SUSPECT, NAMED = 2.4, 3.3
+NAMED = 3.3
 #: A name needs this lead over the next fault, and this sum of its score and its lead.
 LEAD, SCORE_AND_LEAD = 0.3, 4.8
 #: For cage lines and humps together, while both races are under `SUSPECT`.
@@ -75,6 +75,7 @@ class _Finding(NamedTuple):
         return "suspect" if self.doubts else self.leading
 
 
+@torch.inference_mode()
 def judge(passages: Sequence[Passage], device: str) -> list[BearingVerdict]:
     """Return a verdict for each of some passages that share one plan."""
     if not _can_show_a_fault(passages[0].plan):
@@ -114,7 +115,8 @@ def _judge_passage(
     if verdict.is_named:
         is_settled = not _harmonic_beside(finding.combs[finding.leading], shaft)
     else:
-        is_settled = shaft.is_steady
+        # A wander too slight to widen the shaft's tone still blurs a fault's high harmonics.
+        is_settled = shaft.is_steady and not finding.shows
     if is_settled or passage.is_by_angle or passage.turns < ENOUGH_TURNS:
         return verdict
     turns = follow_shaft(spectra[:, : plan.bins].cpu().numpy(), plan)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from torchentropy.monitoring.bearing.envelope import SHAFT_HARMONICS, BandPlan
 
@@ -19,8 +20,9 @@ SKIRT = 0.004
 SLOWEST = 0.25
 # The power that noise seldom reaches in the signal, and in the highest of the bands' envelopes.
 _TONE, _ENVELOPE_LINE = 11, 20
-# A tone is beyond doubt at this power, so a louder one counts no more.
-_PLAIN_TONE = 400
+# A tone is beyond doubt at this power, so a louder one counts only by this share more: enough to
+# outvote its own side bands.
+_PLAIN_TONE, _LOUDER = 400, 0.05
 # A Hann window's peak is placed to within this many bins over the root of its power (3 sigma). It
 # has this variance in bins, and its side lobes are under this share of it.
 _PLACING, _PEAK_VARIANCE, _SIDE_LOBES = 3.3, 4 / 3, 0.002
@@ -124,7 +126,9 @@ def _peaks(
     first = max(0, math.floor(low) - 1)
     power = spectrum[first : math.ceil(high) + 2].astype(float).clip(min=1e-30)
     left, top, right = power[:-2], power[1:-1], power[2:]
-    around = np.lib.stride_tricks.sliding_window_view(np.pad(top, 12), 25).max(-1)
+    if not (top > least).any():
+        return []
+    around = ndimage.maximum_filter1d(top, 25)
     at = np.flatnonzero(
         (top > left) & (top >= right) & (top > np.fmax(least, _SIDE_LOBES * around))
     )
@@ -143,7 +147,8 @@ def _tones(spectrum: np.ndarray, plan: BandPlan, is_signal: bool) -> list[_Tone]
         ):
             error = _PLACING / math.sqrt(min(power, _PLAIN_TONE))
             # A drive's own tone may lie near the second harmonic, so that counts for less.
-            vote = math.log(min(power, _PLAIN_TONE / harmonic**2) / least)
+            plain = min(power, _PLAIN_TONE / harmonic**2)
+            vote = math.log(plain / least) + _LOUDER * math.log(power / plain)
             # It may be hum, though a shaft may well turn at just that speed.
             if mains_at(position * plan.bin_hz, error * plan.bin_hz):
                 vote /= 2

@@ -24,6 +24,8 @@ _SPIKES = 3
 _PERCENTILE, _NEIGHBOURS = 60, 21
 # Pulses are no tachometer's if half of their intervals stray from the period by this share.
 _STRAY = 0.1
+# A pulse that strays by this share is an extra one, even if the true one beside it is missing.
+_OFF_BEAT = 0.3
 _FEWEST_PULSES = 4
 
 
@@ -149,6 +151,9 @@ def _mended(edges: np.ndarray, pulses: int) -> Turns | None:
             extra += 1
         elif whole > LONGEST_GAP * pulses:
             runs.append([(0, time)])
+        elif stray > _OFF_BEAT:
+            strays.append(stray)
+            extra += 1
         else:
             runs[-1].append((number + whole, time))
             strays.append(stray)

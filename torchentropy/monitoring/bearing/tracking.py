@@ -15,6 +15,8 @@ _SAMPLES, _FRAME, _HOP = 8, 12, 2
 # The speeds that are tried are this share apart, and a path moves so many of them in a hop.
 _STEP, _MOVES = 0.005, 4
 _PADDING = 8
+# The bins of a frame, on each side of a harmonic, that give its floor.
+_FLOOR_REACH = 8
 # The mean height of a harmonic along a path that no noise gives.
 _TONE = 2.0
 # Knots are so many turns apart over the tone's power, which keeps the angle to about a degree.
@@ -81,7 +83,10 @@ def _heights(slow: np.ndarray, given: float) -> np.ndarray:
     power = np.abs(fft.rfft(frames * np.hanning(size).astype(slow.dtype), _PADDING * size)) ** 2
     lines = np.rint(np.outer((1, 2), _speeds()) * given * _PADDING * size).astype(int)
     near = power[..., lines].transpose(0, 2, 1, 3)
-    floor = np.median(near[..., ::_PADDING], (2, 3), keepdims=True) / math.log(2)
+    # A tone fills half of the speeds that are tried, so its floor is taken from a wider stretch.
+    reach = np.arange(-_FLOOR_REACH, _FLOOR_REACH + 1)
+    around = power[..., _PADDING * (_FRAME * np.array([[1], [2]]) + reach)]
+    floor = np.median(around, (1, 3))[..., None, None] / math.log(2)
     return np.log1p(near / floor.clip(min=1e-30))
 
 
