@@ -1,7 +1,9 @@
 """Reader processes change no byte of a store, fail alone, and leave nothing behind."""
 
+import dataclasses
 import errno
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -20,6 +22,7 @@ import torchentropy as te
 from tests.archive.archives import WINDOW, contents, make_archive, noise, run, save, settings
 from torchentropy.archive import computing, writer
 from torchentropy.common.option_names import naming_flags, option
+from torchentropy.data import Source
 from torchentropy.data.pipeline import batches, reader_pool
 from torchentropy.data.pipeline.reader_process import ReaderCrashError, ReaderProcess
 
@@ -302,3 +305,10 @@ def test_a_reader_imports_neither_torch_nor_numba():
     code = "import sys; from torchentropy.data.pipeline import reader_process, survey; "
     code += "assert not {'torch', 'numba', 'pandas', 'scipy'} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_job_takes_every_field_of_its_sources_to_a_reader(tmp_path):
+    stated = {field.name: field.name for field in dataclasses.fields(Source)}
+    source = Source(**stated | {"path": tmp_path})
+    [sent] = pickle.loads(pickle.dumps(reader_pool.Job([source])))
+    assert vars(sent) == vars(source)

@@ -236,6 +236,14 @@ def test_each_file_is_read_once(tmp_path, monkeypatch):
     assert machine.latest.velocity is not None
 
 
+@pytest.mark.slow
+def test_reader_processes_take_the_gauges_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(completing, "read_spans", None)
+    Logger(tmp_path / "fan").add(6)
+    own, apart = (watch(tmp_path / "fan", tmp_path / f"{count}", readers=count) for count in (0, 1))
+    assert apart.latest.velocity == own.latest.velocity is not None
+
+
 def test_a_log_without_gauges_gains_them_from_the_files_that_exist(tmp_path, monkeypatch):
     fan = Logger(tmp_path / "fan")
     files = fan.add(5)

@@ -1,14 +1,14 @@
 """Share jobs, each a few consecutive sources, among readers: processes, or threads."""
 
+import dataclasses
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
-from contextvars import copy_context
-from functools import partial
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Protocol, TypeVar
@@ -36,14 +36,13 @@ Result = TypeVar("Result")
 
 
 class Job(list[Source]):
-    """Consecutive sources for one reader. They are pickled as text, which is far quicker."""
+    """Consecutive sources for one reader. They are pickled as tuples, which is far quicker."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        fields = [
-            (str(own.path), own.name, own.label, own.rate, own.channels, own.groups, own.resample)
-            for own in self
-        ]
-        return _job_of, (fields,)
+        return _job_of, ([(str(source.path), *_after_path(source)) for source in self],)
+
+
+_after_path = attrgetter(*[field.name for field in dataclasses.fields(Source)[1:]])
 
 
 def _job_of(fields: list[tuple[Any, ...]]) -> Job:
@@ -127,9 +126,7 @@ class ReaderPool:
                 self._idle.put(reader)
 
         def submit(job: Job) -> Future[Sequence[Result | Failure]]:
-            work = partial(isolating, attempt, ReaderCrashError, _crashed, job)
-            # The context tells messages how to name an option.
-            return self._threads.submit(copy_context().run, work)
+            return self._threads.submit(lambda: isolating(attempt, ReaderCrashError, _crashed, job))
 
         return (future.result() for future in ahead(submit, jobs, lambda: self._count))
 
