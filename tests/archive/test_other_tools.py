@@ -1,6 +1,8 @@
 """A store is plain Parquet, which other tools read as `read_store` does."""
 
+import os
 import shutil
+import stat
 from datetime import datetime
 
 import duckdb
@@ -16,6 +18,7 @@ from tests.archive.archives import WINDOW, contents, noise, run, save
 from tests.released.fixtures import unpack
 from torchentropy.archive import parts, writer
 from torchentropy.common.checked_json import DamageError
+from torchentropy.data import Source
 
 READERS = {
     "pandas": lambda store: pd.read_parquet(store),
@@ -83,8 +86,11 @@ def test_recordings_have_their_conditions_and_times(tmp_path):
 
 
 def test_a_date_that_reads_two_ways_gives_no_time(tmp_path):
-    run(save(tmp_path / "01-02-2024.npy", noise(0, WINDOW)), tmp_path / "store")
-    assert recordings_of(tmp_path / "store")["time"].isna().all()
+    for seed, name in enumerate(["01-02-2024.npy", "2024-03-04.npy"]):
+        save(tmp_path / "in" / name, noise(seed, WINDOW))
+    run(tmp_path / "in", tmp_path / "store")
+    times = pq.read_table(tmp_path / "store" / "_recordings.parquet")["time"]
+    assert times.to_pylist() == [None, datetime(2024, 3, 4)]
 
 
 @pytest.mark.parametrize("spoil", [lambda path: path.unlink(), lambda path: path.write_text("x")])
@@ -102,6 +108,43 @@ def test_lost_marks_are_named_and_made_again(archive, store):
         te.read_store(store)
     run(archive, store)
     assert te.read_store(store).marks.tobytes() == before.tobytes()
+
+
+@pytest.mark.parametrize("spoil", [lambda path: path.unlink(), lambda path: path.write_text("x")])
+def test_lost_marks_cost_no_features_of_a_file_that_is_gone(archive, store, spoil):
+    before, [marks] = te.read_store(store), store.glob("_marks-*")
+    spoil(marks)
+    (archive / "good" / "0.npy").unlink()
+    assert len(run(archive / "good" / "1.npy", store).extracted) == 5
+    after = te.read_store(store)
+    pd.testing.assert_frame_equal(after.to_pandas(), before.to_pandas())
+    assert np.isnan(after.marks["level"][:4]).all()
+    assert after.marks[4:].tobytes() == before.marks[4:].tobytes()
+    assert len(list(store.glob("_marks-*"))) == 1
+
+
+def test_no_condition_takes_the_name_of_another_column(tmp_path):
+    titles = ["flag", "start", "Withdrawn", "condition.flag", "load", "Load", "mhde.ch0.node0"]
+    path, store = save(tmp_path / "a.npy", noise(0, WINDOW)), tmp_path / "store"
+    groups = {title: f"of {title}" for title in titles}
+    te.extract([Source(path, str(path), groups=groups)], store, window=WINDOW)
+    joined = pd.read_parquet(store).merge(recordings_of(store))
+    assert joined.iloc[0, -len(titles) :].tolist() == list(groups.values())
+    assert joined["condition.flag"].item() == "of flag"
+    assert joined.columns.str.lower().is_unique
+
+
+def test_a_part_that_is_read_only_is_replaced_and_stays_so(archive, store, monkeypatch):
+    part, seal, modes = store / "part-00000001.parquet", parts.seal, []
+    part.chmod(0o444)
+
+    def note_mode(file):  # Root could write it anyway.
+        modes.append(os.fstat(file.fileno()).st_mode & stat.S_IWUSR)
+        seal(file)
+
+    monkeypatch.setattr(parts, "seal", note_mode)
+    run(save(archive / "good" / "0.npy", noise(70, WINDOW)), store)
+    assert (modes, stat.S_IMODE(part.stat().st_mode)) == ([stat.S_IWUSR], 0o444)
 
 
 def test_a_reader_follows_a_part_whose_marks_are_replaced_as_it_opens(archive, store, monkeypatch):
@@ -137,3 +180,17 @@ def test_the_next_run_rewrites_a_released_store_without_its_recordings(tmp_path,
         loads = {name: record.groups["load"] for name, record in old.recordings.items()}
         assert recordings_of(store).set_index("source")["load"].to_dict() == loads
         shutil.copy(old_part, store)  # As a run that was killed halfway leaves it.
+
+
+@pytest.mark.parametrize("commit", ["03d8e71", "7b07e62"])
+def test_a_reader_follows_a_store_that_is_converted_as_it_reads(tmp_path, monkeypatch, commit):
+    store = unpack(commit, tmp_path / "released") / "store"
+    before = te.read_store(store).to_pandas()
+
+    def after_a_rerun(path):
+        monkeypatch.undo()
+        te.extract([], store, window=WINDOW)
+        return parts.open_part(path)
+
+    monkeypatch.setattr("torchentropy.archive.store.open_part", after_a_rerun)
+    pd.testing.assert_frame_equal(te.read_store(store).to_pandas(), before)

@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ from tests.archive.archives import (
     run,
     save,
 )
-from torchentropy.archive import is_store, read_store, writer
+from torchentropy.archive import extraction, is_store, read_store, writer
 from torchentropy.cli import main
 from torchentropy.data.pipeline import batches, reader_pool
 
@@ -163,6 +164,19 @@ def test_ctrl_c_keeps_every_finished_recording(tmp_path, monkeypatch, capsys):
     assert main(command) == 0
     assert "2 extracted, 4 unchanged" in capsys.readouterr().out
     assert_frame_equal(pd.read_parquet(store), fresh_frame(archive, tmp_path / "fresh"))
+
+
+def test_ctrl_c_tidies_nothing_while_the_writer_is_at_work(archive, store, monkeypatch):
+    @contextmanager
+    def interrupted_twice(run):
+        (store / "_marks-00000002-new.npy").touch()  # Its part is about to be committed.
+        yield lambda outcomes: None
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(extraction._Run, "writing", interrupted_twice)
+    with pytest.raises(KeyboardInterrupt):
+        run(archive, store)
+    assert (store / "_marks-00000002-new.npy").exists()
 
 
 @pytest.mark.parametrize("space", [10, 3_000, 8_000, 16_000])

@@ -174,7 +174,8 @@ def _update(
                 shutil.rmtree(out)
             raise
         except KeyboardInterrupt:
-            run.writer.tidy(run.writer.records)
+            if run.is_written:  # After a second Ctrl-C, the writer may still be at work.
+                run.writer.tidy(run.writer.records)
             raise
         return run.finish(sources)
 
@@ -223,6 +224,7 @@ class _Run:
         self._failures: dict[str, str] = {}
         self._superseded: list[str] = []
         self._undefined = 0
+        self.is_written = False
 
     @contextmanager
     def writing(self) -> Iterator[Callable[[list[Outcome]], None]]:
@@ -294,6 +296,7 @@ class _Run:
             if outcomes is None or not writer.seconds_to_commit():
                 writer.commit()
             if outcomes is None:
+                self.is_written = True
                 return
 
     def _add(self, outcome: Outcome) -> None:

@@ -38,7 +38,7 @@ MARKS_PREFIX = "_marks-"
 ROW_GROUP_VALUES = 1 << 23
 ROW_GROUP_ROWS = 1 << 18
 _TEXT = pa.dictionary(pa.int32(), pa.string())
-_ROW_FIELDS = {"source": _TEXT, "start": pa.int64(), "label": _TEXT, "flag": _TEXT}
+ROW_FIELDS = {"source": _TEXT, "start": pa.int64(), "label": _TEXT, "flag": _TEXT}
 # Features hardly compress, and their extremes would not let a query skip anything.
 _WRITING = {
     "use_dictionary": ["source", "label", "flag"],
@@ -61,6 +61,8 @@ class Part:
         records: Its recordings, in the order of their rows.
         marks_name: The file beside it that has its windows' marks, if there is one.
         is_current: Whether it is in this release's format. The next run rewrites one that is not.
+        marks_damage: What is wrong with its file of marks, if anything. Its rows then have no
+            marks, and its records no fingerprints, so that a run reads their files again.
     """
 
     path: Path
@@ -69,6 +71,7 @@ class Part:
     records: list[Record]
     marks_name: str | None = None
     is_current: bool = True
+    marks_damage: str | None = None
 
     @property
     def group_rows(self) -> int:
@@ -83,7 +86,7 @@ class Part:
         `before_commit` is called once the items are read, and before anything is renamed.
         """
         records = [item.record for item in items]
-        part = replace(self, records=records, marks_name=None, is_current=True)
+        part = Part(self.path, self.channels, self.feature_names, records)
         marks = _Marks(self.path, len(self.channels), sum(record.windows for record in records))
         unfinished = self.path.with_name(f"{UNFINISHED}-{self.path.stem}")
         schema = _schema(tuple(self.feature_names))
@@ -189,7 +192,7 @@ def _marks_name(part: Path, digest: xxhash.xxh3_128) -> str:
 @lru_cache(maxsize=4)
 def _schema(feature_names: tuple[str, ...]) -> pa.Schema:
     features = (pa.field(name, pa.float32(), nullable=False) for name in feature_names)
-    return pa.schema([*_ROW_FIELDS.items(), *features])
+    return pa.schema([*ROW_FIELDS.items(), *features])
 
 
 def _flag_codes(records: Sequence[Record], edges: np.ndarray) -> np.ndarray:
@@ -231,7 +234,7 @@ class Outline(NamedTuple):
 
 
 class OpenPart:
-    """A part whose checksums hold. It stays as it was opened, whatever replaces its files."""
+    """A part whose checksum holds. It stays as it was opened, whatever replaces its files."""
 
     def __init__(self, path: Path, files: ExitStack) -> None:
         # Arrow's own file. If one of its threads lets go of a Python file while the interpreter
@@ -243,15 +246,20 @@ class OpenPart:
         is_current = footer["format"] == FORMAT_VERSION
         # The file that has the marks, and where they end in it.
         self._marks_place: tuple[IO[bytes], int] | None = None
+        records = [_record(config, footer["notes"]) for config in footer["recordings"]]
+        damage = None
         if not is_current:
             self._marks_place = migrations.verified_marks(file, footer["format"])
         elif not is_sealed(file):
             raise ValueError("the checksum does not hold")
         elif footer["marks"]:
-            self._marks_place = _open_marks(path, footer["marks"], files)
-        records = [_record(config, footer["notes"]) for config in footer["recordings"]]
+            try:
+                self._marks_place = _open_marks(path, footer["marks"], files)
+            except DamageError as error:  # The features may be all that is left of a recording.
+                damage = str(error)
+                records = [replace(record, fingerprint="") for record in records]
         channels, names = tuple(footer["channels"]), _feature_names(metadata)
-        self.part = Part(path, channels, names, records, footer["marks"], is_current)
+        self.part = Part(path, channels, names, records, footer["marks"], is_current, damage)
         sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
         self._edges = list(accumulate(sizes, initial=0))
         if self._edges[-1] != sum(record.windows for record in records):
@@ -290,26 +298,18 @@ class OpenPart:
         return np.frombuffer(file.read((stop - first) * dtype.itemsize), dtype)
 
 
-class _MissingMarksError(DamageError):
-    """The file of marks that a part names is not there."""
-
-
 @contextmanager
 def open_part(path: Path) -> Iterator[OpenPart]:
-    """Open a part and its marks and verify all of them, or raise `DamageError`."""
-    missing = None
+    """Open and verify a part and its marks. Damage to the part itself raises `DamageError`."""
+    damage = None
     while True:
         with ExitStack() as files:
-            try:
-                with _naming_damage(path):
-                    opened = OpenPart(path, files)
-            except _MissingMarksError as error:
-                if error.args == missing:
-                    raise
-                missing = error.args  # A writer may have just replaced the part.
-                continue
-            yield opened
-            return
+            with _naming_damage(path):
+                opened = OpenPart(path, files)
+            if opened.part.marks_damage in (None, damage):
+                yield opened
+                return
+            damage = opened.part.marks_damage  # A writer may have just replaced the part.
 
 
 def _open_marks(part: Path, name: str, files: ExitStack) -> tuple[IO[bytes], int]:
@@ -318,7 +318,7 @@ def _open_marks(part: Path, name: str, files: ExitStack) -> tuple[IO[bytes], int
     try:
         file = files.enter_context(path.open("rb"))
     except FileNotFoundError:
-        raise _MissingMarksError(f"{path} is missing") from None
+        raise DamageError(f"{path} is missing") from None
     length = file.seek(0, os.SEEK_END)
     if hash_file(file, length).hexdigest() not in name:
         raise DamageError(f"{path} is damaged")
@@ -326,7 +326,7 @@ def _open_marks(part: Path, name: str, files: ExitStack) -> tuple[IO[bytes], int
 
 
 def _feature_names(metadata: pq.FileMetaData) -> list[str]:
-    return [name for name in metadata.schema.names if name not in _ROW_FIELDS]
+    return [name for name in metadata.schema.names if name not in ROW_FIELDS]
 
 
 def outline_of(path: Path) -> Outline:
@@ -352,8 +352,6 @@ def _record(config: dict[str, Any], notes: dict[str, list[dict[str, Any]]]) -> R
 def _naming_damage(path: Path) -> Iterator[None]:
     try:
         yield
-    except DamageError:
-        raise
     except Exception as error:  # Arrow and JSON each have their own.
         if isinstance(error, OSError) and error.errno:  # The disk's trouble is not the file's.
             raise

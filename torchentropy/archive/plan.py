@@ -40,6 +40,11 @@ class Update:
 
         for source in sources:
             self._compare(source, records.get(source.name))
+        for source in unlisted:  # A record whose marks were lost has no fingerprint.
+            name = source.name
+            is_unmarked = name in records and not records[name].fingerprint
+            if is_unmarked and name not in self._gone and name not in contents.failures:
+                self.todo.append(source)
         contents.place(sources)
         self.withdrawn = (self._deleted & records.keys()) - contents.withdrawn
         contents.withdrawn = (contents.withdrawn - listed) | self.withdrawn

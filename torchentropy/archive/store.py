@@ -18,6 +18,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -92,7 +93,11 @@ class StoreState:
             with _noting_damage(damage, store / name), open_part(store / name) as opened:
                 visit(opened)
                 parts.append(opened.part)
-        if version < FORMAT_VERSION and any(part.is_current for part in parts):
+        damage |= {str(part.marks_name): part.marks_damage for part in parts if part.marks_damage}
+        has_current_part = any(part.is_current for part in parts)
+        if version < FORMAT_VERSION and has_current_part:  # A writer may have begun to convert it.
+            version, settings, contents = _read_json_files(store, damage)
+        if version < FORMAT_VERSION and has_current_part:
             # A writer states the new version before it writes a part in it.
             damage[IDENTITY] = f"{store / IDENTITY} is damaged"
             with _noting_damage(damage, store / CONTENTS):
@@ -112,7 +117,7 @@ class StoreState:
     @property
     def lost_parts(self) -> list[str]:
         """The names of the parts that are damaged or missing."""
-        return [name for name in self.damage if name not in (IDENTITY, CONTENTS)]
+        return [name for name in self.damage if fnmatchcase(name, _PART_NAMES)]
 
     def values_of(self, record: Record) -> np.ndarray:
         """Read the features of one stored recording."""

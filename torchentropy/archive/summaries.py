@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from torchentropy.archive.contents import Contents
+from torchentropy.archive.parts import ROW_FIELDS
 from torchentropy.data.pipeline.records import Record
 from torchentropy.data.sources.times import read_times, stated_time
 
@@ -37,7 +38,9 @@ def row_groups_file(parts: Sequence[Path]) -> bytes:
     return file.getvalue().to_pybytes()
 
 
-def recordings_file(records: Mapping[str, Record], contents: Contents) -> bytes:
+def recordings_file(
+    records: Mapping[str, Record], contents: Contents, feature_names: Sequence[str]
+) -> bytes:
     """Return a Parquet file with a row for each recording, in the order of the input."""
     names = list(filter(records.__contains__, contents.sources))
     if len(names) < len(records):
@@ -50,10 +53,13 @@ def recordings_file(records: Mapping[str, Record], contents: Contents) -> bytes:
         "time": pa.array(_times(ordered), pa.timestamp("us")),
         "withdrawn": pa.array([name in contents.withdrawn for name in names], pa.bool_()),
     }
-    fixed = set(columns)
+    # SQL's names ignore case, and pandas joins on every name that two tables share.
+    taken = {name.lower() for name in (*columns, *ROW_FIELDS, *feature_names)}
     for title in dict.fromkeys(title for record in ordered for title in record.groups):
-        # SQL's names ignore case.
-        name = f"condition.{title}" if title.lower() in fixed else title
+        name = title.encode(errors="backslashreplace").decode()
+        while name.lower() in taken:
+            name = f"condition.{name}"
+        taken.add(name.lower())
         cells = [_text(record.groups.get(title)) for record in ordered]
         columns[name] = pa.array(cells, pa.string())
     file = pa.BufferOutputStream()
@@ -80,13 +86,17 @@ def _times(records: Sequence[Record]) -> list[datetime | None]:
 
 
 def _unambiguous(texts: Sequence[str | None], in_names: bool = False) -> list[datetime | None]:
-    """Read the times in texts, or none of them if the order of day and month is in doubt."""
+    """Read the times in texts. If they settle no order of day and month, each must do so alone."""
     times: list[datetime | None] = [None] * len(texts)
     places = list(compress(range(len(texts)), texts))
-    with suppress(ValueError):
+    try:
         found = read_times([texts[place] for place in places], in_names=in_names)
         for place, time in zip(places, found, strict=True):
             times[place] = time
+    except ValueError:
+        for place in places:
+            with suppress(ValueError):
+                [times[place]] = read_times([texts[place]], in_names=in_names)
     return times
 
 

@@ -102,7 +102,11 @@ class StoreWriter:
         for name in state.lost_parts:
             with suppress(FileNotFoundError):
                 (self._path / name).replace(self._path / f"_damaged-{name}")
-        self._edits = {path: {} for path, part in self._parts.items() if not part.is_current}
+        self._edits = {
+            path: {}
+            for path, part in self._parts.items()
+            if part.marks_damage or not part.is_current
+        }
         if self._parts and self._columns_path not in self._parts:
             self._keep_columns(next(iter(self._parts.values())).channels)
             self.write_contents()
@@ -155,7 +159,8 @@ class StoreWriter:
                 self._remove_marks(path.name)
         if self._parts and all(part.is_current for part in self._parts.values()):
             self._write_if_changed(ROW_GROUPS, row_groups_file(sorted(self._parts)))
-            self._write_if_changed(RECORDINGS, recordings_file(records, self._contents))
+            names = self._parts[self._columns_path].feature_names
+            self._write_if_changed(RECORDINGS, recordings_file(records, self._contents, names))
 
     def write_contents(self) -> None:
         """Record the parts that there are now, with the rest of the contents."""

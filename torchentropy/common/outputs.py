@@ -207,8 +207,9 @@ def replacing(path: Path, unfinished_name: str = UNFINISHED) -> Iterator[IO[byte
     unfinished = path.with_name(unfinished_name)
     try:
         with unfinished.open("w+b") as file:
-            _copy_permissions(path, unfinished)
+            _copy_permissions(path, unfinished, stat.S_IWUSR)  # A library may open it by name.
             yield file
+            _copy_permissions(path, unfinished)
             file.flush()
             os.fsync(file.fileno())
         unfinished.replace(path)
@@ -236,7 +237,7 @@ def _in_store(path: Path) -> ValueError:
     return ValueError(f"{path} is in a store, which holds only features; give another path")
 
 
-def _copy_permissions(old: Path, new: Path) -> None:
+def _copy_permissions(old: Path, new: Path, added: int = 0) -> None:
     try:
         status = old.stat()
     except FileNotFoundError:
@@ -247,4 +248,4 @@ def _copy_permissions(old: Path, new: Path) -> None:
             os.chown(new, -1, status.st_gid)
             os.chown(new, status.st_uid, -1)
     with suppress(OSError):
-        new.chmod(stat.S_IMODE(status.st_mode))
+        new.chmod(stat.S_IMODE(status.st_mode) | added)
