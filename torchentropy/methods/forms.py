@@ -18,6 +18,8 @@ class Form(IntEnum):
 
 
 FORM_NAMES = tuple(form.name.lower() for form in Form)
+#: For kernels, whose cache follows the files that they import a constant from.
+RENYI_CODE, REVERSE_CODE = int(Form.RENYI), int(Form.REVERSE)
 
 
 class Reduction(NamedTuple):

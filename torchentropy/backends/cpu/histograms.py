@@ -27,7 +27,7 @@ from torchentropy.compiled.lanes import (
 )
 from torchentropy.compiled.memory import scratch
 from torchentropy.methods import HistogramMeasure
-from torchentropy.methods.forms import Form
+from torchentropy.methods.forms import RENYI_CODE, REVERSE_CODE, Form
 
 # Symbols are counted a few vectors after they are encoded, through a ring. The scalar additions
 # then never wait for the vector arithmetic, and the processor overlaps the two.
@@ -42,7 +42,6 @@ _BYTES_FOR_A_VECTOR, _MOST_CACHED = 32, 2**16
 _BLOCK = 1024
 
 _ROWS_USED, _DISTINCT = range(2)
-_RENYI, _REVERSE = int(Form.RENYI), int(Form.REVERSE)
 
 
 class PowerSum(NamedTuple):
@@ -227,9 +226,9 @@ def _take_power_sum(power_sum: PowerSum, counts: NDArray, size: int, lanes: Lane
             terms += select(ratios > 0, half_to_the(log(ratios) * (-power / math.log(2))), 0)
         store(counts, k, spread_wide(0, counts, lanes))
     logarithm = math.log(lane_sum(terms)) + power * math.log(top / whole) if top > 0 else 0.0
-    if form == _REVERSE:
+    if form == REVERSE_CODE:
         return abs(math.exp(logarithm) - even_share)
-    return abs((logarithm if form == _RENYI else math.expm1(logarithm)) / (1 - power))
+    return abs((logarithm if form == RENYI_CODE else math.expm1(logarithm)) / (1 - power))
 
 
 def power_sum_for(measure: HistogramMeasure) -> PowerSum | None:
