@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+import torchentropy as te
 from tests.monitoring.bearing.machines import Machine
+from torchentropy.data import find_sources
 from torchentropy.monitoring.bearing.verdict import BearingNote
 from torchentropy.report.pages.bearing import bearing_page
 
@@ -123,3 +125,9 @@ def test_a_speed_that_sways_quickly_is_followed(examine, rpm, hz):
     assert found.rpm_range
     assert found.rpm == pytest.approx(rpm, rel=1e-3)
     assert not examine(pump, pump.tones(1, size=2) + pump.vanes(5)).is_named
+
+
+def test_a_steady_shaft_is_not_left_for_another_tone(real_data):
+    sources = find_sources(f"cwru:{real_data / 'cwru'}")
+    [found] = te.analyse_bearing([item for item in sources if item.path.stem == "121"], rpm=1735)
+    assert found.rpm == pytest.approx(1722, rel=2e-3)

@@ -122,6 +122,9 @@ def _judge_passage(
     turns = follow_shaft(spectra[:, : plan.bins].cpu().numpy(), plan)
     if turns is None:
         return verdict
+    spacing = 2 * plan.length / np.diff(turns).mean()
+    if shaft.is_steady and not shaft.low <= spacing <= shaft.high:  # Another tone was followed.
+        return verdict
     [followed] = judge([by_angle(passage, turns)], str(spectra.device))
     # The sharper lines decide, whether they name a fault or show that it was the shaft.
     return max(verdict, followed, key=lambda found: max(found.scores.values()))
