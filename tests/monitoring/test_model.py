@@ -10,7 +10,7 @@ import torchentropy as te
 from tests.monitoring.plant import Logger
 from torchentropy.cli import main
 from torchentropy.monitoring import updating
-from torchentropy.monitoring.logbook import Logbook
+from torchentropy.monitoring.history.logbook import Logbook
 from torchentropy.monitoring.notes import MachineNote
 
 STEPS = 40

@@ -13,7 +13,8 @@ from tests.monitoring.plant import RATE, Logger, states
 from torchentropy.data import Recording
 from torchentropy.data.pipeline import spans
 from torchentropy.data.simulate import SKF_6205, add_rotor_fault
-from torchentropy.monitoring import completing, updating
+from torchentropy.monitoring import updating
+from torchentropy.monitoring.history import completing
 from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.rotor.gauges import GaugeMeter
 

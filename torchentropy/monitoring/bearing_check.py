@@ -12,13 +12,13 @@ from torchentropy.data.formats.opening import open_recording
 from torchentropy.monitoring.bearing.analysis import NotStatedError, analyse_bearing
 from torchentropy.monitoring.bearing.stated import stated_orders
 from torchentropy.monitoring.bearing.verdict import BearingVerdict
-from torchentropy.monitoring.completing import still_held
-from torchentropy.monitoring.entries import Entry
-from torchentropy.monitoring.logbook import Logbook
+from torchentropy.monitoring.health.states import RAISED
+from torchentropy.monitoring.history.completing import still_held
+from torchentropy.monitoring.history.entries import Entry
+from torchentropy.monitoring.history.logbook import Logbook
+from torchentropy.monitoring.history.stored import Stored
 from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.results import Machine
-from torchentropy.monitoring.states import RAISED
-from torchentropy.monitoring.stored import Stored
 
 #: The keywords of `analyse_bearing` that a logbook's options may hold.
 _OPTIONS = ("rpm", "geometry", "orders", "tacho", "pulses", "channels")

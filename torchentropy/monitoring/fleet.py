@@ -24,14 +24,14 @@ from torchentropy.data.spelling import plain_spelling
 from torchentropy.monitoring.bearing.orders import fault_orders
 from torchentropy.monitoring.bearing.tachometer import tachometer_of
 from torchentropy.monitoring.features import monitoring_extractor
-from torchentropy.monitoring.identity import pair_machines
-from torchentropy.monitoring.logbook import Logbook, Request, holding, read_logbooks
+from torchentropy.monitoring.health.standing import Standing, mark_ceased, standing_of
+from torchentropy.monitoring.history.identity import pair_machines
+from torchentropy.monitoring.history.logbook import Logbook, Request, holding, read_logbooks
+from torchentropy.monitoring.history.periods import BaselineChange
 from torchentropy.monitoring.machines import MachineInput, find_machines, share_baseline
 from torchentropy.monitoring.migrations import upgrade_logbook
-from torchentropy.monitoring.periods import BaselineChange
 from torchentropy.monitoring.results import RANKING, Fleet, Machine
 from torchentropy.monitoring.rotor.severity import check_iso_group
-from torchentropy.monitoring.standing import Standing, mark_ceased, standing_of
 from torchentropy.monitoring.timeline import check_times
 from torchentropy.monitoring.updating import FleetUpdater, MachineJob
 

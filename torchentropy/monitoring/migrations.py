@@ -8,9 +8,9 @@ from torchentropy.archive import extract
 from torchentropy.archive.store import StoreState
 from torchentropy.data.sources.conditions import machine_name
 from torchentropy.data.sources.source import Source, input_folder
-from torchentropy.monitoring.intake import Intake, timeline_of, untimed
-from torchentropy.monitoring.logbook import Logbook, Period
-from torchentropy.monitoring.stored import read_stored
+from torchentropy.monitoring.history.intake import Intake, timeline_of, untimed
+from torchentropy.monitoring.history.logbook import Logbook, Period
+from torchentropy.monitoring.history.stored import read_stored
 from torchentropy.monitoring.timeline import path_key
 
 _DEFAULT_BASELINE = 100

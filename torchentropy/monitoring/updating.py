@@ -32,15 +32,15 @@ from torchentropy.monitoring.bearing_check import (
     enter_verdicts,
     without_tachometer,
 )
-from torchentropy.monitoring.completing import enter_gauges, tapped
 from torchentropy.monitoring.features import monitoring_extractor
 from torchentropy.monitoring.first_look import first_look
-from torchentropy.monitoring.intake import Intake, disown, timeline_of, untimed
-from torchentropy.monitoring.logbook import Logbook
+from torchentropy.monitoring.health.standing import Standing, add_trouble, standing_of
+from torchentropy.monitoring.history.completing import enter_gauges, tapped
+from torchentropy.monitoring.history.intake import Intake, disown, timeline_of, untimed
+from torchentropy.monitoring.history.logbook import Logbook
+from torchentropy.monitoring.history.periods import BaselineChange, finish_renewal, revise_periods
+from torchentropy.monitoring.history.stored import Stored, digest_of, read_stored
 from torchentropy.monitoring.machines import MachineInput
-from torchentropy.monitoring.periods import BaselineChange, finish_renewal, revise_periods
-from torchentropy.monitoring.standing import Standing, add_trouble, standing_of
-from torchentropy.monitoring.stored import Stored, digest_of, read_stored
 from torchentropy.monitoring.timeline import refuse_interleaving
 
 _LARGE_FILES, _LARGE_BYTES = 2_000, 128 << 20

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from torchentropy.features.bands import EDGES
-from torchentropy.monitoring.indicators import INDICATORS
+from torchentropy.monitoring.health.indicators import INDICATORS
 from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.results import Machine
 from torchentropy.report.names import short

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from torchentropy.monitoring.indicators import INDICATORS
+from torchentropy.monitoring.health.indicators import INDICATORS
 from torchentropy.monitoring.results import Fleet, Machine
 from torchentropy.report.names import tag_names
 from torchentropy.report.plots.trends import first_alarm_position, values_of

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from torchentropy.monitoring.baseline import SHORT
+from torchentropy.monitoring.health.baseline import SHORT
 
 #: The states in which a machine needs a look.
 RAISED = ("watch", "alarm")

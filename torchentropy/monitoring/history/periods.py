@@ -9,7 +9,7 @@ from torchentropy.common.notes import Note
 from torchentropy.common.option_names import option
 from torchentropy.data import Source
 from torchentropy.data.sources.times import seconds_of
-from torchentropy.monitoring.logbook import Logbook, Period, Request
+from torchentropy.monitoring.history.logbook import Logbook, Period, Request
 from torchentropy.monitoring.notes import MachineNote
 
 

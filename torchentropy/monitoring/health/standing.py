@@ -10,10 +10,10 @@ from typing import NamedTuple
 from torchentropy.common.notes import Note
 from torchentropy.common.wording import counted, sentence
 from torchentropy.data.sources.times import seconds_of
-from torchentropy.monitoring.judging import judge
-from torchentropy.monitoring.logbook import Logbook
+from torchentropy.monitoring.health.judging import judge
+from torchentropy.monitoring.history.logbook import Logbook
+from torchentropy.monitoring.history.order import DAY, JUMP, Place, in_order, usual_interval
 from torchentropy.monitoring.notes import MachineNote
-from torchentropy.monitoring.order import DAY, JUMP, Place, in_order, usual_interval
 from torchentropy.monitoring.results import RANKING, Machine
 
 #: Recordings have ceased after a silence of so many usual intervals.

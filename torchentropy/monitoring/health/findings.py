@@ -10,13 +10,13 @@ from torchentropy.common.option_names import option
 from torchentropy.common.wording import listing
 from torchentropy.features.bands import EDGES
 from torchentropy.monitoring.bearing.orders import FAULTS
-from torchentropy.monitoring.entries import Entry
-from torchentropy.monitoring.indicators import INDICATORS, Yardstick
+from torchentropy.monitoring.health.indicators import INDICATORS, Yardstick
+from torchentropy.monitoring.health.states import Grade, grades_of
+from torchentropy.monitoring.history.entries import Entry
 from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.results import Machine, Reading
 from torchentropy.monitoring.rotor.causes import risen_line
 from torchentropy.monitoring.rotor.severity import MOST_LENIENT, ZONE_LIMITS, zone_of
-from torchentropy.monitoring.states import Grade, grades_of
 
 #: The bands rose alike if they scatter by less than this share of their mean rise.
 EVEN_RISE = 1 / 3

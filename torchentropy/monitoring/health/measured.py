@@ -11,8 +11,8 @@ import numpy as np
 from torchentropy.data.columns.units import Motion, motion_of, unit_of
 from torchentropy.data.sources.conditions import iso_group, signal_unit
 from torchentropy.monitoring.bearing.stated import stated_rpm
-from torchentropy.monitoring.entries import Entry, Profiles
-from torchentropy.monitoring.logbook import Logbook
+from torchentropy.monitoring.history.entries import Entry, Profiles
+from torchentropy.monitoring.history.logbook import Logbook
 from torchentropy.monitoring.rotor.gauges import GAUGE, NOMINAL_RATE, blank_gauges
 from torchentropy.monitoring.rotor.severity import check_iso_group
 

@@ -10,13 +10,13 @@ from torchentropy.common.notes import Note
 from torchentropy.common.option_names import option
 from torchentropy.common.wording import decibels
 from torchentropy.monitoring import stops
-from torchentropy.monitoring.baseline import ALARM_FLOOR
-from torchentropy.monitoring.indicators import INDICATORS, Comparison, Yardstick
-from torchentropy.monitoring.measured import Measured
+from torchentropy.monitoring.health.baseline import ALARM_FLOOR
+from torchentropy.monitoring.health.indicators import INDICATORS, Comparison, Yardstick
+from torchentropy.monitoring.health.measured import Measured
+from torchentropy.monitoring.health.states import RAISED
+from torchentropy.monitoring.history.order import Highs, Place
 from torchentropy.monitoring.notes import MachineNote
-from torchentropy.monitoring.order import Highs, Place
 from torchentropy.monitoring.results import Machine, Reading
-from torchentropy.monitoring.states import RAISED
 
 #: A fault's own bands are so many that rose most.
 FAULT_BANDS = 4

@@ -7,9 +7,9 @@ from datetime import datetime
 from torchentropy.data import Source
 from torchentropy.data.pipeline.schema import Schema
 from torchentropy.data.sources.times import stated_time
-from torchentropy.monitoring.entries import Entry
-from torchentropy.monitoring.logbook import Logbook
-from torchentropy.monitoring.stored import Stored, StoredRecording, defect_of, digest_of
+from torchentropy.monitoring.history.entries import Entry
+from torchentropy.monitoring.history.logbook import Logbook
+from torchentropy.monitoring.history.stored import Stored, StoredRecording, defect_of, digest_of
 from torchentropy.monitoring.timeline import Timeline, in_time_order, path_key
 
 

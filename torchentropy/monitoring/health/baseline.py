@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from torchentropy.common.sampling import evenly_spaced
-from torchentropy.monitoring.entries import Profiles
+from torchentropy.monitoring.history.entries import Profiles
 
 #: The lowest lines, in dB. The watch line never lies above `ALARM_FLOOR`.
 WATCH_FLOOR, ALARM_FLOOR = 1.0, 3.0

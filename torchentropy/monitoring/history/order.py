@@ -17,7 +17,7 @@ from itertools import groupby
 import numpy as np
 
 from torchentropy.data.sources.times import seconds_of
-from torchentropy.monitoring.entries import Entry
+from torchentropy.monitoring.history.entries import Entry
 from torchentropy.monitoring.timeline import path_key
 
 DAY = 86_400

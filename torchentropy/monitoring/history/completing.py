@@ -11,10 +11,10 @@ from torchentropy.data.pipeline.schema import Schema
 from torchentropy.data.pipeline.spans import read_spans
 from torchentropy.data.sources.conditions import signal_unit
 from torchentropy.data.sources.taps import NamedUnits
-from torchentropy.monitoring.entries import Entry
-from torchentropy.monitoring.logbook import Logbook
+from torchentropy.monitoring.history.entries import Entry
+from torchentropy.monitoring.history.logbook import Logbook
+from torchentropy.monitoring.history.stored import Stored, digest_of
 from torchentropy.monitoring.rotor.gauges import GaugeTap
-from torchentropy.monitoring.stored import Stored, digest_of
 
 
 def tapped(source: Source, like: NamedUnits, options: dict[str, Any], rate: float | None) -> Source:

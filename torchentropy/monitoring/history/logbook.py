@@ -16,7 +16,7 @@ from torchentropy.common.outputs import LOCK, LOGBOOK, MONITORING, replacing
 from torchentropy.data.sources.folders import is_clutter
 from torchentropy.data.sources.taps import NamedUnits
 from torchentropy.data.spelling import plain_spelling
-from torchentropy.monitoring.entries import Entry
+from torchentropy.monitoring.history.entries import Entry
 
 #: The name of a machine's store, in the machine's folder.
 STORE = "store"

@@ -13,17 +13,17 @@ from torchentropy.data.sources.conditions import operating_point
 from torchentropy.data.sources.times import seconds_of
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.monitoring import stops
-from torchentropy.monitoring.baseline import ALARM_FLOOR, ENOUGH, Baseline
-from torchentropy.monitoring.entries import Entry, Profiles
-from torchentropy.monitoring.findings import Findings
-from torchentropy.monitoring.indicators import INDICATORS, Yardstick
-from torchentropy.monitoring.logbook import Logbook, Period
-from torchentropy.monitoring.measured import Measured
+from torchentropy.monitoring.health.baseline import ALARM_FLOOR, ENOUGH, Baseline
+from torchentropy.monitoring.health.findings import Findings
+from torchentropy.monitoring.health.indicators import INDICATORS, Yardstick
+from torchentropy.monitoring.health.measured import Measured
+from torchentropy.monitoring.health.renewal import Fault, RenewalCheck
+from torchentropy.monitoring.health.states import RAISED, Grade, Tracker
+from torchentropy.monitoring.history.entries import Entry, Profiles
+from torchentropy.monitoring.history.logbook import Logbook, Period
+from torchentropy.monitoring.history.order import DAY, Highs, Place, in_order
 from torchentropy.monitoring.notes import MachineNote
-from torchentropy.monitoring.order import DAY, Highs, Place, in_order
-from torchentropy.monitoring.renewal import Fault, RenewalCheck
 from torchentropy.monitoring.results import Machine, Reading
-from torchentropy.monitoring.states import RAISED, Grade, Tracker
 
 #: By default a baseline has so many recordings, or ends once it is enough and spans so many days.
 DEFAULT_BASELINE, DEFAULT_DAYS = 100, 30

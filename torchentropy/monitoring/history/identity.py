@@ -6,7 +6,7 @@ from pathlib import Path
 from torchentropy.common.sampling import evenly_spaced
 from torchentropy.data import Source
 from torchentropy.data.spelling import plain_spelling
-from torchentropy.monitoring.logbook import Logbook, folder_of
+from torchentropy.monitoring.history.logbook import Logbook, folder_of
 from torchentropy.monitoring.machines import MachineInput
 
 #: So many of a folder's files are read to tell whether it is a known machine's.

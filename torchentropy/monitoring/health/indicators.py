@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchentropy.monitoring.baseline import Baseline, Rises
-from torchentropy.monitoring.measured import Measured
+from torchentropy.monitoring.health.baseline import Baseline, Rises
+from torchentropy.monitoring.health.measured import Measured
 
 
 class Indicator(NamedTuple):

@@ -15,8 +15,8 @@ from torchentropy.data.pipeline.records import Record, fingerprint
 from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.quality.flags import BLINDING_FLAGS, FLAGS
 from torchentropy.features.bands import BANDS
-from torchentropy.monitoring.entries import Profiles
 from torchentropy.monitoring.features import SCALES
+from torchentropy.monitoring.history.entries import Profiles
 
 #: The share of its windows that a recording may lose, to anything but a dead sensor.
 MOST_LOST = 0.1

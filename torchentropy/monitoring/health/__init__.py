@@ -1,0 +1,1 @@
+"""A machine's state, from its log alone: baselines, indicators, alarms and renewals."""
