@@ -5,8 +5,10 @@ import lightning
 import numpy as np
 import pytest
 import torch
+import xxhash
 
 import torchentropy as te
+from tests.released.fixtures import unpack
 from torchentropy.lightning import RecordingsDataModule, store, stored_rows
 from torchentropy.lightning.stored_rows import StoredBatches
 
@@ -78,6 +80,48 @@ def test_parts_hold_each_valid_row_once_and_do_not_leak(path, monkeypatch, searc
         is_wanted = (table.flags == "") & ~table.rows["source"].str.endswith("part.npy")
         assert sorted(served) == np.flatnonzero(is_wanted).tolist()
     assert data.feature_names == table.feature_names
+
+
+@pytest.mark.slow
+def test_a_store_is_split_as_its_files_are(tmp_path):
+    random = np.random.default_rng(0)
+    for label, runs in {"a": 8, "b": 5, "c": 2, "d": 1}.items():
+        for run in range(runs):
+            write(tmp_path / "data", label, run, random.normal(size=30 * WINDOW))
+    te.extract(tmp_path / "data", tmp_path / "store", RECIPE, window=WINDOW)
+
+    def placed(inputs, seed):
+        data = RecordingsDataModule(inputs, window=WINDOW, seed=seed)
+        data.setup()
+        return data.state_dict()["placements"]
+
+    for seed in range(3):
+        assert placed(tmp_path / "store", seed) == placed(tmp_path / "data", seed)
+    assert placed(tmp_path / "store", 0) != placed(tmp_path / "store", 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("offset", "dtype"), [(0, np.float32), (1e9, np.float64)])
+@pytest.mark.parametrize("silence", [0, 400, 300_000])
+def test_a_lot_is_drawn_by_the_first_samples_that_vary(tmp_path, offset, dtype, silence):
+    samples = offset + np.r_[np.zeros(silence + 1), np.random.default_rng(0).normal(size=999)]
+    np.save(tmp_path / "a.npy", samples)
+    te.extract(tmp_path / "a.npy", tmp_path / "store", RECIPE, window=WINDOW)
+    [record] = te.read_store(tmp_path / "store").recordings.values()
+    opening = samples[silence : silence + 256].astype(dtype).astype("<f8")
+    assert record.opening == xxhash.xxh3_64_hexdigest(opening)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("commit", ["03d8e71", "7b07e62"])
+def test_a_released_store_is_served_in_three_parts(tmp_path, commit):
+    data = RecordingsDataModule(unpack(commit, tmp_path) / "store")
+    data.setup()
+    parts = [names(data, part) for part in data.datasets]
+    assert all(parts)
+    assert sum(map(len, parts)) == len(set().union(*parts)) == len(data.sources)
+    stored = te.read_store(tmp_path / "store").values.tolist()
+    assert all(row[:-1] in stored for row in joined(data.test_dataloader()))
 
 
 def test_each_epoch_is_shuffled_anew_and_processes_share_it(path):

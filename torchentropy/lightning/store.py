@@ -57,13 +57,10 @@ class CopiedStore:
             raise ValueError(f"{path} changed while it was being read; try again")
 
     def offer(self) -> Offer:
-        """Offer the recordings to be split. Their digests decide their lots."""
+        """Offer the recordings to be split."""
         table = self.table
         return Offer(
             candidates=[self._candidates[name] for name in table.recordings],
-            lot_names={
-                name: "".join(sorted(own.digests)) for name, own in table.recordings.items()
-            },
             failures=table.failures,
             failed_labels=table.failed_labels,
             channels=table.channels,

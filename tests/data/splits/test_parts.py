@@ -1,8 +1,10 @@
+from dataclasses import replace
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pytest
+import xxhash
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,7 +12,7 @@ from torchentropy.data.pipeline.records import Record
 from torchentropy.data.quality.marks import unknown_marks
 from torchentropy.data.splits.curation import RecordingWindows, curate
 from torchentropy.data.splits.notes import SplitNote
-from torchentropy.data.splits.parts import PARTS, Shares, make_parts, name_by_samples
+from torchentropy.data.splits.parts import PARTS, Shares, make_parts
 
 WINDOW = 100
 
@@ -24,17 +26,18 @@ class Run(NamedTuple):
 
 def split(runs, hop=WINDOW, **options):
     """For each part, its windows as (run, first sample); and the notes."""
-    candidates, samples = [], []
+    candidates = []
     for run in runs:
         groups = {} if run.group is None else {"group": run.group}
         name, numbers = f"{run.label}{run.number}", np.arange(run.windows)
         record = Record(name, name, run.label, groups, ("x",), 1, 1, run.windows, {}, (name,), "")
+        opening = xxhash.xxh3_64_hexdigest(np.array([0, ord(run.label), run.number], "<f8"))
+        record = replace(record, opening=opening)
         flags, keys = record.flags(), np.zeros(run.windows, np.uint64)
         marks = unknown_marks(run.windows, 1)
         candidates.append(RecordingWindows(record, numbers, numbers * hop, flags, marks, keys))
-        samples.append(np.array([[0, ord(run.label), run.number]], np.float32))
     curated = curate(candidates, {}, {}, WINDOW, None, needs_two_classes=False)
-    parts = make_parts(curated, [*map(name_by_samples, samples)], Shares(**options))
+    parts = make_parts(curated, Shares(**options))
     placed = {
         part: {(runs[curated.owners[at]], curated.starts[at]) for at in windows}
         for part, windows in parts.windows.items()

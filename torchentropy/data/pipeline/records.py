@@ -45,6 +45,8 @@ class Record:
         samples: Its length, after any resampling. None where the store does not have it.
         started: When it began, as the file spells that, or "".
         tapped: What its source's `tap` measured. A store does not keep it.
+        opening: A hash of its first samples that vary, which a longer copy keeps. It is "" where
+            the store does not have it.
     """
 
     name: str
@@ -64,6 +66,7 @@ class Record:
     samples: int | None = field(default=None, compare=False)
     started: str = ""
     tapped: np.ndarray | None = field(default=None, compare=False, repr=False)
+    opening: str = field(default="", compare=False)
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Record":

@@ -19,6 +19,7 @@ from torchentropy.data.sources.source import Source
 # Float32 has 24 bits. A window whose offset would take more than 6 of them stays in float64.
 OFFSET_LIMIT = 64
 FLOAT32_PEAKS = (1e-25, 1e25)
+_OPENING_SAMPLES = 256
 _NOTHING_WIDE = xxhash.xxh3_128(seed=1)
 
 
@@ -40,13 +41,14 @@ def read_spans(
             return
         digests, cutter = _Digests(len(header.channels)), Cutter(windowing)
         meter = source.tap and source.tap.meter(header.named_units, header.rate)
-        closing = None
+        opening, closing = _Opening(len(header.channels)), None
         if schema and schema.has_closing_window:
             closing = np.empty((len(header.channels), 0), np.float32)
         for piece in recording.pieces(room, examined=True):
             digests.add(piece)
             if meter:
                 meter.add(piece)
+            opening.add(piece)
             if closing is not None:
                 closing = np.concatenate([closing, piece[:, -window:]], axis=1)[:, -window:]
             if (span := cutter.span(piece)) is not None:
@@ -74,6 +76,7 @@ def read_spans(
         samples=cutter.length,
         started=recording.started,
         tapped=meter.result() if meter else None,
+        opening=opening.result(),
     )
     yield record if codes is None else with_flags(record, codes)
 
@@ -87,9 +90,7 @@ def _narrowed(span: np.ndarray, windowing: Windowing, digests: "_Digests") -> It
         narrow = span.astype(np.float32)
         windows, halves = windowing.cut(narrow), [0, windowing.window // 2]
         lows, highs = (ends.reduceat(windows, halves, -1) for ends in (np.minimum, np.maximum))
-        peaks = np.maximum(highs, -lows)
-        in_range = (peaks > FLOAT32_PEAKS[0]) & (peaks < FLOAT32_PEAKS[1])
-        safe = (in_range & (peaks <= OFFSET_LIMIT * (highs - lows))).all(axis=(1, 2))
+        safe = _suits_float32(lows, highs).all(axis=(1, 2))
     for first, stop in runs(safe):
         part = slice(first * windowing.step, windowing.samples(stop))
         if safe[first]:
@@ -97,6 +98,42 @@ def _narrowed(span: np.ndarray, windowing: Windowing, digests: "_Digests") -> It
         else:
             digests.add_wide(windowing.cut(span[:, part]))
             yield span[:, part]
+
+
+def _suits_float32(lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
+    peaks = np.maximum(highs, -lows)
+    in_range = (peaks > FLOAT32_PEAKS[0]) & (peaks < FLOAT32_PEAKS[1])
+    return in_range & (peaks <= OFFSET_LIMIT * (highs - lows))
+
+
+class _Opening:
+    """A hash of each channel's first samples that vary, whatever the block sizes."""
+
+    def __init__(self, channels: int) -> None:
+        self._samples = [np.empty(0, np.float32)] * channels
+        self._unfinished = set(range(channels))
+
+    def add(self, piece: np.ndarray) -> None:
+        # The head is nearly always enough, and is quick to search.
+        for part in piece[:, : 2 * _OPENING_SAMPLES], piece[:, 2 * _OPENING_SAMPLES :]:
+            for row in list(self._unfinished):
+                samples = np.concatenate([self._samples[row], part[row]])
+                varies = (samples[1:] > samples[:-1]) | (samples[1:] < samples[:-1])
+                if varies.any():
+                    samples = samples[varies.argmax() :][:_OPENING_SAMPLES]
+                    if len(samples) == _OPENING_SAMPLES:
+                        self._unfinished.remove(row)
+                self._samples[row] = samples[-_OPENING_SAMPLES:].copy()
+
+    def result(self) -> str:
+        openings = self._samples
+        if openings[0].itemsize > 4:
+            lows, highs = np.array([(samples.min(), samples.max()) for samples in openings]).T
+            with np.errstate(over="ignore", invalid="ignore"):
+                if _suits_float32(lows, highs).all():
+                    openings = [samples.astype(np.float32) for samples in openings]
+        hashes = (xxhash.xxh3_64_hexdigest(samples.astype("<f8")) for samples in openings)
+        return "".join(sorted(hashes))
 
 
 class _Digests:

@@ -14,7 +14,7 @@ from torchentropy.data.pipeline.schema import Header, Schema
 from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.splits.curation import Curated, RecordingWindows, curate
 from torchentropy.data.splits.notes import SplitNote
-from torchentropy.data.splits.parts import Parts, Shares, make_parts, name_by_samples
+from torchentropy.data.splits.parts import Parts, Shares, make_parts
 from torchentropy.data.splits.saved import SavedSplit
 
 
@@ -22,12 +22,10 @@ class Offer(NamedTuple):
     """Recordings to be divided, with what `curate` takes.
 
     Attributes:
-        lot_names: By each recording's name, what decides its lot and outlasts a move.
         complete: Adds to what was curated any windows that `candidates` left out.
     """
 
     candidates: list[RecordingWindows]
-    lot_names: dict[str, str]
     failures: dict[str, str]
     failed_labels: dict[str, str]
     channels: tuple[str, ...]
@@ -45,17 +43,16 @@ class Partition(NamedTuple):
 
 
 def offer_loaded(loaded: LoadedRecordings, windowing: Windowing) -> Offer:
-    """Offer every window of recordings in memory. Their first samples decide their lots."""
-    candidates, lot_names, first = [], {}, 0
-    for record, samples in zip(loaded.records, loaded.samples, strict=True):
+    """Offer every window of recordings in memory."""
+    candidates, first = [], 0
+    for record in loaded.records:
         numbers = np.arange(record.windows)
         rows, first = first + numbers, first + record.windows
         starts, keys = numbers * windowing.step, np.zeros(len(rows), np.uint64)
         marks = loaded.marks[rows]
         candidates.append(RecordingWindows(record, rows, starts, record.flags(), marks, keys))
-        lot_names[record.name] = name_by_samples(samples)
     failures = loaded.failures, loaded.failed_labels
-    return Offer(candidates, lot_names, *failures, loaded.channels, loaded.rate, windowing.window)
+    return Offer(candidates, *failures, loaded.channels, loaded.rate, windowing.window)
 
 
 def partition(
@@ -66,13 +63,10 @@ def partition(
     Args:
         choice: The options by which the user picks recordings, classes and units.
     """
-
-    def draw(curated: Curated) -> Parts:
-        return make_parts(curated, [offer.lot_names[own.name] for own in curated.records], shares)
-
     if saved is None:
         curated = _curated(offer)
-        parts, classes = draw(curated), sorted({str(record.label) for record in curated.records})
+        parts = make_parts(curated, shares)
+        classes = sorted({str(record.label) for record in curated.records})
     else:
         classes, records = saved.classes, [windows.record for windows in offer.candidates]
         known = saved.find(records) if choice == saved.choice else {}
@@ -85,7 +79,7 @@ def partition(
         if known:
             saved = replace(saved, channels=list(offer.channels))
             return Partition(curated, saved.parts(curated), saved)
-        parts = saved.without_trained(curated, draw(curated))
+        parts = saved.without_trained(curated, make_parts(curated, shares))
     drawn = SavedSplit.of(curated, parts, classes, list(offer.channels), choice)
     return Partition(curated, parts, drawn)
 

@@ -17,6 +17,7 @@ import xxhash
 
 from torchentropy.common.notes import Note
 from torchentropy.common.wording import listing
+from torchentropy.data.pipeline.records import Record
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.data.splits.curation import Curated
 from torchentropy.data.splits.grouping import Grouping, connected, divisible, find_grouping
@@ -26,7 +27,6 @@ PARTS = ("train", "val", "test")
 _NO_PART = ""
 # A window's part takes one byte, since a store may have very many.
 _CODES = {part: code for code, part in enumerate((*PARTS, _NO_PART))}
-_OPENING_SAMPLES = 256
 
 
 class Parts(NamedTuple):
@@ -59,7 +59,7 @@ class Shares:
         return {"test": self.test_fraction, "val": self.val_fraction}
 
 
-def make_parts(curated: Curated, lot_names: Sequence[str], shares: Shares) -> Parts:
+def make_parts(curated: Curated, shares: Shares) -> Parts:
     """Hold out whole units, about the given share of each class's.
 
     Where units are recordings, a class with too few gives the end of those that it trains on
@@ -68,7 +68,6 @@ def make_parts(curated: Curated, lot_names: Sequence[str], shares: Shares) -> Pa
 
     Args:
         curated: The windows.
-        lot_names: For each of `curated.records`, a name by its content, which decides its lot.
         shares: What to hold out.
 
     Raises:
@@ -76,7 +75,7 @@ def make_parts(curated: Curated, lot_names: Sequence[str], shares: Shares) -> Pa
     """
     grouping = find_grouping(curated, shares.split_by, "split_by")
     labels = [str(record.label) for record in curated.records]
-    bundles = _name_sets(grouping.bundles, lot_names, shares.seed)
+    bundles = _name_sets(grouping.bundles, map(_lot_name, curated.records), shares.seed)
     names = _name_groups(grouping, labels, shares) if grouping.groups else bundles
     draw = _draw_units(names, labels, grouping, shares)
     sides = [draw.held.get(name, "train") for name in names]
@@ -157,14 +156,9 @@ def _lot(name: str, seed: int) -> float:
     return xxhash.xxh3_64_intdigest(f"{seed}:{name}".encode(errors="backslashreplace")) / 2**64
 
 
-def name_by_samples(samples: np.ndarray) -> str:
-    """Name a recording by its first samples that vary, which a move or a longer copy keeps."""
-    hashes = []
-    for channel in samples:
-        first = np.argmax((channel[1:] > channel[:-1]) | (channel[1:] < channel[:-1]))
-        opening = channel[first : first + _OPENING_SAMPLES].astype("<f8")
-        hashes.append(xxhash.xxh3_64_hexdigest(opening))
-    return "".join(sorted(hashes))
+def _lot_name(record: Record) -> str:
+    """Name a recording by its content, so that a move keeps its lot and a store has the same."""
+    return record.opening or "".join(sorted(record.digests))
 
 
 def _name_sets(sets: np.ndarray, names: Iterable[str], seed: int) -> list[str]:
