@@ -29,12 +29,16 @@ class Setting(NamedTuple):
 
 SETTINGS = {
     "8 recordings, no signal": Setting(8, 2, separation=0),
+    "10 recordings, no signal": Setting(10, 2, separation=0),
     "12 recordings": Setting(12, 2),
     "12 recordings, one method far better": Setting(12, 2, separation=0, lead=3),
-    "40 recordings, no signal": Setting(40, 2, separation=0),
+    "30 recordings, no signal": Setting(30, 2, separation=0),
     "20 recordings, 4 methods, no signal": Setting(20, 4, separation=0),
     "20 recordings of 3 to 100 windows": Setting(20, 2, is_uneven=True),
     "20 recordings, random split, nearest neighbours": Setting(20, 2, "knn", hold_out="random"),
+    "20 recordings, 92% against 62%": Setting(20, 2, separation=0.7, lead=1.8),
+    "20 recordings, 87% against 69%": Setting(20, 2, lead=1),
+    "40 recordings, 87% against 69%": Setting(40, 2, lead=1),
 }
 
 
@@ -45,15 +49,14 @@ def study(setting: Setting, seed: int) -> te.Comparison:
     if setting.is_uneven:
         sizes = np.geomspace(3, 100, count).round().astype(int)[random.permutation(count)]
     groups = np.repeat(np.arange(count), sizes)
+    labels = (groups >= count // 2).astype(int)
     shape = setting.methods, FEATURES
     windows = random.normal(0, 0.7, (count, *shape))[groups]
     windows += random.normal(size=windows.shape)
-    windows[groups % 2 == 1] += setting.separation
-    windows[groups % 2 == 1, 0] += setting.lead
+    windows[labels == 1] += setting.separation
+    windows[labels == 1, 0] += setting.lead
     presets = {at: lambda windows, at=at: windows[:, at] for at in range(setting.methods)}
-    return te.compare(
-        (windows, groups % 2, groups), presets, setting.head, hold_out=setting.hold_out
-    )
+    return te.compare((windows, labels, groups), presets, setting.head, hold_out=setting.hold_out)
 
 
 def is_called_different(result: te.Comparison) -> bool:

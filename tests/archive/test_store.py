@@ -105,7 +105,7 @@ def test_a_new_store_has_the_version_3_layout(store):
     ]
     footer = json.loads(pq.read_metadata(store / names[1]).metadata[b"torchentropy"])
     assert footer.keys() == {"format", "channels", "recordings", "notes", "marks", "checksum"}
-    added = {"sensors", "notes", "units", "samples", "started"}
+    added = {"sensors", "notes", "units", "samples", "started", "opening"}
     assert footer["recordings"][0].keys() == {*RECORD, *added}
     schema = pq.read_table(store / names[1], page_checksum_verification=True).schema
     assert schema.names[:4] == ["source", "start", "label", "flag"]

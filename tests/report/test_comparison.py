@@ -157,6 +157,7 @@ def test_each_kind_of_figure_shows_its_numbers(sweep, tmp_path):
     row = sweep.rows[2]
     sweep.save_figure(path, "confusion", row.recipe)
     assert {f"{100 * share:.0f}" for share in row.recall.values()} <= set(texts_of(path))
+    assert "each SNR" not in " ".join(texts_of(path))
     sweep.save_figure(path, "tsne", 2)
     assert set(row.classes) <= set(texts_of(path))
     with pytest.raises(ValueError, match="no row 'other'"):

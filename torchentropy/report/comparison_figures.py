@@ -1,6 +1,7 @@
 """A comparison's figures as files for a paper, each under the words that state its method."""
 
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,8 @@ def write_figure(trials: Trials, path: Path, kind: str | None, row: Trial | None
 
 def _drawn(trials: Trials, kind: str, row: Trial) -> tuple[Figure, str]:
     if kind == "confusion":
-        caption = f"{row.recipe}: tested windows in percent of their class. {method(trials)}"
+        own_method = method(replace(trials, rows=[row]))
+        caption = f"{row.recipe}: tested windows in percent of their class. {own_method}"
         return confusion_figure(row, PAGE_INCHES), caption
     if kind == "tsne":
         caption = (

@@ -17,7 +17,7 @@ def test_units_of_one_size_give_a_paired_t_test_with_wider_variance(rows, pairs)
     ours, theirs = random.integers(30, 50, 20), random.integers(25, 45, 20)
     gap = measure_gap(ours - theirs, np.full(20, 50), rows, "recording")
     plain = stats.ttest_rel(ours / 50, theirs / 50)
-    t = plain.statistic / np.sqrt(3)
+    t = plain.statistic / np.sqrt(2.5)
     assert gap.difference == pytest.approx(np.mean(ours - theirs) / 50)
     assert gap.p_value == pytest.approx(min(1, pairs * 2 * stats.t.sf(abs(t), 19)))
     reach = stats.t.isf(0.025 / pairs, 19) * gap.difference / t

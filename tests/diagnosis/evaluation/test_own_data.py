@@ -101,6 +101,23 @@ def test_without_groups_the_result_is_optimistic_and_no_gap_is_judged(arrays):
     assert result.windows == 159
     assert 7 not in result.predictions["window"].tolist()
     assert result.to_pandas()["significant"].isna().all()
+    assert "from chance: no groups were given" in str(result)
+
+
+@pytest.mark.parametrize(("classes", "each"), [(10, 4), (2, 10)])
+def test_many_groups_in_order_of_class_are_spread_over_the_folds(classes, each):
+    groups = np.arange(classes * each).repeat(3)
+    windows = np.random.default_rng(0).normal(size=(len(groups), 16))
+    [row] = te.compare((windows, groups // each, groups), spread, "bayes").rows
+    assert sorted(row.predictions["window"]) == list(range(len(groups)))
+    assert len(row.folds) == each
+    assert set(row.predictions.groupby(["fold", "true"], observed=True)["unit"].nunique()) == {1}
+    assert set(row.predictions.groupby("unit", observed=True)["fold"].nunique()) == {1}
+
+
+def test_without_groups_no_split_claims_to_hold_out_recordings(arrays):
+    [row] = te.compare(arrays[:2], spread, hold_out="recording").rows
+    assert row.split == "held out by window, without groups (optimistic)"
 
 
 @pytest.mark.parametrize(

@@ -114,14 +114,30 @@ def _by_group(curated: Curated, grouping: Grouping, train_on_one: bool) -> Split
 def _group_choices(
     curated: Curated, grouping: Grouping, one_each: bool
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield a name and a mask of recordings for each group, or each run of them if many."""
+    """Yield a name and a mask of recordings for each group, or each set of them if many."""
     spellings = pd.Series([record.groups[grouping.name] for record in curated.records])
     codes, distinct = pd.factorize(pd.Series(grouping.groups))
-    parts = _even_parts(len(distinct), len(distinct) if one_each else MAX_GROUP_FOLDS)[codes]
+    parts = codes
+    if len(distinct) > MAX_GROUP_FOLDS and not one_each:
+        parts = _merged_groups(curated, codes)[codes]
     for part in np.unique(parts):
         chosen = parts == part
         values = spellings[chosen].groupby(codes[chosen]).first().tolist()
         yield f"{grouping.name} {listing(values)}", chosen
+
+
+def _merged_groups(curated: Curated, codes: np.ndarray) -> np.ndarray:
+    """Give each group a fold, dividing each class's own groups, and then the rest, into runs.
+
+    A fold of one class would train on less of the very class that it tests, or on none.
+    """
+    labels = pd.Series(pd.factorize(pd.Series([record.label for record in curated.records]))[0])
+    by_group = labels.groupby(codes)
+    kinds = by_group.first().where(by_group.nunique() == 1, -1)
+    count, parts = min(MAX_GROUP_FOLDS, kinds.value_counts().max()), np.empty(len(kinds), int)
+    for alike in kinds.groupby(kinds).indices.values():
+        parts[alike] = np.arange(len(alike)) * count // len(alike)
+    return parts
 
 
 def _by_recording(curated: Curated, bundles: np.ndarray, all_by_time: bool) -> Split:

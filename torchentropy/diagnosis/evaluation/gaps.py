@@ -10,11 +10,14 @@ import numpy as np
 from scipy import stats
 
 from torchentropy.common.wording import counted
+from torchentropy.data.splits.folds import MAX_GROUP_FOLDS
 
 #: How often a table of equal recipes may have any of them called different.
 ERROR_RATE = 0.05
-# Below about so many units, one of them sways the models that test all the others.
-_FEW_UNITS = 20
+# Each unit also trains the models that test the others, so a gap varies so many times as much as
+# it would if their errors were independent. Both cover the worst that simulation shows: features
+# with no signal. Few units are held out one at a time, which turns a model against their class.
+_INFLATION, _INFLATION_OF_FEW = 2.5, 12
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Gap:
         high: The upper end, or None.
         p_value: How often chance alone gives such a gap among so many rows, or None.
         units: How many independent units were tested.
-        unit: What they are, such as "recording" or "load".
+        unit: What they are, such as "recording" or "load". It is "" if no groups were given.
         needed: The fewest units that could show any gap among so many rows.
     """
 
@@ -76,19 +79,11 @@ def too_few_words(gap: Gap) -> str:
 
 
 def _units_words(gap: Gap) -> str:
+    if not gap.unit:
+        return "no groups were given"
     if gap.unit in ("recording", "group"):
         return counted(gap.units, gap.unit)
     return f"{counted(gap.units, 'value')} of {gap.unit}"
-
-
-def _inflation(units: int) -> float:
-    """Return how much more a gap varies than it would if the units' errors were independent.
-
-    Each unit also trains the models that test the others. Among many units, that doubles the
-    variance at worst. The rest covers the worst that simulation shows of few: features with no
-    signal, which by chance tell the classes' few units apart.
-    """
-    return 2 + (_FEW_UNITS / units) ** 2
 
 
 def measure_gap(leads: np.ndarray, sizes: np.ndarray, rows: int, unit: str) -> Gap:
@@ -107,8 +102,9 @@ def measure_gap(leads: np.ndarray, sizes: np.ndarray, rows: int, unit: str) -> G
     if count < needed:
         return Gap(difference, None, None, None, count, unit, needed)
 
+    inflation = _INFLATION if count > MAX_GROUP_FOLDS else _INFLATION_OF_FEW
     without_each = (leads.sum() - leads) / (sizes.sum() - sizes)
-    swings = (count - 1) * (without_each.mean() - without_each) * np.sqrt(_inflation(count))
+    swings = (count - 1) * (without_each.mean() - without_each) * np.sqrt(inflation)
     p_value, low, high = 0.0, difference, difference
     if np.ptp(swings) > 1e-9:
         test = stats.ttest_1samp(difference + swings, 0)

@@ -175,8 +175,7 @@ def run_trials(
     examples, sets = features.examples, features.sets
     split = _testable_split(examples, options)
     if isinstance(given, LabelledWindows) and given.groups is None:
-        # Nothing says which windows belong together, so none counts as independent.
-        split, screen = replace(split, unit="group", units=["all"] * len(split.units)), False
+        split, screen = _without_groups(split), False
 
     baselines: dict[float | None, Scores] = {}
     remarks = _sampling_notes(examples, split)
@@ -230,6 +229,13 @@ def _testable_split(examples: Examples, options: SplitOptions) -> Split:
         )
         raise ValueError(" ".join(map(sentence, [refusal, *split.notes])))
     return split
+
+
+def _without_groups(split: Split) -> Split:
+    """Count no window as independent or as a new recording, since nothing says which are."""
+    if split.folds[0].kind != "repeat":
+        split = replace(split, description="held out by window, without groups (optimistic)")
+    return replace(split, unit="", units=["all"] * len(split.units))
 
 
 def _rows(
