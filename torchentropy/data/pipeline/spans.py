@@ -90,7 +90,7 @@ def _narrowed(span: np.ndarray, windowing: Windowing, digests: "_Digests") -> It
         narrow = span.astype(np.float32)
         windows, halves = windowing.cut(narrow), [0, windowing.window // 2]
         lows, highs = (ends.reduceat(windows, halves, -1) for ends in (np.minimum, np.maximum))
-        safe = _suits_float32(lows, highs).all(axis=(1, 2))
+        safe: Any = _suits_float32(lows, highs).all(axis=(1, 2))
     for first, stop in runs(safe):
         part = slice(first * windowing.step, windowing.samples(stop))
         if safe[first]:
@@ -132,7 +132,7 @@ class _Opening:
             with np.errstate(over="ignore", invalid="ignore"):
                 if _suits_float32(lows, highs).all():
                     openings = [samples.astype(np.float32) for samples in openings]
-        hashes = (xxhash.xxh3_64_hexdigest(samples.astype("<f8")) for samples in openings)
+        hashes = (xxhash.xxh3_64_hexdigest(samples.astype("<f8").data) for samples in openings)
         return "".join(sorted(hashes))
 
 
