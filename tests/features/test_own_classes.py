@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+import torch
 
 import torchentropy as te
 import torchentropy.functional as F
@@ -146,3 +147,25 @@ def test_a_users_measure_gets_the_samples_in_their_units(view):
     extractor = te.Extractor([(view, AboveTen())])
     assert extractor(x[None, None] + 1000)[0, 0] == pytest.approx(np.log(2))
     assert not extractor(x[None, None] / 8).any()
+
+
+def test_an_own_entropy_method_and_an_own_default_are_both_inherited():
+    @dataclass(frozen=True, kw_only=True)
+    class Doubled(te.Dispersion):
+        def entropy(self, parts, reference):
+            return 2 * super().entropy(parts, reference)
+
+    @dataclass(frozen=True, kw_only=True)
+    class DoubledTsallis(Doubled):
+        entropy: str = "tsallis"
+
+    @dataclass(frozen=True, kw_only=True)
+    class RaisedTsallis(DoubledTsallis):
+        def entropy(self, parts, reference):
+            return 1 + super().entropy(parts, reference)
+
+    x = torch.randn(1, 1, 300, dtype=torch.float64)
+    plain = te.Dispersion(entropy="tsallis").entropy([x], x)
+    assert RaisedTsallis().entropy([x], x) == 1 + 2 * plain
+    shannon = RaisedTsallis(entropy="shannon")
+    assert RaisedTsallis.from_config(shannon.to_config()) == shannon

@@ -41,10 +41,12 @@ class HistogramMeasure(Measure):
         super().__init_subclass__()
         # A subclass's own method, or its own default, must not hide the other.
         own = getattr_static(cls, "entropy")
+        of_bases = (vars(base).get("entropy") for base in cls.__mro__[1:])
+        inherited = next(found for found in of_bases if isinstance(found, SettingAndMethod))
         if isinstance(own, str):
-            cls.entropy = SettingAndMethod(cls._of_counts, own)
+            cls.entropy = SettingAndMethod(inherited.method, own)
         elif callable(own):
-            cls.entropy = SettingAndMethod(own)
+            cls.entropy = SettingAndMethod(own, inherited.default)
 
     def __post_init__(self) -> None:
         super().__post_init__()
