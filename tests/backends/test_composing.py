@@ -138,3 +138,20 @@ def test_quantised_recordings_keep_their_ties(real_data):
 def test_what_cannot_work_is_refused(make, named):
     with pytest.raises(ValueError, match=named):
         make()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["torch", "numba"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("measure", [te.Increment(), te.Phase(sectors=8)], ids=repr)
+@pytest.mark.parametrize(
+    "each", [te.Multiscale(2), te.Hierarchical(1, each=te.TimeShift(2))], ids=repr
+)
+def test_steps_in_the_nodes_of_scaled_counts_keep_their_ties(each, measure, dtype, backend):
+    counts = np.round(np.random.default_rng(0).standard_normal((1, 2, 600)) * 4)
+    expected = F.entropies(F.hierarchy(counts, 1), each, measure, backend="torch").flatten(1)
+    samples = ((counts + 300) * 0.00244).astype(dtype)
+    for center in (False, True):
+        blocks = [(te.Hierarchical(1, each=each), measure)]
+        actual = te.Extractor(blocks, center=center, backend=backend)(samples)
+        assert_allclose(actual, expected, rtol=0, atol=1e-3)

@@ -26,8 +26,10 @@ from torchentropy.methods import (
     Decompose,
     DecomposingView,
     Hierarchical,
+    Increment,
     Modes,
     Multiscale,
+    Phase,
     RefinedComposite,
     TimeShift,
     VariationalModes,
@@ -94,6 +96,14 @@ def _growth(view: View) -> int:
 
 def _of_series(run_stage: Runner, operation: Entropies, windows: Tensor) -> Tensor:
     series, last = _series(run_stage, operation, windows), stages(operation)[-1]
+    if operation.allows_for_rounding:
+        assert isinstance(last, Entropies)
+        is_coarse = operation.from_float32 or result_dtype(windows) == torch.float32
+        last = replace(last, from_float32=is_coarse)
+        if isinstance(operation.measure, Increment | Phase):
+            # These see only steps, and allow for rounding by the peak: it must be the window's.
+            peaks = windows.double().abs().amax(-1)[..., None, None]
+            series.sub_(series.amax(-1, keepdim=True)).add_(peaks)
     count, channels = windows.shape[:2]
     if operation.measure.multivariate:
         return run_stage(last, series.transpose(1, 2).flatten(0, 1)).reshape(count, 1, -1)

@@ -34,7 +34,7 @@ from torchentropy.methods import (
 from torchentropy.methods.settings import is_all_built_in
 
 # The means that these take are off by no more than the samples are.
-_AVERAGING_VIEWS = Whole, Hierarchical, Multiscale, Composite, RefinedComposite, TimeShift
+_AVERAGING_VIEWS = Whole, Multiscale, Composite, RefinedComposite, TimeShift
 # Half of the last place. In float64, centring and each addition are rounded as well.
 _FLOAT32_ROUNDING, _FLOAT64_ROUNDING = 2.0**-25, 2.0**-50
 
@@ -53,6 +53,8 @@ class Entropies(_Operation):
     view: View
     measure: Measure
     center: bool = False
+    #: Whether the samples are means of float32 ones, whose rounding they carry in any dtype.
+    from_float32: bool = False
 
     def shape(self, channels: int, length: int) -> tuple[int, ...]:
         """The shape of one window's result."""
@@ -69,14 +71,22 @@ class Entropies(_Operation):
     @cached_property
     def _hash(self) -> int:
         """The hash, which would otherwise take a quarter of a call on one short series."""
-        return hash((self.view, self.measure, self.center))
+        return hash((self.view, self.measure, self.center, self.from_float32))
 
     def measure_for(self, is_float32: bool) -> Measure:
         """The measure, allowing for the rounding of samples whose peak is scaled to [0.5, 1)."""
-        averages = type(self.view) in _AVERAGING_VIEWS and not is_composed(self.view)
-        if not (self.is_built_in and averages):
+        if not self.allows_for_rounding:
             return self.measure
-        return self.measure.allowing_for(_FLOAT32_ROUNDING if is_float32 else _FLOAT64_ROUNDING)
+        is_coarse = is_float32 or self.from_float32
+        return self.measure.allowing_for(_FLOAT32_ROUNDING if is_coarse else _FLOAT64_ROUNDING)
+
+    @property
+    def allows_for_rounding(self) -> bool:
+        """Whether the series are means of samples, so that their rounding is known."""
+        view = self.view
+        while type(view) is Hierarchical:
+            view = view.each
+        return self.is_built_in and type(view) in _AVERAGING_VIEWS and not is_composed(view)
 
     def __str__(self) -> str:
         return f"{self.view.name} {self.measure.name} entropy"
