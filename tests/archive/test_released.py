@@ -143,3 +143,26 @@ def test_real_recordings_give_the_values_that_they_gave(release, real_data, tmp_
             [record.digests for record in table.recordings.values()] for table in (then, now)
         )
         assert next(digests) == next(digests)
+
+
+@pytest.mark.parametrize("is_quantised", [False, True])
+def test_increment_entropy_is_never_mixed_with_that_of_an_older_release(
+    tmp_path, monkeypatch, is_quantised
+):
+    def add(seed):
+        samples = noise(seed, 4 * WINDOW)
+        if is_quantised:
+            samples = np.round(samples * 3) * np.float32(0.1)
+        save(tmp_path / "data" / f"{seed}.npy", samples)
+        extractor = te.Extractor([(te.Whole(), te.Increment())], backend="torch")
+        te.extract(tmp_path / "data", tmp_path / "store", extractor, window=WINDOW)
+
+    with monkeypatch.context() as older:
+        older.setattr(te.Increment, "margin", 0.0)
+        add(0)
+    if is_quantised:
+        with pytest.raises(ValueError, match=r"older release.*0\.npy now gives other values"):
+            add(1)
+    else:
+        add(1)
+    assert len(te.read_store(tmp_path / "store").rows) == (4 if is_quantised else 8)

@@ -15,7 +15,7 @@ from torchentropy.archive.calls import list_sources, sparing_collector
 from torchentropy.archive.computing import Outcome, Resources, open_pipeline
 from torchentropy.archive.contents import Contents, is_store
 from torchentropy.archive.plan import Update
-from torchentropy.archive.recomputing import settings_to_keep
+from torchentropy.archive.recomputing import check_definitions, settings_to_keep
 from torchentropy.archive.rows import count_undefined
 from torchentropy.archive.settings import (
     Preset,
@@ -149,6 +149,8 @@ def _update(
         settings = replace(settings, band=stored.band)
         records, before = state.records, state.contents.copy()
         update = Update(state, sources)
+        if update.todo:
+            check_definitions(state, settings, sources, resources)
         kept = settings_to_keep(state, settings, sources, resources, bool(update.todo))
         labels = {record.label for record in records.values()}
         pipeline, compute = stack.enter_context(

@@ -22,11 +22,14 @@ from torchentropy.archive.computing import Resources
 from torchentropy.archive.contents import Contents
 from torchentropy.archive.in_memory import compute_tables
 from torchentropy.archive.table import FeatureTable, TableNote
+from torchentropy.backends.operations import Entropies
 from torchentropy.common.notes import Note
 from torchentropy.common.wording import listing
 from torchentropy.data.sources.source import Source
 from torchentropy.features import Extractor
+from torchentropy.features.blocks import Entropy
 from torchentropy.features.companions import TimeStatistics
+from torchentropy.methods import Increment
 
 #: Up to this many feature values, a page loads a store whole to fill in its levels.
 MOST_VALUES_TO_LEVEL = 1 << 25
@@ -45,6 +48,21 @@ def upgraded_settings(config: dict[str, Any]) -> dict[str, Any]:
 def keeps_contents(version: int) -> bool:
     """Tell whether a store of this format version has a `_contents.json`."""
     return version != 1
+
+
+def redefined_blocks(extractor: Extractor) -> list[bool]:
+    """Mark the blocks to which older releases gave other values, on quantised recordings.
+
+    They let rounding break the ties of increment entropy. A store does not say which release
+    computed its rows, since a rerun converts its format and keeps them.
+    """
+    return [
+        isinstance(block, Entropy)
+        and isinstance(block.measure, Increment)
+        and Entropies(block.view, block.measure).allows_for_rounding
+        and not extractor.denoise
+        for block in extractor.blocks
+    ]
 
 
 def upgraded_footer(footer: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,10 @@
-"""Check that a user's classes still give a store's rows, before it takes new ones.
+"""Check that today's code still gives a store's rows, before it takes new ones.
 
-An edit may show on no probe, so one stored recording is computed again.
+An edit to a user's class may show on no probe, and a release leaves no mark on a row, so one
+stored recording is computed again.
 """
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,14 +13,20 @@ import numpy as np
 
 from torchentropy.archive.computing import Resources
 from torchentropy.archive.in_memory import compute_tables
+from torchentropy.archive.migrations import redefined_blocks
 from torchentropy.archive.settings import Settings, with_config_of
 from torchentropy.archive.store import StoreState
+from torchentropy.archive.table import FeatureTable
 from torchentropy.common.option_names import option
 from torchentropy.data.pipeline.records import Record
 from torchentropy.data.sources.source import Source
 from torchentropy.features import Extractor, recipe_checks
 from torchentropy.methods import Configurable, probes
 from torchentropy.methods.settings import is_all_built_in
+
+logger = logging.getLogger(__name__)
+
+_BETWEEN_BACK_ENDS = 1e-3
 
 
 def settings_to_keep(
@@ -40,7 +48,7 @@ def settings_to_keep(
     is_unproven = recipe_checks.is_unproven(stored.extractor, current)
     if not adds_rows:
         return with_config_of(settings, stored) if is_unproven else settings
-    was_checked = _check_one_recording(store, settings, sources, replace(resources, progress=False))
+    was_checked = _check_one_recording(store, settings, sources, resources)
     if is_unproven and not was_checked:
         example = next(iter(store.records.values())).path
         raise ValueError(
@@ -51,24 +59,59 @@ def settings_to_keep(
     return replace(settings, extractor=settings.module)
 
 
+def check_definitions(
+    store: StoreState, settings: Settings, sources: Sequence[Source], resources: Resources
+) -> None:
+    """Refuse new rows if an older release gave the stored ones other values than this one does."""
+    if not (store.records and any(blocks := redefined_blocks(settings.module))):
+        return
+    if (again := _compute_one_again(store, settings, sources, resources)) is None:
+        if not store.is_current:
+            logger.warning(
+                "%s is from an older release, whose increment entropy was too low on quantised "
+                "recordings, and none of its files is left to check that its rows are unaffected",
+                store.path,
+            )
+        return
+    record, table = again
+    columns = _columns_of(blocks, settings.module, table.channels)
+    gaps = np.nan_to_num(store.values_of(record)[:, columns] - table.values[:, columns])
+    # By the median, since another back end may round one vector of a short series another way.
+    if (np.median(np.abs(gaps), axis=0) > _BETWEEN_BACK_ENDS).any():
+        raise ValueError(
+            f"{store.path} was made by an older release, whose increment entropy was too low on "
+            f"quantised recordings: {record.name} now gives other values; extract all recordings "
+            f"into another {option('out')}"
+        )
+
+
 def _check_one_recording(
     store: StoreState, settings: Settings, sources: Sequence[Source], resources: Resources
 ) -> bool:
     """Compare a stored recording with what its file gives now. Return whether a file was left."""
+    if (again := _compute_one_again(store, settings, sources, resources)) is None:
+        return False
+    record, table = again
+    columns = _compared_columns(settings.module, table.channels)
+    if not probes.are_close(store.values_of(record)[:, columns], table.values[:, columns]):
+        raise ValueError(
+            f"{store.path} was made with another definition of your own class: {record.name} "
+            f"now gives other values; restore that code, or give another {option('out')}"
+        )
+    return True
+
+
+def _compute_one_again(
+    store: StoreState, settings: Settings, sources: Sequence[Source], resources: Resources
+) -> tuple[Record, FeatureTable] | None:
+    """Compute the first stored recording whose file still holds its samples, if there is one."""
     for record, path in _possible_files(store, sources):
         source = replace(record.to_source(), path=path)
-        table = compute_tables([source], settings, resources)[0]
+        table = compute_tables([source], settings, replace(resources, progress=False))[0]
         again = table.recordings.get(record.name)
-        if again is None or again.digests != record.digests:
-            continue
-        columns = _compared_columns(settings.module, table.channels)
-        if not probes.are_close(store.values_of(record)[:, columns], table.values[:, columns]):
-            raise ValueError(
-                f"{store.path} was made with another definition of your own class: {record.name} "
-                f"now gives other values; restore that code, or give another {option('out')}"
-            )
-        return True
-    return False
+        if again is not None and again.digests == record.digests:
+            return record, table
+    return None
 
 
 def _possible_files(store: StoreState, sources: Sequence[Source]) -> Iterator[tuple[Record, Path]]:
@@ -94,5 +137,8 @@ def _compared_columns(extractor: Extractor, channels: Sequence[str]) -> np.ndarr
         is_random = recipe_checks.has_random_class([part.to_config() for part in parts])
         return not is_random and not all(map(is_all_built_in, parts))
 
-    widths = [len(block.columns(channels)) for block in extractor.blocks]
-    return np.repeat([is_compared(block) for block in extractor.blocks], widths)
+    return _columns_of(list(map(is_compared, extractor.blocks)), extractor, channels)
+
+
+def _columns_of(marked: list[bool], extractor: Extractor, channels: Sequence[str]) -> np.ndarray:
+    return np.repeat(marked, [len(block.columns(channels)) for block in extractor.blocks])
