@@ -12,7 +12,7 @@ from torch.compiler import assume_constant_result
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from torchentropy.functional import gradients
-from torchentropy.methods import Configurable
+from torchentropy.methods import Configurable, HistogramMeasure
 
 #: A class with its arguments' names and parts, `tuple` with its items' parts, or None with a value.
 Parts = tuple[Any, Any]
@@ -42,10 +42,17 @@ def _arguments(kind: type, settings: Mapping[str, Any]) -> Parts:
 def _taken_apart(value: Any) -> Parts:
     if isinstance(value, Configurable):
         kind = type(value)
-        return _arguments(kind, {name: getattr(value, name) for name in _field_names(kind)})
+        return _arguments(kind, {name: _setting(value, name) for name in _field_names(kind)})
     if isinstance(value, tuple | list):
         return tuple, tuple(_taken_apart(item) for item in value)
     return None, guard_scalar(value) if isinstance(value, int | float) else value
+
+
+def _setting(settings: Configurable, name: str) -> Any:
+    # On a constant, the compiler cannot follow a descriptor that is inherited through two classes.
+    if name == "entropy" and isinstance(settings, HistogramMeasure):
+        return settings.__dict__[name]
+    return getattr(settings, name)
 
 
 @assume_constant_result
