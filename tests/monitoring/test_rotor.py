@@ -267,3 +267,28 @@ def test_snapshots_of_128_samples_show_an_unbalance(tmp_path):
     machine = watch(node.folder, tmp_path, 20)
     assert machine.state == "alarm"
     assert machine.latest.velocity > 10
+
+
+@pytest.mark.parametrize("start", [1_500, 4_500, 6_000, 7_500])
+def test_one_thump_in_a_second_does_not_move_the_velocity(start):
+    x = tone(1, 30)
+    thumped = x.copy()
+    thumped[start : start + 600] += tone(50, 60, 600)
+    assert gauge(thumped)["velocity"] == pytest.approx(gauge(x)["velocity"], rel=0.01)
+
+
+def test_a_rise_in_noise_alone_names_no_line_and_no_cause(tmp_path):
+    fan, random = Logger(tmp_path / "fan"), np.random.default_rng(0)
+    for gain in [1] * 5 + [5] * 15:
+        fan.write(gain * random.standard_normal((2 * RATE, 1)))
+    raised = watch(fan.folder, tmp_path).readings[5:]
+    assert min(reading.velocity for reading in raised) > 6
+    assert {(reading.line_hz, reading.hint) for reading in raised} == {(None, None)}
+
+
+@pytest.mark.parametrize(("velocity", "expected"), [(8, "wwwww"), (13, "wwwwa")])
+def test_no_snapshot_in_zone_c_or_d_passes(tmp_path, velocity, expected):
+    node = Logger(tmp_path / "node", rate=3200, samples=128)
+    for _ in range(5):
+        node.write(tone(velocity, 110, 128, 3200) + node.signal() / 100)
+    assert states(watch(node.folder, tmp_path, 20, signal_unit="mm/s")) == expected

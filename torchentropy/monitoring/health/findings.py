@@ -63,7 +63,8 @@ class Findings:
         bearing = np.where(self._is_named, Grade.WATCH, Grade.LOW)
         self.grades = np.max([*self._rise_grades.values(), self._zone_grades, bearing], 0).tolist()
         seconds = np.fmax.reduce(measured.gauges["seconds"], axis=1)
-        self.is_decisive = ((seconds >= LONG_SECONDS) | self._is_named).tolist()
+        is_beyond_limits = self._is_named | (self._zone_grades > Grade.LOW)
+        self.is_decisive = ((seconds >= LONG_SECONDS) | is_beyond_limits).tolist()
         self._enter_values(entries)
 
     def _enter_values(self, entries: Sequence[Entry]) -> None:

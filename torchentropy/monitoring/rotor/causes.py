@@ -58,8 +58,8 @@ def risen_line(
         known, levels = healthy
         reach = np.fmax(SAME_LINE * hertz, SAME_HERTZ)[:, None, None]
         matched = np.where(np.abs(known - hertz[:, None, None]) <= reach, levels, 0)
-        # A line that a recording did not keep was no stronger than the weakest that it did.
-        floor = np.fmax.reduce(np.fmin.reduce(levels, axis=1), initial=0)
+        # A line that a recording had no room for was no stronger than the weakest that it kept.
+        floor = np.fmax.reduce(levels.min(axis=1), initial=0)
         before = np.fmax(matched.max(axis=(1, 2), initial=0), floor)
     gains = np.where(velocities > RISEN * before, velocities - before, 0)
     if not gains.any():

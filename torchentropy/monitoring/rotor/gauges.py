@@ -20,10 +20,14 @@ LOW, HIGH, SEGMENT_SECONDS = 10.0, 1000.0, 0.5
 FEWEST_BINS = 2
 #: A recording of unknown rate is measured as if at this one. Only its rises then mean anything.
 NOMINAL_RATE = 10_000.0
-#: The peak is that of the signal over so many Hz, in the block of so many samples that ranks so.
-PEAK_FROM, PEAK_BLOCK, PEAK_RANK = 500.0, 2048, 3
+#: The peak is that of the signal over so many Hz, in blocks of so many samples.
+PEAK_FROM, PEAK_BLOCK = 500.0, 2048
+#: No block or segment that ranks above this counts, so that one knock does not.
+RANK = 3
 #: So many of the strongest lines are kept.
 LINES = 12
+#: A line has so many times the power of the lower quartile of the bins within this reach.
+PROMINENCE, REACH = 16.0, 10
 #: Impacts are looked for where the peak is so many times the RMS, and in so many samples. They
 #: repeat if their envelope's autocorrelation reaches `LEAST_REPEATING`.
 LEAST_CREST, IMPACT_SAMPLES, LEAST_REPEATING = 4.5, 1 << 18, 0.2
@@ -106,14 +110,15 @@ class GaugeMeter:
             self._add_blocks(1, rest)
         gauges = blank_gauges(len(self._derivatives))
         gauges["rate"], gauges["seconds"] = self._rate, self._length / self._rate
-        # The median, so that one knock or dropout does not count.
         velocities = np.sort(np.concatenate(self._velocities, axis=1), axis=1)
         peaks = np.sort(np.concatenate(self._peaks, axis=1), axis=1) if self._peaks else None
         plan = _plan(self._segment, self._rate)
         for channel, gauge in enumerate(gauges):
             if not (count := np.count_nonzero(np.isfinite(velocities[channel, :, 0]))):
                 continue
-            middle = velocities[channel, (count - 1) // 2] + velocities[channel, count // 2]
+            # The median, or lower where the two segments that share one knock would reach that.
+            lower, upper = (min(at // 2, max(0, count - RANK)) for at in (count - 1, count))
+            middle = velocities[channel, lower] + velocities[channel, upper]
             gauge["velocity"] = np.sqrt(middle / 2)
             powers = np.asarray(self._spectrum)[channel] / count
             _enter_lines(gauge, powers, plan, self._derivatives[channel])
@@ -152,7 +157,7 @@ class GaugeMeter:
     def _enter_peak(self, gauge: np.void, ascending: np.ndarray, channel: int) -> None:
         if not (count := int(np.isfinite(ascending).sum())):
             return
-        gauge["peak"] = peak = ascending[max(0, count - PEAK_RANK)]
+        gauge["peak"] = peak = ascending[max(0, count - RANK)]
         high = np.concatenate([part[channel] for part in self._opening]) / peak
         if LEAST_CREST**2 * (high @ high) < len(high):
             gauge["impacts"] = self._rate * _repetition(high)
@@ -208,13 +213,14 @@ def _moving_sum(samples: np.ndarray, span: int) -> np.ndarray:
 
 
 def _enter_lines(gauge: np.void, powers: np.ndarray, plan: _Plan, derivative: int) -> None:
-    """Enter the frequency and the RMS of the spectrum's peaks that have the most velocity."""
+    """Enter the frequency and the RMS of the peaks with the most velocity, unless they are noise."""
     below, middle, above = powers[:-2], powers[1:-1], powers[2:]
     sums = below + middle + above
     strengths = np.where((middle > below) & (middle >= above), sums, 0)
     strengths *= plan.weights[1:-1, derivative]
     bins = strengths.argsort()[: -LINES - 1 : -1]
-    bins = bins[strengths[bins] > 0]
+    around = np.sort(powers.take(bins[:, None] + np.arange(1 - REACH, REACH + 2), mode="wrap"))
+    bins = bins[(strengths[bins] > 0) & (middle[bins] > PROMINENCE * around[:, REACH // 2])]
     # Under a Hann taper, the three bins' magnitudes give a tone's place exactly.
     low, top, high = np.sqrt(powers[bins + np.arange(3)[:, None]])
     gauge["lines"][: len(bins)] = (
