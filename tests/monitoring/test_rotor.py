@@ -292,3 +292,23 @@ def test_no_snapshot_in_zone_c_or_d_passes(tmp_path, velocity, expected):
     for _ in range(5):
         node.write(tone(velocity, 110, 128, 3200) + node.signal() / 100)
     assert states(watch(node.folder, tmp_path, 20, signal_unit="mm/s")) == expected
+
+
+@pytest.mark.parametrize("ratio", [1.05, 1.09, 1.11])
+def test_a_slightly_higher_speed_is_allowed_for_too(tmp_path, ratio):
+    fan, gain = Logger(tmp_path / "fan"), 40 * math.log10(ratio)
+    files = [*fan.add(5), *fan.add(decibels=gain), *fan.add(decibels=gain + 2)]
+    machine = watch(manifest(tmp_path, files, rpm=[1500] * 5 + [1500 * ratio] * 2), tmp_path)
+    assert states(machine) == "bbbbbow"
+    assert (MachineNote.NEW_SPEED in kinds(machine)) == (ratio > 1.1)
+
+
+def test_a_machine_that_stays_in_zone_d_is_not_called_cured(tmp_path):
+    fan = Logger(tmp_path / "fan")
+    for _ in range(6):
+        fan.write(tone(13, 50) + fan.signal() / 1000)
+    assert watch(fan.folder, tmp_path, signal_unit="mm/s").state == "alarm"
+    fan.write(tone(13, 50) + fan.signal() / 1000)
+    machine = watch(fan.folder, tmp_path, renew="fan")
+    [check] = (note for note in machine.notes if note.kind == MachineNote.RENEWAL_CHECKED)
+    assert (machine.state, check.facts["is_cured"]) == ("alarm", False)

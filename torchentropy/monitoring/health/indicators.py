@@ -112,9 +112,10 @@ class Yardstick:
             peers = self.peers(rpm)
             for name in INDICATORS.keys() - self.lacking:
                 references[name][rows] = self._reference(name, rpm, peers)
+            ratio = float(np.fmax(1, rpm / _highest(self.measured.rpm[peers.rows])))
             if not peers.is_alike:
-                ratios[rows] = max(1.0, rpm / self.measured.rpm[peers.rows].max())
-            baseline = self._baseline_for(peers, ratios[rows[0]])
+                ratios[rows] = ratio
+            baseline = self._baseline_for(peers, ratio)
             watch_lines[rows] = baseline.watch_line
             for values, own in zip(rises, baseline.rises(levels[rows]), strict=True):
                 values[rows] = own
@@ -153,20 +154,18 @@ class Yardstick:
 
     def _baseline_for(self, peers: _Peers, ratio: float) -> Baseline:
         """Return the profiles to compare a speed with, raised by what it alone may add."""
-        if peers.is_alike and len(peers.rows) == len(self._members):
-            return self.baseline
-        profiles = self.measured.profiles
-        if (key := peers.rows.tobytes()) not in self._by_rows:
-            self._by_rows[key] = self.baseline.narrowed(profiles[peers.rows])
-        narrowed = self._by_rows[key]
-        if peers.is_alike:
-            return narrowed
+        profiles, narrowed = self.measured.profiles, self.baseline
+        if len(peers.rows) < len(self._members):
+            if (key := peers.rows.tobytes()) not in self._by_rows:
+                self._by_rows[key] = self.baseline.narrowed(profiles[peers.rows])
+            narrowed = self._by_rows[key]
         levels = narrowed.references.levels
         raised = levels + 20 * TREND_SPEED_POWER * math.log10(ratio)
         if len(peers.faster):
             raised = np.fmin(raised, np.fmax(levels, _highest(profiles.levels[peers.faster])))
         references = replace(narrowed.references, levels=raised)
-        return replace(narrowed, references=references, watch_line=self.baseline.watch_line)
+        watch_line = narrowed.watch_line if peers.is_alike else self.baseline.watch_line
+        return replace(narrowed, references=references, watch_line=watch_line)
 
 
 def _highest(values: np.ndarray) -> np.ndarray:

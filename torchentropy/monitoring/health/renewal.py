@@ -176,8 +176,10 @@ class RenewalCheck:
         after = None if last is None else rises[last]
         levels = f"Over the old baseline {subject} was {decibels(before)} before the renewal"
         levels += "." if after is None else f", and {decibels(after)} after."
+        # A machine that was always rough shows no rise, and its zone keeps the alarm.
+        is_rough = machine.latest is not None and machine.latest.zone == fault.reading.zone == "D"
         facts = {"before": before, "after": after}
-        facts |= {"is_cured": is_cured, "is_accepted": self._is_accepted}
+        facts |= {"is_cured": is_cured and not is_rough, "is_accepted": self._is_accepted}
         machine.notes.append(Note(MachineNote.RENEWAL_CHECKED, levels, **facts))
         if is_cured or self._is_accepted:
             if machine.state not in RAISED:

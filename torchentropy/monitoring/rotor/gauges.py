@@ -213,7 +213,7 @@ def _moving_sum(samples: np.ndarray, span: int) -> np.ndarray:
 
 
 def _enter_lines(gauge: np.void, powers: np.ndarray, plan: _Plan, derivative: int) -> None:
-    """Enter the frequency and the RMS of the peaks with the most velocity, unless they are noise."""
+    """Enter the frequency and the RMS of the peaks with the most velocity, but not of noise."""
     below, middle, above = powers[:-2], powers[1:-1], powers[2:]
     sums = below + middle + above
     strengths = np.where((middle > below) & (middle >= above), sums, 0)
