@@ -312,3 +312,9 @@ def test_a_machine_that_stays_in_zone_d_is_not_called_cured(tmp_path):
     machine = watch(fan.folder, tmp_path, renew="fan")
     [check] = (note for note in machine.notes if note.kind == MachineNote.RENEWAL_CHECKED)
     assert (machine.state, check.facts["is_cured"]) == ("alarm", False)
+
+
+def test_a_geometry_with_no_speed_is_pointed_out_during_the_baseline(tmp_path):
+    Logger(tmp_path / "pump").add(2)
+    machine = watch(tmp_path / "pump", tmp_path, geometry=BEARING["geometry"])
+    assert (machine.state, kinds(machine)) == ("baseline", {MachineNote.NO_BEARING_ANALYSIS})

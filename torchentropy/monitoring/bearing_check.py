@@ -69,12 +69,12 @@ def enter_verdicts(book: Logbook, stored: Stored, device: Device) -> None:
 
 
 def add_bearing_verdict(machine: Machine, book: Logbook, device: Device) -> None:
-    """Tell of the bearing in the machine's `latest` recording. What prevented that is a note.
+    """Tell of the bearing in the `latest`, or else last, recording. What prevented that is a note.
 
     A log keeps only verdicts, so a raised machine's file is analysed again for the evidence.
     """
-    assert machine.latest
-    entry = next(item for item in reversed(book.entries) if item.name == machine.latest.source)
+    reading = machine.latest or machine.readings[-1]
+    entry = next(item for item in reversed(book.entries) if item.name == reading.source)
     cause = None if entry.bearing else entry.bearing_summary
     if machine.state in RAISED and _is_asked_for(book, entry):
         [verdict] = _verdicts(book, [entry], device)

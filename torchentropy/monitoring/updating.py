@@ -291,7 +291,7 @@ class FleetUpdater:
                 book.write()
         except OSError as error:
             add_trouble(machine, f"its logbook could not be written: {error}")
-        if machine.latest:
+        if machine.readings:
             add_bearing_verdict(machine, book, self.resources.device)
         return standing
 

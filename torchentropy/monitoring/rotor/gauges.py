@@ -114,7 +114,7 @@ class GaugeMeter:
         peaks = np.sort(np.concatenate(self._peaks, axis=1), axis=1) if self._peaks else None
         plan = _plan(self._segment, self._rate)
         for channel, gauge in enumerate(gauges):
-            if not (count := np.count_nonzero(np.isfinite(velocities[channel, :, 0]))):
+            if not (count := int(np.isfinite(velocities[channel, :, 0]).sum())):
                 continue
             # The median, or lower where the two segments that share one knock would reach that.
             lower, upper = (min(at // 2, max(0, count - RANK)) for at in (count - 1, count))
