@@ -23,8 +23,8 @@ DEVICE Scaling load(const Job& job, long long window, int channel, bool center, 
   extent = block_sum(extent);
 
   const double peak = fmax(fabs(extent.low), fabs(extent.high));
-  // In float32, the gain is to be a float32 too.
-  const double gain = unit_gain(NARROW ? fmax(peak, 1e-37) : peak);
+  // Where the samples are kept in float32, the gain is to be a float32 too.
+  const double gain = unit_gain(sizeof(slot(0)) == sizeof(float) ? fmax(peak, 1e-37) : peak);
   const bool finite = peak < infinity();
   if (!center || !finite) return {finite, gain, 0, 0, peak * gain};
 
