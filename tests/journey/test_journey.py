@@ -225,10 +225,15 @@ class Journey:
         is_judged = "--baseline" in self.options and "--renew" not in self.options
         fleet = self.call("monitor", ["pump"], "twin-history", without=["--baseline"])
         [pump] = fleet.machines
-        if "--renew" not in self.options:
-            assert pump.state == ("alarm" if is_judged else "baseline")
+        given = {*self.options}
+        names_part = {"--rpm", "--tacho"} & given and {"--geometry", "--orders"} & given
+        if is_judged:
+            assert pump.state == "alarm"
+        elif "--renew" not in self.options:
+            # A race that is named twice in a row raises a machine during its baseline too.
+            assert pump.state == ("watch" if names_part else "baseline")
         assert not fleet.failures
-        if is_judged and "--rpm" in self.options and {"--geometry", "--orders"} & {*self.options}:
+        if is_judged and names_part:
             assert pump.bearing.verdict == "outer"
         # The command leaves out what the manual says is "as before".
         printed = self.run(
