@@ -140,6 +140,7 @@ def test_outputs_are_refused_before_any_work(tmp_path, monkeypatch, capsys, opti
     assert sorted(os.listdir()) == ["link", "notes.txt"]  # noqa: PTH208
 
 
+@pytest.mark.slow
 def test_the_products_own_outputs_in_an_input_folder_are_not_read(archive):
     before = find_sources(archive)
     outputs = {"--out": "good/m", "--report": "page.html", "--logdir": "runs"}

@@ -85,6 +85,7 @@ def test_a_store_is_the_same_bit_for_bit_with_any_readers(mixed, tmp_path, monke
     assert not reader_processes(os.getpid())
 
 
+@pytest.mark.slow
 def test_every_way_into_a_slot_gives_the_files_own_windows(mixed):
     table = te.compute_features(mixed, window=WINDOW, readers=2)
     for name, rows in table.rows.groupby("source").indices.items():

@@ -324,6 +324,7 @@ def test_a_failure_is_kept_until_it_succeeds_or_is_withdrawn(archive, store, tmp
     assert te.read_store(store).failures == {}
 
 
+@pytest.mark.slow
 def test_a_reader_gets_a_whole_state_during_reruns(tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "PART_RECORDINGS", 5)
     archive, store = make_archive(tmp_path / "archive", files=40), tmp_path / "store"

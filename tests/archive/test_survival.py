@@ -56,6 +56,7 @@ def processes():
     return context
 
 
+@pytest.mark.slow
 def test_a_crash_between_any_two_file_operations(tmp_path, monkeypatch):
     archive, store = make_archive(tmp_path / "archive"), tmp_path / "store"
     monkeypatch.setattr(writer, "PART_RECORDINGS", 2)
@@ -128,6 +129,7 @@ def hold(store, holding):
         time.sleep(300)
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_second_writer_is_refused_until_the_first_is_gone(tmp_path, processes):
     archive, store = make_archive(tmp_path / "archive"), tmp_path / "store"

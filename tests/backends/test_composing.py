@@ -30,6 +30,7 @@ each_view = pytest.mark.parametrize("view", VIEWS, ids=lambda view: view.name)
 each_backend = pytest.mark.parametrize("backend", ["torch", "numba"])
 
 
+@pytest.mark.slow
 @each_view
 @pytest.mark.parametrize(
     "measure",

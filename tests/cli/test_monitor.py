@@ -1,6 +1,7 @@
 import json
 import re
 
+import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.monitoring.plant import START, Logger
@@ -51,6 +52,7 @@ def test_the_page_and_the_run_name_the_first_alarm(tmp_path, capsys):
     assert [point.value for point in line] == [3, 3]
 
 
+@pytest.mark.slow
 def test_the_page_names_every_alarm_and_gives_no_all_clear_while_it_learns(tmp_path):
     for name, severity in {"fan": 0, "mill": 3, "pump": 6}.items():
         machine = Logger(tmp_path / "plant" / name)

@@ -34,6 +34,7 @@ def load(tmp_path, monkeypatch):
     return load
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pattern", ["*.nbc", "*.nbi"])
 def test_damage_is_compiled_over(load, tmp_path, pattern):
     assert (load(), load()) == (0, 2)

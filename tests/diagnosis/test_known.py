@@ -189,6 +189,7 @@ SENSOR_FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flag", "spoil"), SENSOR_FAULTS.values(), ids=SENSOR_FAULTS)
 def test_a_sensor_fault_is_named_with_its_sensor(tmp_path, flag, spoil):
     for seed, state in enumerate(["normal", "outer"] * 2):

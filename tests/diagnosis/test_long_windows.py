@@ -34,6 +34,7 @@ def model(data, tmp_path_factory):
     return te.Model.load(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rate", "windows", "window"),
     [(12_000, 40, 2048), (25_600, 40, 4096), (RATE, 40, 8192), (RATE, 39, 4096), (RATE, 1, 2048)],

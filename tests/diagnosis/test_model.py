@@ -43,6 +43,7 @@ def edit(path, header=(), arrays=()):
     write_archive(path, json.loads(members.pop(HEADER)) | dict(header), members | dict(arrays))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", HEADS)
 def test_every_head_diagnoses_alike_after_saving(table, tmp_path, head):
     model = train(table, head=head)

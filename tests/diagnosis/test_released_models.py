@@ -23,6 +23,7 @@ def _beside_the_recordings(old, monkeypatch):
     monkeypatch.chdir(old)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("commit", "names"), [("03d8e71", MODELS), ("7b07e62", ["discriminant"])])
 def test_released_models_name_the_same_classes(old, tmp_path, commit, names):
     unpack(commit, tmp_path)

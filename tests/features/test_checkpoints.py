@@ -73,6 +73,7 @@ assert "torch._dynamo" not in sys.modules"""
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "use",
     [

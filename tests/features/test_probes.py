@@ -86,6 +86,7 @@ def test_a_changed_dict_is_refused_in_the_same_process(block, monkeypatch):
         extractor.load_state_dict(state)
 
 
+@pytest.mark.slow
 def test_stores_models_settings_and_graphs_refuse_an_edit(tmp_path, monkeypatch):
     folder, settings = write(tmp_path / "in", *range(6)), Settings(spread(), rate=1000)
     te.extract(folder, tmp_path / "store", settings)

@@ -104,6 +104,7 @@ def test_a_figure_replaces_only_a_figure(data, tmp_path, suffix):
         result.save_figure(other)
 
 
+@pytest.mark.slow
 def test_figures_show_names_as_text_and_state_the_split(result, tmp_path):
     result.save_figure(tmp_path / "a.svg")
     result.save_figure(tmp_path / "a.pdf")

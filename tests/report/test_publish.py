@@ -63,6 +63,7 @@ def events(published):
     return read_run(published / "runs" / "mhde-extension-evaluation-1")
 
 
+@pytest.mark.slow
 def test_the_page_needs_nothing_else(page):
     assert not page.tags & {"script", "link", "iframe"}
     assert all(link.startswith(("#", "data:")) for link in page.links)

@@ -31,6 +31,7 @@ def cuda(monkeypatch, plug_in, emulated):
     return plug_in(gpu)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hop", [2048, 700])
 def test_gpus_give_the_cpus_store_straight_from_the_readers_slots(hop, archive, cuda, tmp_path):
     te.extract(archive, tmp_path / "gpu", hop=hop, backend="cuda", readers=2)
@@ -42,6 +43,7 @@ def test_gpus_give_the_cpus_store_straight_from_the_readers_slots(hop, archive, 
     assert sum(cuda.stagings) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("readers", ["0", "2"])
 def test_a_fault_stops_the_command_with_one_line(readers, archive, cuda, tmp_path, capsys):
     command = ["extract", str(archive), "--out", str(tmp_path / "store"), "--readers", readers]

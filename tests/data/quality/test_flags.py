@@ -83,6 +83,7 @@ def test_only_the_faulty_stretch_is_flagged(tmp_path, resample):
     assert (table.flags == "clipped").tolist() == starts.between(6144, 12_287).tolist()
 
 
+@pytest.mark.slow
 @given(
     window=st.integers(20, 700),
     scale=st.sampled_from([1e-30, 1e-6, 1, 1e30]),

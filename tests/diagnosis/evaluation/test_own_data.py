@@ -37,6 +37,7 @@ def chosen_by_window(row):
     return row.predictions.sort_values("window")["chosen"].astype(int).tolist()
 
 
+@pytest.mark.slow
 def test_every_kind_of_preset_equals_scikit_learns_cross_validation(arrays):
     windows, labels, groups = arrays
     torch.manual_seed(0)

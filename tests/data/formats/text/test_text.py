@@ -212,6 +212,7 @@ def test_numbers_round_as_python_rounds_them(read_text, style):
     assert read_text(lines(*cells)).samples[0].tolist() == list(map(float, cells))
 
 
+@pytest.mark.slow
 @given(st.text('0123456789.,-+eEnaN" \t;', max_size=12), st.sampled_from(",;\t "))
 def test_any_line_is_refused_or_leaves_the_other_rows_alone(tmp_path_factory, line, separator):
     path = tmp_path_factory.getbasetemp() / "fuzzed.csv"
