@@ -79,7 +79,7 @@ def add_bearing_verdict(machine: Machine, book: Logbook, device: Device) -> None
     if machine.state in RAISED and _is_asked_for(book, entry):
         [verdict] = _verdicts(book, [entry], device)
         if entry.bearing:
-            machine.summary += f" Bearing analysis: {entry.bearing_summary}."
+            machine.details += f" Bearing analysis: {entry.bearing_summary}."
         else:
             cause = cause or verdict.error
         if entry.bearing and verdict.verdict == entry.bearing:

@@ -1,7 +1,7 @@
 """What `monitor` finds: a row for each recording, and a standing for each machine."""
 
 from dataclasses import dataclass, field, fields
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from torchentropy.common.notes import Note
 from torchentropy.common.wording import MANY, counted, listing
 from torchentropy.monitoring.bearing.verdict import BearingVerdict
+from torchentropy.monitoring.notes import BASELINE_DOUBTS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +22,18 @@ RANKING = ("alarm", "watch", "error", "ceased", "stopped", "baseline", "ok")
 def to_the_minute(time: datetime) -> str:
     """Write a time to the minute, or only its day if it is midnight."""
     return f"{time:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+
+
+def duration(seconds: float) -> str:
+    """Write a length of time in the largest unit of which it has two.
+
+    >>> duration(200_000), duration(100_000), duration(30)
+    ('2 days', '28 hours', 'under 2 minutes')
+    """
+    for unit, length in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return "under 2 minutes"
 
 
 @dataclass(slots=True)
@@ -111,10 +124,11 @@ class Machine:
         name: Its folder's name, or the manifest's.
         state: Its newest recording's, but a watch or an alarm outlasts a stop or an error. It is
             "ceased" in place of a lesser state if its recordings have stopped coming.
-        summary: Why, in words.
+        summary: Its `headline`, and then its `details`.
         readings: Its recordings in time order. One whose time is in doubt stands where it arrived.
         latest: The newest recording that was judged against the present baseline.
-        first_alarm: The first recording in alarm against the present baseline.
+        first_alarm: The first recording in alarm against the present baseline, even if that alarm
+            has cleared. For the present one, see `raised_by`.
         has_ceased: Whether its recordings have stopped coming, whatever its state.
         notes: What was assumed or left out. Each is a string that also has a `kind` and `facts`.
         channels: The names of its channels.
@@ -122,6 +136,15 @@ class Machine:
         spectra: The band levels in dB of `latest` and of its reference, (2, channels, bands).
         bearing: In watch or alarm, and given speed and geometry, the verdict on `latest`.
         trouble: What keeps its new recordings from being judged, whatever its state.
+        finding: What is the matter, in a short phrase such as "Damage to the outer race".
+        since: The recording with which that began, if it has a beginning.
+        next_step: The one thing to do about it, such as "plan a bearing change".
+        details: The evidence for the finding, in sentences.
+        raised_by: The recording that raised the present alarm, or in watch, the present watch.
+        newest: Its last recording, whether or not that could be judged.
+        age: How old that was at this run, by the computer's clock. None if it has no usable time.
+        warning: Why its health today is not known, such as a dead sensor, whatever its state.
+        failures: The cause, for each of its files in this run's input that could not be read.
     """
 
     name: str
@@ -137,6 +160,48 @@ class Machine:
     spectra: np.ndarray | None = field(default=None, repr=False)
     bearing: BearingVerdict | None = field(default=None, repr=False)
     trouble: str | None = None
+    finding: str = ""
+    since: Reading | None = None
+    next_step: str = ""
+    details: str = ""
+    raised_by: Reading | None = None
+    newest: Reading | None = None
+    age: timedelta | None = None
+    warning: str | None = None
+    failures: dict[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def headline(self) -> str:
+        """The finding, since when, and the next step, as one sentence."""
+        since = f", since {self.when(self.since)}" if self.since else ""
+        return f"{self.finding}{since}: {self.next_step}."
+
+    @property
+    def recency(self) -> str:
+        """When `newest` was made and how old it is, such as "12 December 2025, 3 days old"."""
+        if not self.newest:
+            return "none"
+        age = "of unknown age" if self.age is None else f"{duration(self.age.total_seconds())} old"
+        return f"{self.when(self.newest)}, {age}"
+
+    def when(self, reading: Reading) -> str:
+        """Say in plain words when one of its recordings was made.
+
+        Args:
+            reading: One of `readings`.
+
+        Returns:
+            Its day, with the time of day if others share that. If it has no time, its number and
+            its file's name.
+        """
+        if not (time := reading.time):
+            number = next(at for at, other in enumerate(self.readings, 1) if other is reading)
+            return f"recording {number:,} ({Path(reading.source).name})"
+        day = f"{time.day} {time:%B %Y}"
+        times = (other.time for other in self.readings if other.time)
+        if any(other.date() == time.date() and other != time for other in times):
+            return f"{day} at {time:%H:%M}"
+        return day
 
     @property
     def trend(self) -> float | None:
@@ -211,3 +276,18 @@ class Fleet:
             for note in machine.notes:
                 noted.setdefault(note, []).append(machine.name)
         return {note: listing(names, MANY) for note, names in noted.items()}
+
+    def warnings(self) -> list[str]:
+        """Gather what may hide a fault: machines that are unseen, unread files, doubtful baselines.
+
+        Returns:
+            Sentences, the most pressing first. Each begins with the names of its machines.
+        """
+        warnings = [f"{item.name}: {item.warning}" for item in self.machines if item.warning]
+        for machine in self.machines:
+            if failed := [Path(name).name for name in machine.failures]:
+                files = counted(len(failed), "file")
+                warnings.append(f"{machine.name}: {files} could not be read: {listing(failed)}.")
+        notes = self.notes().items()
+        warnings += [f"{names}: {note}" for note, names in notes if note.kind in BASELINE_DOUBTS]
+        return warnings

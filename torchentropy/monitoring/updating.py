@@ -285,7 +285,7 @@ class FleetUpdater:
         self.failures |= job.failures
         standing = standing_of(book, str(job.trouble) if job.trouble else None)
         machine = standing.machine
-        machine.notes[:0] = job.notes
+        machine.notes[:0], machine.failures = job.notes, job.failures
         try:
             if book.folder.exists() and not book.damage:
                 book.write()

@@ -117,11 +117,12 @@ class _PeriodJudge:
             for reading, entry in zip(self._readings, self._entries, strict=True):
                 reading.reason = entry.unfitness or "the baseline has no usable recording"
         self._check.mark(self._readings)
-        machine.state, machine.summary = self._standing()
+        machine.state, machine.details = self._standing()
         self.fault = self._check.report(machine) or self.fault
-        if machine.first_alarm:
-            word = "First" if machine.state == "alarm" else "Earlier"
-            machine.summary += f" {word} alarm: {machine.first_alarm.label}."
+        if machine.state == "alarm" and machine.raised_by:
+            machine.details += f" Alarm raised by {machine.raised_by.label}."
+        elif machine.first_alarm:
+            machine.details += f" Earlier alarm: {machine.first_alarm.label}."
         return machine
 
     def fault_from(self, later: list[Place]) -> Fault | None:
@@ -276,7 +277,7 @@ class _PeriodJudge:
                 may_end = not self._period.given or last_high in self._members
                 if (since or latest is not None) and may_end and highs.precede(place):
                     tracker, highs = Tracker(), Highs()
-                    latest = since = None
+                    latest = since = machine.raised_by = None
                 continue
             if at in self._check.barred:
                 continue
@@ -302,6 +303,10 @@ class _PeriodJudge:
             if since and state in RAISED:
                 findings.explain(at, since)
             self._withhold_ok(reading, doubts[at] or place.entry.unfitness, baseline)
+            if reading.state not in RAISED:
+                machine.raised_by = None
+            elif not machine.raised_by or machine.raised_by.state != reading.state:
+                machine.raised_by = reading
             if reading.state == "alarm" and not machine.first_alarm:
                 machine.first_alarm = reading
         rises = findings.comparison.rises
@@ -309,7 +314,7 @@ class _PeriodJudge:
             machine.latest = self._readings[latest]
             machine.spectra = np.stack([levels[latest], levels[latest] - rises.bands[latest]])
         if tracker.state == "alarm":
-            channel, first = int(rises.channel[last_high]), machine.first_alarm
+            channel, first = int(rises.channel[last_high]), machine.raised_by
             place, reading = self._places[last_high], self._readings[last_high]
             self.fault = Fault(yardstick, place, reading, first, channel, rises.bands[last_high])
 

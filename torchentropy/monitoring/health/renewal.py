@@ -183,14 +183,15 @@ class RenewalCheck:
         machine.notes.append(Note(MachineNote.RENEWAL_CHECKED, levels, **facts))
         if is_cured or self._is_accepted:
             if machine.state not in RAISED:
-                machine.summary += f" {levels}"
+                machine.details += f" {levels}"
             return None
         finding = "The repair has not cured it."
         if last is None:
             finding = "No recording since its renewal shows that the fault is cured."
         machine.state, machine.spectra = "alarm", None
         machine.latest, machine.first_alarm = self._marked or fault.reading, fault.first_alarm
-        machine.summary = (
+        machine.raised_by = fault.first_alarm
+        machine.details = (
             f"{finding} {levels} To take it as healthy, give {option('accept', machine.name)}."
         )
         return fault

@@ -14,7 +14,7 @@ from torchentropy.monitoring.health.judging import judge
 from torchentropy.monitoring.history.logbook import Logbook
 from torchentropy.monitoring.history.order import DAY, JUMP, Place, in_order, usual_interval
 from torchentropy.monitoring.notes import MachineNote
-from torchentropy.monitoring.results import RANKING, Machine
+from torchentropy.monitoring.results import RANKING, Machine, duration
 
 #: Recordings have ceased after a silence of so many usual intervals.
 OVERDUE = 3
@@ -46,9 +46,9 @@ def add_trouble(machine: Machine, trouble: str) -> None:
     """Put a machine in error, unless it is in a worse state, and give the cause in its line."""
     machine.trouble, cause = trouble, sentence(f"It cannot be judged: {trouble}")
     if machine.state in ("alarm", "watch"):
-        machine.summary += sentence(f" Also, {trouble}")
+        machine.details += sentence(f" Also, {trouble}")
     else:
-        machine.state, machine.summary = "error", cause
+        machine.state, machine.details = "error", cause
 
 
 def mark_ceased(standings: Sequence[Standing], now: float) -> None:
@@ -64,15 +64,15 @@ def mark_ceased(standings: Sequence[Standing], now: float) -> None:
         silence = now - max(place.entry.arrived for place in places)
         patience = OVERDUE * (interval or max(intervals))
         if interval and silence > max(patience, DAY):
-            finding = f"Its recordings ceased: none has arrived for {_duration(silence)}."
+            finding = f"Its recordings ceased: none has arrived for {duration(silence)}."
         elif newest - own[-1] > patience > 0 and not places[-1].doubt and not machine.trouble:
             finding = (
                 f"Its recordings ceased on {machine.readings[-1].moment}, "
-                f"{_duration(newest - own[-1])} before the fleet's newest."
+                f"{duration(newest - own[-1])} before the fleet's newest."
             )
         else:
             continue
-        machine.summary, machine.has_ceased = f"{finding} {machine.summary}", True
+        machine.details, machine.has_ceased = f"{finding} {machine.details}", True
         machine.state = min(machine.state, "ceased", key=RANKING.index)
 
 
@@ -113,7 +113,7 @@ def _tell_of_doubts(machine: Machine, places: Sequence[Place]) -> None:
     sources = [place.entry.name for place in doubtful]
     machine.notes.append(Note(MachineNote.DOUBTFUL_TIMES, text, sources=sources))
     if last in places[-_RECENT:]:
-        machine.summary += f" {text}"
+        machine.details += f" {text}"
 
 
 def _notes(book: Logbook, places: Sequence[Place]) -> Iterator[Note]:
@@ -133,10 +133,3 @@ def _notes(book: Logbook, places: Sequence[Place]) -> Iterator[Note]:
         yield Note(MachineNote.RESAMPLED, text, to_rate=rate)
     if book.is_mended:
         yield Note(MachineNote.LOGBOOK_MENDED, "Its logbook was mended from its copy.")
-
-
-def _duration(seconds: float) -> str:
-    for unit, length in (("days", DAY), ("hours", 3_600), ("minutes", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.0f} {unit}"
-    return f"{seconds:,.0f} seconds"
