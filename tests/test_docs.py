@@ -55,16 +55,45 @@ def test_the_measures_give_the_values_on_their_page():
     assert all(f"F.{name}(" in text for name in F.__all__ if name.endswith("_entropy"))
 
 
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text(encoding="utf-8"))
+
+
+def links_on(page):
+    return re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page))
+
+
 def test_links_resolve():
-    for page in PAGES:
-        for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text(encoding="utf-8")):
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+        for link in links_on(page):
             file, _, anchor = link.partition("#")
             target = page.parent / file if file else page
             assert target.exists(), f"{page.name} links to {link}"
             if anchor:
-                titles = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+                titles = re.findall(r"(?m)^#+ (.*)", prose(target))
                 slugs = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in titles]
                 assert anchor in slugs, f"{page.name} links to {link}"
+
+
+def test_the_readme_lists_every_page():
+    readme, *others = PAGES
+    assert {f"docs/{page.name}" for page in others} <= set(links_on(readme))
+
+
+@pytest.mark.parametrize(
+    ("section", "page"), [("Speed", "performance.md"), ("Accuracy and limits", "accuracy.md")]
+)
+def test_each_row_of_figures_in_the_readme_is_a_row_of_its_page(section, page):
+    def rows(text):
+        figure = r"(?<=\| )\d[\d,.]*(?: [µm]s|×)?(?= )"
+        return [re.findall(figure, line.replace("*", "")) for line in text.splitlines()]
+
+    text = prose(ROOT / "README.md").partition(f"## {section}\n")[2].partition("\n## ")[0]
+    quoted = [row for row in rows(text) if row]
+    sources = rows(prose(ROOT / "docs" / page))
+    assert quoted
+    for row in quoted:
+        assert any(set(row) <= set(source) for source in sources), row
 
 
 def test_the_reference_is_current():

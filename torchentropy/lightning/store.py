@@ -113,7 +113,7 @@ class CopiedStore:
         if self._share < 1:
             text = (
                 f"Recordings that share samples were sought by 1 in {1 / self._share:.0f} of their "
-                "landmarks, so a short overlap may be missed. Give such recordings one group."
+                "fingerprints, so a short overlap may be missed. Give such recordings one group."
             )
             notes.append(Note(StoreNote.LANDMARKS_SAMPLED, text, share=self._share))
         starts = joined * self.table.settings.step

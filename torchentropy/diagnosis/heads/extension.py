@@ -18,8 +18,8 @@ _TEMPERATURE_ROWS = 256
 class ExtensionClassifier(ClassifierMixin, BaseEstimator):
     """Classify by how deep each feature lies in each class's interval.
 
-    A class's *classical domain* for a feature is [a, b] = mean ± `spread` standard deviations.
-    The *node domain* [c, d] is the hull of all classes' domains. With ρ = max(a − x, x − b), and
+    A class's classical domain for a feature is [a, b] = mean ± `spread` standard deviations.
+    The node domain [c, d] is the hull of all classes' domains. With ρ = max(a − x, x − b), and
     ρ₀ the same for [c, d], the correlation of a value x with the class is
 
     - −ρ / (b − a) inside [a, b]: 0.5 at the centre and 0 at the ends;
