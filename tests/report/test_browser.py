@@ -91,7 +91,7 @@ def pages(browser, tmp_path_factory):
     return page
 
 
-@pytest.mark.parametrize("width", [1280, 390])
+@pytest.mark.parametrize("width", [1280, 768, 390])
 @pytest.mark.parametrize("kind", KINDS)
 def test_nothing_overflows_is_cut_off_or_is_fetched(browser, pages, kind, width):
     requests = []

@@ -33,6 +33,10 @@ class TextTable:
         """Yield the rows, `size` at a time."""
         return (self.rows[first : first + size] for first in range(0, len(self.rows), size))
 
+    def longest(self, column: int) -> int:
+        """Count the letters in a column's longest cell."""
+        return max((len(str(row[column])) for row in self.rows), default=0)
+
 
 @dataclass(frozen=True)
 class Chart:

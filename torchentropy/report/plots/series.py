@@ -107,7 +107,7 @@ def _figure(overview: Overview, axis: TimeAxis, columns: Sequence[int], width: f
     if len(overview.time_series.series) > 1:
         _add_legend(figure, overview, 2 if is_narrow else 5)
     panels = figure.subplots(len(columns), squeeze=False, sharex=True)[:, 0]
-    letters = (TITLE_LETTERS - 8) * (1 if is_narrow else 3)
+    letters = (TITLE_LETTERS - 8) * (1 if is_narrow else 2)
     titles = figure_names([*map(overview.title, columns)], letters)
     for panel, column in zip(panels, columns, strict=True):
         _draw_column(panel, overview, axis, column)

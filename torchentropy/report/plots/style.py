@@ -1,6 +1,7 @@
 """How every figure looks, and how it becomes an image."""
 
 import io
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +17,8 @@ from matplotlib.figure import Figure
 from torchentropy.report.names import distinct_names
 from torchentropy.report.sections import Chart
 
-WIDTH_INCHES, NARROW_INCHES = 10, 3.9
+#: A figure of this width, or two narrow ones, fill a sheet or a tablet with text of 8 points.
+WIDTH_INCHES, NARROW_INCHES = 8, 3.9
 #: The letters that fit across a phone's figure.
 TITLE_LETTERS = 52
 DOTS_AN_INCH = 130
@@ -29,6 +31,7 @@ MARKERS = "osD^vPX<>*"
 MOST_VECTOR_MARKS = 300
 # Used, where installed, for labels in scripts that the bundled font lacks.
 FALLBACK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "PingFang SC")
+_PATH = re.compile(rb'<path d="[^"]*"')
 
 
 def chart(title: str, caption: str, draw: Callable[[float], Figure]) -> Chart:
@@ -41,7 +44,12 @@ def render(figure: Figure, kind: str) -> bytes:
     image = io.BytesIO()
     figure.savefig(image, format=kind, dpi=DOTS_AN_INCH)
     figure.set_layout_engine("none")  # Laying out is half the work, and once is enough.
-    return image.getvalue()
+    return _PATH.sub(_shortened, image.getvalue()) if kind == "svg" else image.getvalue()
+
+
+def _shortened(path: re.Match[bytes]) -> bytes:
+    """Cut an SVG path's numbers to a hundredth of a point, which halves its size."""
+    return re.sub(rb"(?<=\.\d\d)\d+| \n", b"", path[0])
 
 
 @contextmanager

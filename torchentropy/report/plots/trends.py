@@ -37,7 +37,7 @@ def trend_figure(machine: Machine, width: float) -> Figure:
         _draw_spectrum(panels["spectrum"], machine, machine.spectra)
     figure.legend(
         loc="lower center",
-        ncols=3 if is_narrow else 10,
+        ncols=3 if is_narrow else 8,
         frameon=False,
         handles=trend.get_legend_handles_labels()[0],
         columnspacing=1,
@@ -66,8 +66,8 @@ def _panels(width: float, has_spectrum: bool) -> tuple[Figure, dict[str, Axes]]:
         floor += 2.3
         spectrum = {"spectrum": (_MARGIN, 1.25, right - _MARGIN, 1.5)}
     elif has_spectrum:  # Beside them.
-        right = 6.6
-        spectrum = {"spectrum": (7.4, 0.9, 2.35, 2.85)}
+        right = 4.9
+        spectrum = {"spectrum": (5.7, 0.9, 2.05, 2.85)}
     boxes = {
         "trend": (_MARGIN, floor + 1.6, right - _MARGIN, 1.8),
         "entropy": (_MARGIN, floor + 0.55, right - _MARGIN, 0.9),
