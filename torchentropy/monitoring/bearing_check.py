@@ -63,7 +63,7 @@ def enter_verdicts(book: Logbook, stored: Stored, device: Device) -> None:
         if entry.bearing_stamp != stamps.get(id(entry), entry.bearing_stamp)
     ]
     entries = [*still_held(stale, stored)]
-    for entry, verdict in zip(entries, _verdicts(book, entries, device), strict=True):
+    for entry, verdict in zip(entries, bearing_verdicts(book, entries, device), strict=True):
         entry.bearing, entry.bearing_stamp = verdict.verdict, stamps[id(entry)]
         entry.bearing_summary = verdict.error or verdict.summary
 
@@ -77,7 +77,7 @@ def add_bearing_verdict(machine: Machine, book: Logbook, device: Device) -> None
     entry = next(item for item in reversed(book.entries) if item.name == reading.source)
     cause = None if entry.bearing else entry.bearing_summary
     if machine.state in RAISED and _is_asked_for(book, entry):
-        [verdict] = _verdicts(book, [entry], device)
+        [verdict] = bearing_verdicts(book, [entry], device)
         if entry.bearing:
             machine.details += f" Bearing analysis: {entry.bearing_summary}."
         else:
@@ -102,7 +102,9 @@ def _is_asked_for(book: Logbook, entry: Entry) -> bool:
         return True
 
 
-def _verdicts(book: Logbook, entries: Sequence[Entry], device: Device) -> list[BearingVerdict]:
+def bearing_verdicts(
+    book: Logbook, entries: Sequence[Entry], device: Device
+) -> list[BearingVerdict]:
     """Return each recording's verdict, with any refusal as its `error`."""
     if not entries:
         return []

@@ -145,6 +145,7 @@ class Machine:
         age: How old that was at this run, by the computer's clock. None if it has no usable time.
         warning: Why its health today is not known, such as a dead sensor, whatever its state.
         failures: The cause, for each of its files in this run's input that could not be read.
+        folder: Where its history is kept.
     """
 
     name: str
@@ -169,6 +170,7 @@ class Machine:
     age: timedelta | None = None
     warning: str | None = None
     failures: dict[str, str] = field(default_factory=dict, repr=False)
+    folder: Path | None = None
 
     @property
     def headline(self) -> str:

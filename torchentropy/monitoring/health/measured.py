@@ -27,6 +27,7 @@ class Measured:
         gauges: (recordings, channels) of `GAUGE`, NaN where one was not measured.
         derivatives: 0 for a displacement, 1 for a velocity and 2 for an acceleration, likewise.
         millimetres: The millimetres in the unit's length, likewise. NaN if it is unknown.
+        gains: What has brought each from its own unit to the first's, likewise.
         rpm: Each one's stated speed, or NaN.
         groups: Each one's ISO group, if that is stated.
         unreadable: What a manifest states and cannot be used.
@@ -36,6 +37,7 @@ class Measured:
     gauges: np.ndarray
     derivatives: np.ndarray
     millimetres: np.ndarray
+    gains: np.ndarray
     rpm: np.ndarray
     groups: list[str | None]
     unreadable: list[str]
@@ -64,7 +66,7 @@ class Measured:
         unreadable: dict[str, None] = {}
         groups = [_group(book, entry, unreadable) for entry in entries]
         rpm = np.array([_rpm(book, entry) for entry in entries], float)
-        return cls(profiles, gauges, derivatives, millimetres, rpm, groups, [*unreadable])
+        return cls(profiles, gauges, derivatives, millimetres, gains, rpm, groups, [*unreadable])
 
     @property
     def velocity(self) -> np.ndarray:

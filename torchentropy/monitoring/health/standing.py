@@ -35,6 +35,7 @@ def standing_of(book: Logbook, trouble: str | None = None) -> Standing:
     """Judge a machine from its logbook. A `trouble` puts it in error, unless it is raised."""
     places = in_order([entry for entry in book.entries if not entry.is_outside])
     machine = judge(book, places)
+    machine.folder = book.folder
     machine.notes[:0] = _notes(book, places)
     _tell_of_doubts(machine, places)
     if trouble := book.damage or trouble or _stuck(places):

@@ -141,13 +141,14 @@ def read_logbooks(out: Path, upgrade: Upgrade) -> list[Logbook]:
     for folder in sorted(out.glob("*-????????")):
         if (folder / LOGBOOK).exists() or (folder / SPARE).exists() or is_store(folder / STORE):
             try:
-                books.append(_read_logbook(folder, upgrade))
+                books.append(read_logbook(folder, upgrade))
             except (ValueError, OSError) as error:
                 books.append(Logbook(folder.name.rpartition("-")[0], folder, damage=str(error)))
     return books
 
 
-def _read_logbook(folder: Path, upgrade: Upgrade) -> Logbook:
+def read_logbook(folder: Path, upgrade: Upgrade) -> Logbook:
+    """Read the logbook in a machine's folder, or its copy if it is damaged."""
     try:
         config, is_mended = read_checked_json(folder / LOGBOOK), False
     except DamageError as error:
