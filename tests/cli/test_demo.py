@@ -14,6 +14,7 @@ from urllib.request import url2pathname
 import psutil
 import pytest
 
+from tests.report.pages import opening, read_page
 from torchentropy.cli import main
 
 pytestmark = pytest.mark.slow
@@ -50,6 +51,14 @@ def test_the_printed_report_is_there(output):
     assert f"{accuracy} of the windows" in opening
     assert '<th scope="row">Entropy</th>' in rest
     assert "SIMULATED" in path.with_name("monitoring.html").read_text(encoding="utf-8")
+
+
+def test_the_pages_tell_their_subject_and_lead_to_each_other(output):
+    report = Path(url2pathname(urlparse(re.search(r"file:\S+", output)[0]).path))
+    assert "bearing" in re.search("<h1>.*</h1>", report.read_text(encoding="utf-8"))[0]
+    assert re.search("trained on 16 recordings.* 1797 rpm.* 12 others.* 1830 rpm", opening(report))
+    assert "monitoring.html" in read_page(report).links
+    assert "report.html" in read_page(report.with_name("monitoring.html")).links
 
 
 def test_the_printed_command_serves_the_run(output):

@@ -12,6 +12,7 @@ from torchentropy.cli.monitor import ranked_lines
 from torchentropy.cli.options import add_option, add_resource_options
 from torchentropy.common.options import ResourceOptions
 from torchentropy.common.outputs import DEMO
+from torchentropy.common.wording import listing
 
 if TYPE_CHECKING:
     from torchentropy.archive import FeatureTable
@@ -36,6 +37,10 @@ HEALTHY_DAYS = 10
 FAULT_BEGINS = 18
 WEAR_A_DAY, UNBALANCE_A_DAY = 0.15, 0.15
 RPM = 1772
+PLANT = (
+    f"{DAYS} days of three machines, each against its first {HEALTHY_DAYS}. After day "
+    f"{FAULT_BEGINS}, the outer race of the pump's bearing wears, and the fan loses its balance."
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -80,14 +85,42 @@ def run(args: argparse.Namespace) -> int:
     first, *others = _evaluations(*tables)
 
     logdir, report = folder / "runs", folder / "report.html"
-    publish(tables[1], first, logdir=logdir, report=report, note=SIMULATED)
+    monitoring = folder / "monitoring.html"
+    publish(
+        tables[1],
+        first,
+        logdir=logdir,
+        report=report,
+        note=_diagnosis_note(*tables),
+        title="Demo: diagnosing bearing faults",
+        links={"Next: monitoring three machines for a month, with no labels": monitoring.name},
+    )
     for evaluation in others:
         log_evaluation(logdir, evaluation, tables[1])
     fleet = _monitor(folder, args.seed, ResourceOptions(device, args.readers, backend=args.backend))
-    publish_fleet(fleet, report=folder / "monitoring.html", note=SIMULATED)
-    print(f"\nEverything is in {folder}. Its monitoring.html shows the machines' trends.")
+    publish_fleet(
+        fleet,
+        report=monitoring,
+        note=f"{SIMULATED} They are {PLANT}",
+        links={"Back: diagnosing bearing faults from labelled recordings": report.name},
+    )
+    print(
+        f"\nEverything is in {folder}. The report links to the machines' page, {monitoring.name}."
+    )
     print(how_to_open(logdir, report))
     return 0
+
+
+def _diagnosis_note(training: "FeatureTable", testing: "FeatureTable") -> str:
+    """Say what the recordings are of, and which were trained on and which tested."""
+    return (
+        "A model learns to tell from a ball bearing's vibration whether it is healthy (normal), or "
+        f"damaged on its inner race, its outer race or a ball. {SIMULATED}\n"
+        f"It was trained on {len(training.recordings)} recordings of {SECONDS} s: each of the four "
+        f"states at {listing(map(str, TRAINING_RPM))} rpm. This page shows its test on "
+        f"{len(testing.recordings)} others, at {listing(map(str, TESTING_RPM))} rpm. Its features "
+        "are the entropies of eight frequency bands (mhde)."
+    )
 
 
 def _simulate(folder: Path, seed: int) -> None:
@@ -138,11 +171,7 @@ def _monitor(folder: Path, seed: int, resources: ResourceOptions) -> "Fleet":
                 unbalance = UNBALANCE_A_DAY * faulty_days
                 recording = add_rotor_fault(recording, "unbalance", unbalance, rpm=RPM, seed=rng)
             wavfile.write(machine / f"{date(2025, 6, day)}.wav", RATE, recording.samples[0])
-    print(
-        f"\nWith no labels: {DAYS} days of three machines, each against its first "
-        f"{HEALTHY_DAYS}. After day {FAULT_BEGINS}, the pump's outer race wears and the fan loses "
-        "its balance."
-    )
+    print(f"\nWith no labels: {PLANT}")
     out, geometry = folder / "monitoring", astuple(SKF_6205)
     fleet = monitor(machines, out, HEALTHY_DAYS, rpm=RPM, geometry=geometry, **resources.given())
     print(*ranked_lines(fleet), sep="\n")

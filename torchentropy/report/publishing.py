@@ -6,7 +6,7 @@ its own result needs, once its destinations are checked.
 
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -48,6 +48,8 @@ def publish(
     logdir: str | Path | None = None,
     report: str | Path | None = None,
     note: str = "",
+    title: str = "",
+    links: Mapping[str, str] | None = None,
 ) -> None:
     """Write what `table` shows, and an evaluation or a model that was made from it.
 
@@ -58,7 +60,9 @@ def publish(
         model: Adds its description.
         logdir: A folder that gets a new TensorBoard run.
         report: The HTML file to write.
-        note: A sentence of your own to open with.
+        note: Words of your own to open with. Each line is a paragraph.
+        title: A title of your own.
+        links: Other pages to link to: their paths relative to `report`, by the words to show.
 
     Raises:
         ValueError: No recording was read, or a destination is unsuitable or lies in a store.
@@ -77,7 +81,7 @@ def publish(
             [(evaluation, overview.table)] if evaluation else [],
         )
 
-    _write(gather, logdir, report, note)
+    _write(gather, logdir, report, note, title, links)
 
 
 def publish_fleet(
@@ -85,6 +89,8 @@ def publish_fleet(
     logdir: str | Path | None = None,
     report: str | Path | None = None,
     note: str = "",
+    title: str = "",
+    links: Mapping[str, str] | None = None,
 ) -> None:
     """Write the ranked list of `monitor`'s machines, with their trends and spectra.
 
@@ -92,7 +98,9 @@ def publish_fleet(
         fleet: From `monitor`.
         logdir: A folder that gets one new TensorBoard run.
         report: The HTML file to write.
-        note: A sentence of your own to open with.
+        note: Words of your own to open with. Each line is a paragraph.
+        title: A title of your own.
+        links: Other pages to link to: their paths relative to `report`, by the words to show.
 
     Raises:
         ValueError: A destination is unsuitable, or lies in a store.
@@ -108,7 +116,7 @@ def publish_fleet(
             _Run("monitoring", partial(log_fleet, fleet)),
         )
 
-    _write(gather, logdir, report, note)
+    _write(gather, logdir, report, note, title, links)
 
 
 def publish_verdicts(
@@ -188,6 +196,8 @@ def _write(
     logdir: str | Path | None,
     report: str | Path | None,
     note: str = "",
+    title: str = "",
+    links: Mapping[str, str] | None = None,
 ) -> None:
     """Check both destinations before any work, and then gather, draw and write the content."""
     if logdir is None and report is None:
@@ -202,8 +212,8 @@ def _write(
     if report is not None or content.run:
         with drawing():
             page = content.make_page()
-            if note:
-                page = replace(page, answer=[note, *page.answer])
+            answer = [*note.splitlines(), *page.answer]
+            page = replace(page, title=title or page.title, answer=answer, links=links or {})
             if report is not None:
                 page.write(Path(report))
             if logdir is not None and content.run:

@@ -1,8 +1,8 @@
 """One HTML page that needs no other file and no network."""
 
 from base64 import b64encode
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from importlib.metadata import version
 from importlib.resources import files
@@ -23,6 +23,7 @@ class Page:
         answer: The paragraphs that it opens with.
         about: Its input and any resampling.
         cautions: What limits the answer.
+        links: The relative paths of other pages, by the words that lead to them.
     """
 
     title: str
@@ -30,6 +31,7 @@ class Page:
     about: str
     sections: Sequence[Section]
     cautions: Sequence[str] = ()
+    links: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def imprint(self) -> str:
