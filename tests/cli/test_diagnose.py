@@ -92,12 +92,15 @@ def test_the_page_opens_with_what_needs_a_look(new, capsys):
     assert main(["diagnose", "model", "new", "--json", "--report", "page.html"]) == 1
     assert len([*map(json.loads, capsys.readouterr().out.splitlines())]) == 6
     text = opening(new.parent / "page.html")
-    counts, loudest, *_ = text.splitlines()
+    counts, new_fault, loud, advice, *_ = text.splitlines()
     assert counts == (
         "Of 6 recordings, the model names 1 as outer and 2 as normal. "
-        "No trained class fits 2. 1 could not be diagnosed."
+        "No trained class fits 2. In 1 of those, the shape is known and only the level is off. "
+        "1 could not be diagnosed."
     )
-    assert loudest.startswith("pump/loud.wav fits no trained class")
+    assert new_fault.startswith("b.wav fits no trained class")
+    assert loud.startswith("In pump/loud.wav, the shape fits normal, and only the level is off")
+    assert "gain" in advice
     assert "dead.wav has no diagnosis" in text
     assert "Diagnosed as normal: c<i>.wav and fast.wav." in text
     assert "Resampled from 24000 Hz" in text

@@ -41,9 +41,8 @@ def labelled_folders(folder, recordings=3, windows=8, states=TRAINED):
 
 
 def level_reason(result):
-    """The class and the whole decibels of a verdict's or a stretch's first reason, its level."""
-    reason = result.reasons[0]
-    assert reason.kind == Reason.LEVEL
+    """The class and the whole decibels of a verdict's or a stretch's one reason of level."""
+    [reason] = [reason for reason in result.reasons if reason.kind == Reason.LEVEL]
     return reason.facts["label"], round(reason.facts["decibels"])
 
 

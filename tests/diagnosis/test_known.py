@@ -1,5 +1,7 @@
 """No failing machine is called healthy: level, every stretch and the sensors are judged apart."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -61,7 +63,37 @@ def test_level_is_judged_whatever_the_preset(any_model, judge):
     for x in (10 * healthy, 30 * healthy, HISS):
         verdict = judge(any_model, x)
         assert not verdict.known
-        assert verdict.reasons[0].kind == Reason.LEVEL
+        assert Reason.LEVEL in [reason.kind for reason in verdict.reasons]
+
+
+def test_it_is_said_when_only_the_level_is_off(any_model, judge):
+    healthy = samples("normal", 900, 30)
+    for gain in (10, 0.1):
+        verdict = judge(any_model, gain * healthy)
+        assert (verdict.known, verdict.to_dict()["known_shape"]) == (False, "as new")
+        assert level_reason(verdict) == ("as new", round(20 * np.log10(gain)))
+        assert "the shape fits as new, and only the level is off" in str(verdict).splitlines()[0]
+    tone = np.sin(np.arange(len(healthy))).astype(healthy.dtype)
+    late_fault = spliced(healthy, samples("outer", 901, 30), 27 * WINDOW, 30 * WINDOW)
+    for x in (healthy, healthy + tone, 10 * (healthy + tone), 10 * late_fault):
+        verdict = judge(any_model, x)
+        assert verdict.known_shape is None
+        assert "only the level" not in str(verdict).splitlines()[0]
+
+
+def test_it_is_said_when_only_the_level_of_a_stretch_is_off(model, judge):
+    healthy = samples("normal", 900, 30)
+    verdict = judge(model, spliced(healthy, 10 * healthy, 24 * WINDOW, 30 * WINDOW))
+    assert [stretch.known_shape for stretch in verdict.stretches] == ["as new"]
+    assert "only the level is off" in verdict.reasons[0]
+
+
+@pytest.mark.parametrize(("state", "gain"), [("outer", 1), ("ball", 10), ("ball", 0.1)])
+def test_reasons_are_in_order_of_their_size(model, judge, state, gain):
+    reasons = judge(model, gain * samples(state, 900)).reasons
+    sizes = [float(size) for size in re.findall(r"([\d.]+) dB", " ".join(reasons))]
+    assert len(sizes) >= 3
+    assert sizes == sorted(sizes, reverse=True)
 
 
 def test_a_tenfold_level_is_unknown_though_training_spans_many_levels(tmp_path, judge):

@@ -6,6 +6,12 @@ from typing import Any, NamedTuple
 
 from torchentropy.common.notes import Note
 
+#: What to do about a recording that only its level keeps from a class.
+LEVEL_ADVICE = (
+    "check the sensor's gain, units and mounting, and the load; if those are as in training, the "
+    "machine has changed"
+)
+
 
 class VerdictNote(StrEnum):
     """What one of a verdict's `notes` is about. Each comment names the note's facts.
@@ -27,7 +33,7 @@ class Reason(StrEnum):
 
     LEVEL = "level"  # channel, label, decibels
     BAND = "band"  # channel, label, decibels, band (in Hz, or None), relative_band
-    FEATURE = "feature"  # channel, label, feature, value, typical
+    FEATURE = "feature"  # channel, label, feature, value, typical; decibels of a burstiness
     SHAPE = "shape"  # label
     STRETCH = "stretch"  # label, known, samples
     REST = "rest"  # label, known, count, windows
@@ -77,7 +83,8 @@ class Stretch:
         samples: Both as sample numbers, at the model's rate.
         label: Its nearest class. A shape that no longer fits the quietest class gets the next.
         known: Whether it fits that class.
-        reasons: How it differs from the class of the rest.
+        reasons: How it differs from the class of the rest, the largest difference first.
+        known_shape: The class whose shape it has, if only its level is off. Otherwise None.
     """
 
     start: float | None
@@ -86,6 +93,7 @@ class Stretch:
     label: str
     known: bool
     reasons: list[Note]
+    known_shape: str | None = None
 
     def __str__(self) -> str:
         return f"{label_words(self.label, self.known)} {Span(self.start, self.stop, self.samples)}"
@@ -112,9 +120,11 @@ class Verdict:
         error: Why the recording could not be diagnosed.
         conditions: What its manifest, data set or store says of it, such as its machine and time.
         reasons: In words, why it is not known, or else what marks it as `label`. Each has a `kind`
-            and `facts` too.
+            and `facts` too. Differences in dB are in order of size, and other features follow.
         level: For each channel, its level in dB above the training mean of `label`, if known.
         stretches: The parts that do not fit the class of the rest, in order of time.
+        known_shape: The class whose shape it has throughout, if only its level keeps it from being
+            `known`. Otherwise None. It differs from `label` if the level swayed the vote.
     """
 
     source: str
@@ -130,6 +140,7 @@ class Verdict:
     reasons: list[Note] = field(default_factory=list)
     level: dict[str, float] = field(default_factory=dict)
     stretches: list[Stretch] = field(default_factory=list)
+    known_shape: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the verdict for JSON.
@@ -149,7 +160,16 @@ class Verdict:
             verdict = f"unknown as a whole, with {'; '.join(map(str, self.stretches))}"
         else:
             verdict = label_words(self.label, known=False)
-        return "\n  ".join([f"{self.source}: {verdict}", *self.reasons, *self.notes])
+        remarks: list[str] = [*self.reasons]
+        if self.known_shape:
+            verdict += f": {level_only_words(self.known_shape)}"
+            remarks.append(LEVEL_ADVICE)
+        return "\n  ".join([f"{self.source}: {verdict}", *remarks, *self.notes])
+
+
+def level_only_words(label: str) -> str:
+    """Say that a class's shape fits, though its level does not."""
+    return f"the shape fits {label}, and only the level is off"
 
 
 def label_words(label: str | None, known: bool) -> str:

@@ -10,7 +10,12 @@ from torchentropy.common.notes import Note
 from torchentropy.data.pipeline.records import Failure, Record
 from torchentropy.diagnosis.heads.classifier import rank_classes
 from torchentropy.diagnosis.judging.misfits import ValidWindows, class_of_stretch, split_changes
-from torchentropy.diagnosis.judging.reasons import differences, level_offsets, misfit_reasons
+from torchentropy.diagnosis.judging.reasons import (
+    class_but_for_level,
+    differences,
+    level_offsets,
+    misfit_reasons,
+)
 from torchentropy.diagnosis.judging.sensor_faults import (
     DROPOUT_SHARE,
     left_out_notes,
@@ -27,6 +32,7 @@ from torchentropy.diagnosis.verdicts import (
     Verdict,
     VerdictNote,
     label_words,
+    level_only_words,
 )
 
 FEATURES_NAMED = 3
@@ -40,11 +46,13 @@ class _Fit(NamedTuple):
         best: The loudest of that class and of the classes of its stretches.
         stretches: The parts that do not fit it.
         reasons: Why the recording is not all of that class. Empty if it is.
+        known_shape: The class that only its level keeps it from.
     """
 
     best: int
     stretches: list[Stretch]
     reasons: list[Note]
+    known_shape: str | None = None
 
 
 def judge(model: Model, recording: RecordFeatures | Failure) -> Verdict:
@@ -60,9 +68,10 @@ def judge(model: Model, recording: RecordFeatures | Failure) -> Verdict:
     # A closing window repeats samples, so it only shows whether the end has changed.
     voters = valid[valid.positions < record.windows]
     ranking, votes = rank_classes(voters.scores)
-    best, stretches, reasons = _fit(model, record, valid, ranking[0])
+    best, stretches, reasons, known_shape = _fit(model, record, valid, ranking[0])
     rival = ranking[ranking != best][0]
-    reasons += sensor_reasons(model, record, closing_flags)
+    if of_sensors := sensor_reasons(model, record, closing_flags):
+        reasons, known_shape = reasons + of_sensors, None
 
     known = not reasons
     if known:
@@ -91,6 +100,7 @@ def judge(model: Model, recording: RecordFeatures | Failure) -> Verdict:
         reasons=reasons,
         level=level,
         stretches=stretches,
+        known_shape=known_shape,
     )
 
 
@@ -120,7 +130,10 @@ def _fit(model: Model, record: Record, valid: ValidWindows, voted: int) -> _Fit:
         main = main[main.positions < record.windows]
     misfit = misfit_reasons(model, main, voted)
     if not parts:
-        return _Fit(voted, [], misfit)
+        alike = class_but_for_level(model, main, voted)
+        if alike is None:
+            return _Fit(voted, [], misfit)
+        return _Fit(voted, [], misfit_reasons(model, main, alike), model.classes[alike])
 
     targets = [class_of_stretch(model, part, voted) for part in parts]
     stretches = [
@@ -136,12 +149,16 @@ def _fit(model: Model, record: Record, valid: ValidWindows, voted: int) -> _Fit:
 def _stretch(model: Model, record: Record, part: ValidWindows, target: int, rest: int) -> Stretch:
     """Describe a part whose nearest class is `target`, in a recording of the class `rest`."""
     known = bool(target != rest) and not misfit_reasons(model, part, target)
+    alike = class_but_for_level(model, part, target)
+    known_shape = None if alike is None else model.classes[alike]
     span = span_of(model, record, part.positions[0], part.positions[-1])
-    return Stretch(*span, model.classes[target], known, differences(model, part, rest))
+    return Stretch(*span, model.classes[target], known, differences(model, part, rest), known_shape)
 
 
 def _stretch_reason(stretch: Stretch) -> Note:
     text = f"{stretch}: {'; '.join(stretch.reasons)}"
+    if stretch.known_shape:
+        text += f"; {level_only_words(stretch.known_shape)}"
     return Note(
         Reason.STRETCH, text, label=stretch.label, known=stretch.known, samples=stretch.samples
     )

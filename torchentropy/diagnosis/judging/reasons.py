@@ -57,17 +57,38 @@ def misfit_reasons(model: Model, windows: ValidWindows, target: int) -> list[Not
     is_outside = model.levels.is_outside(windows.levels, target)
     reasons = _level_reasons(model, windows, target, is_outside)
     if model.novelty.distance(windows.centre, len(windows), target) > 1:
-        reasons += _shape_reasons(model, windows, target)
-        if not reasons:
-            label = model.classes[target]
-            return [Note(Reason.SHAPE, f"its features are unlike those of {label}", label=label)]
-    return reasons
+        label = model.classes[target]
+        unlike = Note(Reason.SHAPE, f"its features are unlike those of {label}", label=label)
+        reasons += _shape_reasons(model, windows, target) or [unlike]
+    return _largest_first(reasons)
+
+
+def class_but_for_level(model: Model, windows: ValidWindows, voted: int) -> int | None:
+    """Return the class that only their level keeps the windows from, or None.
+
+    A head that sees the level may vote for a louder class, so the nearest in shape is tried too.
+    """
+    novelty, centre = model.novelty, windows.centre
+    target = voted
+    if novelty.distance(centre, len(windows), voted) > 1:
+        offsets = [novelty.offsets(centre[None], number) for number in range(len(model.classes))]
+        target = int(np.linalg.norm(np.concatenate(offsets), axis=1).argmin())
+    fits_in_shape = novelty.distance(centre, len(windows), target) <= 1
+    if fits_in_shape and model.levels.is_outside(windows.levels, target).any():
+        return target
+    return None
 
 
 def differences(model: Model, windows: ValidWindows, target: int) -> list[Note]:
     """Say how the windows differ most from a class, whether or not they fit it."""
     is_apart = np.abs(level_offsets(model, windows, target)) >= LEAST_MARGIN
-    return _level_reasons(model, windows, target, is_apart) + _shape_reasons(model, windows, target)
+    of_level = _level_reasons(model, windows, target, is_apart)
+    return _largest_first(of_level + _shape_reasons(model, windows, target))
+
+
+def _largest_first(reasons: list[Note]) -> list[Note]:
+    """Order reasons by their size in dB. Those without one follow, in the order that they had."""
+    return sorted(reasons, key=lambda reason: -abs(reason.facts.get("decibels", 0)))
 
 
 def level_offsets(model: Model, windows: ValidWindows, target: int) -> np.ndarray:
@@ -208,7 +229,7 @@ def _feature_reason(model: Model, position: int, value: float, target: int) -> N
     layout, label = _layout(model), model.classes[target]
     column, typical = layout.columns[position], model.novelty.means[target, position]
     text = _feature_words(column, layout.blocks[position], value, typical)
-    return Note(
+    reason = Note(
         Reason.FEATURE,
         f"{_on(model, column.channel)}{text} in {label}",
         channel=column.channel,
@@ -217,6 +238,9 @@ def _feature_reason(model: Model, position: int, value: float, target: int) -> N
         value=float(value),
         typical=float(typical),
     )
+    if isinstance(layout.blocks[position], Burstiness):
+        reason.facts["decibels"] = float(_DB * (value - typical))
+    return reason
 
 
 def _feature_words(column: Column, block: Block, value: float, typical: float) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from torchentropy.common.wording import counted, listing, sentence
 from torchentropy.data import Source
 from torchentropy.data.pipeline.schema import SchemaNote
+from torchentropy.diagnosis.verdicts import LEVEL_ADVICE, Verdict, label_words, level_only_words
 from torchentropy.monitoring.inspection.chronology import (
     SeriesEntry,
     dated,
@@ -19,24 +20,30 @@ from torchentropy.monitoring.inspection.chronology import (
 )
 from torchentropy.report.pages.glossary import OF_VERDICTS, terms_table
 from torchentropy.report.pages.skeleton import Page
-from torchentropy.report.plots.outcomes import DRAWN_OUTCOMES, ERROR, UNKNOWN, outcomes_figure
+from torchentropy.report.plots.outcomes import (
+    DRAWN_OUTCOMES,
+    ERROR,
+    OTHER_LEVEL,
+    UNKNOWN,
+    outcomes_figure,
+)
 from torchentropy.report.plots.style import chart
 from torchentropy.report.sections import Chart, Section, TextTable, index_table
 
 if TYPE_CHECKING:
     from torchentropy.diagnosis.model import Model
-    from torchentropy.diagnosis.verdicts import Verdict
 
 TOLD_RECORDINGS, EXPLAINED_RECORDINGS = 2, 40
 TOLD_CLASSES, COUNTED_CLASSES = 3, 5
-_WITHOUT_CLASS = {UNKNOWN: "No trained class fits {:,}.", ERROR: "{:,} could not be diagnosed."}
+TOLD_REASONS = 3
+_WITHOUT_CLASS = (UNKNOWN, OTHER_LEVEL, ERROR)
 
-_Pair = tuple[SeriesEntry, "Verdict"]
-#: The recordings of each outcome: a class, `UNKNOWN` or `ERROR`.
+_Pair = tuple[SeriesEntry, Verdict]
+#: The recordings of each outcome: a class, or one of `_WITHOUT_CLASS`.
 _Groups = dict[str, list[_Pair]]
 
 
-def verdicts_page(verdicts: Sequence["Verdict"], model: "Model | None") -> Page:
+def verdicts_page(verdicts: Sequence[Verdict], model: "Model | None") -> Page:
     """Make the page of some verdicts, on which those that need a look come first."""
     if not verdicts:
         raise ValueError("there is nothing to show: no verdict")
@@ -49,7 +56,7 @@ def verdicts_page(verdicts: Sequence["Verdict"], model: "Model | None") -> Page:
     )
 
 
-def _in_time_order(verdicts: Sequence["Verdict"]) -> list[_Pair]:
+def _in_time_order(verdicts: Sequence[Verdict]) -> list[_Pair]:
     sources = [
         Source(Path(verdict.source), verdict.source, groups=verdict.conditions)
         for verdict in verdicts
@@ -66,10 +73,11 @@ def _in_time_order(verdicts: Sequence["Verdict"]) -> list[_Pair]:
 
 def _by_outcome(pairs: list[_Pair], model: "Model | None") -> _Groups:
     """Group the recordings: the unknown, loudest first, then the errors, and then each class."""
-    groups: _Groups = {outcome: [] for outcome in (UNKNOWN, ERROR, *_loudest_first(model))}
+    groups: _Groups = {outcome: [] for outcome in (*_WITHOUT_CLASS, *_loudest_first(model))}
     for entry, verdict in pairs:
         groups.setdefault(_outcome(verdict), []).append((entry, verdict))
-    groups[UNKNOWN].sort(key=lambda pair: -max(pair[1].level.values(), default=0))
+    for outcome in (UNKNOWN, OTHER_LEVEL):
+        groups[outcome].sort(key=lambda pair: -max(pair[1].level.values(), default=0))
     return {outcome: members for outcome, members in groups.items() if members}
 
 
@@ -81,9 +89,11 @@ def _loudest_first(model: "Model | None") -> list[str]:
     return [model.classes[at] for at in np.argsort(-loudness, kind="stable")]
 
 
-def _outcome(verdict: "Verdict") -> str:
+def _outcome(verdict: Verdict) -> str:
     if verdict.error:
         return ERROR
+    if verdict.known_shape:
+        return OTHER_LEVEL
     return verdict.label if verdict.known and verdict.label else UNKNOWN
 
 
@@ -92,34 +102,48 @@ def _answer(groups: _Groups) -> Iterator[str]:
     if total == 1:
         [[pair]] = groups.values()
         yield _sentence(*pair)
+        if OTHER_LEVEL in groups:
+            yield sentence(LEVEL_ADVICE.capitalize())
         return
     classes = [outcome for outcome in groups if outcome not in _WITHOUT_CLASS]
     counts = [f"{len(groups[label]):,} as {label}" for label in classes[:COUNTED_CLASSES]]
     if rest := sum(len(groups[label]) for label in classes[COUNTED_CLASSES:]):
         counts.append(f"{rest:,} as other classes")
     found = f"the model names {listing(counts, len(counts))}" if counts else "none has a class"
-    others = [outcome for outcome in _WITHOUT_CLASS if outcome in groups]
-    other_counts = [_WITHOUT_CLASS[outcome].format(len(groups[outcome])) for outcome in others]
-    yield " ".join([f"Of {total:,} recordings, {found}.", *other_counts])
-    for outcome in others:
-        yield from (_sentence(*pair) for pair in groups[outcome][:TOLD_RECORDINGS])
+    yield " ".join([f"Of {total:,} recordings, {found}.", *_counts_without_class(groups)])
+    for outcome in _WITHOUT_CLASS:
+        yield from (_sentence(*pair) for pair in groups.get(outcome, [])[:TOLD_RECORDINGS])
+        if outcome == OTHER_LEVEL and outcome in groups:
+            yield f"Where only the level is off, {LEVEL_ADVICE}."
     for label in classes[:TOLD_CLASSES]:
         yield f"Diagnosed as {label}: {listing(str(entry) for entry, _ in groups[label])}."
 
 
-def _sentence(entry: SeriesEntry, verdict: "Verdict") -> str:
+def _counts_without_class(groups: _Groups) -> Iterator[str]:
+    unknown, other_level, errors = (len(groups.get(outcome, [])) for outcome in _WITHOUT_CLASS)
+    if unknown or other_level:
+        yield f"No trained class fits {unknown + other_level:,}."
+    if other_level:
+        yield f"In {other_level:,} of those, the shape is known and only the level is off."
+    if errors:
+        yield f"{errors:,} could not be diagnosed."
+
+
+def _sentence(entry: SeriesEntry, verdict: Verdict) -> str:
     if verdict.error:
         return sentence(f"{entry} has no diagnosis: {verdict.error}")
     if verdict.known:
         text = f"{entry} is diagnosed as {verdict.label}, by {_votes(verdict)}"
+    elif verdict.known_shape:
+        text = f"In {entry}, {level_only_words(verdict.known_shape)}"
     else:
         text = f"{entry} fits no trained class, and needs a look"
     if verdict.reasons:
-        text += f": {'; '.join(verdict.reasons[:2])}"
+        text += f": {'; '.join(verdict.reasons[:TOLD_REASONS])}"
     return sentence(text)
 
 
-def _votes(verdict: "Verdict") -> str:
+def _votes(verdict: Verdict) -> str:
     votes = verdict.votes
     return f"{votes.get(verdict.label or '', 0):,} of {counted(sum(votes.values()), 'window')}"
 
@@ -133,7 +157,7 @@ def _cautions(model: "Model | None") -> list[str]:
     return [limit, *map(sentence, model.notes)] if model else [limit]
 
 
-def _about(verdicts: Sequence["Verdict"], model: "Model | None") -> str:
+def _about(verdicts: Sequence[Verdict], model: "Model | None") -> str:
     sources = [verdict.source for verdict in verdicts]
     if len(sources) == 1:
         text = f"Input: {sources[0]}."
@@ -185,11 +209,16 @@ def _recordings_table(pairs: list[_Pair]) -> TextTable:
     return index_table("Recordings", rows, ("Recording number", "File", "Time", "Verdict", "Why"))
 
 
-def _verdict_words(verdict: "Verdict") -> str:
-    outcome = _outcome(verdict)
-    return f"unknown (nearest: {verdict.label})" if outcome == UNKNOWN else outcome.strip()
+def _verdict_words(verdict: Verdict) -> str:
+    if verdict.error:
+        return ERROR.strip()
+    if verdict.stretches:
+        return "unknown as a whole"
+    if verdict.known_shape:
+        return f"unknown: {level_only_words(verdict.known_shape)}"
+    return label_words(verdict.label, verdict.known)
 
 
-def _why(verdict: "Verdict") -> str:
+def _why(verdict: Verdict) -> str:
     reasons = verdict.error or "; ".join(verdict.reasons)
     return " ".join(map(sentence, filter(None, [reasons, *verdict.notes])))

@@ -10,8 +10,8 @@ from torchentropy.report.plots.style import MOST_VECTOR_MARKS, NARROW_INCHES, RE
 
 DRAWN_OUTCOMES = 20
 #: The outcomes that are no class. No class's name has a line break.
-UNKNOWN, ERROR = "unknown\n", "no diagnosis\n"
-_COLOURS = {UNKNOWN: RED, ERROR: "0.5"}
+UNKNOWN, OTHER_LEVEL, ERROR = "unknown\n", "only the level is off\n", "no diagnosis\n"
+_COLOURS = {UNKNOWN: RED, OTHER_LEVEL: RED, ERROR: "0.5"}
 
 
 def outcomes_figure(outcomes: Sequence[str], order: Sequence[str], width: float) -> Figure:
