@@ -15,7 +15,10 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 import torchentropy as te
 from tests.diagnosis.rig import labelled_folders
 from torchentropy import compare
-from torchentropy.report.plots.confusion import confusion_gallery
+from torchentropy.diagnosis.evaluation.trials import TrialNote
+from torchentropy.report.pages.comparison import comparison_page
+from torchentropy.report.plots.confusion import confusion_section
+from torchentropy.report.plots.style import drawing
 
 NAMES = ["=1+1", "_a|b\\|<script>&amp;", "[x](y) *$\\frac{$ 5% #~^ ε"]
 HEAD = "@x\ny"
@@ -125,7 +128,12 @@ def test_the_page_opens_with_the_leader_and_each_row_is_a_run(result, tmp_path):
     best = max((row for row in result.rows if row.snr is None), key=lambda row: row.window_accuracy)
     assert best.recipe in opening
     assert result.notes
-    assert all(note in opening for note in result.notes)
+    for note in result.notes:
+        if note.kind == TrialNote.MOSTLY_MISSED:
+            weakest = page.partition("with their recall")[2]
+            assert all(f"{label} (" in weakest for label in note.facts["classes"])
+        else:
+            assert note in opening
     runs = [EventAccumulator(str(run)).Reload() for run in (tmp_path / "runs").glob("*-result-*")]
     logged = sorted(run.Scalars("accuracy")[0].value for run in runs)
     assert logged == pytest.approx(sorted(row.window_accuracy for row in result.rows))
@@ -199,9 +207,57 @@ def test_a_table_runs_as_its_chart_and_marks_the_best_the_worse_and_the_slow():
     assert [re.findall("[†*‡]", line) for line in (best, worse)] == [[*"††‡"], [*"**‡"]]
 
 
-def test_a_matrix_of_many_classes_hides_no_error():
-    confusion = 10 * np.eye(12, dtype=int)
-    confusion[0, [0, 11]] = 6, 4
-    scores = te.Evaluation([*"abcdefghijkl"], confusion, 1, {"1": 1}, "", "", None, [])
-    [axes] = confusion_gallery(scores, [], []).tiles["windows"].axes
-    assert [text.get_text() for text in axes.texts if text.get_position()[1] == 0] == ["6", "4"]
+def ranked_page(snr):
+    """The page of a recipe that is blind, one that is nearly right, and one that is right."""
+    groups = np.arange(200) % 20
+    windows = np.random.default_rng(0).normal(size=(200, 64)) * (1 + groups[:, None] % 2)
+    presets = {
+        "blind": lambda x: x[:, 0] > 0,
+        "near": lambda x: x[:, :24].std(1),
+        "level": lambda x: x.std(1),
+    }
+    with drawing():
+        return comparison_page(compare((windows, groups % 2, groups), presets, "lda", snr))
+
+
+def test_the_pages_table_marks_the_best_and_what_cannot_be_told_from_it():
+    page = ranked_page(None)
+    chart, table, *_ = page.sections
+    names = [row[0] for row in table.rows]
+    assert names == [label.get_text() for label in chart.figure.axes[0].get_yticklabels()]
+    assert chart.figure.axes[0].yaxis_inverted()
+    assert {names[row] for row, _ in table.bold} == {"level + lda"}
+    assert [row[-1].lstrip("-.0123456789 ") for row in table.rows] == [
+        "worse",
+        "may be chance",
+        "best",
+    ]
+    assert re.match(r"level \+ lda does best.* cannot tell near \+ lda from", page.answer[0])
+
+
+def test_many_noise_levels_run_as_in_the_chart_and_fit_a_phone():
+    chart, first, second, *_ = ranked_page([None, 30, 25, 20, 15, 10, 5, 0]).sections
+    ticks = [label.get_text() for label in chart.figure.axes[0].get_xticklabels()]
+    assert ticks == ["0", "5", "10", "15", "20", "25", "30", "none"]
+    assert first.header[1:] == ["0 dB", "5 dB", "10 dB", "15 dB"]
+    assert second.header[1:] == ["20 dB", "25 dB", "30 dB", "No noise"]
+    assert [row[-1][0] for row in second.rows] == ["*", "9", "†"]
+
+
+@pytest.mark.parametrize("count", [12, 40, 70])
+def test_a_matrix_of_many_classes_hides_no_error(count):
+    confusion = 10 * np.eye(count, dtype=int)
+    confusion[-2, [-2, 0]] = 6, 4
+    classes = [f"gearbox input shaft, state {number}, at full load" for number in range(count)]
+    scores = te.Evaluation(classes, confusion, 1, {"1": 1}, "", "", None, [])
+    with drawing():
+        chart = confusion_section(scores)
+    for figure in (chart.figure, chart.narrow):
+        [axes] = figure.axes
+        labels = [label.get_text() for label in axes.get_yticklabels()]
+        [row] = [at for at, label in enumerate(labels) if label.endswith(f"#{count - 1}")]
+        assert len(labels) == min(count, 50)
+        assert axes.child_axes[0].get_yticklabels()[row].get_text() == "60%"
+        red, _, blue, _ = axes.images[0].get_array()[row].T
+        assert len(red) == count
+        assert (np.flatnonzero(red > blue), np.flatnonzero(blue > red)) == ([0], [count - 2])

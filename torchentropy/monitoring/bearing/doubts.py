@@ -29,7 +29,7 @@ def other_causes(
         )
         yield Note(BearingNote.LIKE_SHAFT_HARMONIC, text, fault=fault, harmonic=comb.harmonic)
     if comb.score - comb.family < OVER_FAMILY:
-        text = f"{lines} are part of a finer comb, such as a damaged gear gives."
+        text = f"{lines} belong to a family of closer lines, such as a damaged gear gives."
         yield Note(BearingNote.LIKE_GEAR, text, fault=fault)
     if mains := mains_at(hz):
         text = f"{lines} are {mains} Hz apart, as electrical hum is."

@@ -19,19 +19,26 @@ _MEANINGS = {
     "are averaged, which leaves the lower frequencies.",
     "Scatter": "The standard deviation: how much a value varies when nothing happens.",
     "Class": "A named state, such as normal or a kind of fault.",
-    "Recipe": "A preset and the classifier that chooses a class from its features, as in "
-    "mhde + forest.",
+    "Recipe": "A preset, which names the features, and a head, the classifier that chooses a class "
+    "from them, as in mhde + forest.",
     "Held out": "Kept from training, and used only to test. A fold is one such test.",
     "Accuracy": "The share of held-out windows that got their own class. A recording gets the "
     "class that most of its windows got.",
-    "Recall": "The same for one class. Their mean cannot be inflated by a large class.",
+    "Recall": "The share of a class's windows that got that class. The mean over the classes "
+    "cannot be inflated by a large one.",
+    "Precision, F1": "Precision is the share of the windows that got a class and are of it. F1 is "
+    "the harmonic mean of precision and recall.",
     "Spectrum baseline": "A plain spectrum with a linear classifier, tested in the same way. "
     "Entropy earns its place only by doing as well.",
     "Unknown": "The recording's level or shape fits no trained class, or a part of it differs from "
     "the rest. It may be a new fault. The nearest class is then no diagnosis.",
+    "Shape": "A recording's features apart from its level, such as the form of its spectrum. A "
+    "sensor's gain changes the level, and not the shape.",
     "Votes": "How many of a recording's windows chose its class. It is no probability.",
     _SHAPES: "Measures of how spiky a signal is. Impacts raise them.",
-    "Preset, head": "A recipe's features, and its classifier.",
+    "Gap": "A recipe's accuracy less the best one's, in percentage points, with its 95% interval.",
+    "Features (s), head (s)": "The seconds to compute all features, and to fit and test the head. "
+    "‡ ran without a compiled kernel, so it times the code and not the method.",
     "SNR": "The signal-to-noise ratio. At 0 dB the added noise has as much power as the signal, "
     "and at 10 dB a tenth of it.",
     "Baseline": "The recordings that are taken to show the machine healthy.",
@@ -51,8 +58,11 @@ _MEANINGS = {
     "Stopped": "Every channel is far quieter than the baseline. That does not clear an alarm.",
     "Error": "The file, a sensor or the baseline does not allow a judgement.",
     "Envelope spectrum": "How often the vibration in one band swells. A damaged part strikes at "
-    "its own rate, which shows as a comb: lines at that rate and at its multiples.",
-    "Order": "The impacts in one turn of the shaft, which follow from the bearing's geometry.",
+    "its own rate, which shows as lines at that rate and at its multiples, the harmonics.",
+    "Order": "The impacts in one turn of the shaft, which follow from the bearing's geometry. "
+    "Catalogues call the races' orders BPFO and BPFI. A ball's is twice their BSF.",
+    "Slip": "Rolling parts stray from their order, so lines are found up to 1.5% from where they "
+    "are expected, or 4.5% below on the outer race. An error in the speed adds to that.",
     "Race": "A ring on which the balls roll. The cage keeps the balls apart.",
     "Whitened": "With every frequency made equally strong first, which removes steady tones.",
     "Score": "The height of a fault's lines. Noise gives about 1.3, and from {suspect} a fault is "
@@ -72,9 +82,26 @@ OF_FEATURES = (
     "Flagged",
 )
 OF_MODELS = ("Class", "Recipe")
-OF_EVALUATIONS = (*OF_MODELS, "Held out", "Accuracy", "Recall", "Spectrum baseline")
-OF_VERDICTS = ("Class", "Unknown", "Votes", "Window", "Level", "Entropy", _SHAPES)
-OF_COMPARISONS = ("Window", "Recipe", "Held out", "Accuracy", "Recall", "Preset, head", "SNR")
+OF_EVALUATIONS = (
+    *OF_MODELS,
+    "Held out",
+    "Accuracy",
+    "Recall",
+    "Precision, F1",
+    "Spectrum baseline",
+)
+OF_VERDICTS = ("Class", "Unknown", "Votes", "Window", "Level", "Shape", "Entropy", _SHAPES)
+OF_COMPARISONS = (
+    "Window",
+    "Recipe",
+    "Held out",
+    "Accuracy",
+    "Recall",
+    "Precision, F1",
+    "Gap",
+    "SNR",
+    "Features (s), head (s)",
+)
 OF_FLEETS = (
     "Baseline",
     "Trend",
@@ -86,7 +113,7 @@ OF_FLEETS = (
     "Stopped",
     "Error",
 )
-OF_BEARINGS = ("Envelope spectrum", "Order", "Race", "Whitened", "Score", "Suspect", "None")
+OF_BEARINGS = ("Envelope spectrum", "Order", "Slip", "Race", "Whitened", "Score", "Suspect", "None")
 
 
 def terms_table(terms: Iterable[str], thresholds: Mapping[str, float] | None = None) -> TextTable:

@@ -8,7 +8,7 @@ from torchentropy.common.wording import counted, listing
 from torchentropy.diagnosis.evaluation.scores import Evaluation, Scores, percent
 from torchentropy.diagnosis.model import Model
 from torchentropy.report.names import spoken_names
-from torchentropy.report.plots.confusion import confusion_gallery
+from torchentropy.report.plots.confusion import confusion_section
 from torchentropy.report.sections import Section, TextTable
 
 TOLD_PAIRS, LISTED_PAIRS = 3, 15
@@ -46,25 +46,24 @@ def evaluation_sections(evaluation: Evaluation, order: Sequence[str] = ()) -> It
     results: dict[str, Scores] = {evaluation.recipe: evaluation}
     if evaluation.baseline:
         results["spectrum baseline"] = evaluation.baseline
-    rows = [(name, *result.headline().values()) for name, result in results.items()]
-    yield TextTable("Accuracy", rows, ("Recipe", *map(str.capitalize, evaluation.headline())))
-    totals = dict(zip(evaluation.classes, evaluation.confusion.sum(axis=1), strict=True))
-    if errors := _errors(evaluation):
-        yield _errors_table(evaluation, errors, totals)
-    confused = [label for true, chosen, _ in errors for label in (true, chosen)]
-    yield confusion_gallery(evaluation, confused, order)
-    header = ("Right", "Spectrum baseline")[: len(results)]
+    shown = [*evaluation.headline()]
+    if len(evaluation.folds) == 1:
+        shown = [name for name in shown if not name.endswith("fold")]
+    rows = [(name, *map(result.headline().get, shown)) for name, result in results.items()]
+    yield TextTable("Accuracy", rows, ("Recipe", *map(str.capitalize, shown)))
+    yield from error_sections(evaluation, order)
+    beside = ["Spectrum baseline"] if evaluation.baseline else []
     rows = []
     for label in sorted(evaluation.classes, key=lambda label: evaluation.recall.get(label, -1)):
         recalls = (
-            percent(result.recall[label]) if totals[label] else "never tested"
+            percent(result.recall[label]) if label in result.recall else "never tested"
             for result in results.values()
         )
         rows.append(
             (label, *recalls, percent(evaluation.precision[label]), percent(evaluation.f1[label]))
         )
     yield TextTable(
-        "Recall of each class, weakest first", rows, ("Class", *header, "Precision", "F1")
+        "Recall of each class, weakest first", rows, ("Class", "Recall", *beside, "Precision", "F1")
     )
     # A fold's accuracy would leave out the classes that were never tested.
     if len(evaluation.folds) > 1 and not evaluation.untested:
@@ -72,7 +71,14 @@ def evaluation_sections(evaluation: Evaluation, order: Sequence[str] = ()) -> It
             (fold, *(percent(result.folds[fold]) for result in results.values()))
             for fold in evaluation.folds
         ]
-        yield TextTable("Accuracy of each fold", rows, ("Fold", *header))
+        yield TextTable("Accuracy of each fold", rows, ("Fold", "Accuracy", *beside))
+
+
+def error_sections(evaluation: Evaluation, order: Sequence[str] = ()) -> Iterator[Section]:
+    """List the commonest errors, and draw the confusion matrix."""
+    if errors := _errors(evaluation):
+        yield _errors_table(evaluation, errors)
+    yield confusion_section(evaluation, order)
 
 
 def _errors(evaluation: Evaluation) -> list[tuple[str, str, int]]:
@@ -105,9 +111,8 @@ def _error_words(evaluation: Evaluation) -> str:
     )
 
 
-def _errors_table(
-    evaluation: Evaluation, errors: list[tuple[str, str, int]], totals: dict[str, int]
-) -> TextTable:
+def _errors_table(evaluation: Evaluation, errors: list[tuple[str, str, int]]) -> TextTable:
+    totals = dict(zip(evaluation.classes, evaluation.confusion.sum(axis=1), strict=True))
     names = spoken_names(evaluation.classes)
     rows = [
         (f"{names[true]} taken for {names[chosen]}", f"{count:,} of {totals[true]:,}")

@@ -1,40 +1,124 @@
-"""The figure of a bearing analysis: an envelope spectrum, with each fault's lines marked."""
+"""The figure of a bearing analysis: an envelope spectrum, with its expected and found lines."""
+
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
+from torchentropy.monitoring.bearing.envelope import HARMONICS
+from torchentropy.monitoring.bearing.orders import FAULTS
 from torchentropy.monitoring.bearing.verdict import BearingVerdict
 
 # Shapes too, for readers who cannot tell the colours apart.
-_MARKS = {"outer": ("#d55e00", "v"), "inner": ("#0072b2", "o"), "ball": ("#009e73", "D")}
+_MARKS = {
+    "outer": ("#d55e00", "v"),
+    "inner": ("#0072b2", "o"),
+    "ball": ("#009e73", "D"),
+    "cage": ("#a0488c", "s"),
+}
+_TRACE = {"color": "#333a42", "zorder": 3}
+_STACKED_INCHES = 6
+
+
+class FoundLines(NamedTuple):
+    """The lines behind a name or a suspicion.
+
+    Attributes:
+        part: What they are taken for: a fault, or "cage".
+        hz: Their spacing.
+        expected_hz: The spacing that the geometry gives.
+        heights: Each one's height in dB.
+    """
+
+    part: str
+    hz: float
+    expected_hz: float
+    heights: tuple[float, ...]
+
+
+def reference_rpm(verdict: BearingVerdict) -> float:
+    """Return the speed to place the geometry's lines by, which is never one fitted to them."""
+    rpm = verdict.given_rpm if verdict.rpm_from == "fault lines" else verdict.rpm
+    assert rpm
+    return rpm
+
+
+def found_lines(verdict: BearingVerdict) -> FoundLines | None:
+    """Return the lines that a verdict names or suspects, if it does."""
+    if verdict.leading is None or verdict.verdict == "none":
+        return None
+    evidence = verdict.evidence[verdict.leading]
+    part = "cage" if evidence.sign == "cage lines" else verdict.leading
+    expected_hz = verdict.orders[part] * reference_rpm(verdict) / 60
+    return FoundLines(part, evidence.hz, expected_hz, evidence.harmonics)
 
 
 def envelope_figure(verdict: BearingVerdict, width: float) -> Figure:
-    """Draw the envelope spectrum of a verdict that has one, so many inches wide."""
-    assert verdict.spectrum is not None
-    assert verdict.rpm
-    (hertz, decibels), shaft = verdict.spectrum, verdict.rpm / 60
-    figure = Figure((width, 3.1))
-    axes = figure.subplots()
-    axes.plot(hertz, decibels, color="#333a42", linewidth=0.6, zorder=3)
-    top = max(20, 1.05 * float(decibels.max()))
-    for row, (fault, found) in enumerate(verdict.evidence.items()):
-        (colour, marker), height = _MARKS[fault], top * (1.19 - 0.07 * row)
-        is_found = fault == verdict.leading and verdict.verdict != "none"
-        spacing = found.hz if is_found else found.order * shaft
-        lines = spacing * np.arange(1, 1 + (len(found.harmonics) if is_found else 5))
-        part = "cage" if is_found and found.sign == "cage lines" else fault
-        label = f"{part} {spacing:.1f} Hz"
-        axes.plot(lines, [height] * len(lines), marker, color=colour, markersize=5, label=label)
-        style = {"linewidth": 4, "alpha": 0.3} if is_found else {"linewidth": 0.6, "alpha": 0.5}
-        axes.vlines(lines, 0, height, color=colour, **style)  # type: ignore[arg-type]
-    axes.set(xlim=(0, hertz[-1]), ylim=(0, 1.25 * top))
-    axes.set(xlabel="Frequency (Hz)", ylabel="Above the noise floor (dB)")
-    orders = axes.twiny()
-    orders.set_xlim(0, hertz[-1] / shaft)
-    orders.spines["top"].set_visible(True)
-    orders.set_xlabel("Order (multiples of the shaft's speed)")
+    """Draw a verdict's envelope spectrum so many inches wide, with a close-up of a found line."""
+    found, is_stacked = found_lines(verdict), width < _STACKED_INCHES
+    figure = Figure((width, 4.9 if found and is_stacked else 3.4))
+    if found is None:
+        _whole(figure.subplots(), verdict, found)
+    else:
+        if is_stacked:
+            whole, close = figure.subplots(2, height_ratios=(3, 2))
+        else:
+            whole, close = figure.subplots(1, 2, width_ratios=(7, 2))
+        _whole(whole, verdict, found)
+        _close_up(close, verdict, found)
     figure.legend(
-        loc="outside lower center", ncols=3, frameon=False, columnspacing=0.6, handletextpad=0
+        loc="outside lower center",
+        ncols=2 if is_stacked else 3,
+        frameon=False,
+        columnspacing=1,
+        handlelength=1,
+        handletextpad=0.4,
     )
     return figure
+
+
+def _whole(axes: Axes, verdict: BearingVerdict, found: FoundLines | None) -> None:
+    assert verdict.spectrum is not None
+    (hertz, decibels), shaft = verdict.spectrum, reference_rpm(verdict) / 60
+    axes.plot(hertz, decibels, linewidth=0.6, **_TRACE)  # type: ignore[arg-type]
+    top = max(20, 1.05 * float(decibels.max()))
+    parts = [*FAULTS, "cage"] if found and found.part == "cage" else FAULTS
+    for row, part in enumerate(parts):
+        (colour, marker), height = _MARKS[part], top * (1.24 - 0.07 * row)
+        spacing = verdict.orders[part] * shaft
+        lines = spacing * np.arange(1, HARMONICS + 1)
+        label = f"{part}, expected {spacing:.1f} Hz"
+        axes.plot(lines, [height] * HARMONICS, marker, color=colour, markersize=5, label=label)
+        axes.vlines(lines, 0, height, color=colour, linewidth=0.6, alpha=0.6)
+    if found:
+        lines, colour = found.hz * np.arange(1, len(found.heights) + 1), _MARKS[found.part][0]
+        label = f"found {found.hz:.1f} Hz"
+        axes.vlines(lines, 0, top, color=colour, linewidth=5, alpha=0.3, label=label)
+    axes.set(xlim=(0, hertz[-1]), ylim=(0, 1.3 * top))
+    axes.set(xlabel="Frequency (Hz)", ylabel="Above the noise floor (dB)")
+    scales = (lambda hz: np.divide(hz, shaft), lambda order: np.multiply(order, shaft))
+    orders = axes.secondary_xaxis("top", scales)
+    orders.set_xlabel("Order (multiples of the shaft's speed)")
+
+
+def _close_up(axes: Axes, verdict: BearingVerdict, found: FoundLines) -> None:
+    """Show the last of the strong lines, where the found and the expected lie furthest apart."""
+    assert verdict.spectrum is not None
+    (hertz, decibels), shaft = verdict.spectrum, reference_rpm(verdict) / 60
+    number = 1 + int(np.flatnonzero(found.heights >= np.median(found.heights))[-1])
+    line, expected = number * found.hz, number * found.expected_hz
+    reach = 0.6 * shaft + abs(line - expected) / 2
+    low, high = max(0, (line + expected) / 2 - reach), (line + expected) / 2 + reach
+    first, last = hertz.searchsorted([low, high])
+    shown = slice(max(first - 1, 0), last + 1)
+    axes.plot(hertz[shown], decibels[shown], linewidth=0.9, **_TRACE)  # type: ignore[arg-type]
+    top, (colour, marker) = 1.2 * decibels[shown].max(initial=15), _MARKS[found.part]
+    axes.vlines(line, 0, top, color=colour, linewidth=7, alpha=0.3)
+    axes.plot([expected] * 2, [0, top], color=colour, lw=1, marker=marker, markevery=[1], ms=5)
+    harmonics = shaft * np.arange(np.ceil(low / shaft), high / shaft)
+    axes.vlines(harmonics, 0, top, color="0.3", linestyle=":", lw=1.2, label="shaft harmonic")
+    axes.set(xlim=(low, high), ylim=(0, 1.06 * top), xlabel="Frequency (Hz)", ylabel="dB")
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.set_title(f"Close-up of line {number}", loc="left")
