@@ -11,10 +11,11 @@ import torch
 
 from tests.backends.contract import BackendContract
 from tests.backends.cuda.cases import EVERY_KERNEL, awkward_windows
-from tests.backends.cuda.emulator import CRAMPED, Emulated
+from tests.backends.cuda.emulator import CRAMPED, H100, Emulated, scratch
 from tests.backends.cuda.kernel_checks import KernelChecks
 from torchentropy.backends import cuda
-from torchentropy.backends.operations import shortest_window
+from torchentropy.backends.cuda.recipes import make_plan
+from torchentropy.backends.operations import Summaries, shortest_window
 
 pytestmark = pytest.mark.slow
 
@@ -27,13 +28,31 @@ class TestEmulated(BackendContract, KernelChecks):
         plug_in(emulated)
 
 
+class Littered(Emulated):
+    """On a GPU, memory that a kernel has not written holds any bits, and not only NaN."""
+
+    def execute(self, path, launch):
+        scratch(launch).random_(256, generator=torch.Generator().manual_seed(0))
+        super().execute(path, launch)
+
+
 @pytest.mark.parametrize("operation", EVERY_KERNEL, ids=str)
 def test_global_memory_gives_the_same_bits_as_shared(operation, plug_in, emulated, fibres):
     windows = awkward_windows(max(300, shortest_window(operation)))
     plug_in(emulated)
     expected = cuda.run(operation, windows)
-    plug_in(Emulated(fibres, CRAMPED))
-    np.testing.assert_array_equal(cuda.run(operation, windows), expected)
+    for kind in (Emulated, Littered):
+        plug_in(kind(fibres, CRAMPED))
+        np.testing.assert_array_equal(cuda.run(operation, windows), expected)
+
+
+def test_only_the_first_launch_reads_the_numbers_of_a_table(monkeypatch):
+    (operation,) = [found for found in EVERY_KERNEL if isinstance(found, Summaries)]
+    plan = make_plan(operation, 1, 600, torch.float32, H100)
+    windows, results = torch.empty(1, 1, 600), torch.empty(1, *operation.shape(1, 600))
+    first = plan.launch(windows, results).parameters
+    monkeypatch.setattr(cuda.plan.Table, "__hash__", None)
+    assert plan.launch(windows, results).parameters == first
 
 
 def test_a_batch_too_large_for_one_launch_is_split(plug_in, emulated, monkeypatch):

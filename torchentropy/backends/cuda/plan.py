@@ -104,6 +104,9 @@ class Plan:
     buffers: dict[str, Buffer] = field(default_factory=dict)
     shared_bytes: int = EXCHANGE_BYTES
     scratch_bytes: int = 0
+    _placed: dict[torch.device, list[Tensor | int | float]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     @property
     def room(self) -> int:
@@ -174,16 +177,22 @@ class Plan:
             affordable = max(1, SCRATCH_BUDGET // self.scratch_bytes)
             blocks = min(rows, self.chip.multiprocessors * 4, affordable)
         scratch = windows.new_empty(blocks * self.scratch_bytes, dtype=torch.uint8)
-        settings = [
-            _on_device(value, windows.device) if isinstance(value, Table) else value
-            for value in self.settings.values()
-        ]
+        settings = self._settings_on(windows.device)
         # In the order in which `source` declares them.
         arguments: list[Tensor | int | float] = [windows, self.length, self.joined]
         arguments += [*windows.stride(), len(columns) // groups, width, columns.start, *settings]
         arguments += [rows, groups, self.scratch_bytes, results, scratch]
         arguments += [buffer.offset for buffer in self.buffers.values()]
         return Launch(self, blocks, arguments)
+
+    def _settings_on(self, device: torch.device) -> list[Tensor | int | float]:
+        """The settings as arguments. They are kept, since finding a table reads all its numbers."""
+        if device not in self._placed:
+            self._placed[device] = [
+                _on_device(value, device) if isinstance(value, Table) else value
+                for value in self.settings.values()
+            ]
+        return self._placed[device]
 
 
 @dataclass(frozen=True)
