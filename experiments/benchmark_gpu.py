@@ -14,9 +14,9 @@ import torch
 import torchentropy as te
 
 LENGTH = 2048
-# Presets, with their channels.
-RESIDENT = {"mhde": 1, "imvmaape": 2, "upemd-imvmaape": 2, "hde": 1, "mhpe": 1, "mhse": 1}
-RESIDENT |= {"resonance": 1, "diagnosis": 1, "spectrum": 1}
+# Presets, with their channels. The slow ones come last, in case a time limit ends the run.
+RESIDENT = {"mhde": 1, "resonance": 1, "diagnosis": 1, "spectrum": 1, "imvmaape": 2}
+RESIDENT |= {"hde": 1, "mhpe": 1, "mhse": 1, "upemd-imvmaape": 2}
 STREAMED = {"mhde": 1, "resonance": 1, "imvmaape": 2}
 # The views and measures that those presets leave out.
 PAIRS = [
@@ -24,6 +24,8 @@ PAIRS = [
     (te.Whole(), te.FluctuationDispersion()),
     (te.Whole(), te.FuzzyDispersion()),
     (te.Whole(), te.Increment()),
+    (te.Whole(), te.Phase()),
+    (te.Whole(), te.MultivariateDispersion()),
     (te.Whole(), te.Bubble()),
     (te.Whole(), te.Attention()),
     (te.Whole(), te.PowerSpectral()),

@@ -5,6 +5,7 @@
 Run it from the root of a checkout. It stops within 10 minutes, and fails unless every step passed.
 """
 
+import argparse
 import os
 import shutil
 import subprocess
@@ -16,10 +17,12 @@ from tempfile import TemporaryFile
 import psutil
 import torch
 
-CHECK_SECONDS = 280
+CHECK_SECONDS, ALL_SECONDS = 280, 585
 BENCHMARK = "experiments.benchmark_gpu"
-# Each module's time limit. They run one after another, with the card to themselves.
-TIMINGS = {"experiments.extract_gpu": 120, BENCHMARK: 180}
+# They run one after another, with the card to themselves, in the time that the checks leave.
+TIMINGS = ("experiments.extract_gpu", BENCHMARK)
+# What the first must leave for the benchmark, whose first rows matter most.
+SPARED_SECONDS = 60
 TESTS = "tests/backends/cuda/test_gpu.py"
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
 
@@ -68,13 +71,16 @@ def run_step(name, command, environment, seconds):
     return verdict == "passed"
 
 
-def main():
+def main(argv=None):
+    argparse.ArgumentParser(description=__doc__.splitlines()[0]).parse_args(argv)
     if not torch.cuda.is_available():
         sys.exit("torch finds no CUDA GPU, so there is nothing to check")
+    end = time.monotonic() + ALL_SECONDS
     steps = list(checks())
     with ThreadPoolExecutor(len(steps)) as pool:
         passed = list(pool.map(lambda step: run_step(*step, CHECK_SECONDS), steps))
-    for module, seconds in TIMINGS.items():
+    for module, deadline in zip(TIMINGS, (end - SPARED_SECONDS, end), strict=True):
+        seconds = deadline - time.monotonic()
         passed.append(run_step(module, [sys.executable, "-m", module], {}, seconds))
     print(f"{sum(passed)} of {len(passed)} steps passed")
     return 0 if all(passed) else 1

@@ -100,9 +100,15 @@ def main(argv=None):
     args = parser.parse_args(argv)
     if unknown := set(args.presets) - set(PRESET_NAMES):
         parser.error(f"unknown preset {min(unknown)}; choose from {', '.join(PRESET_NAMES)}")
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError) as error:
+        parser.error(f"this needs cuda-bindings and NVRTC, as a CUDA build of torch has ({error})")
     if not args.json:
         print("Compiled for an H100, and not run on a GPU.\n")
-        print("| Preset | Launches | Registers | Spilt bytes | Shared kB | Hot loops |")
+        print("| Preset | Launches | Registers | Spilled bytes | Shared kB | Hot loops |")
         print("|---|---|---|---|---|---|")
     for preset in args.presets or PRESET_NAMES:
         found = budget(preset, args.channels)

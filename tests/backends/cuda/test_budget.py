@@ -1,6 +1,7 @@
 """The count of launches and instructions, which needs no GPU."""
 
 import json
+import sys
 
 import pytest
 
@@ -55,6 +56,15 @@ def test_torchs_own_launches_are_counted():
     recorder = gpu_budget.record(te.preset("spectrum", backend="torch"), 1)
     assert not recorder.plans
     assert recorder.torch_launches > 50
+
+
+def test_without_nvrtc_the_budget_says_what_it_needs(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "cuda.bindings", None)
+    with pytest.raises(SystemExit, match="2"):
+        gpu_budget.main([])
+    said = capsys.readouterr()
+    assert "needs cuda-bindings and NVRTC" in said.err
+    assert not said.out
 
 
 @pytest.mark.slow

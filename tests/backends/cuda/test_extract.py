@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+import torch
 
 import torchentropy as te
+from experiments import extract_gpu
 from tests.backends.cuda.stand_in import Cuda
 from tests.backends.machines import OLD_DRIVER, fit
 from torchentropy.cli import main
@@ -53,6 +55,19 @@ def test_a_fault_stops_the_command_with_one_line(readers, archive, cuda, tmp_pat
     assert line.startswith("torchentropy: a kernel faulted on cuda:")
     assert main([*command, "--device", "cpu", "--backend", "torch"]) == 0
     assert len(te.read_store(tmp_path / "store").recordings) == len(LENGTHS)
+
+
+@pytest.mark.slow
+def test_the_timing_from_files_runs_both_presets_through_their_kernels(cuda, monkeypatch, capsys):
+    kernels, launch = set(), cuda.launch
+    cuda.launch = lambda call: (kernels.add(call.plan.files[-1]), launch(call))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "A stand-in")
+    monkeypatch.setattr(extract_gpu, "FILES", 4)
+    assert extract_gpu.main(["--gigabytes", "1e-4"]) == 0
+    assert kernels == {"hierarchy_diversity.cu", "summaries.cu"}
+    output = capsys.readouterr().out
+    assert (output.count("| cuda:0 | cuda |"), output.count("| cpu | numba |")) == (2, 2)
 
 
 def test_with_an_old_driver_the_command_runs_on_the_cpu(archive, tmp_path, monkeypatch, caplog):
