@@ -25,6 +25,9 @@ OVERFLOWING = """() => [...document.querySelectorAll("body, body *")]
     .filter(item => item.getBoundingClientRect().right > innerWidth
         || (item.clientWidth && item.scrollWidth > item.clientWidth + 1))
     .map(item => item.outerHTML.slice(0, 100))"""
+NUMBER_CORNERS = """() => [...document.querySelectorAll(".numeric tr")].map(row =>
+    [...row.cells].slice(1).map(cell => cell.getBoundingClientRect()).map(box => [box.right, box.y])
+)"""
 # An image hides its text, so each is put into the page itself, as wide as it was.
 FIGURE_TEXTS = """() => [...document.images].map(image => {
     const bytes = Uint8Array.from(atob(image.currentSrc.split(",")[1]), item => item.charCodeAt(0));
@@ -116,3 +119,14 @@ def test_nothing_overflows_is_cut_off_or_is_fetched(browser, pages, kind, width)
                 text["box"][:2], other["box"][:2]
             )
             assert shared[0] <= 0 or shared[1] < 3, (text, other)
+
+
+def test_a_comparisons_columns_line_up_on_a_phone(browser, pages):
+    with browser.new_context(viewport={"width": 390, "height": 800}, offline=True) as context:
+        tab = context.new_page()
+        tab.goto(pages["comparison"].as_uri())
+        header, *rows = np.array(tab.evaluate(NUMBER_CORNERS))
+    assert rows
+    for corners in rows:
+        assert corners[:, 0] == pytest.approx(header[:, 0], abs=1)
+        assert np.ptp(corners[:, 1]) < 1

@@ -101,7 +101,7 @@ def run(args: argparse.Namespace) -> int:
     publish_fleet(
         fleet,
         report=monitoring,
-        note=f"{SIMULATED} They are {PLANT}",
+        note=f"{SIMULATED}\nThey are {PLANT}",
         links={"Back: diagnosing bearing faults from labelled recordings": report.name},
     )
     print(

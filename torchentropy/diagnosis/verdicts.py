@@ -167,6 +167,11 @@ class Verdict:
         return "\n  ".join([f"{self.source}: {verdict}", *remarks, *self.notes])
 
 
+def size_of(reason: Note) -> float:
+    """Return the size in dB of the difference that a reason states, or 0 if it states none."""
+    return abs(reason.facts.get("decibels", 0))
+
+
 def level_only_words(label: str) -> str:
     """Say that a class's shape fits, though its level does not."""
     return f"the shape fits {label}, and only the level is off"

@@ -13,7 +13,7 @@ from torchentropy.diagnosis.judging.misfits import ValidWindows
 from torchentropy.diagnosis.levels import LEAST_MARGIN
 from torchentropy.diagnosis.model import Model
 from torchentropy.diagnosis.novelty import is_in_stop_band
-from torchentropy.diagnosis.verdicts import Reason
+from torchentropy.diagnosis.verdicts import Reason, size_of
 from torchentropy.features import Column
 from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.columns import band_words
@@ -88,7 +88,7 @@ def differences(model: Model, windows: ValidWindows, target: int) -> list[Note]:
 
 def _largest_first(reasons: list[Note]) -> list[Note]:
     """Order reasons by their size in dB. Those without one follow, in the order that they had."""
-    return sorted(reasons, key=lambda reason: -abs(reason.facts.get("decibels", 0)))
+    return sorted(reasons, key=size_of, reverse=True)
 
 
 def level_offsets(model: Model, windows: ValidWindows, target: int) -> np.ndarray:

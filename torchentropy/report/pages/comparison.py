@@ -102,7 +102,7 @@ def _cautions(trials: Trials) -> Iterator[str]:
     yield from (sentence(note) for note in trials.notes if note.kind != TrialNote.MOSTLY_MISSED)
     best = best_row(trials.rows)
     if missed := listing(map(spoken_names(best.classes).__getitem__, best.missed)):
-        yield f"{best.recipe} gets under half the windows right of {missed}."
+        yield f"Mostly missed by {best.recipe}, with under half the windows right: {missed}."
 
 
 def _sections(trials: Trials) -> Iterator[Section]:

@@ -11,7 +11,13 @@ import numpy as np
 from torchentropy.common.wording import counted, listing, sentence
 from torchentropy.data import Source
 from torchentropy.data.pipeline.schema import SchemaNote
-from torchentropy.diagnosis.verdicts import LEVEL_ADVICE, Verdict, label_words, level_only_words
+from torchentropy.diagnosis.verdicts import (
+    LEVEL_ADVICE,
+    Verdict,
+    label_words,
+    level_only_words,
+    size_of,
+)
 from torchentropy.monitoring.inspection.chronology import (
     SeriesEntry,
     dated,
@@ -72,13 +78,19 @@ def _in_time_order(verdicts: Sequence[Verdict]) -> list[_Pair]:
 
 
 def _by_outcome(pairs: list[_Pair], model: "Model | None") -> _Groups:
-    """Group the recordings: the unknown, loudest first, then the errors, and then each class."""
+    """Group the recordings: the unknown, furthest first, then the errors, and then each class."""
     groups: _Groups = {outcome: [] for outcome in (*_WITHOUT_CLASS, *_loudest_first(model))}
     for entry, verdict in pairs:
         groups.setdefault(_outcome(verdict), []).append((entry, verdict))
     for outcome in (UNKNOWN, OTHER_LEVEL):
-        groups[outcome].sort(key=lambda pair: -max(pair[1].level.values(), default=0))
+        groups[outcome].sort(key=lambda pair: -_largest_difference(pair[1]))
     return {outcome: members for outcome, members in groups.items() if members}
+
+
+def _largest_difference(verdict: Verdict) -> float:
+    """Return the size in dB of the largest reason, in the whole recording or in a stretch."""
+    parts = [verdict.reasons, *(stretch.reasons for stretch in verdict.stretches)]
+    return max((size_of(reason) for reasons in parts for reason in reasons), default=0)
 
 
 def _loudest_first(model: "Model | None") -> list[str]:

@@ -107,7 +107,8 @@ def _close_up(axes: Axes, verdict: BearingVerdict, found: FoundLines) -> None:
     """Show the last of the strong lines, where the found and the expected lie furthest apart."""
     assert verdict.spectrum is not None
     (hertz, decibels), shaft = verdict.spectrum, reference_rpm(verdict) / 60
-    number = 1 + int(np.flatnonzero(found.heights >= np.median(found.heights))[-1])
+    heights = np.array(found.heights)  # A line beyond the end of the spectrum has none.
+    number = 1 + int(np.flatnonzero(heights >= np.median(heights[heights > 0]))[-1])
     line, expected = number * found.hz, number * found.expected_hz
     reach = 0.6 * shaft + abs(line - expected) / 2
     low, high = max(0, (line + expected) / 2 - reach), (line + expected) / 2 + reach
@@ -121,4 +122,5 @@ def _close_up(axes: Axes, verdict: BearingVerdict, found: FoundLines) -> None:
     axes.vlines(harmonics, 0, top, color="0.3", linestyle=":", lw=1.2, label="shaft harmonic")
     axes.set(xlim=(low, high), ylim=(0, 1.06 * top), xlabel="Frequency (Hz)", ylabel="dB")
     axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[5, 10]))
     axes.set_title(f"Close-up of line {number}", loc="left")
