@@ -38,7 +38,7 @@ def test_it_says_what_it_did(output):
 
 
 def test_it_shows_an_alarm(output):
-    assert re.search(r"(?m)^alarm +pump .*First alarm: 2025-06-2.*analysis: outer", output)
+    assert re.search(r"(?m)^alarm +pump .*Damage to the outer race, since 2\d June 2025", output)
     assert re.search(r"(?m)^alarm +fan .*suggests unbalance", output)
     assert re.search(r"(?m)^ok +motor", output)
 
