@@ -92,7 +92,9 @@ def publish_fleet(
     title: str = "",
     links: Mapping[str, str] | None = None,
 ) -> None:
-    """Write the ranked list of `monitor`'s machines, with their trends and spectra.
+    """Write what to do about each of `monitor`'s machines, with its trends, spectra and waveforms.
+
+    The last two are read from the files of the recordings that they show, where those still exist.
 
     Args:
         fleet: From `monitor`.

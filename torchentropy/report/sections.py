@@ -1,10 +1,29 @@
-"""The sections of a page or a TensorBoard run: tables of text, charts and galleries."""
+"""The sections of a page or a TensorBoard run: tables of text, charts, galleries and groups."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
+
+
+class Link(NamedTuple):
+    """A table's cell that leads to the group with this `anchor`."""
+
+    text: str
+    anchor: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Badge(NamedTuple):
+    """A machine's state, which a page gives a colour and a sign as well."""
+
+    state: str
+
+    def __str__(self) -> str:
+        return self.state
 
 
 @dataclass(frozen=True)
@@ -57,7 +76,23 @@ class Gallery:
     tiles: dict[str, Figure]
 
 
-Section = TextTable | Chart | Gallery
+@dataclass(frozen=True)
+class Group:
+    """All that a page shows of one of many things, such as machines. A table's `Link` leads to it.
+
+    Attributes:
+        title: The thing's name, which each of its figures repeats.
+        paragraphs: What it opens with, the conclusion first.
+    """
+
+    title: str
+    anchor: str
+    badge: Badge
+    paragraphs: Sequence[str]
+    parts: Sequence[TextTable | Chart | Gallery]
+
+
+Section = TextTable | Chart | Gallery | Group
 
 
 def index_table(title: str, rows: Sequence[Sequence[Any]], header: Sequence[str]) -> TextTable:

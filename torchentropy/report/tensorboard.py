@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime
-from itertools import count
 from math import ceil
 from pathlib import Path
 from typing import Any, Self
@@ -24,7 +23,7 @@ from torchentropy.data.sources.times import seconds_of
 from torchentropy.report.names import short, tag_names, tag_text
 from torchentropy.report.pages.skeleton import Page
 from torchentropy.report.plots.style import DOTS_AN_INCH, render
-from torchentropy.report.sections import Gallery, TextTable
+from torchentropy.report.sections import Chart, Gallery, Group, TextTable
 
 #: TensorBoard keeps 1,000 steps of a series, and drops others at random.
 MOST_STEPS = 1_000
@@ -33,6 +32,7 @@ ROWS_A_TEXT = 500
 #: a run of its own, has more than a twentieth of them.
 _BOUND_SHARE = 1 / 12
 _BINS = 30
+_COUNTDOWN = 100_000
 # A file's name has at most 255 bytes, and a letter up to three.
 _FOLDER_LETTERS = 76
 
@@ -41,7 +41,7 @@ class BoardRun:
     """A new TensorBoard run beside any earlier ones in a folder. Use it in a `with` statement."""
 
     def __init__(self, logdir: Path, name: str) -> None:
-        self.folder, self._stack = _new_folder(logdir, name), ExitStack()
+        (self.folder, self._number), self._stack = _new_folder(logdir, name), ExitStack()
         self.writer = self._open("")
         # By a run's suffix, step and date, since one event for many values is far quicker to write.
         self._values: dict[str, dict[tuple[int, float | None], list[Summary.Value]]] = {}
@@ -56,26 +56,50 @@ class BoardRun:
                 for step, time in sorted(events, key=lambda key: key[0]):
                     _add(writer, Summary(value=events[step, time]), step, time)
 
+    def ordered(self, place: int, title: str) -> str:
+        """Return a tag that TensorBoard lists at this place, and before those of earlier runs.
+
+        It sorts the tags of all runs together, and opens the first. So from a name's second run on,
+        a tag begins with a number that counts down.
+        """
+        tag = f"{place:02} {title}"
+        if self._number == 1:
+            return tag
+        return f"0 {_COUNTDOWN - self._number} run {self._number}: {tag}"
+
     def add_page(self, page: Page) -> None:
         """Add a page's words and figures, each under a tag that is numbered to keep their order."""
         opening = [(text,) for text in (*page.answer, *page.cautions, page.imprint)]
-        self.writer.add_text("00 Answer", _as_html((), opening))
+        self.writer.add_text(self.ordered(0, "Answer"), _as_html((), opening))
         titles = tag_names([section.title for section in page.sections])
         captions = []
         for number, section in enumerate(page.sections, 1):
-            tag = f"{number:02} {titles[section.title]}"
-            if isinstance(section, TextTable):
-                self._add_table(tag, section)
-                if section.caption:
-                    captions.append((section.title, section.caption))
+            tag = self.ordered(number, titles[section.title])
+            if isinstance(section, Group):
+                self._add_group(tag, section)
                 continue
-            captions.append((section.title, section.caption))
-            if isinstance(section, Gallery):
-                for name, text in tag_names([*section.tiles]).items():
-                    self._add_figure(f"{tag}/{text}", section.tiles[name])
-            else:  # TensorBoard's cards are as narrow as a phone.
-                self._add_figure(f"{tag}/figure", section.narrow or section.figure)
-        self.writer.add_text("99 Figures", _as_html((), captions))
+            self._add_section(tag, section)
+            if section.caption:
+                captions.append((section.title, section.caption))
+        if captions:
+            self.writer.add_text(self.ordered(99, "Figures"), _as_html((), captions))
+
+    def _add_group(self, tag: str, group: Group) -> None:
+        captions = (f"{part.title}: {part.caption}" for part in group.parts if part.caption)
+        texts = [(text,) for text in (*group.paragraphs, *captions)]
+        self.writer.add_text(f"{tag}/0 {group.badge}", _as_html((), texts))
+        titles = tag_names([part.title for part in group.parts])
+        for number, part in enumerate(group.parts, 1):
+            self._add_section(f"{tag}/{number} {titles[part.title]}", part)
+
+    def _add_section(self, tag: str, section: TextTable | Chart | Gallery) -> None:
+        if isinstance(section, TextTable):
+            self._add_table(tag, section)
+        elif isinstance(section, Gallery):
+            for name, text in tag_names([*section.tiles]).items():
+                self._add_figure(f"{tag}/{text}", section.tiles[name])
+        else:  # TensorBoard's cards are as narrow as a phone.
+            self._add_figure(f"{tag}/figure", section.narrow or section.figure)
 
     def _add_figure(self, tag: str, figure: Figure) -> None:
         width, height = (round(side * DOTS_AN_INCH) for side in figure.get_size_inches())
@@ -167,14 +191,17 @@ def _add(writer: SummaryWriter, summary: Any, step: int = 0, time: float | None 
     writer.file_writer.add_summary(summary, step, time)
 
 
-def _new_folder(logdir: Path, name: str) -> Path:
+def _new_folder(logdir: Path, name: str) -> tuple[Path, int]:
+    """Make a run's folder, with a number above all earlier ones even if some were deleted."""
     logdir.mkdir(parents=True, exist_ok=True)
-    numbers = count(1)
+    stem = _folder_name(name)
+    runs = (re.match(rf"{re.escape(stem)}-(\d+)($|-\D)", path.name) for path in logdir.iterdir())
+    number = max((int(found[1]) for found in runs if found), default=0)
     while True:
-        run = logdir / f"{_folder_name(name)}-{next(numbers)}"
+        number += 1
         with suppress(FileExistsError):
-            run.mkdir()
-            return run
+            (run := logdir / f"{stem}-{number}").mkdir()
+            return run, number
 
 
 def _folder_name(name: str) -> str:

@@ -42,11 +42,18 @@ def enter_gauges(book: Logbook, stored: Stored, extracted: Sequence[Record]) -> 
         if record := records.get(entry.digest):
             entry.take_gauges(record)
     for entry in still_held([entry for entry in book.entries if not entry.gauges], stored):
-        assert stored.windowing
-        header = stored.recordings[entry.name].record.header
-        schema = Schema.of([header], positional=bool(stored.windowing.channels))
         source = tapped(stored.sources[entry.name], book.named_units, book.options, book.rate)
-        with suppress(Exception):  # Parsers raise all kinds, and the entry stands without gauges.
-            for item in read_spans(source, stored.windowing, schema, None):
-                if isinstance(item, Record):
-                    entry.take_gauges(item)
+        if record := read_again(source, stored):
+            entry.take_gauges(record)
+
+
+def read_again(source: Source, stored: Stored) -> Record | None:
+    """Read a stored recording as its store did, for the sake of its tap. None if that fails."""
+    assert stored.windowing
+    header = stored.recordings[source.name].record.header
+    schema = Schema.of([header], positional=bool(stored.windowing.channels))
+    with suppress(Exception):  # Parsers raise all kinds.
+        for item in read_spans(source, stored.windowing, schema, None):
+            if isinstance(item, Record):
+                return item
+    return None

@@ -71,11 +71,12 @@ class GaugeMeter:
     Args:
         derivatives: Each channel's `Motion.derivative`.
         rate: The sampling rate in Hz.
+        finer: How many times as long as usual the spectrum's segments are.
     """
 
-    def __init__(self, derivatives: Sequence[int], rate: float) -> None:
+    def __init__(self, derivatives: Sequence[int], rate: float, finer: int = 1) -> None:
         self._derivatives, self._rate = derivatives, rate
-        self._segment = _segment_length(rate)
+        self._segment = finer * _segment_length(rate)
         self._span = max(10, round(rate / PEAK_FROM)) | 1
         self._unsegmented = self._unblocked = np.empty((len(derivatives), 0), np.float32)
         self._length = 0
@@ -125,6 +126,25 @@ class GaugeMeter:
             if peaks is not None:
                 self._enter_peak(gauge, peaks[channel], channel)
         return gauges
+
+    @np.errstate(all="ignore")
+    def velocity_spectrum(self, channel: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the frequencies of the velocity's band, and the RMS of a tone at each.
+
+        It follows `result`. The velocities are NaN if every segment had a gap.
+        """
+        plan = _plan(self._segment, self._rate)
+        count = sum(np.isfinite(part[channel, :, 0]).sum() for part in self._velocities)
+        powers = np.asarray(self._spectrum)[channel] / count
+        # A Hann taper leaves two thirds of a tone in its bin, or less if it lies between two. So a
+        # peak takes in its neighbours, as the log's lines do.
+        heights = 1.5 * powers
+        below, middle, above = powers[:-2], powers[1:-1], powers[2:]
+        is_peak = (middle > below) & (middle >= above)
+        heights[1:-1][is_peak] = (below + middle + above)[is_peak]
+        weights = plan.weights[:, self._derivatives[channel]]
+        bins = np.flatnonzero(weights)
+        return bins * plan.spacing, np.sqrt(heights * weights)[bins]
 
     def _add_segments(self, samples: np.ndarray) -> np.ndarray:
         """Add the spectra of the whole segments, which overlap by half, and return the rest."""

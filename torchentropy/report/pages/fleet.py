@@ -1,25 +1,23 @@
-"""The page of a monitored fleet: which machine to look at first, and each one's trends."""
+"""The page of a monitored fleet: what to do about each machine, and the evidence for that."""
 
 from collections.abc import Iterator
-from functools import partial
-from itertools import groupby
-from pathlib import Path
+from datetime import timedelta
 
-from torchentropy.common.wording import MANY, counted, decibels, listing
-from torchentropy.monitoring.notes import BASELINE_DOUBTS, MachineNote
+from torchentropy.common.wording import MANY, counted, listing
+from torchentropy.monitoring.health.states import RAISED
+from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.results import Fleet, Machine
 from torchentropy.report.pages.glossary import OF_FLEETS, terms_table
+from torchentropy.report.pages.machines import machine_figures, machine_paragraphs, machine_tables
 from torchentropy.report.pages.skeleton import Page
-from torchentropy.report.plots.style import NARROW_INCHES, chart
-from torchentropy.report.plots.trends import trend_figure
-from torchentropy.report.sections import Chart, Section, TextTable, index_table
+from torchentropy.report.plots.style import chart, narrow_chart
+from torchentropy.report.sections import Badge, Group, Link, Section, TextTable
 
-DRAWN_MACHINES, LISTED_STRETCHES, TOLD_DOUBTS = 20, 20, 4
-_CAPTION = (
-    "A dot is a recording, against the dashed lines that the baseline sets. Velocity (▲) and "
-    "peak (▼) are shown where they are over their own watch line. The entropy trend raises no "
-    "alarm. The spectrum is that of the newest recording that could be judged."
-)
+#: So many of the worst machines are drawn, and up to so many if they need a look.
+DRAWN_MACHINES, DRAWN_TROUBLED = 20, 40
+#: So many warnings stand above the table. All are listed below it if there are more.
+TOLD_WARNINGS = 8
+_HEADER = ("Machine", "State", "Finding", "Since", "Next step", "Newest recording")
 
 
 def fleet_page(fleet: Fleet, has_wide_charts: bool) -> Page:
@@ -28,13 +26,21 @@ def fleet_page(fleet: Fleet, has_wide_charts: bool) -> Page:
     for note, names in fleet.notes().items():
         if note.kind == MachineNote.RESAMPLED:
             about += f" {names}: {note}"
-    sections = [*_sections(fleet, has_wide_charts)]
-    return Page("Monitoring", [*_answer(fleet)], about, sections, [*_cautions(fleet)])
+    warnings = fleet.warnings()
+    cautions = warnings[:TOLD_WARNINGS]
+    sections: list[Section] = [_table(fleet)]
+    if rest := warnings[TOLD_WARNINGS:]:
+        cautions.append(f"See {counted(len(rest), 'more warning')} below the table.")
+        sections.append(TextTable("More warnings", [(text,) for text in rest], ("Warning",)))
+    if notes := [(names, str(note)) for note, names in fleet.notes().items()]:
+        sections.append(TextTable("Notes", notes, ("Machines", "Note"), is_wordy=True))
+    sections += [*_groups(fleet, has_wide_charts), terms_table(OF_FLEETS)]
+    return Page("Monitoring", [*_answer(fleet)], about, sections, cautions)
 
 
 def _answer(fleet: Fleet) -> Iterator[str]:
     worst, *rest = fleet.machines
-    if worst.state in ("alarm", "watch"):
+    if worst.state in RAISED:
         opening = f"Look at {worst.name} first."
     elif worst.state == "ok":
         opening = "No machine is in watch or alarm."
@@ -43,81 +49,45 @@ def _answer(fleet: Fleet) -> Iterator[str]:
         opening = f"The present health of {listing(unknown)} is not known."
     yield f"{opening} {fleet.headline()}"
     if worst.state != "ok":
-        yield f"{worst.name}: {worst.summary}"
+        yield f"{worst.name}: {worst.headline}"
     for state in ("alarm", "watch"):
         if names := [machine.name for machine in rest if machine.state == state]:
             yield f"{'Also in' if state == worst.state else 'In'} {state}: {listing(names, 8)}."
 
 
-def _cautions(fleet: Fleet) -> Iterator[str]:
-    blind = [
-        machine.name
-        for machine in fleet.machines
-        if machine.state == "error" or machine.has_ceased or machine.trouble
-    ]
-    if blind:
-        yield f"The newest recordings of {listing(blind)} are missing or unusable."
-    # A fault in the baseline makes "ok" untrue.
-    doubts = [
-        f"{names}: {note}" for note, names in fleet.notes().items() if note.kind in BASELINE_DOUBTS
-    ]
-    yield from doubts[:TOLD_DOUBTS]
-    if len(doubts) > TOLD_DOUBTS:
-        yield f"The Notes below hold {len(doubts) - TOLD_DOUBTS:,} more on baselines."
-    if failed := [Path(name).name for name in fleet.failures]:
-        yield f"{counted(len(failed), 'file')} could not be read: {listing(failed)}."
-
-
-def _sections(fleet: Fleet, has_wide_charts: bool) -> Iterator[Section]:
-    machines = fleet.machines
+def _table(fleet: Fleet) -> TextTable:
     rows = [
-        (machine.name, machine.state, _trend_words(machine.rise), machine.summary)
-        for machine in machines
+        (
+            Link(machine.name, _anchor(rank)),
+            Badge(machine.state),
+            machine.finding,
+            machine.when(machine.since) if machine.since else "",
+            machine.next_step,
+            machine.recency,
+        )
+        for rank, machine in enumerate(fleet.machines, 1)
     ]
-    yield TextTable(
-        "Machines, worst first", rows, ("Machine", "State", "Rise", "Why"), is_wordy=True
-    )
-    notes = [(names, str(note)) for note, names in fleet.notes().items()]
-    judged = [machine for machine in machines if machine.first_alarm or machine.latest]
-    if undrawn := listing((machine.name for machine in judged[DRAWN_MACHINES:]), MANY):
-        notes.append((undrawn, f"Only the worst {DRAWN_MACHINES} machines are drawn."))
-    if notes:
-        yield TextTable("Notes", notes, ("Machines", "Note"), is_wordy=True)
-    for machine in judged[:DRAWN_MACHINES]:
-        title, draw = f"{machine.name}: {machine.state}", partial(trend_figure, machine)
-        if has_wide_charts:
-            yield chart(title, _CAPTION, draw)
-        else:
-            yield Chart(title, _CAPTION, draw(NARROW_INCHES))
-    if stretches := [row for machine in machines for row in _stretches(machine)]:
-        header = ("Machine", "Recording number", "State", "Recordings", "From", "Why")
-        yield TextTable("Changes of state", stretches, header, is_wordy=True)
-    yield from (_recordings_table(machine) for machine in machines if machine.readings)
-    yield terms_table(OF_FLEETS)
+    return TextTable("Machines, worst first", rows, _HEADER, is_wordy=True)
 
 
-def _stretches(machine: Machine) -> Iterator[tuple[str, ...]]:
-    """Yield a row for each of the newest stretches in one state, and for the first alarm's."""
-    stretches = [[*group] for _, group in groupby(machine.readings, lambda reading: reading.state)]
-    number = 1
-    for at, stretch in enumerate(stretches):
-        first = stretch[0]
-        if first is machine.first_alarm or at >= len(stretches) - LISTED_STRETCHES:
-            count, why = f"{len(stretch):,}", first.reason or ""
-            yield machine.name, f"{number:,}", first.state, count, first.label, why
-        number += len(stretch)
+def _groups(fleet: Fleet, has_wide_charts: bool) -> Iterator[Group]:
+    ages = [machine.age for machine in fleet.machines if machine.age is not None]
+    freshest = min(ages, default=timedelta())
+    for rank, machine in enumerate(fleet.machines, 1):
+        paragraphs, figures = machine_paragraphs(machine), []
+        if _is_drawn(machine, rank):
+            lag = ((machine.age or freshest) - freshest) / timedelta(days=1)
+            figures = [*machine_figures(machine, lag, chart if has_wide_charts else narrow_chart)]
+        elif machine.state != "ok" and machine.readings:
+            paragraphs.append("It has no charts, since only the worst machines are drawn.")
+        parts = [*figures, *machine_tables(machine)]
+        yield Group(machine.name, _anchor(rank), Badge(machine.state), paragraphs, parts)
 
 
-def _recordings_table(machine: Machine) -> TextTable:
-    rows = []
-    for number, reading in enumerate(machine.readings, 1):
-        name, time = Path(reading.source).name, reading.moment if reading.time else ""
-        rises = map(_trend_words, (reading.trend, reading.velocity, reading.peak))
-        zone = f"{reading.zone}, {reading.velocity_mm_s:.1f} mm/s" if reading.zone else ""
-        rows.append((number, name, time, reading.state, *rises, zone))
-    header = ("Recording number", "File", "Time", "State", "Trend", "Velocity", "Peak", "Zone")
-    return index_table(f"Recordings of {machine.name}", rows, header)
+def _is_drawn(machine: Machine, rank: int) -> bool:
+    most = DRAWN_MACHINES if machine.state in ("ok", "baseline") else DRAWN_TROUBLED
+    return bool(machine.readings) and rank <= most
 
 
-def _trend_words(trend: float | None) -> str:
-    return "" if trend is None else decibels(trend)
+def _anchor(rank: int) -> str:
+    return f"machine-{rank}"

@@ -39,6 +39,11 @@ def chart(title: str, caption: str, draw: Callable[[float], Figure]) -> Chart:
     return Chart(title, caption, draw(WIDTH_INCHES), draw(NARROW_INCHES))
 
 
+def narrow_chart(title: str, caption: str, draw: Callable[[float], Figure]) -> Chart:
+    """Make a chart for TensorBoard alone, whose cards are as narrow as a phone."""
+    return Chart(title, caption, draw(NARROW_INCHES))
+
+
 def render(figure: Figure, kind: str) -> bytes:
     """Return the bytes of a figure as "png" or "svg"."""
     image = io.BytesIO()
@@ -79,6 +84,26 @@ def tile(title: str = "", height: float = 2.7) -> tuple[Figure, Axes]:
     if title:
         figure.suptitle(title, x=0.01, ha="left", size="medium")
     return figure, figure.subplots()
+
+
+def placed_panels(
+    width: float,
+    height: float,
+    left: float,
+    top: float,
+    bottom: float,
+    count: int = 1,
+    footer: float = 0,
+) -> tuple[Figure, list[Axes]]:
+    """Stack panels at fixed places, for pages whose time finding a layout would double.
+
+    All is in inches. Each panel has a row of `height`, with the margins inside that.
+    """
+    total, across = count * height + footer, width - left - 0.25
+    figure = Figure((width, total), layout="none")  # type: ignore[arg-type]
+    floors = (footer + row * height + bottom for row in reversed(range(count)))
+    size = across / width, (height - top - bottom) / total
+    return figure, [figure.add_axes((left / width, floor / total, *size)) for floor in floors]
 
 
 def colours(names: Sequence[str]) -> dict[str, Any]:

@@ -1,49 +1,72 @@
-"""One machine's figure: its trends with their lines, and its spectrum against its baseline."""
+"""A machine's trends, a tile for each indicator, and its band levels against its baseline's."""
 
-from itertools import cycle
-from pathlib import Path
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from torchentropy.features.bands import EDGES
 from torchentropy.monitoring.health.indicators import INDICATORS
 from torchentropy.monitoring.notes import MachineNote
-from torchentropy.monitoring.results import Machine
+from torchentropy.monitoring.results import Machine, Reading
 from torchentropy.report.names import short
-from torchentropy.report.plots.style import MOST_VECTOR_MARKS, NARROW_INCHES, RED
+from torchentropy.report.plots.style import MOST_VECTOR_MARKS, NARROW_INCHES, RED, placed_panels
 from torchentropy.report.plots.time_axis import TimeAxis, date_places, distinct_dates
 
-COLOURS = {"baseline": "0.6", "ok": "#2a7f62", "watch": "#e08a00", "alarm": RED}
-_MARKERS = "^vD"
-# Inches, for a label and numbers such as 0.0125.
-_MARGIN = 0.8
+COLOURS = {"baseline": "0.6", "ok": "#2a7f62", "watch": "#b86e00", "alarm": RED}
+#: The marks of the recordings that have no trend, and what they look like in a text.
+FLOOR_MARKS = {"stopped": ("s", "■"), "error": ("x", "×")}
+#: The gap after a machine's last recording is drawn at most so many times as long as its history.
+LONGEST_GAP = 4
+_HEIGHT = 1.75
 
 
-def trend_figure(machine: Machine, width: float) -> Figure:
-    """Draw a machine's trend, entropy trend and spectrum, so many inches wide."""
-    is_narrow = width == NARROW_INCHES
-    figure, panels = _panels(width, has_spectrum=machine.spectra is not None)
-    trend, entropy, axis = panels["trend"], panels["entropy"], _axis(machine)
-    _draw_trend(trend, machine, axis)
-    _draw_readings(entropy, machine, axis, "entropy_trend")
-    _draw_limit(entropy, machine, axis, "entropy_line", "0.4")
-    entropy.set_ylabel("Entropy trend")
-    entropy.sharex(trend)
-    trend.tick_params(labelbottom=False)
-    axis.draw_ticks(entropy, is_narrow, most_numbers=5)
+class _Limit(NamedTuple):
+    """A line in a trend: its name, the state whose colour it has, and its height or heights."""
+
+    name: str
+    state: str
+    heights: np.ndarray | float
+
+
+def trend_tiles(machine: Machine, zone_limits: Sequence[float], lag: float) -> dict[str, Figure]:
+    """Draw each indicator that a machine has, over one span of time, and then its band levels.
+
+    Args:
+        machine: It has readings.
+        zone_limits: Where the zones B, C and D begin in mm/s, if that is known.
+        lag: The days by which its newest recording is older than the fleet's.
+    """
+
+    def lines(watch: np.ndarray | float, alarm: np.ndarray | float) -> list[_Limit]:
+        return [_Limit("watch", "watch", watch), _Limit("alarm", "alarm", alarm)]
+
+    own_lines = lines(values_of(machine, "watch_line"), values_of(machine, "alarm_line"))
+    trends = {"trend": ("Trend (dB)", own_lines)}
+    for name, indicator in INDICATORS.items():
+        title = f"{name.capitalize()} (dB)"
+        trends[name] = title, lines(indicator.watch_line, indicator.alarm_line)
+    zones = zip(("zone C", "zone D"), ("watch", "alarm"), zone_limits[1:], strict=False)
+    trends["velocity_mm_s"] = "Velocity (mm/s)", [_Limit(*zone) for zone in zones]
+    scatter = _Limit("scatter", "baseline", values_of(machine, "entropy_line"))
+    trends["entropy_trend"] = "Entropy trend", [scatter]
+
+    axis, tiles = _axis(machine), {}
+    gap = _gap(machine, axis, lag)
+    for field, (title, limits) in trends.items():
+        if not np.isnan(values := values_of(machine, field)).all():
+            figure, axes = _tile(title)
+            _draw_values(axes, machine, axis, values, limits)
+            _draw_limits(figure, axes, axis, limits)
+            _draw_events(axes, machine, axis, gap)
+            axis.draw_ticks(axes, is_narrow=True, most_numbers=4)
+            tiles[title] = figure
     if machine.spectra is not None:
-        _draw_spectrum(panels["spectrum"], machine, machine.spectra)
-    figure.legend(
-        loc="lower center",
-        ncols=3 if is_narrow else 8,
-        frameon=False,
-        handles=trend.get_legend_handles_labels()[0],
-        columnspacing=1,
-        handletextpad=0.4,
-    )
-    return figure
+        tiles["Band levels (dB)"] = _band_tile(machine, machine.spectra)
+    return tiles
 
 
 def values_of(machine: Machine, field: str) -> np.ndarray:
@@ -51,34 +74,16 @@ def values_of(machine: Machine, field: str) -> np.ndarray:
     return np.array([getattr(reading, field) for reading in machine.readings], float)
 
 
-def first_alarm_position(machine: Machine) -> int:
-    """Return the position of a machine's first alarm among its readings. It must have one."""
-    return next(at for at, reading in enumerate(machine.readings) if reading is machine.first_alarm)
+def position_of(reading: Reading, machine: Machine) -> int:
+    """Return the position of a reading among its machine's."""
+    return next(at for at, other in enumerate(machine.readings) if other is reading)
 
 
-def _panels(width: float, has_spectrum: bool) -> tuple[Figure, dict[str, Axes]]:
-    """Set the panels at fixed places, since finding a layout would double a fleet page's time."""
-    is_narrow = width == NARROW_INCHES
-    # In inches. A box is its left, bottom, width and height.
-    floor, right = (0.75 if is_narrow else 0.35), width - 0.25
-    spectrum = {}
-    if has_spectrum and is_narrow:  # Below the trends.
-        floor += 2.3
-        spectrum = {"spectrum": (_MARGIN, 1.25, right - _MARGIN, 1.5)}
-    elif has_spectrum:  # Beside them.
-        right = 4.9
-        spectrum = {"spectrum": (5.7, 0.9, 2.05, 2.85)}
-    boxes = {
-        "trend": (_MARGIN, floor + 1.6, right - _MARGIN, 1.8),
-        "entropy": (_MARGIN, floor + 0.55, right - _MARGIN, 0.9),
-        **spectrum,
-    }
-    height = floor + 3.7
-    figure = Figure((width, height), layout="none")  # type: ignore[arg-type]
-    size = (width, height, width, height)
-    return figure, {
-        name: figure.add_axes(np.divide(box, size).tolist()) for name, box in boxes.items()
-    }
+def _tile(title: str) -> tuple[Figure, Axes]:
+    figure, [axes] = placed_panels(NARROW_INCHES, _HEIGHT, left=0.55, top=0.28, bottom=0.45)
+    figure.text(0.01, 0.91, title, weight="bold")
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    return figure, axes
 
 
 def _axis(machine: Machine) -> TimeAxis:
@@ -88,75 +93,91 @@ def _axis(machine: Machine) -> TimeAxis:
     is_dated = all(reading.time for reading in readings if reading.state != "baseline")
     is_dated &= all(note.kind != MachineNote.DOUBTFUL_TIMES for note in machine.notes)
     if is_dated and distinct_dates(places) > 1:
-        return TimeAxis.of_dates("Time", places)
+        return TimeAxis.of_dates("", places)
     numbers = np.arange(1.0, len(readings) + 1)
     return TimeAxis("Recording number", "count", numbers, np.array([], int))
 
 
-def _draw_trend(axes: Axes, machine: Machine, axis: TimeAxis) -> None:
-    _draw_readings(axes, machine, axis, "trend")
-    for state in ("watch", "alarm"):
-        _draw_limit(axes, machine, axis, f"{state}_line", COLOURS[state])
-    for (name, indicator), marker in zip(INDICATORS.items(), cycle(_MARKERS)):
-        rises = values_of(machine, name)
-        if (is_high := rises > indicator.watch_line).any():
-            colours = np.where(rises > indicator.alarm_line, COLOURS["alarm"], COLOURS["watch"])
-            axes.scatter(
-                axis.places[is_high], rises[is_high], 14, marker=marker, facecolors="none",
-                edgecolors=colours[is_high].tolist(), label=name,
-                rasterized=len(rises) > MOST_VECTOR_MARKS,
-            )  # fmt: skip
-    # These have no trend, and so stand on the panel's floor.
-    for state, marker in (("stopped", "s"), ("error", "x")):
-        if len(places := axis.places[[reading.state == state for reading in machine.readings]]):
-            axes.plot(
-                places, np.full(len(places), 0.03), marker, ms=4, color="#4a4a8a", label=state,
-                transform=axes.get_xaxis_transform(), rasterized=len(places) > MOST_VECTOR_MARKS,
-            )  # fmt: skip
-    if machine.first_alarm:
-        axes.axvline(axis.places[first_alarm_position(machine)], color=COLOURS["alarm"], lw=0.8)
-        title = f"First alarm: {short(Path(machine.first_alarm.source).name, 36)}"
-        axes.set_title(title, loc="right", color=COLOURS["alarm"])
-    axes.set_ylabel("Trend (dB)")
+def _gap(machine: Machine, axis: TimeAxis, lag: float) -> float:
+    """Return how far a ceased machine's axis runs on: to now, or else to the fleet's newest."""
+    if not machine.has_ceased:
+        return 0
+    span = float(np.nanmax(axis.places) - np.nanmin(axis.places)) or 1
+    if axis.scale != "date" or machine.age is None:
+        return span / LONGEST_GAP
+    age = machine.age.total_seconds() / 86_400
+    if age <= LONGEST_GAP * span:
+        return max(age, span / 25)  # A thinner one would not be seen.
+    return float(np.clip(lag, span / LONGEST_GAP, span * LONGEST_GAP))
 
 
-def _draw_readings(axes: Axes, machine: Machine, axis: TimeAxis, field: str) -> None:
-    """Draw one field as a grey line, with a dot for each reading in the colour of its state."""
-    values = values_of(machine, field)
+def _draw_values(
+    axes: Axes, machine: Machine, axis: TimeAxis, values: np.ndarray, limits: list[_Limit]
+) -> None:
+    """Draw a grey line, and a dot for each reading in the colour of the highest line it passes."""
     states = np.array([reading.state for reading in machine.readings])
-    is_dense = len(values) > MOST_VECTOR_MARKS
+    kinds = np.where(states == "baseline", "baseline", "ok").astype(object)
+    for limit in limits:
+        if limit.state != "baseline":
+            kinds[values > limit.heights] = limit.state
+    # A machine has up to five of these tiles.
+    is_dense = len(values) > MOST_VECTOR_MARKS // 5
     axis.draw_line(axes, values, "0.75", width=0.7).set_rasterized(is_dense)
-    for state, colour in COLOURS.items():
-        if (own := states == state).any():
+    for kind, colour in COLOURS.items():
+        if (own := kinds == kind).any():
+            size = 3 if len(values) > MOST_VECTOR_MARKS else 5
             axes.plot(
-                axis.places[own], values[own], ".", ms=3 if is_dense else 6, color=colour,
-                label=state, rasterized=is_dense,
+                axis.places[own], values[own], ".", ms=size, color=colour, rasterized=is_dense
+            )
+    for state, (marker, _) in FLOOR_MARKS.items():
+        if len(places := axis.places[states == state]):
+            axes.plot(
+                places, np.full(len(places), 0.04), marker, ms=4, color="#4a4a8a",
+                transform=axes.get_xaxis_transform(), rasterized=is_dense,
             )  # fmt: skip
 
 
-def _draw_limit(axes: Axes, machine: Machine, axis: TimeAxis, field: str, colour: str) -> None:
-    values, label = values_of(machine, field), field.replace("_", " ")
-    axes.plot(axis.places, values, "--", drawstyle="steps-post", lw=1, color=colour, label=label)
+def _draw_limits(figure: Figure, axes: Axes, axis: TimeAxis, limits: list[_Limit]) -> None:
+    """Draw each line, and name it above the panel."""
+    for slot, (name, state, heights) in enumerate(reversed(limits)):
+        style, sign = ("-", "—") if state == "alarm" else ("--", "- -")
+        colour = "0.4" if state == "baseline" else COLOURS[state]
+        steps = np.broadcast_to(heights, axis.places.shape)
+        axes.plot(axis.places, steps, style, drawstyle="steps-post", lw=0.9, color=colour)
+        figure.text(0.97 - 0.22 * slot, 0.91, f"{sign} {name}", ha="right", color=colour)
 
 
-def _draw_spectrum(axes: Axes, machine: Machine, spectra: np.ndarray) -> None:
-    channel = int(np.nanargmax((spectra[0] - spectra[1]).clip(0).mean(axis=1)))
+def _draw_events(axes: Axes, machine: Machine, axis: TimeAxis, gap: float) -> None:
+    """Mark the recording that raised the machine, and the time since its recordings ceased."""
+    if reading := machine.raised_by:
+        axes.axvline(axis.places[position_of(reading, machine)], color="0.2", lw=0.8, ls=":")
+    first, last = np.nanmin(axis.places), np.nanmax(axis.places)
+    margin = 0.03 * (last + gap - first) or 0.5
+    axes.set_xlim(first - margin, last + (gap or margin))
+    if gap:
+        axes.axvspan(last, last + gap, color="#4a4a8a", alpha=0.15, lw=0, zorder=0)
+        is_wide = gap > 0.5 * (last - first)
+        if gap > 0.07 * (last - first):
+            axes.text(
+                last + gap / 2, 0.5, "no recordings", rotation=0 if is_wide else 90, ha="center",
+                va="center", color="#4a4a8a", transform=axes.get_xaxis_transform(),
+            )  # fmt: skip
+
+
+def _band_tile(machine: Machine, spectra: np.ndarray) -> Figure:
+    assert machine.latest
+    rises = (spectra[0] - spectra[1]).clip(0).mean(axis=1)
+    channel = int(np.nan_to_num(rises, nan=-1).argmax())
     edges = np.multiply(EDGES, machine.rate or 1)
     latest, reference = spectra[:, channel]
-    assert machine.latest
     colour = COLOURS.get(machine.latest.state, "C0")
-    # Some releases of Matplotlib drop a label that starts with an underscore.
-    name = f" {short(Path(machine.latest.source).name, 28)}"
-    lines = [
-        axes.stairs(latest, edges, baseline=None, color=colour, lw=1.5),
-        axes.stairs(reference, edges, baseline=None, color="0.45"),
-    ]
+    figure, axes = _tile(f"Bands of {short(machine.channels[channel], 10)} (dB)")
+    axes.stairs(latest, edges, baseline=None, color=colour, lw=1.5)
+    axes.stairs(reference, edges, baseline=None, color="0.4", ls="--")
     axes.stairs(
         latest.clip(reference), edges, baseline=reference, fill=True, color=colour, alpha=0.15
     )
-    axes.legend(lines, [name, " baseline"], frameon=False, loc="upper left")
-    low, high = spectra[:, channel].min(), spectra[:, channel].max()
-    axes.set_ylim(low - 1, high + 0.4 * (high - low) + 2)
-    axes.set_title(f"Spectrum of {short(machine.channels[channel])}", loc="left")
+    figure.text(0.97, 0.91, "- - baseline", ha="right", color="0.4")
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.set_xlabel("Frequency (Hz)" if machine.rate else "Frequency / sampling rate")
-    axes.set_ylabel("Level (dB)")
+    return figure

@@ -8,7 +8,7 @@ import numpy as np
 from torchentropy.monitoring.health.indicators import INDICATORS
 from torchentropy.monitoring.results import Fleet, Machine
 from torchentropy.report.names import tag_names
-from torchentropy.report.plots.trends import first_alarm_position, values_of
+from torchentropy.report.plots.trends import position_of, values_of
 
 if TYPE_CHECKING:
     from torchentropy.report.tensorboard import BoardRun
@@ -18,11 +18,11 @@ def log_fleet(fleet: Fleet, run: "BoardRun") -> None:
     """Add each machine's trends. A step is a recording's number, and has that recording's time."""
     tags = tag_names([machine.name for machine in fleet.machines])
     for rank, machine in enumerate(fleet.machines, 1):
-        heading = f"00 No. {rank}, {tags[machine.name]}: {machine.state}"
-        if machine.first_alarm:
-            [name] = tag_names([Path(machine.first_alarm.source).name]).values()
-            heading += f", first alarm at step {first_alarm_position(machine) + 1}, {name}"
-        _log_trends(run, machine, heading)
+        heading = f"No. {rank}, {tags[machine.name]}: {machine.state}"
+        if reading := machine.raised_by:
+            [name] = tag_names([Path(reading.source).name]).values()
+            heading += f" from step {position_of(reading, machine) + 1}, {name}"
+        _log_trends(run, machine, run.ordered(0, heading))
 
 
 def _log_trends(run: "BoardRun", machine: Machine, heading: str) -> None:
