@@ -44,7 +44,7 @@ def test_the_page_and_the_run_name_the_first_alarm(tmp_path, capsys):
     assert "<i>" not in text
     assert "//" not in re.sub(r'base64,[^"]*', "", text)
     events = EventAccumulator(str(runs / "monitoring-1")).Reload()
-    tag = f"00 No. 1, {pump.folder.name}: alarm, first alarm at step 8, {first.name}/1 trend (dB)"
+    tag = f"00 No. 1, {pump.folder.name}: alarm from step 8, {first.name}/1 trend (dB)"
     points = events.Scalars(tag)
     assert [point.step for point in points if point.value >= 0] == [1, 2, 3, 4, 5, 6, 8, 9]
     assert abs(points[-1].value - rows[-1]["trend"]) < 1e-4

@@ -1,12 +1,144 @@
+import re
 import subprocess
 import sys
+from dataclasses import replace
+from datetime import datetime, timedelta
+from html import unescape
 
+import numpy as np
 import pytest
+from matplotlib.dates import date2num
 
+import torchentropy as te
+from tests.monitoring.plant import START, Logger
+from tests.report.pages import Html, opening, read_run
 from torchentropy.common.notes import Note
 from torchentropy.monitoring.notes import MachineNote
-from torchentropy.monitoring.results import Fleet, Machine
+from torchentropy.monitoring.results import Fleet, Machine, Reading
+from torchentropy.report import publish_fleet
+from torchentropy.report.pages import fleet as fleet_module
 from torchentropy.report.pages.fleet import fleet_page
+from torchentropy.report.plots.style import drawing
+from torchentropy.report.plots.trends import trend_tiles
+from torchentropy.report.tensorboard import BoardRun
+
+
+@pytest.fixture(scope="module")
+def plant(tmp_path_factory):
+    """A pump with a stated bearing in alarm, a mill in alarm with a dead sensor, a ceased fan."""
+    folder = tmp_path_factory.mktemp("plant")
+    pump, mill, fan = (Logger(folder / name) for name in ("pump", "mill", "<fan>"))
+    pump.add(12), pump.add(3, severity=4), fan.add(7)
+    mill.add(12)
+    alarm, _ = mill.add(2, severity=3)
+    mill.write(np.zeros(12_000))
+    bearing = {"rpm": 1772, "geometry": (9, 7.94, 39.04), "signal_unit": "g"}
+    te.monitor(pump.folder, folder / "out", 5, **bearing)
+    fleet = te.monitor([pump.folder, mill.folder, fan.folder], folder / "out", 5)
+    alarm.unlink()
+    publish_fleet(fleet, report=folder / "page.html")
+    return fleet, folder / "page.html"
+
+
+def parts_of(page, rank):
+    """The parts of one machine's section, by their headings."""
+    html = page.read_text(encoding="utf-8").partition(f'id="machine-{rank}"')[2]
+    parts = re.findall(r"<h3>(.*?)</h3>(.*?)(?=<h3>|$)", html.partition("</section>")[0], re.DOTALL)
+    return {unescape(title): Html(body) for title, body in parts}
+
+
+@pytest.mark.slow
+def test_the_table_gives_each_finding_with_a_colour_and_a_link(plant):
+    fleet, page = plant
+    html = page.read_text(encoding="utf-8")
+    rows = re.findall(r"<tr>.*?</tr>", html.partition("</table>")[0])[1:]
+    for machine, row in zip(fleet.machines, rows, strict=True):
+        facts = machine.finding, machine.when(machine.since), machine.next_step, machine.recency
+        assert Html(row).texts == [machine.name, machine.state, *facts]
+        assert f'class="badge {machine.state}"' in row
+        [link] = Html(row).links
+        heading = html.partition(f'id="{link[1:]}"')[2].partition("</header>")[0]
+        assert f"<h2>{machine.name} " in unescape(heading)
+        assert machine.headline in unescape(heading)
+    assert all(f"\n{name}: " in opening(page) for name in ("mill", "<fan>"))
+
+
+@pytest.mark.slow
+def test_a_work_order_has_trends_spectra_and_waveforms_under_the_machines_name(plant):
+    parts = parts_of(plant[1], 1)
+    titles = ["Trends", "Velocity spectrum", "Waveform", "Envelope spectrum"]
+    assert [*parts] == [f"pump: {title}" for title in titles]
+    trends, spectra, waveforms, _ = (part.figures for part in parts.values())
+    indicators = {"Trend (dB)", "Velocity (dB)", "Peak (dB)", "Velocity (mm/s)", "Entropy trend"}
+    assert indicators <= set().union(*trends)
+    marks = {"Newest", "Raised the alarm", "baseline", "mm/s RMS", "1×", "outer race 3.58×"}
+    assert [marks <= texts for texts in spectra] == [True, True]
+    assert [texts & marks for texts in waveforms] == [{"Newest"}, {"Raised the alarm"}]
+
+
+@pytest.mark.slow
+def test_the_page_says_what_is_unknown_or_gone(plant):
+    fleet, page = plant
+    parts = parts_of(page, 2)
+    spectrum = parts["mill: Velocity spectrum"]
+    assert re.search("No speed is known.*unit is unknown", "".join(spectrum.texts))
+    assert not {"1×", "mm/s RMS"} & spectrum.figures[0]
+    assert fleet.machines[1].raised_by.label in "".join(parts["mill: Not drawn"].texts)
+    assert "no recordings" in parts_of(page, 3)["<fan>: Trends"].figures[0]
+
+
+@pytest.mark.parametrize(("age", "lag", "gap"), [(20, 0, 20), (5_000, 12, 12), (5_000, 900, 36)])
+def test_a_ceased_machines_chart_runs_on_to_now_or_to_the_fleets_newest(age, lag, gap):
+    readings = [Reading("fan", "", START + timedelta(day), "ok", 0.1) for day in range(10)]
+    machine = Machine("fan", "ceased", "", readings, has_ceased=True, age=timedelta(age))
+    with drawing():
+        [axes] = trend_tiles(machine, (), lag)["Trend (dB)"].axes
+    assert axes.get_xlim()[1] == pytest.approx(date2num(readings[-1].time) + gap, abs=1e-6)
+
+
+def test_a_large_fleet_draws_its_worst_and_loses_no_machine_or_warning(monkeypatch):
+    monkeypatch.setattr(fleet_module, "machine_figures", lambda machine, *_: [machine.name])
+    readings = [Reading("", "a.wav", None, "ok")]
+    states = ["alarm"] * 30 + ["ok"] * 170
+    machines = [
+        Machine(f"m{at}", state, "", readings, warning="Dead." if state == "alarm" else None)
+        for at, state in enumerate(states)
+    ]
+    page = fleet_page(Fleet(machines, {}, []), has_wide_charts=True)
+    table, more, *groups, _ = page.sections
+    assert [row[0].anchor for row in table.rows] == [group.anchor for group in groups]
+    assert [group.title in group.parts for group in groups] == [True] * 30 + [False] * 170
+    told = [*page.cautions[:-1], *(text for [text] in more.rows)]
+    assert told == [f"m{at}: Dead." for at in range(30)]
+
+
+def tensorboards_order(tag):
+    """It compares numbers by their values, and puts them before any other sign."""
+    parts = re.findall(r"\d+|\D", tag)
+    return [(0, int(part)) if part.isdigit() else (1, ord(part)) for part in parts]
+
+
+@pytest.mark.slow
+def test_tensorboard_opens_on_the_newest_runs_worst_machine(tmp_path):
+    def machine(name):
+        return Machine(name, "ok", "", [Reading(name, "a.wav", datetime(2024, 1, 1), "ok", 0.1)])
+
+    for number, names in enumerate(["ab", "ba", "ab"], 1):
+        worst, other = map(machine, names)
+        publish_fleet(Fleet([replace(worst, state="alarm"), other], {}, []), logdir=tmp_path)
+        runs = [read_run(tmp_path / f"monitoring-{at + 1}").Tags() for at in range(number)]
+        for kind in ("scalars", "tensors", "images"):
+            tags = sorted((tag for run in runs for tag in run[kind]), key=tensorboards_order)
+            assert set(tags[: len(runs[-1][kind])]) == set(runs[-1][kind])
+            assert len(set(tags)) == len(tags)
+        assert f"No. 1, {worst.name}: alarm" in min(runs[-1]["scalars"], key=tensorboards_order)
+
+
+def test_a_run_is_numbered_above_those_that_are_left(tmp_path):
+    for name in ("monitoring-7", "monitoring-8-alarm-line", "monitoring-other-20"):
+        (tmp_path / name).mkdir()
+    with BoardRun(tmp_path, "monitoring") as run:
+        assert run.folder.name == "monitoring-9"
 
 
 def test_a_note_is_placed_by_its_kind_and_not_by_its_words():

@@ -218,8 +218,8 @@ class _Examiner:
         """Return the highest of a few healthy spectra, or their lines if no file is left."""
         if not self._yardstick:
             return None
-        peers = self._yardstick.peers(float(self._measured.rpm[row])).rows
-        peers = [peer for peer in peers if self._entries[peer] is not self._entries[row]]
+        alike = self._yardstick.peers(float(self._measured.rpm[row])).rows
+        peers = [peer for peer in alike if self._entries[peer] is not self._entries[row]]
         held, spectra, samples = [peer for peer in peers if self._is_held(peer)], [], 0
         for peer in (held[at] for at in evenly_spaced(len(held), BASELINE_RECORDINGS)):
             if peer not in self._tracers:
@@ -257,7 +257,8 @@ class _Examiner:
         return tracer if record and digest_of(record) == entry.digest else None
 
     def _resolved(self, tracer: Tracer | None, row: int, channel: int) -> Spectrum | None:
-        return _scaled(tracer and tracer.spectrum(channel), self._measured.gains[row, channel])
+        spectrum = tracer.spectrum(channel) if tracer else None
+        return _scaled(spectrum, self._measured.gains[row, channel])
 
     def _logged(self, rows: Sequence[int], channel: int) -> Spectrum | None:
         hertz, velocities = self._measured.lines(np.array(rows, int), channel)

@@ -202,17 +202,21 @@ def _verdict_words(found: BearingVerdict) -> str:
 
 
 def _chart(name: str, found: BearingVerdict) -> Chart:
+    title = f"{name}: {'no evidence' if found.verdict == 'none' else _verdict_words(found)}"
+    return chart(title, envelope_caption(found), partial(envelope_figure, found))
+
+
+def envelope_caption(found: BearingVerdict) -> str:
+    """Explain the figure of a verdict that has a spectrum, its doubts first."""
     assert found.band
     low, high = found.band
-    title = f"{name}: {'no evidence' if found.verdict == 'none' else _verdict_words(found)}"
     whitened = ", whitened" if found.whitened else ""
     scores = ", ".join(f"{PARTS[fault]} {score:.1f}" for fault, score in found.scores.items())
     spectrum = (
         f"The envelope spectrum of {found.channel} from {low:,.0f} to {high:,.0f} Hz{whitened}, "
         f"over {found.turns:.0f} turns. Scores: {scores}."
     )
-    caption = " ".join([*found.doubts, *_checks(found), spectrum, _marks_words(found)])
-    return chart(title, caption, partial(envelope_figure, found))
+    return " ".join([*found.doubts, *_checks(found), spectrum, _marks_words(found)])
 
 
 def _marks_words(found: BearingVerdict) -> str:

@@ -76,6 +76,7 @@ def _groups(fleet: Fleet, has_wide_charts: bool) -> Iterator[Group]:
     for rank, machine in enumerate(fleet.machines, 1):
         paragraphs, figures = machine_paragraphs(machine), []
         if _is_drawn(machine, rank):
+            paragraphs += machine.notes  # Its sheets may be all that a work order has.
             lag = ((machine.age or freshest) - freshest) / timedelta(days=1)
             figures = [*machine_figures(machine, lag, chart if has_wide_charts else narrow_chart)]
         elif machine.state != "ok" and machine.readings:

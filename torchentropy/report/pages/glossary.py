@@ -46,6 +46,9 @@ _MEANINGS = {
     "dB, as a mean over 17 bands of the worst channel. 6 dB is twice the amplitude.",
     "Velocity, peak": "The rise in dB, over the baseline's highest, of the RMS velocity from 10 to "
     "1,000 Hz and of the height of impacts. The zone is that velocity's in ISO 20816-3.",
+    "Velocity spectrum": "The RMS velocity at each frequency, up to the last line with a tenth of "
+    "the highest, beside the highest of a few baseline recordings. 1× is the shaft's speed. Shapes "
+    "mark where a bearing's faults would put lines.",
     "Watch": "The trend is above what the baseline's own scatter explains, velocity or peak is up "
     "6 dB, the zone is C, a bearing fault is named twice in a row, or a sensor clips.",
     "Alarm": "The trend passed the alarm line, velocity or peak rose by 10 dB, or the zone was D, "
@@ -106,6 +109,7 @@ OF_FLEETS = (
     "Baseline",
     "Trend",
     "Velocity, peak",
+    "Velocity spectrum",
     "Watch",
     "Alarm",
     "Entropy trend",

@@ -11,6 +11,7 @@ from torchentropy.common.option_names import option
 from torchentropy.common.wording import decibels, listing
 from torchentropy.monitoring.evidence import Evidence, Exhibit, evidence_of
 from torchentropy.monitoring.results import Machine, Reading
+from torchentropy.report.pages.bearing import envelope_caption
 from torchentropy.report.plots.envelope import envelope_figure
 from torchentropy.report.plots.exhibits import spectra_figure, waveform_tiles
 from torchentropy.report.plots.trends import FLOOR_MARKS, trend_tiles
@@ -46,7 +47,7 @@ def machine_figures(
         yield TextTable("Not drawn", lacks)
     if (verdict := machine.bearing) and verdict.verdict != "none" and verdict.spectrum is not None:
         assert machine.latest
-        caption = f"What the bearing analysis found in {machine.latest.label}: {verdict.summary}."
+        caption = f"Of {machine.latest.label}. {envelope_caption(verdict)}"
         yield chart("Envelope spectrum", caption, partial(envelope_figure, verdict))
 
 

@@ -12,7 +12,7 @@ from torchentropy.monitoring.bearing.orders import FAULTS
 from torchentropy.monitoring.bearing.verdict import BearingVerdict
 
 # Shapes too, for readers who cannot tell the colours apart.
-_MARKS = {
+FAULT_MARKS = {
     "outer": ("#d55e00", "v"),
     "inner": ("#0072b2", "o"),
     "ball": ("#009e73", "D"),
@@ -86,14 +86,14 @@ def _whole(axes: Axes, verdict: BearingVerdict, found: FoundLines | None) -> Non
     top = max(20, 1.05 * float(decibels.max()))
     parts = [*FAULTS, "cage"] if found and found.part == "cage" else FAULTS
     for row, part in enumerate(parts):
-        (colour, marker), height = _MARKS[part], top * (1.24 - 0.07 * row)
+        (colour, marker), height = FAULT_MARKS[part], top * (1.24 - 0.07 * row)
         spacing = verdict.orders[part] * shaft
         lines = spacing * np.arange(1, HARMONICS + 1)
         label = f"{part}, expected {spacing:.1f} Hz"
         axes.plot(lines, [height] * HARMONICS, marker, color=colour, markersize=5, label=label)
         axes.vlines(lines, 0, height, color=colour, linewidth=0.6, alpha=0.6)
     if found:
-        lines, colour = found.hz * np.arange(1, len(found.heights) + 1), _MARKS[found.part][0]
+        lines, colour = found.hz * np.arange(1, len(found.heights) + 1), FAULT_MARKS[found.part][0]
         label = f"found {found.hz:.1f} Hz"
         axes.vlines(lines, 0, top, color=colour, linewidth=5, alpha=0.3, label=label)
     axes.set(xlim=(0, hertz[-1]), ylim=(0, 1.3 * top))
@@ -115,7 +115,7 @@ def _close_up(axes: Axes, verdict: BearingVerdict, found: FoundLines) -> None:
     first, last = hertz.searchsorted([low, high])
     shown = slice(max(first - 1, 0), last + 1)
     axes.plot(hertz[shown], decibels[shown], linewidth=0.9, **_TRACE)  # type: ignore[arg-type]
-    top, (colour, marker) = 1.2 * decibels[shown].max(initial=15), _MARKS[found.part]
+    top, (colour, marker) = 1.2 * decibels[shown].max(initial=15), FAULT_MARKS[found.part]
     axes.vlines(line, 0, top, color=colour, linewidth=7, alpha=0.3)
     axes.plot([expected] * 2, [0, top], color=colour, lw=1, marker=marker, markevery=[1], ms=5)
     harmonics = shaft * np.arange(np.ceil(low / shaft), high / shaft)

@@ -4,27 +4,26 @@ from collections.abc import Mapping
 from itertools import count
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from torchentropy.monitoring.bearing.orders import FAULTS
 from torchentropy.monitoring.bearing.verdict import PARTS
 from torchentropy.monitoring.evidence import Exhibit, Waveform
 from torchentropy.monitoring.rotor.gauges import NOMINAL_RATE
 from torchentropy.monitoring.rotor.traces import Spectrum
 from torchentropy.report.names import short
+from torchentropy.report.plots.envelope import FAULT_MARKS
 from torchentropy.report.plots.style import NARROW_INCHES, placed_panels
 
 #: A spectrum runs to its last line with this share of the highest, and at least to so many orders,
 #: harmonics of the bearing's highest line, and Hz.
-LEAST_SHARE, LEAST_ORDERS, LEAST_HARMONICS, LEAST_HERTZ = 0.1, 10.5, 2.2, 100
+LEAST_SHARE, LEAST_ORDERS, LEAST_HARMONICS, LEAST_HERTZ = 0.1, 10.5, 2.2, 250
 #: So many harmonics of each bearing line are marked, and so many lines get their frequency.
 MARKED_HARMONICS, NAMED_LINES = 5, 4
-RECORDING, BASELINE = "#1f63a8", "#e08a00"
-# Shapes too, for readers who cannot tell the colours apart.
-_FAULT_MARKS = {"outer": ("#a3007d", "v"), "inner": ("#333a42", "o"), "ball": ("#007a5a", "D")}
-# The room above the highest line, as a multiple of its height.
-_HEADROOM = 1.55
+RECORDING, BASELINE = "#14467d", "#a6a6a6"
 _WAVEFORM_COLUMNS = 500
 
 
@@ -34,18 +33,18 @@ def spectra_figure(exhibits: Mapping[str, Exhibit], rate: float | None, width: f
     has_faults = any(exhibit.rpm and exhibit.orders for exhibit in exhibits.values())
     legend = 0.45 if has_faults and is_narrow else 0.25
     figure, panels = placed_panels(
-        width, 1.95, left=0.7, top=0.48, bottom=0.22, count=len(exhibits), footer=0.22 + legend
+        width, 2.2, left=0.8, top=0.48, bottom=0.22, count=len(exhibits), footer=0.22 + legend
     )
     end = max(map(_last_frequency, exhibits.values()))
     for axes, (title, exhibit) in zip(panels, exhibits.items(), strict=True):
-        axes.text(0, 1.22, title, transform=axes.transAxes, weight="bold")
+        axes.text(0, 1.17 if exhibit.rpm else 1.05, title, transform=axes.transAxes, weight="bold")
         _draw_spectra(axes, exhibit, end, 1 if rate else 1 / NOMINAL_RATE)
         if exhibit.rpm:
             _mark_orders(axes, exhibit.rpm / 60, end)
             _mark_faults(axes, exhibit, exhibit.rpm / 60, end)
         axes.xaxis.set_major_locator(MaxNLocator(5 if is_narrow else 10, steps=[1, 2, 5, 10]))
     panels[-1].set_xlabel("Frequency (Hz)" if rate else "Frequency / sampling rate")
-    handles = {}
+    handles: dict[str, Artist] = {}
     for axes in panels:
         handles |= dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
     figure.legend(
@@ -68,7 +67,7 @@ def waveform_tiles(waveforms: Mapping[str, Waveform], rate: float | None) -> dic
         axes.set(xlabel="Time in the recording (s)" if rate else "Sample", ylim=(-limit, limit))
         axes.set_ylabel(short(unit, 14) or "File's units")
         axes.margins(x=0)
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         _set_height_ticks(axes)
         tiles[title] = figure
     return tiles
@@ -102,15 +101,16 @@ def _draw_spectra(axes: Axes, exhibit: Exhibit, end: float, per_hertz: float) ->
     hertz, heights = shown(spectrum)
     highest = heights.max(initial=0)
     if spectrum.is_resolved:
-        axes.plot(hertz, heights, color=RECORDING, lw=1.2, label="recording")
+        axes.plot(hertz, heights, color=RECORDING, lw=1.1, label="recording")
     else:
         axes.vlines(hertz, 0, heights, color=RECORDING, lw=1.5, label="recording")
     if baseline:
         hertz, heights = shown(baseline)
         style = "-" if baseline.is_resolved else "_"
-        axes.plot(hertz, heights, style, color=BASELINE, lw=0.7, mew=1.2, label="baseline")
+        axes.plot(hertz, heights, style, color=BASELINE, lw=0.9, mew=1.5, label="baseline")
         highest = max(highest, heights.max(initial=0))
-    axes.set(xlim=(0, end * per_hertz), ylim=(0, _HEADROOM * highest or 1))
+    headroom = 1.45 if exhibit.rpm and exhibit.orders else 1.15  # For the marks and the numbers.
+    axes.set(xlim=(0, end * per_hertz), ylim=(0, headroom * highest or 1))
     axes.set_ylabel("mm/s RMS" if exhibit.is_in_mm_s else "Relative")
     _set_height_ticks(axes)
     if exhibit.lines:
@@ -148,8 +148,9 @@ def _mark_faults(axes: Axes, exhibit: Exhibit, shaft: float, end: float) -> None
     if not exhibit.orders:
         return
     above = axes.get_xaxis_transform()
-    for row, (fault, (colour, marker)) in enumerate(_FAULT_MARKS.items()):
-        order, height = getattr(exhibit.orders, fault), 0.95 - 0.07 * row
+    for row, fault in enumerate(FAULTS):
+        colour, marker = FAULT_MARKS[fault]
+        order, height = getattr(exhibit.orders, fault), 0.96 - 0.06 * row
         lines = order * shaft * np.arange(1, MARKED_HARMONICS + 1)
         lines = lines[lines <= end]
         axes.plot(

@@ -79,7 +79,7 @@ def distinct_dates(places: np.ndarray) -> int:
 def _draw_dates(axes: Axes, is_narrow: bool) -> None:
     # Round hours are easy to read, but round days would put the 29th or the 31st beside the 1st.
     is_round = bool(np.ptp(axes.get_xlim()) < 4)
-    locator = dates.AutoDateLocator(None, 2, 5 if is_narrow else 8, interval_multiples=is_round)
+    locator = dates.AutoDateLocator(None, 2, 6 if is_narrow else 8, interval_multiples=is_round)
     formatter = dates.ConciseDateFormatter(locator)
     formatter.formats[2] = formatter.zero_formats[2] = formatter.zero_formats[3] = "%d %b"
     formatter.offset_formats[2:5] = "%Y", "%d %b %Y", "%d %b %Y"

@@ -17,6 +17,8 @@ from torchentropy.report.plots.style import MOST_VECTOR_MARKS, NARROW_INCHES, RE
 from torchentropy.report.plots.time_axis import TimeAxis, date_places, distinct_dates
 
 COLOURS = {"baseline": "0.6", "ok": "#2a7f62", "watch": "#b86e00", "alarm": RED}
+# The entropy trend raises nothing, so it has a colour of its own.
+COLOURS["changed"] = "#1f63a8"
 #: The marks of the recordings that have no trend, and what they look like in a text.
 FLOOR_MARKS = {"stopped": ("s", "■"), "error": ("x", "×")}
 #: The gap after a machine's last recording is drawn at most so many times as long as its history.
@@ -51,8 +53,8 @@ def trend_tiles(machine: Machine, zone_limits: Sequence[float], lag: float) -> d
         trends[name] = title, lines(indicator.watch_line, indicator.alarm_line)
     zones = zip(("zone C", "zone D"), ("watch", "alarm"), zone_limits[1:], strict=False)
     trends["velocity_mm_s"] = "Velocity (mm/s)", [_Limit(*zone) for zone in zones]
-    scatter = _Limit("scatter", "baseline", values_of(machine, "entropy_line"))
-    trends["entropy_trend"] = "Entropy trend", [scatter]
+    usual = _Limit("usual", "changed", values_of(machine, "entropy_line"))
+    trends["entropy_trend"] = "Entropy trend", [usual]
 
     axis, tiles = _axis(machine), {}
     gap = _gap(machine, axis, lag)
@@ -80,7 +82,7 @@ def position_of(reading: Reading, machine: Machine) -> int:
 
 
 def _tile(title: str) -> tuple[Figure, Axes]:
-    figure, [axes] = placed_panels(NARROW_INCHES, _HEIGHT, left=0.55, top=0.28, bottom=0.45)
+    figure, [axes] = placed_panels(NARROW_INCHES, _HEIGHT, left=0.6, top=0.28, bottom=0.45)
     figure.text(0.01, 0.91, title, weight="bold")
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     return figure, axes
@@ -118,8 +120,7 @@ def _draw_values(
     states = np.array([reading.state for reading in machine.readings])
     kinds = np.where(states == "baseline", "baseline", "ok").astype(object)
     for limit in limits:
-        if limit.state != "baseline":
-            kinds[values > limit.heights] = limit.state
+        kinds[values > limit.heights] = limit.state
     # A machine has up to five of these tiles.
     is_dense = len(values) > MOST_VECTOR_MARKS // 5
     axis.draw_line(axes, values, "0.75", width=0.7).set_rasterized(is_dense)
@@ -141,8 +142,7 @@ def _draw_limits(figure: Figure, axes: Axes, axis: TimeAxis, limits: list[_Limit
     """Draw each line, and name it above the panel."""
     for slot, (name, state, heights) in enumerate(reversed(limits)):
         style, sign = ("-", "—") if state == "alarm" else ("--", "- -")
-        colour = "0.4" if state == "baseline" else COLOURS[state]
-        steps = np.broadcast_to(heights, axis.places.shape)
+        colour, steps = COLOURS[state], np.broadcast_to(heights, axis.places.shape)
         axes.plot(axis.places, steps, style, drawstyle="steps-post", lw=0.9, color=colour)
         figure.text(0.97 - 0.22 * slot, 0.91, f"{sign} {name}", ha="right", color=colour)
 

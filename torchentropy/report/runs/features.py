@@ -42,7 +42,7 @@ def _log_scalars(run: "BoardRun", overview: Overview) -> None:
     columns = [*leading_levels(overview), *leading_features(overview)[:LOGGED_FEATURES]]
     names = tag_names([*map(overview.title, columns)])
     times = [overview.entries[owner].time for owner in time_series.owners(time_series.edges[:-1])]
-    heading = _first_heading(overview)
+    heading = _first_heading(run, overview)
     for column in columns:
         name = names[overview.title(column)]
         if column in overview.levels:
@@ -54,16 +54,16 @@ def _log_scalars(run: "BoardRun", overview: Overview) -> None:
         run.add_series(tag, *_steps_and_values(overview, column), times)
 
 
-def _first_heading(overview: Overview) -> str:
+def _first_heading(run: "BoardRun", overview: Overview) -> str:
     """Name the group of the levels, which TensorBoard opens first unless the run is of classes."""
     time_series = overview.time_series
     if is_of_classes(overview):
         return f"levels by {time_series.unit}"
     if not overview.changes:
-        return f"00 Levels by {time_series.unit}"
+        return run.ordered(0, f"Levels by {time_series.unit}")
     window = overview.changes[0].mark
     [name] = tag_names([overview.entries[time_series.owners(window)].name]).values()
-    return f"00 Largest change: step {time_series.steps(window)}, {name}"
+    return run.ordered(0, f"Largest change: step {time_series.steps(window)}, {name}")
 
 
 def _steps_and_values(overview: Overview, column: int) -> tuple[np.ndarray, np.ndarray]:
