@@ -40,7 +40,7 @@ def test_the_page_and_the_run_name_the_first_alarm(tmp_path, capsys):
     rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     text = page.read_text(encoding="utf-8")
     assert "Look at a&b" in opening(page)
-    assert f"First alarm: 2024-03-01 13:00 ({first.name})" in opening(page)
+    assert f"Alarm raised by 2024-03-01 13:00 ({first.name})" in text
     assert "<i>" not in text
     assert "//" not in re.sub(r'base64,[^"]*', "", text)
     events = EventAccumulator(str(runs / "monitoring-1")).Reload()
