@@ -77,6 +77,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_tachometer_options(parser)
     add_resource_options(parser)
     add("--json", action="store_true", help="print only one JSON object a line for each recording")
+    add("--per-machine", action="store_true", help="as --json, but with a line for each machine")
     add("--report", type=Path, metavar="FILE", help="write one HTML page")
     add("--logdir", type=Path, metavar="DIR", help="write a TensorBoard run")
     parser.set_defaults(checks_outputs_last=True)
@@ -91,6 +92,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from torchentropy.monitoring.fleet import logged_fleet, monitor
 
+    args.json |= args.per_machine
     keywords = keywords_for(monitor, args)
     keywords["baseline"] = _baseline(args.baseline)
     fleet = None
@@ -124,13 +126,19 @@ def _has_alarm(fleet: "Fleet") -> bool:
 def _print_fleet(fleet: "Fleet", args: argparse.Namespace) -> None:
     aside = sys.stderr if args.json else sys.stdout
     if args.json:
-        sys.stdout.writelines(f"{json.dumps(reading.to_dict())}\n" for reading in fleet.readings)
+        rows = fleet.machines if args.per_machine else fleet.readings
+        sys.stdout.writelines(f"{json.dumps(row.to_dict())}\n" for row in rows)
     else:
-        print(*ranked_lines(fleet), sep="\n", flush=True)
+        print(*ranked_lines(fleet), *_evidence_lines(fleet), sep="\n", flush=True)
+    for machine in fleet.machines:
+        if machine.warning:
+            print(f"Warning on {machine.name}: {machine.warning}", file=aside)
     for note, names in fleet.notes().items():
         print(f"Note on {names}: {note}", file=aside)
+    owners = {name: machine.name for machine in fleet.machines for name in machine.failures}
     for name, cause in islice(fleet.failures.items(), FAILURES_SHOWN):
-        print(f"failed: {name}: {cause}", file=sys.stderr)
+        owner = f" (machine {owners[name]})" if name in owners else ""
+        print(f"failed: {name}: {cause}{owner}", file=sys.stderr)
     if len(fleet.failures) > FAILURES_SHOWN:
         print(f"{len(fleet.failures) - FAILURES_SHOWN:,} more files failed", file=sys.stderr)
 
@@ -156,5 +164,15 @@ def ranked_lines(fleet: "Fleet") -> Iterator[str]:
     width = max((len(machine.name) for machine in fleet.machines), default=0)
     for machine in fleet.machines:
         rise = "" if machine.rise is None else decibels(machine.rise)
-        yield f"{machine.state:<8} {machine.name:<{width}} {rise:>8}  {machine.summary}"
+        words = f"{machine.headline} Newest recording: {machine.recency}."
+        yield f"{machine.state:<8} {machine.name:<{width}} {rise:>8}  {words}"
     yield f"\n{fleet.headline()}"
+
+
+def _evidence_lines(fleet: "Fleet") -> Iterator[str]:
+    """Yield the details of each machine that is not simply healthy."""
+    from torchentropy.monitoring.health.advice import Finding
+
+    for machine in fleet.machines:
+        if machine.finding and machine.finding.kind != Finding.HEALTHY:
+            yield f"{machine.name}: {machine.details}"

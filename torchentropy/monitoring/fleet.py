@@ -24,7 +24,7 @@ from torchentropy.data.spelling import plain_spelling
 from torchentropy.monitoring.bearing.orders import fault_orders
 from torchentropy.monitoring.bearing.tachometer import tachometer_of
 from torchentropy.monitoring.features import monitoring_extractor
-from torchentropy.monitoring.health.advice import advise
+from torchentropy.monitoring.health.conclusion import conclude
 from torchentropy.monitoring.health.standing import Standing, mark_ceased, standing_of
 from torchentropy.monitoring.history.identity import pair_machines
 from torchentropy.monitoring.history.logbook import Logbook, Request, holding, read_logbooks
@@ -298,7 +298,7 @@ def _ranked(standings: Sequence[Standing]) -> list[Machine]:
     now = time.time()
     mark_ceased(standings, now)
     for standing in standings:
-        advise(standing, now)
+        conclude(standing, now)
     return sorted((standing.machine for standing in standings), key=_rank)
 
 

@@ -54,7 +54,7 @@ class Reading:
         channel: In watch or alarm, the channel that has risen most.
         band: The band of that channel that has risen most, in Hz if the rate is known, else None.
         rise: That band's rise in dB.
-        since: The `source` with which the rise began.
+        since: In watch or alarm, the `source` with which the rise began.
         reason: Why the state is not "ok", in words.
         bearing: The `verdict` of its bearing analysis, given speed and geometry.
         velocity: The rise in dB of its RMS velocity, over the baseline's highest.
@@ -65,6 +65,10 @@ class Reading:
         line_order: That over the shaft's frequency, if the speed is known.
         impacts_hz: If its peak is raised by repeated impacts, their rate.
         hint: What those suggest: "unbalance", "misalignment", "looseness", "stator" or "impacts".
+        finding: What is the matter, if anything, in a short phrase that has a `kind` and `facts`.
+        next_step: What to do about that.
+        problem: Likewise a phrase, for what keeps it from showing the machine healthy, such as a
+            stop or a dead sensor. It is the `finding` too, unless the recording shows a rise.
     """
 
     machine: str
@@ -90,6 +94,9 @@ class Reading:
     line_order: float | None = None
     impacts_hz: float | None = None
     hint: str | None = None
+    finding: Note | None = None
+    next_step: str | None = None
+    problem: Note | None = None
 
     @property
     def label(self) -> str:
@@ -136,13 +143,15 @@ class Machine:
         spectra: The band levels in dB of `latest` and of its reference, (2, channels, bands).
         bearing: In watch or alarm, and given speed and geometry, the verdict on `latest`.
         trouble: What keeps its new recordings from being judged, whatever its state.
-        finding: What is the matter, in a short phrase such as "Damage to the outer race".
+        finding: What is the matter, in a short phrase such as "Damage to the outer race". It is a
+            string that also has a `kind` and `facts`.
         since: The recording with which that began, if it has a beginning.
         next_step: The one thing to do about it, such as "plan a bearing change".
         details: The evidence for the finding, in sentences.
         raised_by: The recording that raised the present alarm, or in watch, the present watch.
         newest: Its last recording, whether or not that could be judged.
         age: How old that was at this run, by the computer's clock. None if it has no usable time.
+        recency: Its date and age in words, such as "12 December 2025, 3 days old".
         warning: Why its health today is not known, such as a dead sensor, whatever its state.
         failures: The cause, for each of its files in this run's input that could not be read.
         folder: Where its history is kept.
@@ -161,13 +170,14 @@ class Machine:
     spectra: np.ndarray | None = field(default=None, repr=False)
     bearing: BearingVerdict | None = field(default=None, repr=False)
     trouble: str | None = None
-    finding: str = ""
+    finding: Note | None = None
     since: Reading | None = None
     next_step: str = ""
     details: str = ""
     raised_by: Reading | None = None
     newest: Reading | None = None
     age: timedelta | None = None
+    recency: str = "none"
     warning: str | None = None
     failures: dict[str, str] = field(default_factory=dict, repr=False)
     folder: Path | None = None
@@ -175,16 +185,21 @@ class Machine:
     @property
     def headline(self) -> str:
         """The finding, since when, and the next step, as one sentence."""
-        since = f", since {self.when(self.since)}" if self.since else ""
-        return f"{self.finding}{since}: {self.next_step}."
+        return self.sentence(self.finding or "", self.since, self.next_step)
 
-    @property
-    def recency(self) -> str:
-        """When `newest` was made and how old it is, such as "12 December 2025, 3 days old"."""
-        if not self.newest:
-            return "none"
-        age = "of unknown age" if self.age is None else f"{duration(self.age.total_seconds())} old"
-        return f"{self.when(self.newest)}, {age}"
+    def sentence(self, finding: str, since: Reading | None, next_step: str) -> str:
+        """Join a finding, its date and its next step.
+
+        Args:
+            finding: A short phrase.
+            since: One of `readings`, or None for no date.
+            next_step: What to do.
+
+        Returns:
+            One sentence, in the form of `headline`.
+        """
+        date = f", since {self.when(since)}" if since else ""
+        return f"{finding}{date}: {next_step}."
 
     def when(self, reading: Reading) -> str:
         """Say in plain words when one of its recordings was made.
@@ -218,6 +233,23 @@ class Machine:
         rises = (self.latest.trend, self.latest.velocity, self.latest.peak)
         return max((rise for rise in rises if rise is not None), default=None)
 
+    def to_dict(self) -> dict[str, Any]:
+        """Convert the machine's standing to plain values for JSON.
+
+        Returns:
+            `machine`, `state`, `rise`, `finding`, its `kind`, `next_step`, `summary`, `warning` and
+            `age_seconds`. Each of `since`, `raised_by` and `newest` gives its recording's file, and
+            `since_time` and the like its time in ISO 8601.
+        """
+        values: dict[str, Any] = {"machine": self.name, "state": self.state, "rise": self.rise}
+        values |= {"finding": self.finding, "kind": self.finding and str(self.finding.kind)}
+        values |= {name: getattr(self, name) for name in ("next_step", "summary", "warning")}
+        for name in ("since", "raised_by", "newest"):
+            row = reading.to_dict() if (reading := getattr(self, name)) else {}
+            values[name], values[f"{name}_time"] = row.get("source"), row.get("time")
+        values["age_seconds"] = None if self.age is None else self.age.total_seconds()
+        return values
+
 
 @dataclass(frozen=True, eq=False)
 class Fleet:
@@ -238,14 +270,19 @@ class Fleet:
         """Every recording of the fleet: machine by machine, and each machine's in time order."""
         return [reading for machine in self.machines for reading in machine.readings]
 
-    def to_pandas(self) -> "pd.DataFrame":
-        """Convert the readings to a table.
+    def to_pandas(self, per_machine: bool = False) -> "pd.DataFrame":
+        """Convert the readings, or the machines, to a table.
+
+        Args:
+            per_machine: Whether a row is one of `machines`, and not one of `readings`.
 
         Returns:
-            A row for each of `readings`, with the values of its `to_dict`.
+            A row for each, with the values of its `to_dict`.
         """
         import pandas as pd
 
+        if per_machine:
+            return pd.DataFrame([machine.to_dict() for machine in self.machines])
         return pd.DataFrame([reading.to_dict() for reading in self.readings], columns=_FIELDS)
 
     def headline(self) -> str:

@@ -10,12 +10,13 @@ from torchentropy.common.option_names import option
 from torchentropy.common.wording import listing
 from torchentropy.features.bands import EDGES
 from torchentropy.monitoring.bearing.orders import FAULTS
+from torchentropy.monitoring.health.advice import Finding, finding
 from torchentropy.monitoring.health.indicators import INDICATORS, Yardstick
 from torchentropy.monitoring.health.states import Grade, grades_of
 from torchentropy.monitoring.history.entries import Entry
 from torchentropy.monitoring.notes import MachineNote
-from torchentropy.monitoring.results import Machine, Reading
-from torchentropy.monitoring.rotor.causes import risen_line
+from torchentropy.monitoring.results import Machine
+from torchentropy.monitoring.rotor.causes import HINTS, risen_line
 from torchentropy.monitoring.rotor.severity import MOST_LENIENT, ZONE_LIMITS, zone_of
 
 #: The bands rose alike if they scatter by less than this share of their mean rise.
@@ -59,6 +60,7 @@ class Findings:
         limits = np.array([ZONE_LIMITS[group] for group in self._groups]).reshape(-1, 3)
         self._zone_grades = grades_of(self._mm_s, limits[:, 1], limits[:, 2])
         self._is_named = _named_twice(entries)
+        self._has_geometry = [bool(entry.bearing_stamp) for entry in entries]
 
         bearing = np.where(self._is_named, Grade.WATCH, Grade.LOW)
         self.grades = np.max([*self._rise_grades.values(), self._zone_grades, bearing], 0).tolist()
@@ -82,13 +84,16 @@ class Findings:
             if reading.velocity_mm_s is not None:
                 reading.zone = zone_of(reading.velocity_mm_s, group)
 
-    def explain(self, at: int, since: Reading) -> None:
-        """Enter where a raised recording has risen most, and say so in its reason."""
+    def explain(self, at: int) -> str | None:
+        """Enter a raised recording's finding, where it has risen most, and its reason.
+
+        Returns:
+            The indicator whose rise the finding rests on, if any.
+        """
         reading, names = self._readings[at], self._machine.channels
         risen = [name for name in INDICATORS if self._rise_grades[name][at]]
         channels = {name: int(self.comparison.indicators[name].channel[at]) for name in INDICATORS}
         clauses = []
-        reading.since = since.source
         # One that is still raised by those before it has only its trend to show.
         has_trend = self._rise_grades["trend"][at] or not self.grades[at]
         if has_trend:
@@ -105,13 +110,65 @@ class Findings:
             )
         if self._is_named[at]:
             clauses.append(f"the bearing analysis names {reading.bearing} twice in a row")
-        clauses[0] += f", since {since.moment}"
         if self._machine.rate:
             clauses += self._hints(at, risen, channels)
-        if has_trend:
-            rises = self.comparison.rises
-            clauses += _words_on_gain(reading, rises.bands[at, rises.channel[at]])
+        is_even = has_trend and self._is_even(at)
+        if is_even:
+            clauses.append("all bands rose alike and its entropy is unchanged, so check the gain")
+        elif has_trend and (reading.entropy_trend or 0) > (reading.entropy_line or math.inf):
+            clauses.append("its entropy has changed too")
         reading.reason = "; ".join(clauses)
+        reading.finding, indicator = self._finding(at, is_even)
+        return indicator
+
+    def _is_even(self, at: int) -> bool:
+        """Tell whether a recording has risen as a sensor's gain would raise it."""
+        reading, rises = self._readings[at], self.comparison.rises
+        if reading.entropy_trend is None or reading.entropy_line is None:
+            return False
+        bands = rises.bands[at, rises.channel[at]]
+        is_unchanged = reading.entropy_trend <= reading.entropy_line
+        return is_unchanged and bool(bands.std() < EVEN_RISE * bands.mean())
+
+    def _finding(self, at: int, is_even: bool) -> tuple[Note, str | None]:
+        """Choose the most telling finding of a recording, and the indicator that it rests on."""
+        reading = self._readings[at]
+        grades = {name: found[at] for name, found in self._rise_grades.items()}
+        highest = max(grades, key=grades.__getitem__)
+        leading = highest if grades[highest] else None
+        rotor = reading.hint if reading.hint in HINTS else None
+        if reading.bearing in FAULTS:
+            return finding(Finding.DAMAGE, part=reading.bearing), leading
+        if is_even:  # A gain lifts the shaft's lines too, which is no sign of their causes.
+            return finding(Finding.EVEN_RISE), "trend"
+        if rotor and grades["velocity"]:
+            return finding(rotor), "velocity"
+        if self._zone_grades[at] > grades[highest]:
+            rough = finding(rotor) if rotor else finding(Finding.ROUGH, zone=reading.zone)
+            return rough, "velocity" if grades["velocity"] else None
+        if reading.bearing == "suspect":
+            return finding(Finding.POSSIBLE_DAMAGE), leading
+        if reading.impacts_hz:
+            return finding(Finding.IMPACTS), "peak"
+        return finding(Finding.RISE), leading
+
+    def what_would_tell(self, at: int) -> Iterator[str]:
+        """Yield a sentence on what is not stated, and might name a raised recording's fault."""
+        reading = self._readings[at]
+        speed = [] if self._machine.rate else [option("rate")]
+        if math.isnan(self._measured.rpm[at]):
+            speed.append(option("rpm"))
+        is_slow = self._rise_grades["velocity"][at] or self._zone_grades[at]
+        if speed and is_slow:
+            yield f"Its speed would tell unbalance from misalignment: give {listing(speed)}."
+        is_fast = self._rise_grades["trend"][at] or self._rise_grades["peak"][at]
+        if is_fast and not reading.bearing:
+            lacking = speed if self._has_geometry[at] else [*speed, option("geometry")]
+            if lacking:
+                yield (
+                    "If it is a bearing, its speed and geometry would name the part: give "
+                    f"{listing(lacking)}."
+                )
 
     def _trend_words(self, at: int) -> str:
         reading, rate = self._readings[at], self._machine.rate
@@ -187,13 +244,3 @@ def _named_twice(entries: Sequence[Entry]) -> np.ndarray:
         if entry.bearing:
             is_named[at], last = entry.bearing == last and last in FAULTS, entry.bearing
     return is_named
-
-
-def _words_on_gain(reading: Reading, rises: np.ndarray) -> Iterator[str]:
-    """Yield a clause on whether a sensor's gain can explain these bands' rises, if that shows."""
-    if reading.entropy_trend is None or reading.entropy_line is None:
-        return
-    if reading.entropy_trend > reading.entropy_line:
-        yield "its entropy has changed too, which a sensor's gain cannot cause"
-    elif rises.std() < EVEN_RISE * rises.mean():
-        yield "all bands rose alike and its entropy is unchanged, so check the gain"

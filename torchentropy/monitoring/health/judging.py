@@ -13,7 +13,10 @@ from torchentropy.data.sources.conditions import operating_point
 from torchentropy.data.sources.times import seconds_of
 from torchentropy.data.spelling import plain_spelling
 from torchentropy.monitoring import stops
+from torchentropy.monitoring.bearing.orders import FAULTS
+from torchentropy.monitoring.health.advice import Finding, finding, next_step, unfitness_of
 from torchentropy.monitoring.health.baseline import ALARM_FLOOR, ENOUGH, Baseline
+from torchentropy.monitoring.health.episodes import Episode, Judged, trace
 from torchentropy.monitoring.health.findings import Findings
 from torchentropy.monitoring.health.indicators import INDICATORS, Yardstick
 from torchentropy.monitoring.health.measured import Measured
@@ -29,9 +32,14 @@ from torchentropy.monitoring.results import Machine, Reading
 DEFAULT_BASELINE, DEFAULT_DAYS = 100, 30
 #: A window of fewer samples gives a trend that scatters by whole decibels.
 NOISY_WINDOW = 512
-_TOO_SMALL = "the baseline is too small to vouch for the machine: it needs " + ", or ".join(
-    f"{count} recordings with {windows} windows in all" for count, windows in ENOUGH
+_TOO_SMALL = Note(
+    Finding.SMALL_BASELINE,
+    "the baseline is too small to vouch for the machine: it needs "
+    + ", or ".join(
+        f"{count} recordings with {windows} windows in all" for count, windows in ENOUGH
+    ),
 )
+_NO_BASELINE = Note(Finding.SMALL_BASELINE, "the baseline has no usable recording")
 
 
 def judge(book: Logbook, places: list[Place]) -> Machine:
@@ -43,7 +51,7 @@ def judge(book: Logbook, places: list[Place]) -> Machine:
     """
     readings: list[Reading] = []
     outside = in_order([entry for entry in book.entries if entry.is_outside])
-    fault, earlier = None, None
+    fault, earlier, newest = None, None, None
     starts = accumulate((_start(period, places) for period in book.periods), max)
     for period, (first, stop) in zip(book.periods, pairwise([*starts, len(places)]), strict=True):
         if earlier and period.since and not fault:
@@ -55,11 +63,22 @@ def judge(book: Logbook, places: list[Place]) -> Machine:
         period_judge = _PeriodJudge(book, period, lent, places[first:stop], fault)
         machine, fault = period_judge.machine(), period_judge.fault
         readings += machine.readings
-        earlier = period_judge
+        earlier, newest = period_judge, machine.newest or newest
     if any(period.given for period in book.periods) and all(reading.time for reading in readings):
         readings.sort(key=lambda reading: seconds_of(reading.time or datetime.min))
-    machine.readings = readings
+    machine.readings, machine.newest = readings, newest
+    for name in ("first_alarm", "raised_by", "since"):
+        setattr(machine, name, _among(readings, getattr(machine, name)))
     return machine
+
+
+def _among(readings: list[Reading], reading: Reading | None) -> Reading | None:
+    """Return a recording's own row. One that a renewal was dated back over is judged twice."""
+    if reading is None or any(other is reading for other in readings):
+        return reading
+    return next(
+        other for other in readings if (other.source, other.time) == (reading.source, reading.time)
+    )
 
 
 def _start(period: Period, places: list[Place]) -> int:
@@ -99,7 +118,7 @@ class _PeriodJudge:
         self._readings = [
             Reading(book.name, place.entry.name, place.time, "error") for place in self._places
         ]
-        self._newest = self._readings[-1] if own else None
+        self._unfitness = [*map(unfitness_of, self._entries)]
         self._measured = Measured.of(book, self._entries)
         self._profiles = self._measured.profiles
         self._has_short_windows = book.options.get("window", math.inf) < NOISY_WINDOW
@@ -107,6 +126,13 @@ class _PeriodJudge:
         self._check = RenewalCheck(fault, self._places, self._measured, period.is_accepted)
         self._machine = Machine(book.name, "baseline", "", self._readings)
         self._machine.channels, self._machine.rate = tuple(book.channels), book.sampling_rate
+        if own:
+            self._machine.since, self._machine.newest = (
+                self._readings[len(lent)],
+                self._readings[-1],
+            )
+        # What is to be said of the present rise, or of an alarm that has cleared.
+        self._remarks: list[str] = []
 
     def machine(self) -> Machine:
         """Judge each recording, and return how the machine stands at the end of the period."""
@@ -114,15 +140,14 @@ class _PeriodJudge:
         if yardstick := self._baseline():
             self._follow(yardstick)
         else:
-            for reading, entry in zip(self._readings, self._entries, strict=True):
-                reading.reason = entry.unfitness or "the baseline has no usable recording"
+            for reading, unfitness in zip(self._readings, self._unfitness, strict=True):
+                _enter_doubt(reading, unfitness or _NO_BASELINE)
         self._check.mark(self._readings)
-        machine.state, machine.details = self._standing()
+        for reading in self._readings:
+            _enter_advice(reading)
+        machine.state, details = self._standing()
+        machine.details = " ".join([details, *self._remarks])
         self.fault = self._check.report(machine) or self.fault
-        if machine.state == "alarm" and machine.raised_by:
-            machine.details += f" Alarm raised by {machine.raised_by.label}."
-        elif machine.first_alarm:
-            machine.details += f" Earlier alarm: {machine.first_alarm.label}."
         return machine
 
     def fault_from(self, later: list[Place]) -> Fault | None:
@@ -141,28 +166,23 @@ class _PeriodJudge:
 
     def _standing(self) -> tuple[str, str]:
         """Return the machine's state, and why it has it."""
-        latest, newest = self._machine.latest, self._newest
+        latest, newest = self._machine.latest, self._machine.newest
         if latest and latest.state in RAISED:
-            summary = _as_sentence(latest.reason)
-            if newest and newest is not latest and newest.reason:
-                summary += f" Its newest recording: {newest.reason}."
-            return latest.state, summary
+            return latest.state, sentence(f"In {latest.label}, {latest.reason}")
         if newest and newest.state in ("error", "stopped"):
-            return newest.state, f"Its newest recording, {newest.label}: {newest.reason}."
+            return newest.state, sentence(f"Its newest recording, {newest.label}: {newest.reason}")
         if latest:
-            summary = latest.reason or "no rise beyond its watch line"
+            summary = f"In {latest.label}, no rise has crossed a watch line"
             if latest.zone:
                 summary += f"; {latest.velocity_mm_s:.1f} mm/s, zone {latest.zone}"
-            return latest.state, _as_sentence(summary)
+            return latest.state, sentence(summary)
         if self._period.baseline:
             return "baseline", "Its baseline is complete, and there is no later recording yet."
         count = len(self._members)
         size = f"{self._period.size or DEFAULT_BASELINE:,} recordings"
         if not self._period.size:
             size += f", or needs {ENOUGH[0][0]} over {DEFAULT_DAYS} days"
-        return "baseline", (
-            f"Not judged yet: its baseline has {count:,} of {size} (see {option('baseline')})."
-        )
+        return "baseline", f"Its baseline has {count:,} of {size} (see {option('baseline')})."
 
     # The baseline
 
@@ -260,7 +280,7 @@ class _PeriodJudge:
         doubts = self._doubts(depths, is_stopped)
         tracker = Tracker()
         latest: int | None = None
-        since: Reading | None = None
+        judged: list[Judged] = []
         highs, last_high = Highs(), 0
         for at, (reading, place) in enumerate(zip(self._readings, self._places, strict=True)):
             # A single knock lifts the velocity and the peak of one window, but hardly its trend.
@@ -270,19 +290,21 @@ class _PeriodJudge:
             if is_member and place.entry.is_outside:  # It says nothing of the machine today.
                 if (state := Tracker().step(*step)) in RAISED:
                     reading.state = state
-                    findings.explain(at, reading)
+                    findings.explain(at)
+                    reading.since = reading.source
                 continue
             if is_member and not is_high:
                 # One that was given as healthy ends only what the baseline's own have raised.
                 may_end = not self._period.given or last_high in self._members
-                if (since or latest is not None) and may_end and highs.precede(place):
-                    tracker, highs = Tracker(), Highs()
-                    latest = since = machine.raised_by = None
+                if (highs or latest is not None) and may_end and highs.precede(place):
+                    tracker, highs, latest = Tracker(), Highs(), None
+                if latest is None:
+                    judged.append(Judged(reading, None, False))
                 continue
             if at in self._check.barred:
                 continue
             if not is_member and ((doubts[at] and not is_high) or self._is_given[at]):
-                self._set_aside(reading, doubts[at] or place.entry.unfitness, is_stopped[at])
+                self._set_aside(reading, doubts[at] or self._unfitness[at], is_stopped[at])
                 continue
             if is_high:
                 highs.add(place)
@@ -291,70 +313,103 @@ class _PeriodJudge:
                 highs.clear()
             elif not highs.precede(place) or (place.entry.unfitness and tracker.state == "alarm"):
                 reading.state = "ok"  # It is no evidence that the rise is over.
-                self._withhold_ok(reading, place.entry.unfitness, baseline)
+                self._withhold_ok(reading, self._unfitness[at], baseline)
                 continue
             state = tracker.step(*step)
-            since = (since or reading) if is_high or state in RAISED else None
             if is_member and state == "ok":
                 continue
             reading.state, latest = state, at
             if not is_high and state == "ok":
                 highs.clear()
-            if since and state in RAISED:
-                findings.explain(at, since)
-            self._withhold_ok(reading, doubts[at] or place.entry.unfitness, baseline)
-            if reading.state not in RAISED:
-                machine.raised_by = None
-            elif not machine.raised_by or machine.raised_by.state != reading.state:
-                machine.raised_by = reading
+            indicator = findings.explain(at) if state in RAISED else None
+            if is_high and state == "ok":
+                reading.finding = finding(Finding.UNCONFIRMED_RISE)
+            self._withhold_ok(reading, doubts[at] or self._unfitness[at], baseline)
+            judged.append(Judged(reading, indicator, is_high and state in RAISED))
             if reading.state == "alarm" and not machine.first_alarm:
                 machine.first_alarm = reading
-        rises = findings.comparison.rises
+        rises, episodes = findings.comparison.rises, trace(judged)
         if latest is not None:
             machine.latest = self._readings[latest]
             machine.spectra = np.stack([levels[latest], levels[latest] - rises.bands[latest]])
+            if machine.latest.state in RAISED:
+                self._tell_of_rise(machine.latest, episodes[-1])
+                self._remarks += findings.what_would_tell(latest)
         if tracker.state == "alarm":
-            channel, first = int(rises.channel[last_high]), machine.raised_by
+            channel, bands = int(rises.channel[last_high]), rises.bands[last_high]
             place, reading = self._places[last_high], self._readings[last_high]
-            self.fault = Fault(yardstick, place, reading, first, channel, rises.bands[last_high])
+            dates = machine.first_alarm, machine.raised_by, machine.since
+            self.fault = Fault(yardstick, place, reading, *dates, channel, bands)
+        elif alarms := [item.raised_by for item in episodes if item.raised_by.state == "alarm"]:
+            self._remarks.append(f"An earlier alarm, from {alarms[-1].label}, has cleared.")
 
-    def _doubts(self, depths: np.ndarray, is_stopped: list[bool]) -> list[str | None]:
+    def _tell_of_rise(self, latest: Reading, episode: Episode) -> None:
+        machine = self._machine
+        machine.finding, machine.since = latest.finding, episode.since
+        machine.raised_by = episode.raised_by
+        if latest.state == "alarm":
+            self._remarks.append(f"Alarm raised by {episode.raised_by.label}.")
+        if episode.is_sudden:
+            self._remarks.append(
+                "The rise was sudden, so a changed sensor or mounting is a possible cause."
+            )
+
+    def _doubts(self, depths: np.ndarray, is_stopped: list[bool]) -> list[Note | None]:
         """Say for each recording why a low trend would not show the machine healthy, if so."""
         has_silent_channel = stops.have_silent_channel(depths).tolist()
         doubts = []
         for at, reading in enumerate(self._readings):
-            doubt = self._entries[at].defect
+            doubt = self._unfitness[at] if self._entries[at].defect else None
             if is_stopped[at]:
-                doubt = (
+                text = (
                     f"it is {np.nanmin(depths[at]):.0f} dB quieter than its baseline, so the "
                     "machine is stopped or its sensors are off"
                 )
+                doubt = Note(Finding.STOPPED, text)
             elif not doubt and reading.trend is None:
-                doubt = "it shows nothing"
+                doubt = Note(Finding.LOST_SAMPLES, "it shows nothing")
             elif not doubt and has_silent_channel[at]:
                 channel = int(np.nanargmax(depths[at]))
-                doubt = (
-                    f"{self._machine.channels[channel]} alone is {depths[at, channel]:.0f} dB "
-                    "quieter than its baseline, so check that sensor"
+                name = self._machine.channels[channel]
+                text = (
+                    f"{name} alone is {depths[at, channel]:.0f} dB quieter than its baseline, so "
+                    "check that sensor"
                 )
+                doubt = Note(Finding.SILENT_SENSOR, text, channels=[name])
             doubts.append(doubt)
         return doubts
 
-    def _set_aside(self, reading: Reading, doubt: str | None, is_stopped: bool) -> None:
+    def _set_aside(self, reading: Reading, doubt: Note | None, is_stopped: bool) -> None:
         """Leave a recording out of the trend. One without a doubt was offered as a baseline."""
         reading.state = "stopped" if is_stopped else "error"
-        reading.reason = doubt or "it is far quieter than the rest"
+        _enter_doubt(reading, doubt or Note(Finding.STOPPED, "it is far quieter than the rest"))
         for name in ("trend", "entropy_trend", *INDICATORS):
             setattr(reading, name, None)
 
-    def _withhold_ok(self, reading: Reading, doubt: str | None, baseline: Baseline) -> None:
+    def _withhold_ok(self, reading: Reading, doubt: Note | None, baseline: Baseline) -> None:
         """Keep "ok" from a recording that is in doubt or clipped, or whose baseline is small."""
         if doubt:
-            reading.reason = f"{reading.reason}; {doubt}" if reading.reason else doubt
+            _enter_doubt(reading, doubt)
             if reading.state == "ok":
                 reading.state = "watch"
         if reading.state == "ok" and not baseline.is_enough:
-            reading.state, reading.reason = "error", _TOO_SMALL
+            reading.state = "error"
+            _enter_doubt(reading, _TOO_SMALL)
+
+
+def _enter_doubt(reading: Reading, doubt: Note) -> None:
+    """Add a doubt's words to a recording's reason, and make its kind that recording's problem."""
+    reading.reason = f"{reading.reason}; {doubt}" if reading.reason else str(doubt)
+    reading.problem = finding(doubt.kind, **doubt.facts)
+
+
+def _enter_advice(reading: Reading) -> None:
+    """Complete a recording's finding, and give it its next step."""
+    reading.finding = reading.finding or reading.problem
+    if not reading.finding and reading.bearing in FAULTS:  # It takes two to raise the machine.
+        reading.finding = finding(Finding.POSSIBLE_DAMAGE)
+    if reading.finding:
+        reading.next_step = next_step(reading.finding, reading.state)
 
 
 def _condition(entry: Entry) -> tuple[str, ...]:

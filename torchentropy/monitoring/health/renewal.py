@@ -10,6 +10,7 @@ from torchentropy.common.notes import Note
 from torchentropy.common.option_names import option
 from torchentropy.common.wording import decibels
 from torchentropy.monitoring import stops
+from torchentropy.monitoring.health.advice import Finding, finding
 from torchentropy.monitoring.health.baseline import ALARM_FLOOR
 from torchentropy.monitoring.health.indicators import INDICATORS, Comparison, Yardstick
 from torchentropy.monitoring.health.measured import Measured
@@ -30,7 +31,8 @@ class Fault(NamedTuple):
     Attributes:
         yardstick: What it was measured against.
         place, reading: Its last high recording.
-        channel: That recording's worst channel.
+        first_alarm, raised_by, since: Those of its machine.
+        channel: The last high recording's worst channel.
         bands: Its rise in dB, (channels, bands).
     """
 
@@ -38,6 +40,8 @@ class Fault(NamedTuple):
     place: Place
     reading: Reading
     first_alarm: Reading | None
+    raised_by: Reading | None
+    since: Reading | None
     channel: int
     bands: np.ndarray
 
@@ -145,10 +149,17 @@ class RenewalCheck:
             "stopped": "it is far quieter than the old baseline, so it does not show a cure",
             "error": "it may be from before the renewal, so it does not show a cure",
         }
+        findings = {
+            "alarm": finding(Finding.NOT_CURED),
+            "stopped": finding(Finding.STOPPED),
+            "error": finding(Finding.UNCONFIRMED_REPAIR),
+        }
         baseline = self._fault.yardstick.baseline
         for at, state in self.barred.items():
             reading = readings[at]
             reading.state, reading.reason = state, reasons[state]
+            reading.finding = findings[state]
+            reading.problem = findings[state] if state == "stopped" else None
             reading.trend = reading.entropy_trend = reading.entropy_line = None
             for name, rises in self._rises.items():
                 is_shown = state == "alarm" and not math.isnan(rises[at])
@@ -185,13 +196,12 @@ class RenewalCheck:
             if machine.state not in RAISED:
                 machine.details += f" {levels}"
             return None
-        finding = "The repair has not cured it."
-        if last is None:
-            finding = "No recording since its renewal shows that the fault is cured."
         machine.state, machine.spectra = "alarm", None
         machine.latest, machine.first_alarm = self._marked or fault.reading, fault.first_alarm
-        machine.raised_by = fault.first_alarm
+        machine.raised_by, machine.since = fault.raised_by, fault.since
+        machine.finding = finding(Finding.UNCONFIRMED_REPAIR if last is None else Finding.NOT_CURED)
         machine.details = (
-            f"{finding} {levels} To take it as healthy, give {option('accept', machine.name)}."
+            f"{levels} Its finding before: {fault.reading.finding}. To take it as healthy, give "
+            f"{option('accept', machine.name)}."
         )
         return fault

@@ -10,7 +10,9 @@ from typing import NamedTuple
 from torchentropy.common.notes import Note
 from torchentropy.common.wording import counted, sentence
 from torchentropy.data.sources.times import seconds_of
+from torchentropy.monitoring.health.advice import Finding
 from torchentropy.monitoring.health.judging import judge
+from torchentropy.monitoring.health.states import RAISED
 from torchentropy.monitoring.history.logbook import Logbook
 from torchentropy.monitoring.history.order import DAY, JUMP, Place, in_order, usual_interval
 from torchentropy.monitoring.notes import MachineNote
@@ -20,8 +22,8 @@ from torchentropy.monitoring.results import RANKING, Machine, duration
 OVERDUE = 3
 #: A logger is stuck once it has repeated the same samples so many times.
 STUCK = 3
-#: A machine's line tells of the doubtful times among so many of its last recordings.
-_RECENT = 20
+#: A doubtful time or a cleared alarm is news while it is among so many of the last recordings.
+RECENT = 20
 
 
 class Standing(NamedTuple):
@@ -45,11 +47,11 @@ def standing_of(book: Logbook, trouble: str | None = None) -> Standing:
 
 def add_trouble(machine: Machine, trouble: str) -> None:
     """Put a machine in error, unless it is in a worse state, and give the cause in its line."""
-    machine.trouble, cause = trouble, sentence(f"It cannot be judged: {trouble}")
-    if machine.state in ("alarm", "watch"):
+    machine.trouble = trouble
+    if machine.state in RAISED:
         machine.details += sentence(f" Also, {trouble}")
     else:
-        machine.state, machine.details = "error", cause
+        machine.state, machine.details = "error", sentence(f"It cannot be judged: {trouble}")
 
 
 def mark_ceased(standings: Sequence[Standing], now: float) -> None:
@@ -65,15 +67,13 @@ def mark_ceased(standings: Sequence[Standing], now: float) -> None:
         silence = now - max(place.entry.arrived for place in places)
         patience = OVERDUE * (interval or max(intervals))
         if interval and silence > max(patience, DAY):
-            finding = f"Its recordings ceased: none has arrived for {duration(silence)}."
+            gap = f"None has arrived for {duration(silence)}"
         elif newest - own[-1] > patience > 0 and not places[-1].doubt and not machine.trouble:
-            finding = (
-                f"Its recordings ceased on {machine.readings[-1].moment}, "
-                f"{duration(newest - own[-1])} before the fleet's newest."
-            )
+            gap = f"Its newest is {duration(newest - own[-1])} older than the fleet's"
         else:
             continue
-        machine.details, machine.has_ceased = f"{finding} {machine.details}", True
+        machine.details += f" Its recordings have ceased. {gap}."
+        machine.has_ceased = True
         machine.state = min(machine.state, "ceased", key=RANKING.index)
 
 
@@ -83,7 +83,7 @@ def _newest(moments: Sequence[float], interval: float) -> float:
     return next((last for last, before in pairs if last - before <= JUMP * interval), 0.0)
 
 
-def _stuck(places: Sequence[Place]) -> str | None:
+def _stuck(places: Sequence[Place]) -> Note | None:
     """Say so if the same samples have kept coming since the last new recording."""
     repeated = [place.entry for place in places if len(place.entry.repeats) >= STUCK]
     dated = [place.seconds for place in places if place.is_dated]
@@ -95,10 +95,11 @@ def _stuck(places: Sequence[Place]) -> str | None:
             continue
         count = len(later)
         if count >= STUCK:
-            return (
+            text = (
                 f"its logger is stuck: it has repeated the samples of {Path(entry.names[0]).name} "
                 f"{count:,} times"
             )
+            return Note(Finding.STUCK_LOGGER, text)
     return None
 
 
@@ -113,7 +114,7 @@ def _tell_of_doubts(machine: Machine, places: Sequence[Place]) -> None:
     )
     sources = [place.entry.name for place in doubtful]
     machine.notes.append(Note(MachineNote.DOUBTFUL_TIMES, text, sources=sources))
-    if last in places[-_RECENT:]:
+    if last in places[-RECENT:]:
         machine.details += f" {text}"
 
 

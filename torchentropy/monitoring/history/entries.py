@@ -84,6 +84,7 @@ class Entry:
         windows: How many windows that is the mean of.
         opening: A hash of its first window, by which a file that has grown is known.
         defect: Why it cannot vouch for the machine, if so.
+        dead_channels: The channels whose sensors are dead, if that is why.
         gauges: A `GAUGE` for each channel, packed. It is "" if its file was gone before that.
         bearing: The verdict of its bearing analysis, if it has had one.
         bearing_summary: That verdict's evidence, or why there is no verdict.
@@ -113,6 +114,7 @@ class Entry:
     bearing: str | None = None
     bearing_summary: str = ""
     bearing_stamp: str = ""
+    dead_channels: list[str] = field(default_factory=list)
 
     @property
     def unfitness(self) -> str | None:

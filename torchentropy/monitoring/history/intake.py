@@ -9,7 +9,13 @@ from torchentropy.data.pipeline.schema import Schema
 from torchentropy.data.sources.times import stated_time
 from torchentropy.monitoring.history.entries import Entry
 from torchentropy.monitoring.history.logbook import Logbook
-from torchentropy.monitoring.history.stored import Stored, StoredRecording, defect_of, digest_of
+from torchentropy.monitoring.history.stored import (
+    Stored,
+    StoredRecording,
+    dead_channels,
+    defect_of,
+    digest_of,
+)
 from torchentropy.monitoring.timeline import Timeline, in_time_order, path_key
 
 
@@ -111,6 +117,7 @@ class Intake:
             entry.windows = int(recording.profiles.windows[recording.row])
             entry.gauges = entry.bearing_stamp = ""
             entry.defect = defect_of(recording.record)
+            entry.dead_channels = dead_channels(recording.record) if entry.defect else []
             entry.is_clipped = "clipped" in recording.record.flagged
             self._by_digest.setdefault(digest, []).append(entry)
         if source.name not in entry.names:

@@ -85,6 +85,9 @@ class Highs:
     def __init__(self) -> None:
         self._last_by_clock: dict[str, Place] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._last_by_clock)
+
     def add(self, place: Place) -> None:
         """Take in the next recording that is high."""
         last = self._last_by_clock.get(place.clock)

@@ -120,3 +120,9 @@ def defect_of(record: Record) -> str | None:
         return None
     flag = max(flags, key=record.count)
     return f"{', '.join(record.sensors.get(flag, ())) or 'it'} has {FLAGS[flag]}"
+
+
+def dead_channels(record: Record) -> list[str]:
+    """Return the channels of a recording that do not change, or only flicker."""
+    dead = {name for flag in ("dead", "flicker") for name in record.sensors.get(flag, ())}
+    return [name for name in record.channels if name in dead]
