@@ -1,5 +1,6 @@
 """What `monitor` finds: a row for each recording, and a standing for each machine."""
 
+import os
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -30,7 +31,8 @@ def duration(seconds: float) -> str:
     >>> duration(200_000), duration(100_000), duration(30)
     ('2 days', '28 hours', 'under 2 minutes')
     """
-    for unit, length in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
+    units = {"years": 31_557_600, "days": 86_400, "hours": 3_600, "minutes": 60}
+    for unit, length in units.items():
         if seconds >= 2 * length:
             return f"{seconds / length:,.0f} {unit}"
     return "under 2 minutes"
@@ -208,12 +210,15 @@ class Machine:
             reading: One of `readings`.
 
         Returns:
-            Its day, with the time of day if others share that. If it has no time, its number and
-            its file's name.
+            Its day, with the time of day if others share that. If it has no time, its file's
+            name, with its number if others share that.
         """
         if not (time := reading.time):
+            name = Path(reading.source).name
+            if sum(os.path.basename(other.source) == name for other in self.readings) < 2:
+                return name
             number = next(at for at, other in enumerate(self.readings, 1) if other is reading)
-            return f"recording {number:,} ({Path(reading.source).name})"
+            return f"recording {number:,} ({name})"
         day = f"{time.day} {time:%B %Y}"
         times = (other.time for other in self.readings if other.time)
         if any(other.date() == time.date() and other != time for other in times):
@@ -227,9 +232,9 @@ class Machine:
 
     @property
     def rise(self) -> float | None:
-        """The trend of `latest` in dB, or a higher indicator's rise if the machine is raised."""
+        """In dB: the highest rise of `latest` if it is raised, its trend if it is ok, else None."""
         if not self.latest or self.state not in ("watch", "alarm"):
-            return self.trend
+            return self.trend if self.state == "ok" else None
         rises = (self.latest.trend, self.latest.velocity, self.latest.peak)
         return max((rise for rise in rises if rise is not None), default=None)
 

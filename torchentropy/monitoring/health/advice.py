@@ -21,6 +21,7 @@ class Finding(StrEnum):
     STATOR = "stator"
     IMPACTS = "impacts"
     RISE = "rise"
+    VELOCITY_RISE = "velocity_rise"
     EVEN_RISE = "even_rise"
     ROUGH = "rough"  # zone
     UNCONFIRMED_RISE = "unconfirmed_rise"
@@ -66,11 +67,16 @@ _ADVICE = {
     Finding.MISALIGNMENT: _Advice("Likely misalignment", "check the coupling's alignment"),
     Finding.LOOSENESS: _Advice("Likely looseness", "check the bolts and the bearing's fit"),
     Finding.STATOR: _Advice("Likely an electrical fault", "test the motor's supply and stator"),
-    Finding.IMPACTS: _Advice("Repeated impacts", "inspect the bearings and gears"),
+    Finding.IMPACTS: _Advice(
+        "Impacts as from a damaged bearing or gear", "inspect the bearings and gears"
+    ),
     Finding.RISE: _Advice(
         "Raised vibration",
         "inspect the machine, beginning with its bearings",
         "check the lubrication, and record more often",
+    ),
+    Finding.VELOCITY_RISE: _Advice(
+        "Raised low-frequency vibration", "check the balance, the alignment and the bolts"
     ),
     Finding.EVEN_RISE: _Advice(
         "Raised vibration at all frequencies alike",
@@ -86,7 +92,7 @@ _ADVICE = {
     Finding.UNCONFIRMED_REPAIR: _Advice(
         "A fault whose repair is not yet confirmed", "record the machine while it runs"
     ),
-    Finding.REPAIRED: _Advice("Repaired, and learning its new baseline", "keep recording"),
+    Finding.REPAIRED: _Advice("Repaired and learning its new baseline", "keep recording"),
     Finding.ACCEPTED: _Advice(
         "Accepted as healthy, but still like its old fault", "inspect it at the next stop"
     ),
@@ -103,7 +109,7 @@ _ADVICE = {
     Finding.STUCK_LOGGER: _Advice("The logger repeats one recording", "restart the logger"),
     Finding.CEASED: _Advice("No new recordings", "check the logger and its uploads"),
     Finding.NOT_JUDGED: _Advice("Cannot be judged", "correct the error, and run again"),
-    Finding.LEARNING: _Advice("Not judged yet, and learning its baseline", "keep recording"),
+    Finding.LEARNING: _Advice("Learning its baseline and not yet judged", "keep recording"),
     Finding.SMALL_BASELINE: _Advice("Too small a baseline to judge by", "give a larger {baseline}"),
     Finding.RISING_BASELINE: _Advice(
         "Vibration rose during its baseline", "give a smaller {baseline}, which ends before that"

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from datetime import timedelta
 from itertools import takewhile
-from pathlib import Path
 from typing import NamedTuple
 
 from torchentropy.common.notes import Note
@@ -118,4 +117,4 @@ def _enter_age(standing: Standing, now: float) -> None:
         machine.recency = f"{machine.when(newest)}, {duration(seconds)} old"
     else:
         waited = duration(now - places[-1].entry.arrived)
-        machine.recency = f"{Path(newest.source).name}, of unknown age, first read {waited} ago"
+        machine.recency = f"{machine.when(newest)}, of unknown age, first read {waited} ago"

@@ -1,36 +1,43 @@
 """Follow each unbroken run of raised recordings: when its rise began, and which part it names."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
+from torchentropy.common.notes import Note
+from torchentropy.monitoring.bearing.orders import FAULTS
+from torchentropy.monitoring.changes import NEIGHBOURS, rise_start
 from torchentropy.monitoring.health.advice import Finding, finding
+from torchentropy.monitoring.health.indicators import INDICATORS
 from torchentropy.monitoring.health.states import RAISED
 from torchentropy.monitoring.results import Reading
+
+#: A finding is the commonest among so many recordings, so that one odd recording does not change it.
+VOTERS = 5
 
 
 class Judged(NamedTuple):
     """A recording that counts towards its machine's state.
 
     Attributes:
-        indicator: The field of `Reading` whose rise its finding rests on, if any.
-        is_high: Whether it is over a line itself, and not only raised by those before it.
+        indicator: "trend" or a key of `INDICATORS`, if its finding rests on a rise.
+        is_high: Whether it is raised and over a line itself, and not only by those before it.
     """
 
     reading: Reading
-    indicator: str | None
-    is_high: bool
+    indicator: str | None = None
+    is_high: bool = False
 
 
 class Episode(NamedTuple):
-    """The last of the raised recordings in a row.
+    """How an unbroken run of raised recordings ends.
 
     Attributes:
-        since: The recording with which its finding began.
-        raised_by: The first of those in a row that have its state.
+        since: The recording with which its last finding began.
+        raised_by: The recording with which its last state began.
         is_sudden: Whether half of its rise came from one recording to the next.
     """
 
@@ -41,59 +48,87 @@ class Episode(NamedTuple):
 
 def trace(judged: Sequence[Judged]) -> list[Episode]:
     """Enter each raised recording's `since` and final `finding`, and return the episodes."""
-    return [_trace(judged, positions) for positions in _raised_runs(judged)]
+    readings = [item.reading for item in judged]
+    excesses = _excesses(readings)
+    runs = groupby(range(len(judged)), lambda at: readings[at].state in RAISED)
+    return [_trace(judged, [*positions], excesses) for is_raised, positions in runs if is_raised]
 
 
-def _raised_runs(judged: Sequence[Judged]) -> Iterator[list[int]]:
-    runs = groupby(range(len(judged)), lambda at: judged[at].reading.state in RAISED)
-    return ([*positions] for is_raised, positions in runs if is_raised)
+def _excesses(readings: Sequence[Reading]) -> dict[bool, np.ndarray]:
+    """Return the dB over the watch line: of the velocity under True, else of the trend or the peak.
+
+    What lies under a line may be the baseline's own scatter, and dates nothing.
+    """
+
+    def column(name: str) -> np.ndarray:
+        return np.array([getattr(reading, name) for reading in readings], float)
+
+    over = {name: column(name) - item.watch_line for name, item in INDICATORS.items()}
+    others = np.fmax(column("trend") - column("watch_line"), over["peak"])
+    return {True: np.fmax(over["velocity"], 0), False: np.fmax(others, 0)}
 
 
-def _trace(judged: Sequence[Judged], positions: list[int]) -> Episode:
-    onsets: dict[tuple[str, str], int] = {}
-    parts: Counter[str] = Counter()
-    first_named: dict[str, int] = {}
+def _trace(
+    judged: Sequence[Judged], positions: list[int], excesses: dict[bool, np.ndarray]
+) -> Episode:
+    votes: deque[tuple[Note, str | None]] = deque(maxlen=VOTERS)
+    onsets: dict[bool, int] = {}
+    named = _NamedParts()
     since = raised_by = positions[0]
-    found, risen = None, None
+    found, excess = None, None
     for at in positions:
         reading, indicator, is_high = judged[at]
         if reading.state != judged[raised_by].reading.state:
             raised_by = at
-        if reading.finding and reading.finding.kind == Finding.DAMAGE:
-            part = reading.finding.facts["part"]
-            parts[part] += 1
-            was_named = at > 0 and judged[at - 1].reading.bearing == part
-            first_named.setdefault(part, at - 1 if was_named else at)
-        if is_high:
-            found, risen, since = reading.finding, indicator, positions[0]
+            votes.clear()
+            onsets.clear()
+        if is_high and reading.finding:
+            votes.appendleft((reading.finding, indicator))
+            found = Counter(vote for vote, _ in votes).most_common(1)[0][0]
+            indicator = next(rests_on for vote, rests_on in votes if vote == found)
+            since, excess = raised_by, None
             if indicator:
+                is_velocity = indicator == "velocity"
+                excess = excesses[is_velocity]
                 # It is dated once in watch and once in alarm, so later runs do not move the date.
-                if (key := (indicator, reading.state)) not in onsets:
-                    onsets[key] = _onset(_series(judged[: at + 1], indicator))
-                since = onsets[key]
-            # Damage does not heal, though its lines blur as it spreads.
-            if parts and (most := parts.most_common(1)[0])[1] > 1:
-                found = finding(Finding.DAMAGE, part=most[0])
-            if found and found.kind == Finding.DAMAGE:
-                named = first_named[found.facts["part"]]
-                since = min(since, named) if indicator else named
+                if is_velocity not in onsets:
+                    onsets[is_velocity] = _onset(excess[: at + 1], positions[0])
+                since = onsets[is_velocity]
+            if part := named.take(judged, at):
+                found, since = finding(Finding.DAMAGE, part=part), min(since, named.first[part])
         if found:  # Otherwise only a problem, such as clipping, has raised it.
             reading.finding, reading.since = found, judged[since].reading.source
-    is_sudden = risen is not None and _is_sudden(_series(judged[: positions[-1] + 1], risen), since)
+    is_sudden = excess is not None and _is_sudden(np.append(0, excess)[since : positions[-1] + 2])
     return Episode(judged[since].reading, judged[raised_by].reading, is_sudden)
 
 
-def _series(judged: Sequence[Judged], indicator: str) -> np.ndarray:
-    """Return an indicator's rises in dB, after one for the baseline, which has none."""
-    return np.array([0, *(getattr(item.reading, indicator) for item in judged)], float)
+class _NamedParts:
+    """The parts of the bearing that an episode's verdicts name, and where each is `first` named."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self.first: dict[str, int] = {}
+
+    def take(self, judged: Sequence[Judged], at: int) -> str | None:
+        """Count the next verdict, and return the part that is damaged, if any."""
+        part = judged[at].reading.bearing
+        if part in FAULTS:
+            self._counts[part] += 1
+            was_named = at > 0 and judged[at - 1].reading.bearing == part
+            self.first.setdefault(part, at - 1 if was_named else at)
+        # Damage does not heal, though its lines blur as it spreads.
+        for commonest, count in self._counts.most_common(1):
+            if count > 1:
+                return commonest
+        return part if part in FAULTS else None
 
 
-def _onset(series: np.ndarray) -> int:
-    low = np.flatnonzero(~(series > 1))
-    return min(int(low[-1]), len(series) - 2)
+def _onset(excess: np.ndarray, first: int) -> int:
+    """Return where the largest rise that lasts to the end begins, in an episode from `first`."""
+    # The baseline is led in, for a rise that begins right after it.
+    start = rise_start(np.append(np.zeros(NEIGHBOURS), excess), to_the_end=True)
+    return first if start is None else max(start - NEIGHBOURS, 0)
 
 
-def _is_sudden(series: np.ndarray, onset: int) -> bool:
-    rises = series[onset:]
-    rises = rises[np.isfinite(rises)]
-    return bool(np.diff(rises).max(initial=0) >= np.ptp(rises) / 2)
+def _is_sudden(excess: np.ndarray) -> bool:
+    return bool(np.diff(excess).max(initial=0) >= np.ptp(excess) / 2)

@@ -23,6 +23,8 @@ from torchentropy.monitoring.rotor.severity import MOST_LENIENT, ZONE_LIMITS, zo
 EVEN_RISE = 1 / 3
 #: A recording of so many seconds is enough for a watch, however few its windows.
 LONG_SECONDS = 2.0
+#: What a damaged bearing passes for while it is not analysed. Its harmonics mimic looseness.
+_LIKE_A_BEARING = (Finding.RISE, Finding.IMPACTS, Finding.LOOSENESS, Finding.VELOCITY_RISE)
 
 
 class Findings:
@@ -150,6 +152,8 @@ class Findings:
             return finding(Finding.POSSIBLE_DAMAGE), leading
         if reading.impacts_hz:
             return finding(Finding.IMPACTS), "peak"
+        if reading.line_hz and grades["velocity"] == grades[highest]:
+            return finding(Finding.VELOCITY_RISE), "velocity"
         return finding(Finding.RISE), leading
 
     def what_would_tell(self, at: int) -> Iterator[str]:
@@ -158,17 +162,15 @@ class Findings:
         speed = [] if self._machine.rate else [option("rate")]
         if math.isnan(self._measured.rpm[at]):
             speed.append(option("rpm"))
-        is_slow = self._rise_grades["velocity"][at] or self._zone_grades[at]
-        if speed and is_slow:
+        kind = reading.finding.kind if reading.finding else None
+        if speed and kind in (Finding.VELOCITY_RISE, Finding.ROUGH):
             yield f"Its speed would tell unbalance from misalignment: give {listing(speed)}."
-        is_fast = self._rise_grades["trend"][at] or self._rise_grades["peak"][at]
-        if is_fast and not reading.bearing:
-            lacking = speed if self._has_geometry[at] else [*speed, option("geometry")]
-            if lacking:
-                yield (
-                    "If it is a bearing, its speed and geometry would name the part: give "
-                    f"{listing(lacking)}."
-                )
+        lacking = speed if self._has_geometry[at] else [*speed, option("geometry")]
+        if lacking and not reading.bearing and kind in _LIKE_A_BEARING:
+            yield (
+                "If it is a bearing, its speed and geometry would name the part: give "
+                f"{listing(lacking)}."
+            )
 
     def _trend_words(self, at: int) -> str:
         reading, rate = self._readings[at], self._machine.rate

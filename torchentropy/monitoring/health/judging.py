@@ -299,7 +299,7 @@ class _PeriodJudge:
                 if (highs or latest is not None) and may_end and highs.precede(place):
                     tracker, highs, latest = Tracker(), Highs(), None
                 if latest is None:
-                    judged.append(Judged(reading, None, False))
+                    judged.append(Judged(reading))
                 continue
             if at in self._check.barred:
                 continue

@@ -67,12 +67,12 @@ def mark_ceased(standings: Sequence[Standing], now: float) -> None:
         silence = now - max(place.entry.arrived for place in places)
         patience = OVERDUE * (interval or max(intervals))
         if interval and silence > max(patience, DAY):
-            gap = f"None has arrived for {duration(silence)}"
+            gap = f"none has arrived for {duration(silence)}"
         elif newest - own[-1] > patience > 0 and not places[-1].doubt and not machine.trouble:
-            gap = f"Its newest is {duration(newest - own[-1])} older than the fleet's"
+            gap = f"its newest is {duration(newest - own[-1])} older than the fleet's"
         else:
             continue
-        machine.details += f" Its recordings have ceased. {gap}."
+        machine.details = f"Its recordings have ceased: {gap}. {machine.details}"
         machine.has_ceased = True
         machine.state = min(machine.state, "ceased", key=RANKING.index)
 
