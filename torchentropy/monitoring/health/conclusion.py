@@ -75,8 +75,10 @@ def _without_a_rise(machine: Machine) -> _Dated:
     """Return the finding of a machine that is ok, or not yet past its baseline."""
     notes = {note.kind: note.facts for note in machine.notes}
     renewal = notes.get(MachineNote.RENEWAL_CHECKED)
-    if machine.newest and machine.newest.finding and machine.newest.state == machine.state:
-        return _Dated(machine.newest.finding, machine.newest)
+    newest = machine.newest
+    if newest and newest.state == machine.state and (found := newest.finding):
+        *_, first = takewhile(lambda reading: reading.finding == found, _backwards(machine))
+        return _Dated(found, first)
     if MachineNote.BASELINE_RISES in notes:
         return _Dated(finding(Finding.RISING_BASELINE), None)
     if renewal and not renewal["is_cured"] and renewal["after"] is not None:

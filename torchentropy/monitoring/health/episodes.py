@@ -15,7 +15,7 @@ from torchentropy.monitoring.health.indicators import INDICATORS
 from torchentropy.monitoring.health.states import RAISED
 from torchentropy.monitoring.results import Reading
 
-#: A finding is the commonest among so many recordings, so that one odd recording does not change it.
+#: A finding is the commonest among so many recordings, so that an odd one does not change it.
 VOTERS = 5
 
 
@@ -36,11 +36,13 @@ class Episode(NamedTuple):
     """How an unbroken run of raised recordings ends.
 
     Attributes:
+        first: Its first recording.
         since: The recording with which its last finding began.
         raised_by: The recording with which its last state began.
         is_sudden: Whether half of its rise came from one recording to the next.
     """
 
+    first: Reading
     since: Reading
     raised_by: Reading
     is_sudden: bool
@@ -48,10 +50,14 @@ class Episode(NamedTuple):
 
 def trace(judged: Sequence[Judged]) -> list[Episode]:
     """Enter each raised recording's `since` and final `finding`, and return the episodes."""
-    readings = [item.reading for item in judged]
-    excesses = _excesses(readings)
-    runs = groupby(range(len(judged)), lambda at: readings[at].state in RAISED)
-    return [_trace(judged, [*positions], excesses) for is_raised, positions in runs if is_raised]
+    episodes, start = [], 0
+    for is_raised, run in groupby(enumerate(judged), lambda pair: pair[1].reading.state in RAISED):
+        if is_raised:
+            positions = [at for at, _ in run]
+            # A rise is sought back to the episode before, and never in one that has cleared.
+            episodes.append(_trace(judged[start : positions[-1] + 1], positions[0] - start))
+            start = positions[-1] + 1
+    return episodes
 
 
 def _excesses(readings: Sequence[Reading]) -> dict[bool, np.ndarray]:
@@ -68,15 +74,15 @@ def _excesses(readings: Sequence[Reading]) -> dict[bool, np.ndarray]:
     return {True: np.fmax(over["velocity"], 0), False: np.fmax(others, 0)}
 
 
-def _trace(
-    judged: Sequence[Judged], positions: list[int], excesses: dict[bool, np.ndarray]
-) -> Episode:
+def _trace(judged: Sequence[Judged], first: int) -> Episode:
+    """Follow the episode that runs from position `first` to the end."""
+    excesses = _excesses([item.reading for item in judged])
     votes: deque[tuple[Note, str | None]] = deque(maxlen=VOTERS)
     onsets: dict[bool, int] = {}
     named = _NamedParts()
-    since = raised_by = positions[0]
+    since = raised_by = first
     found, excess = None, None
-    for at in positions:
+    for at in range(first, len(judged)):
         reading, indicator, is_high = judged[at]
         if reading.state != judged[raised_by].reading.state:
             raised_by = at
@@ -92,14 +98,16 @@ def _trace(
                 excess = excesses[is_velocity]
                 # It is dated once in watch and once in alarm, so later runs do not move the date.
                 if is_velocity not in onsets:
-                    onsets[is_velocity] = _onset(excess[: at + 1], positions[0])
+                    onsets[is_velocity] = _onset(excess[: at + 1], first)
                 since = onsets[is_velocity]
             if part := named.take(judged, at):
                 found, since = finding(Finding.DAMAGE, part=part), min(since, named.first[part])
         if found:  # Otherwise only a problem, such as clipping, has raised it.
             reading.finding, reading.since = found, judged[since].reading.source
-    is_sudden = excess is not None and _is_sudden(np.append(0, excess)[since : positions[-1] + 2])
-    return Episode(judged[since].reading, judged[raised_by].reading, is_sudden)
+    is_sudden = excess is not None and _is_sudden(np.append(0, excess)[since:])
+    return Episode(
+        judged[first].reading, judged[since].reading, judged[raised_by].reading, is_sudden
+    )
 
 
 class _NamedParts:

@@ -126,11 +126,7 @@ class _PeriodJudge:
         self._check = RenewalCheck(fault, self._places, self._measured, period.is_accepted)
         self._machine = Machine(book.name, "baseline", "", self._readings)
         self._machine.channels, self._machine.rate = tuple(book.channels), book.sampling_rate
-        if own:
-            self._machine.since, self._machine.newest = (
-                self._readings[len(lent)],
-                self._readings[-1],
-            )
+        self._machine.newest = self._readings[-1] if own else None
         # What is to be said of the present rise, or of an alarm that has cleared.
         self._remarks: list[str] = []
 
@@ -206,6 +202,8 @@ class _PeriodJudge:
         outliers = [entries[at].name for at in members if entries[at].digest in left_out]
         self._note_doubts(baseline, self._profiles[members], outliers)
         self._members = set(members)
+        own = (self._readings[at] for at in members if not entries[at].is_outside)
+        self._machine.since = next(own, None)  # Unless it is raised, it stands as it did then.
         kept = [at for at in members if entries[at].digest not in left_out]
         return Yardstick(baseline, self._measured, kept)
 
@@ -347,6 +345,8 @@ class _PeriodJudge:
         machine = self._machine
         machine.finding, machine.since = latest.finding, episode.since
         machine.raised_by = episode.raised_by
+        if episode.first.state == "watch":
+            self._remarks.append(f"Watch raised by {episode.first.label}.")
         if latest.state == "alarm":
             self._remarks.append(f"Alarm raised by {episode.raised_by.label}.")
         if episode.is_sudden:
