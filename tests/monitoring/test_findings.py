@@ -73,11 +73,11 @@ def test_a_named_part_is_one_sentence_and_without_geometry_that_is_asked_for(tmp
 
 @pytest.mark.slow
 def test_a_part_that_is_named_once_does_not_read_as_healthy(pump):
-    pump.add(7)
-    [first] = pump.add(1, 0.45)
-    assert found(watch(pump, **BEARING)) == ("ok", Finding.POSSIBLE_DAMAGE, first)
-    pump.add(1, 0.45)
-    assert found(watch(pump)) == ("watch", Finding.DAMAGE, first)
+    pump.add(3)
+    [first] = pump.add(1, 1.5)
+    assert found(watch(pump, 20, **BEARING)) == ("baseline", Finding.POSSIBLE_DAMAGE, first)
+    pump.add(1, 1.5)
+    assert found(watch(pump, 20)) == ("watch", Finding.DAMAGE, first)
 
 
 @pytest.mark.parametrize("fault", ["unbalance", "misalignment", "looseness", "stator"])

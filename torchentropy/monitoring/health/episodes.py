@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from torchentropy.monitoring.results import Reading
 
 #: A finding is the commonest among so many recordings, so that an odd one does not change it.
 VOTERS = 5
+#: The trend's two lines may meet. They count as at least so many dB apart.
+LEAST_SPAN = 1.0
 
 
 class Judged(NamedTuple):
@@ -61,17 +63,25 @@ def trace(judged: Sequence[Judged]) -> list[Episode]:
 
 
 def _excesses(readings: Sequence[Reading]) -> dict[bool, np.ndarray]:
-    """Return the dB over the watch line: of the velocity under True, else of the trend or the peak.
+    """Return how far each recording has come from the watch line, 0, to the alarm line, 1.
 
-    What lies under a line may be the baseline's own scatter, and dates nothing.
+    What lies under a watch line may be the baseline's own scatter, and counts as 0.
+
+    Returns:
+        That of the velocity under True, and under False the higher of the trend's and the peak's.
     """
 
     def column(name: str) -> np.ndarray:
         return np.array([getattr(reading, name) for reading in readings], float)
 
-    over = {name: column(name) - item.watch_line for name, item in INDICATORS.items()}
-    others = np.fmax(column("trend") - column("watch_line"), over["peak"])
-    return {True: np.fmax(over["velocity"], 0), False: np.fmax(others, 0)}
+    def share(name: str, watch: Any, alarm: Any) -> np.ndarray:
+        return np.fmax((column(name) - watch) / np.fmax(alarm - watch, LEAST_SPAN), 0)
+
+    shares = {
+        name: share(name, item.watch_line, item.alarm_line) for name, item in INDICATORS.items()
+    }
+    shares["trend"] = share("trend", column("watch_line"), column("alarm_line"))
+    return {True: shares["velocity"], False: np.fmax(shares["trend"], shares["peak"])}
 
 
 def _trace(judged: Sequence[Judged], first: int) -> Episode:
@@ -133,8 +143,9 @@ class _NamedParts:
 
 def _onset(excess: np.ndarray, first: int) -> int:
     """Return where the largest rise that lasts to the end begins, in an episode from `first`."""
-    # The baseline is led in, for a rise that begins right after it.
-    start = rise_start(np.append(np.zeros(NEIGHBOURS), excess), to_the_end=True)
+    # A leap far past the alarm line must not dwarf the climb that led to it. The baseline is led
+    # in, for a rise that begins right after it.
+    start = rise_start(np.append(np.zeros(NEIGHBOURS), np.fmin(excess, 1)), to_the_end=True)
     return first if start is None else max(start - NEIGHBOURS, 0)
 
 
