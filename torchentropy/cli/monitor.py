@@ -174,5 +174,5 @@ def _evidence_lines(fleet: "Fleet") -> Iterator[str]:
     from torchentropy.monitoring.health.advice import Finding
 
     for machine in fleet.machines:
-        if machine.finding and machine.finding.kind != Finding.HEALTHY:
+        if machine.finding.kind != Finding.HEALTHY:
             yield f"{machine.name}: {machine.details}"

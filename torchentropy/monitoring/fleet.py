@@ -24,6 +24,7 @@ from torchentropy.data.spelling import plain_spelling
 from torchentropy.monitoring.bearing.orders import fault_orders
 from torchentropy.monitoring.bearing.tachometer import tachometer_of
 from torchentropy.monitoring.features import monitoring_extractor
+from torchentropy.monitoring.health.advice import Finding
 from torchentropy.monitoring.health.conclusion import conclude
 from torchentropy.monitoring.health.standing import Standing, mark_ceased, standing_of
 from torchentropy.monitoring.history.identity import pair_machines
@@ -302,5 +303,6 @@ def _ranked(standings: Sequence[Standing]) -> list[Machine]:
     return sorted((standing.machine for standing in standings), key=_rank)
 
 
-def _rank(machine: Machine) -> tuple[int, float, str]:
-    return RANKING.index(machine.state), -(machine.rise or 0), machine.name
+def _rank(machine: Machine) -> tuple[int, bool, float, str]:
+    is_plain = machine.finding.kind in (Finding.HEALTHY, Finding.LEARNING)
+    return RANKING.index(machine.state), is_plain, -(machine.rise or 0), machine.name

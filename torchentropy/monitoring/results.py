@@ -122,6 +122,7 @@ class Reading:
 
 
 _FIELDS = [column.name for column in fields(Reading)]
+_NO_FINDING = Note("", "")
 
 
 @dataclass(eq=False)
@@ -171,7 +172,7 @@ class Machine:
     spectra: np.ndarray | None = field(default=None, repr=False)
     bearing: BearingVerdict | None = field(default=None, repr=False)
     trouble: str | None = None
-    finding: Note | None = None
+    finding: Note = _NO_FINDING
     since: Reading | None = None
     next_step: str = ""
     details: str = ""
@@ -186,7 +187,7 @@ class Machine:
     @property
     def headline(self) -> str:
         """The finding, since when, and the next step, as one sentence."""
-        return self.sentence(self.finding or "", self.since, self.next_step)
+        return self.sentence(self.finding, self.since, self.next_step)
 
     def sentence(self, finding: str, since: Reading | None, next_step: str) -> str:
         """Join a finding, its date and its next step.
@@ -246,7 +247,7 @@ class Machine:
             `since_time` and the like its time in ISO 8601.
         """
         values: dict[str, Any] = {"machine": self.name, "state": self.state, "rise": self.rise}
-        values |= {"finding": self.finding, "kind": self.finding and str(self.finding.kind)}
+        values |= {"finding": self.finding, "kind": str(self.finding.kind)}
         values |= {name: getattr(self, name) for name in ("next_step", "summary", "warning")}
         for name in ("since", "raised_by", "newest"):
             row = reading.to_dict() if (reading := getattr(self, name)) else {}

@@ -22,7 +22,7 @@ def conclude(standing: Standing, now: float) -> None:
     """Enter a machine's finding and all that goes with it, as of `now` in Unix seconds."""
     machine = standing.machine
     lapses = [*_lapses(machine)]
-    if machine.state in RAISED and machine.finding:
+    if machine.state in RAISED:
         chosen = _Dated(machine.finding, machine.since)
     elif lapses:
         chosen = lapses[0]

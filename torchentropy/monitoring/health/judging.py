@@ -343,8 +343,8 @@ class _PeriodJudge:
 
     def _tell_of_rise(self, latest: Reading, episode: Episode) -> None:
         machine = self._machine
-        machine.finding, machine.since = latest.finding, episode.since
-        machine.raised_by = episode.raised_by
+        machine.finding = latest.finding or latest.problem or finding(Finding.RISE)
+        machine.since, machine.raised_by = episode.since, episode.raised_by
         if episode.first.state == "watch":
             self._remarks.append(f"Watch raised by {episode.first.label}.")
         if latest.state == "alarm":
