@@ -7,18 +7,24 @@ A fall is a rise of the negated series.
 
 import math
 from collections.abc import Iterator
+from heapq import heappop, heappush
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
-from scipy.ndimage import median_filter
 
-#: The width of the running median. What lasts for less than half of it is brief.
-NEIGHBOURS = 7
+#: The most points of a brief event, and the width of the running median that takes it out.
+BRIEF, NEIGHBOURS = 3, 7
 #: The running median must move by so many times the scatter.
 DEVIATIONS = 6.0
 # A value that moves by less than this share of itself may only have been rounded.
 _ROUNDING = 1e-4
+# Half the differences between normal deviates lie within this many deviations.
+_MAD = 0.954
+# Each climb takes a pass over the series, and one that keeps swinging has thousands.
+_MOST_CLIMBS = 50
 
 
 class Shift(NamedTuple):
@@ -30,7 +36,7 @@ class Shift(NamedTuple):
         last: The last point before half of it is undone, or else the series' last.
         before: The series' value before `first`.
         after: Its value from `reached`.
-        weight: Its size, in which a part that goes away again counts half.
+        weight: The size that it keeps, times the share of the remaining points for which it lasts.
     """
 
     first: int
@@ -73,63 +79,107 @@ def find_shifts(values: np.ndarray, least: float = 0.0) -> list[Shift]:
 
 
 def running_median(values: np.ndarray) -> np.ndarray:
-    """Return a series without its brief events. Its last value stays, as it may yet last."""
-    half = NEIGHBOURS // 2
-    start = np.full(half, np.median(values[:NEIGHBOURS]))
-    return median_filter(np.concatenate([start, values]), NEIGHBOURS, mode="nearest")[half:]
+    """Return each column without its brief events. Its last value stays, as it may yet last."""
+    start = np.median(values[:3], axis=0, keepdims=True)
+    padded = np.concatenate([start.repeat(BRIEF, 0), values, values[-1:].repeat(BRIEF, 0)])
+    return np.sort(sliding_window_view(padded, NEIGHBOURS, axis=0))[..., BRIEF].copy()
 
 
-def scatter(values: np.ndarray) -> float:
-    """Return a series' standard deviation, from differences, so that its changes do not count.
+def scatter(values: np.ndarray) -> np.ndarray:
+    """Return each column's standard deviation, from differences, so that changes do not add to it.
 
-    Those between points further apart take in noise that wanders.
+    Differences over a longer lag take in noise that wanders. Those with a NaN are passed over.
     """
-    spreads = [_ROUNDING * np.abs(values).max() + 1e-12]
+    spread = _ROUNDING * np.fmax.reduce(np.abs(values)) + 1e-12
     for lag in {1, max(math.isqrt(len(values)) // 2, 1)}:
         differences = values[lag:] - values[:-lag]
-        spreads.append(1.048 * np.median(np.abs(differences - np.median(differences))))
-    return float(max(spreads))
+        spread = np.maximum(spread, _median(np.abs(differences - _median(differences))) / _MAD)
+    return spread
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    """Return each column's median without its NaN, far sooner than `np.nanmedian` does."""
+    counts = np.count_nonzero(~np.isnan(values), axis=0)
+    middle = np.stack([(counts - 1) // 2, counts // 2])
+    return np.take_along_axis(np.sort(values, axis=0), middle, 0).mean(axis=0)
 
 
 def _rises(values: np.ndarray, least: float, noise: float) -> Iterator[Shift]:
-    """Yield the largest rise of the running median, and then those to either side of it."""
+    """Yield the rises of the running median that take the series to a new level."""
     smooth, smallest = running_median(values), max(least, DEVIATIONS * noise)
-    stretches = [(0, len(values))]
-    while stretches:
-        start, stop = stretches.pop()
-        heights = smooth[start:stop] - np.minimum.accumulate(smooth[start:stop])
-        if heights.max() < smallest:
-            continue
-        peak = start + int(heights.argmax())
-        floor = np.minimum.accumulate(smooth[start : peak + 1][::-1])[::-1]
-        first = start + _onset(floor, smallest)
-        stretches += [(start, first), (peak, stop)]
-
-        reached = first + int(np.argmax(smooth[first:] >= smooth[peak] - 2 * noise))
-        before = float(np.median(values[max(first - NEIGHBOURS, start) : first]))
-        after = float(np.median(smooth[reached : peak + 1]))
-        # The way back from a dip or a stop is no rise.
-        usual = min(np.median(values[:first]), np.median(values[: min(first, NEIGHBOURS)]))
-        gain = after - max(before, usual)
+    for first, peak in islice(_climbs(smooth, smallest, noise), _MOST_CLIMBS):
+        before = float(np.median(values[max(first - NEIGHBOURS, 0) : first]))
+        near = max(3 * noise, (smooth[peak] - before) / 10)
+        reached = first + int(np.argmax(smooth[first : peak + 1] >= smooth[peak] - near))
+        if peak - reached < (reached - first) / 4:  # It rises right up to its peak.
+            reached = peak
+        after = float(np.median(values[reached : max(peak + 1, reached + BRIEF)]))
+        base = max(before, _level_held(smooth[:first]))
+        gain = min(after, smooth[peak]) - base
         if gain >= max(least, smallest / 2):
-            is_undone = np.append(smooth[peak:] < after - gain / 2, True)
-            lost = min(after - smooth[peak:].min(), gain)
-            last = peak + int(is_undone.argmax()) - 1
-            yield Shift(first, reached, last, before, after, float(gain - lost / 2))
+            last = peak + _staying(smooth[peak:] >= base + gain / 2, peak - first)
+            kept = min(np.quantile(smooth[reached : last + 1], 0.25) - base, gain)
+            share = (last + 1 - reached) / (len(values) - reached)
+            yield Shift(first, reached, last, before, after, float(kept * share))
 
 
-def _onset(floor: np.ndarray, smallest: float) -> int:
-    """Return the first point of the last rise in a floor: its knee, after its last long pause."""
-    height = floor[-1] - floor[0]
-    low, high = floor.searchsorted(floor[0] + height * np.array([0.1, 0.9]))
-    points = np.arange(low, high)
-    earlier = (points - np.maximum(high - points, math.ceil((high - low) / 4))).clip(0)
-    is_paused = (floor[points] - floor[earlier] <= height / 20) & (
-        floor[-1] - floor[points] >= smallest
-    )
-    foot = points[is_paused].max(initial=low - 1)
-    end = floor.searchsorted(floor[foot] + (floor[-1] - floor[foot]) / 4)
-    points = np.arange(foot - 2 * (end - foot), end + 1)
-    values = floor[points.clip(0)]
-    sag = np.linspace(values[0], values[-1], len(points)) - values
-    return max(int(points[sag[:-1].argmax()]), 0) + 1
+def _climbs(smooth: np.ndarray, smallest: float, noise: float) -> Iterator[tuple[int, int]]:
+    """Yield the onset and the peak of the highest climb, and then of those to either side."""
+    overall, stretches = _floor(smooth), [(0, len(smooth))]
+    waiting: list[tuple[bool, float, int, int, int]] = []
+    while True:
+        for start, stop in stretches:
+            heights = smooth[start:stop] - np.minimum.accumulate(smooth[start:stop])
+            if heights.max() >= smallest:
+                # What lasts goes first, so that no number of bursts can crowd it out.
+                passes = overall[stop - 1] - overall[start] < smallest / 2
+                peak = start + int(heights.argmax())
+                heappush(waiting, (passes, -heights.max(), start, peak, stop))
+        if not waiting:
+            return
+        *_, start, peak, stop = heappop(waiting)
+        floor = _floor(smooth[start : peak + 1])
+        pause = _last_pause(floor, smallest)
+        first = start + pause + _onset(floor[pause:], noise)
+        yield first, peak
+        stretches = [(start, first), (peak, stop)]
+
+
+def _floor(smooth: np.ndarray) -> np.ndarray:
+    return np.minimum.accumulate(smooth[::-1])[::-1]
+
+
+def _last_pause(floor: np.ndarray, smallest: float) -> int:
+    """Return a point in a floor's last long pause, which parts two rises, or 0 if it has none."""
+    step = (floor[-1] - floor[0]) / 20
+    low, high = floor.searchsorted([floor[0] + step, floor[-1] - step])
+    starts = np.arange(low, high)
+    ends = floor.searchsorted(floor[starts] + step) - 1
+    shortest = np.maximum((high - low) / 4, 3 * np.minimum(starts - low, high - ends))
+    is_pause = (ends - starts >= shortest) & (floor[-1] - floor[ends] >= smallest)
+    return int(starts[is_pause].max(initial=0))
+
+
+def _onset(floor: np.ndarray, noise: float) -> int:
+    """Return the point that a floor jumps to, or else the first after its knee."""
+    heights, jumps = floor - floor[0], np.diff(floor)
+    if jumps.max() >= max(2 / 3 * heights[-1] - 3 * noise, 2.5 * noise):
+        return int(jumps.argmax()) + 1
+    # The knee lies furthest under a chord, which begins as far before the tenth as it ends after.
+    tenth, quarter = heights.searchsorted([heights[-1] / 10, heights[-1] / 4])
+    points = np.arange(2 * (tenth - 1) - quarter, quarter).clip(0)
+    chord = np.linspace(heights[points[0]], heights[-1] / 4, len(points), endpoint=False)
+    return int(points[np.argmax(chord - heights[points])]) + 1
+
+
+def _level_held(smooth: np.ndarray) -> float:
+    """Return the level from which a series that ends in a dip fell. The way back is no rise."""
+    endings = (smooth[-(4 << power) :] for power in range(len(smooth).bit_length()))
+    lately = max(np.partition(ending, len(ending) // 4)[len(ending) // 4] for ending in endings)
+    return float(max(lately, min(smooth[0], np.median(smooth))))
+
+
+def _staying(is_up: np.ndarray, earlier: int) -> int:
+    """Return the last point that is up, passing over dips of under a third of the time before."""
+    tally = earlier + np.cumsum(np.where(is_up, 1, -3))
+    return int(np.flatnonzero(is_up[: np.append(tally < 0, True).argmax()])[-1])

@@ -49,8 +49,47 @@ def test_a_slope_is_a_drift_from_where_it_begins():
     table = steady(200)
     table.marks["level"][:, 0] += 0.3 * (np.arange(200) - 119).clip(0)
     [change] = Overview(table).changes
-    assert (change.kind, change.last) == ("drift", pytest.approx(199, abs=2))
+    assert (change.kind, change.reached) == ("drift", pytest.approx(199, abs=2))
     assert change.first == pytest.approx(120, abs=3)
+
+
+def test_the_largest_lasting_rise_opens_and_the_other_changes_are_named():
+    table = steady(1000)
+    level = table.marks["level"][:, 0]
+    level[100] += 25
+    level[200:] += 5
+    level[400:430] += 15
+    level[560:600] += 2
+    level[800:] += np.linspace(0, 12, 200)
+    changes = Overview(table).changes
+    assert [change.first for change in changes] == [pytest.approx(805, abs=10), 200, 400, 100]
+    assert [change.last for change in changes] == [None, None, 429, 100]
+    first, second, brief, overall, _ = answer(table)
+    assert first.startswith(f"From {changes[0].first + 1:05}.wav, the level of x rises by 1")
+    assert second.startswith("At 00201.wav")
+    assert brief.startswith("At 00101.wav")
+    assert brief.endswith("has 1 more.")
+    assert "ends 17 dB above its start" in overall
+
+
+def test_the_restart_after_one_long_stop_is_no_rise():
+    table = steady(100)
+    table.marks["level"][40:60] -= 30
+    [change] = Overview(table).changes
+    assert (change.first, change.last, round(change.lead.size)) == (40, 59, -30)
+
+
+def test_bursts_in_one_window_of_each_recording_are_a_lasting_change():
+    table = steady(100, 10)
+    table.marks["level"][603::10] += 15
+    assert answer(table)[0].startswith("At 00061.wav, the level of x rises in some windows by 1")
+
+
+def test_one_change_in_many_features_is_told_once():
+    table = steady(100)
+    table.values[60:] += np.arange(20, 60, 5)
+    [change] = Overview(table).changes
+    assert (change.first, change.is_level, len(change.features)) == (60, False, 3)
 
 
 def test_a_rise_leads_though_the_machine_then_stops():
@@ -120,16 +159,15 @@ def test_every_machine_that_fails_is_named():
     table = steady(600, label=lambda number: f"m{number // 100}")
     for machine, decibels in enumerate([30, 25, 0, 15, 10, 6]):
         table.marks["level"][100 * machine + 70 : 100 * machine + 100] += decibels
-    text = " ".join(answer(table)[:2])
+    text = " ".join(answer(table)[:3])
     assert re.findall(r"m\d", text) == ["m0", "m1", "m3", "m4", "m5"]
     assert len(Overview(table).changes) == 5
 
 
-def test_a_steep_rise_that_is_much_of_a_short_runs_scatter_is_named():
+def test_a_steep_rise_at_the_end_of_a_short_run_is_named():
     table = steady(26, label=lambda number: "fan" if number < 13 else "pump")
     table.marks["level"][-4:, 0] += [5, 10, 15, 20]
-    assert not Overview(table).changes
-    assert answer(table)[0] == "The level rises within pump (by 20 dB)."
+    assert answer(table)[0].startswith("Within pump, at 00023.wav, the level of x rises by 20 dB")
 
 
 def test_a_step_that_takes_two_recordings_says_so():
@@ -148,7 +186,7 @@ def test_a_few_undated_recordings_are_not_joined_into_one_run():
     table.marks["level"][280:] += 12
     first, second, *_ = answer(table)
     assert first.startswith("At 20.48 s of 00001.wav, the level of x rises by 20 dB")
-    assert second == "The level also rises within 00003.wav (by 12 dB)."
+    assert second.startswith("At 20.48 s of 00003.wav, the level of x rises by 12 dB")
 
 
 def test_a_peak_that_the_scatter_hides_is_told_all_the_same():
@@ -268,11 +306,22 @@ def test_the_ims_bearing_drifts_from_its_fault_and_is_steady_before(real_data):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("bearing", ["1_1", "1_2", "2_1", "2_2", "3_1", "3_2"])
-def test_each_femto_run_opens_with_a_lasting_rise(real_data, bearing):
+@pytest.mark.parametrize(
+    ("bearing", "earliest", "latest"),
+    [
+        ("1_1", 1300, 1400),
+        ("1_2", 820, 830),
+        ("2_1", 870, 880),
+        ("2_2", 745, 755),
+        ("3_1", 488, 495),
+        ("3_2", 1575, 1590),
+    ],
+)
+def test_each_femto_run_opens_where_its_failure_begins(real_data, bearing, earliest, latest):
+    """The bounds were read off plots of the RMS."""
     path = real_data / "femto-runs" / f"Bearing{bearing}.flac"
     change = Overview(te.compute_features(path, window=2560)).changes[0]
     levels = 20 * np.log10(soundfile.read(path)[0].reshape(-1, 2560, 2).std(axis=1))
-    assert change.kind != "brief"
-    assert change.lead.size > 10
+    assert change.is_lasting_rise
+    assert earliest <= change.first <= latest
     assert change.lead.after == pytest.approx(levels[-30:, change.lead.column].max(), abs=3)

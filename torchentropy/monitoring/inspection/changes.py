@@ -1,31 +1,29 @@
-"""The largest changes in a time series: lasting steps, brief events and drifts.
-
-Each column is measured against its own scatter from point to point, so no rule knows a machine.
-"""
+"""The largest changes among a store's levels and features, each told once."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.lib.stride_tricks import sliding_window_view
 
+from torchentropy.monitoring.changes import (
+    BRIEF,
+    DEVIATIONS,
+    Shift,
+    find_shifts,
+    running_median,
+    scatter,
+)
 from torchentropy.monitoring.inspection.series import FEWEST_POINTS, TimeSeries
 from torchentropy.monitoring.stops import running_in_series
 
-#: A point is compared with the median of so many before it. A step lasts for most of as many.
-NEIGHBOURS = 7
-#: What a change takes, in standard deviations. A level must also move by the decibels.
-LEAST_DECIBELS, LEVEL_DEVIATIONS, DRIFT_DEVIATIONS = 3.0, 6.0, 5.0
-FEATURE_DEVIATIONS = 7.0, 10.0
-MOST_OF_A_KIND, MOST_AMONG_SERIES, FEATURES_NAMED = 5, 2, 3
-# Three quarters of the differences between normal deviates lie within this many deviations.
-_UPPER_QUARTILE = 1.627
-# A value that moves by less than this share of itself may only have been rounded.
-_ROUNDING = 1e-4
+#: What a level must move by. Features have no common unit, and must move by so many scatters.
+LEAST_DECIBELS, LASTING_DEVIATIONS, BRIEF_DEVIATIONS = 3.0, 7.0, 10.0
+#: How many lasting changes are listed, and as many brief ones.
+MOST_OF_A_KIND, FEATURES_NAMED = 5, 3
+_MOST_A_COLUMN = 4 * MOST_OF_A_KIND
 
 
 class Move(NamedTuple):
@@ -43,12 +41,14 @@ class Move(NamedTuple):
 
 @dataclass(frozen=True)
 class Change:
-    """Something that happened in a series.
+    """Something that happened in a run.
 
     Attributes:
-        kind: "step" if it is sudden and lasts, "brief" if it passes, or "drift".
+        kind: "brief" if it passes at once, "step" if it is as sudden but lasts, or "drift".
+        run: The position of its run.
         first: The point where it begins.
-        last: Where a step or a brief change ends, or where a drift is furthest from the start.
+        reached: The point where it has moved all the way.
+        last: The point until which it lasts, or None if that is the end of its run.
         mark: The window at which it is marked: the first of a step or a drift.
         window: The window that shows it best.
         quiet_window: One from before it, or from after it if there is none.
@@ -56,69 +56,74 @@ class Change:
         features: Those that moved most with it.
         is_level: Whether `lead` is a level.
         is_partial: Whether its values are a single window's, among several in its point.
-        is_final: Whether it goes on to the end of its series.
+        weight: Its `Shift.weight`, in dB or else in scatters.
     """
 
     kind: str
+    run: int
     first: int
-    last: int
+    reached: int
+    last: int | None
     mark: int
     window: int
     quiet_window: int
     lead: Move
     features: list[Move]
     is_level: bool
-    is_partial: bool = False
-    is_final: bool = False
+    is_partial: bool
+    weight: float
 
     @property
     def moves(self) -> list[Move]:
         return [self.lead, *self.features]
 
     @property
-    def is_rise(self) -> bool:
-        """Whether a level goes up."""
-        return self.is_level and self.lead.size > 0
+    def is_lasting(self) -> bool:
+        return self.kind != "brief"
 
     @property
     def is_lasting_rise(self) -> bool:
-        return self.is_rise and self.kind != "brief"
+        """Whether a level goes up and stays up."""
+        return self.is_level and self.is_lasting and self.lead.size > 0
 
     @property
-    def weight(self) -> tuple[bool, bool, float]:
-        """The key that ranks changes. Damage adds vibration, so rises of level count most."""
-        size = abs(self.lead.size if self.is_level else self.lead.deviations)
-        if self.kind == "brief":
-            size /= 2
-        return self.is_rise, self.is_level, size
+    def rank(self) -> tuple[bool, bool, bool, bool, float]:
+        """The key that orders changes. Damage adds vibration, so lasting rises come first."""
+        is_whole = not self.is_partial
+        return self.is_lasting_rise, self.is_level, self.is_lasting, is_whole, self.weight
+
+    def repeats(self, other: "Change") -> bool:
+        """Tell whether this begins with another change, and so is the same in another column."""
+        duration = min(self.reached - self.first, other.reached - other.first)
+        return abs(self.first - other.first) <= BRIEF + duration / 2
 
 
 def find_changes(
-    time_series: TimeSeries, series: list[np.ndarray], levels: int, features: Sequence[int]
+    time_series: TimeSeries, runs: list[np.ndarray], levels: int, features: Sequence[int]
 ) -> list[Change]:
-    """Return the largest changes of each kind, and each series' largest lasting rise.
+    """Return the largest lasting and brief changes, and each run's largest lasting rise.
 
     Args:
         time_series: The values.
-        series: The points of each stretch within which changes are sought.
+        runs: The points of each stretch within which changes are sought.
         levels: How many of the first columns are levels in dB.
         features: The positions of the other columns to search.
     """
-    found = [
-        (number, change)
-        for number, shown in enumerate(series)
-        if len(shown) >= FEWEST_POINTS
-        for change in _ChangeFinder(time_series, shown, levels, features).changes()
-    ]
-    found.sort(key=lambda pair: pair[1].weight, reverse=True)
-    most = MOST_OF_A_KIND if len(series) == 1 else MOST_AMONG_SERIES
-    kept, kinds, risen = [], Counter[str](), set()
-    for number, change in found:
-        kinds[change.kind] += 1
-        if kinds[change.kind] <= most or (change.is_lasting_rise and number not in risen):
+    found: list[Change] = []
+    for run, points in enumerate(runs):
+        if len(points) >= FEWEST_POINTS:
+            has_extremes = time_series.width > 1 or time_series.counts[points].max() > 1
+            sides = (0, 1, -1) if has_extremes else (0,)
+            tracks = (_Track(time_series, run, points, side, levels, features) for side in sides)
+            found += _distinct([change for track in tracks for change in track.changes()])
+    kept, listed, risen = [], Counter[bool](), set()
+    for change in sorted(found, key=lambda change: change.rank, reverse=True):
+        listed[change.is_lasting] += 1
+        is_news = change.is_lasting_rise and change.run not in risen
+        if listed[change.is_lasting] <= MOST_OF_A_KIND or is_news:
             kept.append(change)
-        if change.is_lasting_rise:
-            risen.add(number)
+        if is_news:
+            risen.add(change.run)
     return kept
 
 
@@ -132,229 +137,101 @@ def running_points(time_series: TimeSeries, points: slice, levels: int) -> np.nd
     return shown[running_in_series(loudness)]
 
 
-def final_rise(levels: np.ndarray) -> float:
-    """Return the dB by which a run ends above its start, or 0 if its first half is as high.
-
-    In a short run a steep rise is much of the scatter, and so is not found as a change.
-    """
-    if len(levels) < 2:
-        return 0
-    is_high = levels[-1] - np.fmax.reduce(levels[: len(levels) // 2]) >= LEAST_DECIBELS
-    return float(max(from_start(levels)[-1, is_high])) if is_high.any() else 0
-
-
-def from_start(levels: np.ndarray) -> np.ndarray:
-    """Return each point's dB above the start of its run, with 0 for what is not known."""
-    return np.nan_to_num(levels - pd.DataFrame(start_of(levels)).median().to_numpy())
-
-
 def start_of(values: np.ndarray) -> np.ndarray:
-    """Return the first tenth of a series, by which its drift is measured."""
+    """Return the first tenth of a series, with which its later values are compared."""
     return values[: max(min(5, len(values) // 2), len(values) // 10, 1)]
 
 
+def _distinct(changes: list[Change]) -> list[Change]:
+    """Keep the first in rank of the changes that begin together."""
+    kept: list[Change] = []
+    for change in sorted(changes, key=lambda change: change.rank, reverse=True):
+        if not any(map(change.repeats, kept)):
+            kept.append(change)
+    return kept
+
+
 class _Track:
-    """The points' means, or their extremes on one `side`, with the medians around each."""
-
-    def __init__(self, values: np.ndarray, least_noise: np.ndarray | float, side: int = 0) -> None:
-        self.side = side
-        # A sensor that is out for a while is compared with what it showed before.
-        filled = pd.DataFrame(values).ffill().bfill() if np.isnan(values).any() else values
-        self.values = np.nan_to_num(np.asarray(filled, np.float32))
-        noise = np.fmax(_upper_quartile(np.abs(values[1:] - self.values[:-1])), least_noise)
-        noise = np.fmax(noise, _ROUNDING * np.abs(self.values).max(axis=0) + 1e-12)
-        self.noise = np.where(np.isfinite(values).sum(axis=0) >= FEWEST_POINTS, noise, np.inf)
-        half = NEIGHBOURS // 2
-        padded = np.pad(self.values, ((half, half), (0, 0)), "reflect")
-        self.smooth = np.sort(sliding_window_view(padded, NEIGHBOURS, axis=0))[..., half].copy()
-        self.before = self.smooth[(np.arange(len(values)) - half - 1).clip(0)]
-        self.jumps = np.where(np.isnan(values), 0, self.values - self.before)
-        if side:
-            self.jumps *= self.jumps * side > 0
-
-    @cached_property
-    def feature_deviations(self) -> np.ndarray:
-        """The deviations that each feature's jump takes: fewer if its jumps have no long tail."""
-        rare = np.quantile(np.abs(self.jumps), 0.999, axis=0, method="higher")
-        return np.clip(2 * rare / self.noise, *FEATURE_DEVIATIONS)
-
-    def lasting(self) -> np.ndarray:
-        """Return the part of each jump that the next point, and most of those after it, keep up."""
-        count, signs = len(self.values), np.sign(self.jumps)
-        ahead = np.arange(count) + NEIGHBOURS // 2
-        later = np.where((ahead < count)[:, None], self.smooth[ahead % count], self.values[-1])
-        following = np.concatenate([self.values[1:], self.values[-1:]])
-        kept = np.minimum(signs * (later - self.before), signs * (following - self.before))
-        return signs * np.minimum(kept, np.abs(self.jumps)).clip(0)
-
-
-class _ChangeFinder:
-    """Finds the changes among the points of one series."""
+    """One run's means, or with a `side` of 1 or -1 its points' highest or lowest windows."""
 
     def __init__(
-        self, time_series: TimeSeries, shown: np.ndarray, levels: int, features: Sequence[int]
+        self,
+        time_series: TimeSeries,
+        run: int,
+        points: np.ndarray,
+        side: int,
+        levels: int,
+        features: Sequence[int],
     ) -> None:
-        self._time_series, self._shown = time_series, shown
-        self._is_level = np.arange(time_series.counts.shape[1]) < levels
-        self._is_feature = np.isin(np.arange(len(self._is_level)), features)
-        self._means = _Track(time_series.means[shown], 0)
-        self._tracks = [self._means]
-        if time_series.counts[shown].max() > 1:
-            within = _UPPER_QUARTILE * _upper_quartile(time_series.scatter(shown))
-            noise = np.hypot(self._means.noise, np.nan_to_num(within))
-            self._tracks += [
-                _Track(time_series.extremes[index, shown], noise, side)
-                for index, side in ((1, 1), (0, -1))
-            ]
-        # The scatter of few points is uncertain, and among many features some show too little.
-        self._caution = np.where(self._is_level, 1, 1 + 15 / len(shown))
-        self._is_taken = np.zeros(len(shown), bool)
+        self._time_series, self._run, self._points, self._side = time_series, run, points, side
+        self._levels, self._features = levels, np.array(features)
+        every = time_series.extremes[int(side > 0)] if side else time_series.means
+        self._values = values = every[points].astype(np.float32)
+        # A sensor that is out for a while is compared with what it showed before.
+        filled = pd.DataFrame(values).ffill().bfill() if np.isnan(values).any() else values
+        self._smooth = running_median(np.asarray(filled))
+        self._noise = scatter(values)
+        self._noise[np.isfinite(values).sum(axis=0) < FEWEST_POINTS] = np.nan
 
     def changes(self) -> Iterator[Change]:
-        """Yield the steps and brief changes, and then any drift that no step explains."""
-        lasting = [track.lasting() for track in self._tracks]
-        sudden: list[Change] = []
-        for is_level in (True, False):
-            for kind in ("step", "brief"):
-                for track, kept in zip(self._tracks, lasting, strict=True):
-                    jumps = kept if kind == "step" else track.jumps
-                    sudden += self._sudden(kind, track, jumps, is_level)
-        yield from sudden
-        # A drift of the level says more than any feature's.
-        if drift := self._drift(True, sudden) or self._drift(False, sudden):
-            yield drift
+        """Yield the changes of the levels, and of the features that move furthest."""
+        # The scatter of few points is uncertain, and among many features some show too little.
+        unit = self._noise * (1 + 15 / len(self._points))
+        lasting, brief = LASTING_DEVIATIONS * unit, BRIEF_DEVIATIONS * unit
+        lasting[: self._levels] = LEAST_DECIBELS
+        brief[: self._levels] = np.maximum(LEAST_DECIBELS, DEVIATIONS * self._noise[: self._levels])
 
-    def _sizes(
-        self, moves: np.ndarray, noise: np.ndarray, is_level: bool, deviations: np.ndarray | float
-    ) -> np.ndarray:
-        """Return levels' moves in dB, or else features' in deviations, with 0 for small ones."""
-        least = deviations * self._caution * noise
-        if is_level:
-            return moves * (self._is_level & (np.abs(moves) >= np.fmax(least, LEAST_DECIBELS)))
-        return moves / noise * (self._is_feature & (np.abs(moves) >= np.fmax(least, 0)))
+        for column in self._leading(np.ptp(self._smooth, axis=0) / lasting):
+            for shift in find_shifts(self._values[:, column], lasting[column])[:_MOST_A_COLUMN]:
+                if (shift.after - shift.before) * self._side >= 0:
+                    kind = "step" if shift.reached - shift.first <= BRIEF else "drift"
+                    yield self._change(kind, column, shift)
 
-    def _sudden(
-        self, kind: str, track: _Track, jumps: np.ndarray, is_level: bool
-    ) -> Iterator[Change]:
-        """Yield the changes at a track's largest jumps, apart from those that are found already."""
-        least = LEVEL_DEVIATIONS if is_level else track.feature_deviations
-        sizes = self._sizes(jumps, track.noise, is_level, least)
-        scores = np.abs(sizes) * np.where(is_level & (sizes < 0), 1e-3, 1)  # Rises first.
-        columns, scores = scores.argmax(axis=1), scores.max(axis=1)
-        for _ in range(2 * MOST_OF_A_KIND):
-            scores[self._is_taken] = 0
-            peak = int(scores.argmax())
-            if not scores[peak]:
-                return
-            column = int(columns[peak])
-            if change := self._change_around(kind, track, peak, column, jumps[peak, column]):
-                yield change
+        # Where points are joined, the one window that stands out gives a brief event its size.
+        if not self._side and self._time_series.width > 1:
+            return
+        residuals = self._values - self._smooth
+        sizes = np.nan_to_num(self._side * residuals if self._side else np.abs(residuals))
+        for column in self._leading(sizes.max(axis=0) / brief):
+            beyond = np.flatnonzero(sizes[:, column] >= brief[column])
+            for at in beyond[np.argsort(-sizes[beyond, column])][:_MOST_A_COLUMN]:
+                before, after = self._smooth[at, column], self._values[at, column]
+                event = Shift(at, at, at, float(before), float(after), float(sizes[at, column]))
+                yield self._change("brief", column, event)
 
-    def _change_around(
-        self, kind: str, track: _Track, peak: int, column: int, jump: float
-    ) -> Change | None:
-        """Take the points around a jump, and return their change unless they only slope."""
-        values, before, half = track.values[:, column], track.before[peak, column], jump / 2
-        is_moved = (values - before) / half > 1
-        first = peak - _leading(is_moved[max(peak - NEIGHBOURS, 0) : peak][::-1])
-        if kind == "step":
-            is_moved |= (track.smooth[:, column] - before) / half > 1
-        last = peak + _leading(is_moved[peak + 1 :])
-        # Its end is no change of its own.
-        for edge in (first, peak, last + 1):
-            self._is_taken[max(edge - 1, 0) : edge + NEIGHBOURS // 2 + 1] = True
-        if first and (np.diff(values[first - 1 : peak + 1]) / half).max() < 0.7:
-            return None  # A steady slope leaves the median behind too.
+    def _leading(self, reaches: np.ndarray) -> list[int]:
+        """Return the levels whose reach is at least 1, and the few features with the most."""
+        ranked = self._features[np.argsort(-reaches[self._features], kind="stable")]
+        return [at for at in (*range(self._levels), *ranked[:MOST_OF_A_KIND]) if reaches[at] >= 1]
 
-        if last - first >= NEIGHBOURS // 2 or last == len(values) - 1:
-            # A step is measured where it begins, unless it takes several points to get there.
-            found, at = "step", first if (values[first] - before) / half > 1.7 else peak
-        else:
-            found, at = "brief", peak
-            # Among several windows, the one that stands out gives a brief change its size.
-            is_diluted = (self._time_series.unit, self._time_series.width) != ("recording", 1)
-            if is_diluted and len(self._tracks) > 1:
-                track = self._tracks[1] if jump > 0 else self._tracks[2]
-        return self._change(
-            found, first, last, at, column, self._means.before[peak], track.values[at], track
-        )
-
-    def _drift(self, is_level: bool, sudden: list[Change]) -> Change | None:
-        """Return the largest drift of a level, or else of a feature, unless a step explains it."""
-        track = self._means
-        values, opening = track.values, start_of(track.values)
-        start, lag, noise = np.median(opening, axis=0), len(opening), track.noise
-        if not is_level:  # Features wander, as when two tones beat.
-            noise = np.fmax(noise, _upper_quartile(np.abs(values[lag:] - values[:-lag])))
-        sizes = self._sizes(track.smooth - start, noise, is_level, DRIFT_DEVIATIONS)
-        if not sizes.any():
-            return None
-        scores = sizes if is_level and sizes.max() > 0 else np.abs(sizes)
-        peak, column = divmod(int(scores.argmax()), scores.shape[1])
-        away = np.sign(sizes[peak, column]) * (values[:, column] - start[column])
-        near = max(peak - NEIGHBOURS // 2, 0)
-        last = near + int(away[near : near + NEIGHBOURS].argmax())
-        # It began where it last came back to its scatter, on the whole.
-        least_scatter = 0.5 if is_level else 0.0
-        usual = min(max(2 * noise[column], least_scatter), away[last] / 2)
-        first = int(np.cumsum([0, *(away[:last] - usual)]).argmin())
-        drift = self._change("drift", first, last, last, column, start, values[last], track)
-        low, high = self._shown[[max(first - NEIGHBOURS, 0), min(first + NEIGHBOURS, last)]]
-        for step in sudden:
-            is_near = step.kind == "step" and low <= step.first <= high
-            if is_near and (not is_level or step.lead.size / drift.lead.size > 0.5):
-                return None
-        return drift
-
-    def _change(
-        self,
-        kind: str,
-        first: int,
-        last: int,
-        at: int,
-        column: int,
-        before: np.ndarray,
-        after: np.ndarray,
-        track: _Track,
-    ) -> Change:
-        """Describe a change that shows best at the point `at`, in which `column` leads."""
-        deviations = (after - before) / track.noise
-        weights = np.abs(deviations) * self._is_feature
-        movers = np.argsort(-weights, kind="stable")[:FEATURES_NAMED]
-        lead, *features = (
-            Move(int(moved), float(before[moved]), float(after[moved]), float(deviations[moved]))
-            for moved in (column, *movers[weights[movers] >= DRIFT_DEVIATIONS])
-        )
-        shown, side = self._shown, int(lead.size > 0)
-        if kind == "drift":
-            quiet = 0
-        elif first:
-            quiet = max(first - NEIGHBOURS // 2, 0)
-        else:
-            quiet = last + 1
+    def _change(self, kind: str, column: int, shift: Shift) -> Change:
+        """Describe a shift of one column, with the features that move with it."""
+        points, is_rise = self._points, shift.after > shift.before
+        quiet = max(shift.first - BRIEF - 1, 0) if shift.first else min(BRIEF + 1, len(points) - 1)
+        before = self._smooth[quiet]
+        after = (self._values if kind == "brief" else self._smooth)[shift.reached].copy()
+        after[np.isnan(self._values[shift.reached])] = np.nan
+        deviations = (after - before) / self._noise
+        ranked = self._features[np.argsort(-np.abs(deviations[self._features]), kind="stable")]
+        noise = float(self._noise[column])
         windows = self._time_series.extreme_windows[:, :, column]
-        window = int(windows[side, shown[at]])
+        window = int(windows[int(is_rise), points[shift.reached]])
         return Change(
             kind,
-            int(shown[first]),
-            int(shown[last]),
-            window if kind == "brief" else int(self._time_series.edges[shown[first]]),
+            self._run,
+            int(points[shift.first]),
+            int(points[shift.reached]),
+            None if shift.last == len(points) - 1 else int(points[shift.last]),
+            window if kind == "brief" else int(self._time_series.edges[points[shift.first]]),
             window,
-            int(windows[1 - side, shown[min(quiet, len(shown) - 1)]]),
-            lead,
-            features,
-            is_level=bool(self._is_level[column]),
-            is_partial=bool(track.side),
-            is_final=last == len(shown) - 1,
+            int(windows[int(not is_rise), points[quiet]]),
+            Move(int(column), shift.before, shift.after, (shift.after - shift.before) / noise),
+            [
+                Move(int(at), float(before[at]), float(after[at]), float(deviations[at]))
+                for at in ranked[:FEATURES_NAMED]
+                if abs(deviations[at]) >= DEVIATIONS
+            ],
+            is_level=bool(column < self._levels),
+            is_partial=bool(self._side),
+            weight=shift.weight if column < self._levels else shift.weight / noise,
         )
-
-
-def _upper_quartile(differences: np.ndarray) -> np.ndarray:
-    """Estimate each column's standard deviation from these differences, passing over NaN."""
-    ranks = (np.count_nonzero(~np.isnan(differences), axis=0) - 1).clip(0) * 3 // 4
-    return np.take_along_axis(np.sort(differences, axis=0), ranks[None], 0)[0] / _UPPER_QUARTILE
-
-
-def _leading(marks: np.ndarray) -> int:
-    """Count the marks that are true before the first that is not."""
-    return int(np.append(marks, False).argmin())

@@ -1,7 +1,6 @@
 """What a page needs of a table or a store, from one pass over all of its windows."""
 
 import math
-from bisect import bisect
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
@@ -17,12 +16,7 @@ from torchentropy.archive.store import StoreState, load_store
 from torchentropy.data.quality.flags import BLINDING_FLAGS
 from torchentropy.features import Column
 from torchentropy.features.columns import band_words
-from torchentropy.monitoring.inspection.changes import (
-    Change,
-    final_rise,
-    find_changes,
-    running_points,
-)
+from torchentropy.monitoring.inspection.changes import Change, find_changes, running_points
 from torchentropy.monitoring.inspection.chronology import entries_of
 from torchentropy.monitoring.inspection.series import TimeSeries
 
@@ -85,18 +79,6 @@ class Overview:
     def changes(self) -> list[Change]:
         """The largest changes, in falling order."""
         return find_changes(self.time_series, self.running, len(self.levels), self.features)
-
-    @cached_property
-    def rises(self) -> list[tuple[int, float]]:
-        """The first point and the dB of each run whose level has risen, the largest first."""
-        runs = {int(shown[0]): shown for shown in self.running if len(shown)}
-        starts, sizes = [*runs], dict[int, float]()
-        for change in self.changes:
-            if change.is_lasting_rise:
-                sizes.setdefault(starts[bisect(starts, change.first) - 1], change.lead.size)
-        for start in runs.keys() - sizes:
-            sizes[start] = final_rise(self.time_series.means[runs[start], : len(self.levels)])
-        return sorted((pair for pair in sizes.items() if pair[1]), key=lambda pair: -pair[1])
 
     @cached_property
     def ranking(self) -> list[int]:

@@ -53,7 +53,7 @@ class TimeSeries:
         self.series = dict(zip(sizes, map(slice, ends, ends[1:]), strict=False))
         shape = len(self.edges) - 1, columns
         self.counts = np.zeros(shape, np.int32)
-        self._sums = np.zeros((2, *shape))
+        self._sums = np.zeros(shape)
         self.extremes = np.full((2, *shape), np.nan, np.float32)
         self.extreme_windows = np.zeros((2, *shape), np.min_scalar_type(self.firsts[-1]))
 
@@ -65,8 +65,7 @@ class TimeSeries:
         is_known = ~np.isnan(values)
         known = np.where(is_known, values, 0).astype(np.float64)
         self.counts[own] += np.add.reduceat(is_known, starts, dtype=np.int32)
-        self._sums[0, own] += np.add.reduceat(known, starts)
-        self._sums[1, own] += np.add.reduceat(known * known, starts)
+        self._sums[own] += np.add.reduceat(known, starts)
         numbers = windows.astype(self.extreme_windows.dtype)[:, None]
         for side, pick in enumerate((np.fmin, np.fmax)):
             found = pick.reduceat(values, starts)
@@ -78,13 +77,7 @@ class TimeSeries:
     @cached_property
     def means(self) -> np.ndarray:
         """The mean of each point's windows, (points, columns), with NaN in gaps."""
-        return self._sums[0] / np.where(self.counts, self.counts, np.nan)
-
-    def scatter(self, points: np.ndarray) -> np.ndarray:
-        """Return the standard deviation of the windows within each of these points, or else NaN."""
-        counts = self.counts[points]
-        squares = self._sums[1, points] - counts * self.means[points] ** 2
-        return np.sqrt(squares.clip(0) / np.where(counts > 1, counts - 1, np.nan))
+        return self._sums / np.where(self.counts, self.counts, np.nan)
 
     def runs(self, series: str) -> list[slice]:
         """Return a series' points, cut where one is not known to follow another in time.

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from itertools import groupby
 
 import numpy as np
+import pandas as pd
 
 from torchentropy.common.wording import counted, listing
-from torchentropy.monitoring.inspection.changes import LEAST_DECIBELS, Change, from_start
+from torchentropy.monitoring.inspection.changes import LEAST_DECIBELS, Change, start_of
 from torchentropy.monitoring.inspection.overview import Overview
 from torchentropy.monitoring.inspection.series import FEWEST_POINTS
 from torchentropy.report.findings.changes import (
@@ -44,10 +45,12 @@ def _single_series_answer(overview: Overview) -> list[str]:
     changes = [change_words(overview, change) for change in told]
     if told and (companions := companion_words(overview, told[0], 2)):
         changes.insert(1, companions)
-    overall = [*_other_rises(overview, told), *_ending(overview, told), *_uneven_levels(overview)]
+    if untold := len(overview.changes) - len(told):
+        changes[-1] += f" The table of the largest changes has {untold} more."
+    overall = [*_other_rises(overview, told), *_extreme(overview, told), *_uneven_levels(overview)]
     unsettled = [*overall, *_blind_ends(overview)]
     # What is unsettled goes first unless a lasting change does, so "no change" never opens over it.
-    if any(change.is_level and change.kind != "brief" for change in told):
+    if any(change.is_level and change.is_lasting for change in told):
         answer = [*changes, *unsettled]
     elif any(change.kind != "drift" for change in told):
         answer = [*unsettled, *changes, _steadiness(overview)]
@@ -64,20 +67,15 @@ def _single_series_answer(overview: Overview) -> list[str]:
 
 def _other_rises(overview: Overview, told: list[Change]) -> Iterator[str]:
     """Name the untold runs whose level has risen, so that none of several passes for steady."""
-    if len(overview.running) <= 1:
-        return
-    time_series, runs = overview.time_series, [run for run in overview.running if len(run)]
-    firsts = [change.first for change in told if change.is_lasting_rise]
-    told_runs = {run[0] for run in runs if any(run[0] <= first <= run[-1] for first in firsts)}
-    places = []
-    for point, size in overview.rises:
-        if point not in told_runs:
-            entry = overview.entries[time_series.owners(time_series.edges[point])]
+    time_series, places = overview.time_series, {}
+    told_runs = {change.run for change in told if change.is_lasting_rise}
+    for change in overview.changes:
+        if change.is_lasting_rise and change.run not in told_runs and change.run not in places:
+            entry = overview.entries[time_series.owners(change.mark)]
             name = entry.series if len(time_series.runs(entry.series)) == 1 else entry.name
-            places.append(f"{name} (by {size_words(size)})")
+            places[change.run] = f"{name} (by {size_words(change.lead.size)})"
     if places:
-        verb = "also rises" if told_runs else "rises"
-        yield f"The level {verb} within {listing(places, _NAMED)}."
+        yield f"The level also rises within {listing(places.values(), _NAMED)}."
 
 
 def _uneven_levels(overview: Overview) -> Iterator[str]:
@@ -151,29 +149,23 @@ def _extent(overview: Overview) -> str:
     return f"in {entries[0].name}" if len(entries) == 1 else f"in these {len(entries):,} recordings"
 
 
-def _ending(overview: Overview, told: list[Change]) -> Iterator[str]:
-    """Say how a single run's level ends and where it peaks, if far from its start and untold."""
+def _extreme(overview: Overview, told: list[Change]) -> Iterator[str]:
+    """Say where a single run's level ends after several changes, or peaks without any."""
     if len(overview.running) > 1:
         return
     time_series, [run] = overview.time_series, overview.running
-    moves = from_start(time_series.means[run][:, overview.levels])
+    levels = time_series.means[run][:, overview.levels]
+    heights = np.nan_to_num(levels - pd.DataFrame(start_of(levels)).median().to_numpy())
     of_levels = [change for change in told if change.is_level]
-
-    channel = int(moves[-1].argmax() if moves[-1].max() >= LEAST_DECIBELS else moves[-1].argmin())
-    end = moves[-1, channel]
-    is_told = any(
-        change.is_final and abs(change.lead.size - end) < LEAST_DECIBELS for change in of_levels
-    )
-    if abs(end) >= LEAST_DECIBELS and not is_told:
-        last = overview.entries[time_series.owners(time_series.edges[run[-1] + 1] - 1)]
-        how = f"{size_words(end)} {'above' if end > 0 else 'below'}"
-        yield f"At the end, in {last}, the {overview.title(channel)} is {how} its start."
-
-    point, channel = divmod(int(moves.argmax()), moves.shape[1])
-    highest_told = max(0, end, *(change.lead.size for change in of_levels))
-    if moves.max() >= highest_told + 2 * LEAST_DECIBELS:
+    if sum(change.is_lasting for change in of_levels) > 1:
+        channel = of_levels[0].lead.column
+        if abs(end := heights[-1, channel]) >= LEAST_DECIBELS:
+            how = f"{size_words(end)} {'above' if end > 0 else 'below'}"
+            yield f"In all, the {overview.title(channel)} ends {how} its start."
+    elif not of_levels and heights.max() >= 2 * LEAST_DECIBELS:
+        point, channel = divmod(int(heights.argmax()), heights.shape[1])
         place = place_words(overview, int(time_series.edges[run[point]]))
-        how = size_words(moves.max())
+        how = size_words(heights.max())
         yield f"The {overview.title(channel)} is highest at {place}, {how} above its start."
 
 

@@ -14,38 +14,35 @@ def is_of_classes(overview: Overview) -> bool:
     """
     time_series = overview.time_series
     is_over_time = time_series.unit == "recording" or any(entry.time for entry in overview.entries)
-    return len(time_series.series) > 1 and not (overview.rises and is_over_time)
+    has_risen = any(change.is_lasting_rise for change in overview.changes)
+    return len(time_series.series) > 1 and not (has_risen and is_over_time)
 
 
 def told_changes(overview: Overview) -> list[Change]:
-    """Return the largest change of each kind. After two kinds, only a level's change counts."""
-    largest: dict[str, Change] = {}
-    for change in overview.changes:
-        if change.is_level or len(largest) < 2:
-            largest.setdefault(change.kind, change)
-    return [*largest.values()]
+    """Return the two first lasting changes and a brief one. The third must be a level's."""
+    lasting = [change for change in overview.changes if change.is_lasting][:2]
+    brief = [change for change in overview.changes if not change.is_lasting][:1]
+    told = sorted([*lasting, *brief], key=lambda change: change.rank, reverse=True)
+    return [*told[:2], *(change for change in told[2:] if change.is_level)]
 
 
 def change_words(overview: Overview, change: Change) -> str:
     """Describe one change in a sentence, with its files."""
     time_series, lead = overview.time_series, change.lead
     subject = overview.title(lead.column)
-    if change.is_level:
-        subject = f"the {subject}"
-    moves = f"{subject} {_verb(lead)}"
+    moves = f"the {subject} {_verb(lead)}" if change.is_level else f"{subject} {_verb(lead)}"
     size = _move_words(overview, lead)
-    start = place_words(overview, int(time_series.edges[change.first]))
-    if time_series.width > 1 and time_series.unit == "recording":
-        start = f"about {start}"
-    peak = place_words(overview, change.window, change.is_partial)
-    if change.kind == "drift":
-        text = f"from {start}, {moves} gradually {size}, which it reaches at {peak}"
-    elif change.kind == "brief":
-        text = f"at {peak}, {moves} briefly {size}"
-    else:
+    if change.is_lasting:
+        start = place_words(overview, change.mark)
+        if time_series.width > 1 and time_series.unit == "recording":
+            start = f"about {start}"
         if change.is_partial:
             moves += " in some windows"
-        text = f"at {start}, {moves} {size}{_duration_words(overview, change)}"
+        word = "from" if change.kind == "drift" else "at"
+        text = f"{word} {start}, {moves} {size}{_course_words(overview, change)}"
+    else:
+        peak = place_words(overview, change.window, change.is_partial)
+        text = f"at {peak}, {moves} briefly {size}"
     series = overview.entries[time_series.owners(change.window)].series
     return sentence_within(overview, series, text)
 
@@ -105,13 +102,16 @@ def _move_words(overview: Overview, move: Move) -> str:
     return f"by {size_words(move.size)} (to {amplitude} the amplitude)"
 
 
-def _duration_words(overview: Overview, step: Change) -> str:
-    """Say how long a step takes, and how long it lasts."""
+def _course_words(overview: Overview, change: Change) -> str:
+    """Say how long a lasting change takes, and until when it lasts."""
     time_series = overview.time_series
-    taken = int(time_series.points(step.window) - step.first) * time_series.width + 1
+    taken = (change.reached - change.first) * time_series.width + 1
     over = f" over {counted(taken, time_series.unit)}" if taken > 1 else ""
-    if not step.is_final:
-        return f"{over}, and stays so until {place_words(overview, time_series.edges[step.last])}"
-    if step.first == step.last:
-        return f"{over}, and nothing follows"
+    if change.last is not None:
+        return f"{over}, and stays so until {place_words(overview, time_series.edges[change.last])}"
+    end = overview.running[change.run][-1]
+    if change.first == end:
+        return ", and nothing follows"
+    if end - change.reached <= (change.reached - change.first) / 10:
+        return f"{over}, up to the end"
     return f"{over}, and stays so until the end"
