@@ -1,18 +1,20 @@
 """What a store should hold, and what its inputs have said of each recording."""
 
+import json
 import os
 import shlex
 from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from operator import is_
 from pathlib import Path
 from typing import Any
 
 from torchentropy.archive.settings import Settings
-from torchentropy.common.checked_json import read_checked_json, write_checked_json
+from torchentropy.common.checked_json import Encoded, read_checked_json, write_checked_json
 from torchentropy.common.option_names import flag
 from torchentropy.common.outputs import CONTENTS, STORE
-from torchentropy.data.sources.source import Source
+from torchentropy.data.sources.source import Source, absolute_file, source_of
 from torchentropy.features import PRESET_NAMES
 
 _INPUTS_SHOWN = 8
@@ -49,6 +51,8 @@ class Contents:
     pending: set[str] = field(default_factory=set)
     withdrawn: set[str] = field(default_factory=set)
     failures: dict[str, str] = field(default_factory=dict)
+    # The sources as they were last written. A run seldom changes them between its start and end.
+    _written: tuple[list[Source], str] = field(default=([], "[]"), compare=False, repr=False)
 
     @classmethod
     def read(cls, store: Path) -> "Contents":
@@ -65,11 +69,15 @@ class Contents:
 
     def write(self, store: Path) -> None:
         """Replace the store's `_contents.json`."""
+        sources, (written, text) = [*self.sources.values()], self._written
+        if len(sources) != len(written) or not all(map(is_, sources, written)):
+            text = json.dumps([*map(_source_to_json, sources)], check_circular=False)
+            self._written = sources, text
         config = {
             "settings": self.settings.to_config(),
             "parts": self.parts,
-            "sources": [_source_to_json(source) for source in self.sources.values()],
-            "pending": sorted(self.pending),
+            "sources": Encoded(text),
+            "pending": [*filter(self.pending.__contains__, self.sources)],
             "withdrawn": sorted(self.withdrawn),
             "failures": self.failures,
         }
@@ -119,10 +127,9 @@ class Contents:
 
 
 def _source_to_json(source: Source) -> list[Any]:
-    is_named_by_path = str(source.path) == source.name
     return [
         source.name,
-        None if is_named_by_path else str(source.path.absolute()),
+        None if source.file == source.name else absolute_file(source),
         source.label,
         source.rate,
         source.channels,
@@ -135,4 +142,13 @@ def _source_to_json(source: Source) -> list[Any]:
 def _source_from_json(fields: list[Any]) -> Source:
     name, path, label, rate, channels, groups, resample, origin = fields
     channels = channels and tuple(channels)
-    return Source(Path(path or name), name, label, rate, channels, groups, resample, origin)
+    return source_of(
+        path or name,
+        name=name,
+        label=label,
+        rate=rate,
+        channels=channels,
+        groups=groups,
+        resample=resample,
+        origin=origin,
+    )

@@ -19,6 +19,7 @@ from torchentropy.common.options import Channels, WindowingOptions
 from torchentropy.data import Source
 from torchentropy.data.discovery import Inputs
 from torchentropy.data.pipeline.batches import SLOT_WINDOWS
+from torchentropy.data.pipeline.reader_pool import file_size
 from torchentropy.data.pipeline.records import Failure, RecordRows, conditions_of, labels_of
 from torchentropy.data.pipeline.runner import Pipeline
 from torchentropy.data.pipeline.survey import estimate_windows
@@ -167,12 +168,13 @@ def _require_room(pipeline: Pipeline, extractors: Sequence[Extractor], work: Wor
 
     # Only counting the windows takes time, so first see whether they could be too many. No
     # window adds more work than the first.
-    most = sum(pipeline.sizes) * _MOST_SAMPLES_A_BYTE / pipeline.windowing.step
+    sizes = [*map(file_size, pipeline.sources)]
+    most = sum(sizes) * _MOST_SAMPLES_A_BYTE / pipeline.windowing.step
     widths = widths_of([])
     if tables_bytes(most, widths) + most * work(1, max(widths)) <= free_memory():
         return
     windows, channels = estimate_windows(
-        pipeline.sources, pipeline.sizes, pipeline.windowing, pipeline.readers
+        pipeline.sources, sizes, pipeline.windowing, pipeline.readers
     )
     widths = widths_of(channels)
     require_memory(

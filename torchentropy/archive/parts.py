@@ -25,10 +25,10 @@ from numpy.lib import format as npy_format
 from torchentropy.archive import migrations
 from torchentropy.archive.checksums import UNSEALED, hash_file, is_sealed, seal
 from torchentropy.archive.rows import Spool, join_rows, opaque, read_in_pieces
-from torchentropy.common.checked_json import DamageError
+from torchentropy.common.checked_json import DamageError, Encoded, object_json
 from torchentropy.common.notes import Note
 from torchentropy.common.outputs import UNFINISHED, replacing
-from torchentropy.data.pipeline.records import Record, RecordRows
+from torchentropy.data.pipeline.records import Record, RecordRows, records_json
 from torchentropy.data.quality.flags import FLAGS
 from torchentropy.data.quality.marks import marks_type, unknown_marks
 
@@ -123,11 +123,11 @@ class Part:
         footer = {
             "format": FORMAT_VERSION,
             "channels": self.channels,
-            "recordings": [record.to_config() for record in self.records],
+            "recordings": Encoded(records_json(self.records)),
             "notes": notes,
             "marks": self.marks_name,
         }
-        return json.dumps(footer | UNSEALED, check_circular=False)
+        return object_json(footer | UNSEALED)
 
     def _row_groups(
         self, items: Sequence[RecordRows], hop: int, marks: "_Marks"

@@ -1,6 +1,7 @@
 """Turn the command line's INPUT into a list of recordings."""
 
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -8,9 +9,14 @@ from pathlib import Path
 from torchentropy.common.outputs import TABLE
 from torchentropy.data.datasets import cwru, femto, phm2009, qpzz
 from torchentropy.data.sources.folders import list_files, report_skipped
-from torchentropy.data.sources.manifest import is_manifest, read_manifest, table_start
+from torchentropy.data.sources.manifest import (
+    is_manifest,
+    possible_tables,
+    read_manifest,
+    table_start,
+)
 from torchentropy.data.sources.merging import merge
-from torchentropy.data.sources.source import Source
+from torchentropy.data.sources.source import Source, source_of
 
 _DATA_SETS = {"cwru": cwru.sources, "phm2009": phm2009.sources, "qpzz": qpzz.sources}
 
@@ -82,7 +88,7 @@ def _from_data_set(name: str, folder: Path) -> list[Source]:
 def _from_manifest(manifest: Path) -> Iterator[Source]:
     for row in read_manifest(manifest):
         if row.path.is_dir():
-            files, folder = _recordings_in(row.path), str(row.path)
+            files, folder = [*map(Path, _recordings_in(row.path))], str(row.path)
         else:
             files, folder = [row.path], None
         for file in files:
@@ -91,25 +97,28 @@ def _from_manifest(manifest: Path) -> Iterator[Source]:
 
 def _from_folder(folder: Path) -> list[Source]:
     """Return a folder's recordings, each labelled by the first-level sub-folder that it is in."""
-    depth, origin, sources = len(folder.parts), str(folder), []
+    origin, sources = str(folder), []
+    inside = len(origin.rstrip(os.sep)) + 1
     for file in _recordings_in(folder):
-        parts = file.parts
-        label = parts[depth] if len(parts) > depth + 1 else None
-        sources.append(Source(file, str(file), label, origin=origin, folder=origin))
+        end = file.find(os.sep, inside)
+        label = sys.intern(file[inside:end]) if end > 0 else None
+        sources.append(
+            source_of(file, name=file, label=label, groups={}, origin=origin, folder=origin)
+        )
     return sources
 
 
-def _recordings_in(folder: Path) -> list[Path]:
+def _recordings_in(folder: Path) -> list[str]:
     """Return a folder's files without the tables that are no recordings, which are logged."""
     files = list_files(folder)
-    logs = femto.temperature_logs(files)
+    tables = possible_tables(files)
+    logs = femto.temperature_logs(tables)
     comparisons, manifests = [], []
-    for file in files:
-        if not (start := table_start(file)):
-            continue
+    for file in tables:
+        start = table_start(file)
         if TABLE.recognises_start(start):
             comparisons.append(file)
-        elif is_manifest(file, start):
+        elif is_manifest(Path(file), start):
             manifests.append(file)
     report_skipped(folder, logs, femto.SKIPPED_AS)
     report_skipped(folder, comparisons, "tables of comparisons")

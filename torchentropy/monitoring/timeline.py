@@ -10,7 +10,7 @@ from typing import Any
 
 from torchentropy.data import Source
 from torchentropy.data.pipeline.records import Record
-from torchentropy.data.sources.folders import natural_key
+from torchentropy.data.sources.folders import natural_keys
 from torchentropy.data.sources.times import TwoWayDateError, read_times, seconds_of, stated_time
 from torchentropy.monitoring.machines import MachineInput
 
@@ -45,9 +45,9 @@ def in_time_order(
     return _sorted_by(timeline, places)
 
 
-def path_key(name: str) -> list[Any]:
+def path_key(name: str) -> str:
     """Return the key that sorts paths in natural order."""
-    return natural_key(name.replace(os.sep, "\0"))[0]
+    return "\1".join(natural_keys(name.replace(os.sep, "/").split("/")))
 
 
 def check_times(machine: MachineInput, dates: str | None) -> None:

@@ -22,7 +22,7 @@ from torchentropy.backends.devices import resolve_devices
 from torchentropy.common.notes import Note
 from torchentropy.common.outputs import LOCK, LOGBOOK
 from torchentropy.data import Source
-from torchentropy.data.pipeline.reader_pool import file_sizes
+from torchentropy.data.pipeline.reader_pool import file_size
 from torchentropy.data.pipeline.records import Record, fingerprint
 from torchentropy.data.pipeline.schema import MismatchError
 from torchentropy.data.sources.conditions import machine_name
@@ -326,4 +326,4 @@ def _store_stamp(store: Path) -> str:
 
 
 def _is_small(sources: Sequence[Source]) -> bool:
-    return len(sources) < _LARGE_FILES and sum(file_sizes(sources)) < _LARGE_BYTES
+    return len(sources) < _LARGE_FILES and sum(map(file_size, sources)) < _LARGE_BYTES

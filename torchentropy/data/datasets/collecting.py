@@ -26,7 +26,7 @@ def collect(folder: Path, identify: Identify, name: str, advice: str) -> list[So
     found: dict[Any, Source] = {}
     others, copies = [], []
     files = list_files(folder) if folder.is_dir() else []
-    for path in files:
+    for path in map(Path, files):
         identity = identify(path)
         if identity is None:
             others.append(path)

@@ -200,7 +200,7 @@ def download(
     numbers = list(numbers)
     if unknown := set(numbers) - set(RECORDS):
         raise ValueError(f"CWRU published no file numbered {min(unknown)}")
-    present = list_files(folder) if folder.is_dir() else []
+    present = [*map(Path, list_files(folder))] if folder.is_dir() else []
     paths = {number: source.path for number, source in filter(None, map(_identify, present))}
     for number in numbers:
         if number not in paths:

@@ -9,9 +9,9 @@ from torchentropy.data.columns.rates import Rate
 from torchentropy.data.datasets import cwru, phm2009
 
 
-def rate_by_file_name(path: Path) -> Rate | None:
+def rate_by_file_name(name: str) -> Rate | None:
     """Return the rate to assume for a file that is named like a data set's."""
-    if phm2009.FILE_NAME.match(path.name):
+    if phm2009.FILE_NAME.match(name):
         return Rate(phm2009.RATE, "its name, as a PHM 2009 run", assumed=True)
     return None
 

@@ -36,9 +36,9 @@ _FLOAT32 = np.dtype(np.float32)
 
 
 @contextmanager
-def open_npy(path: Path, wanted: Wanted) -> Iterator[Stream]:
+def open_npy(path: str | Path, wanted: Wanted) -> Iterator[Stream]:
     """Open an NPY file: one array, or a table of named fields."""
-    with io.FileIO(str(path)) as file:
+    with io.FileIO(os.fspath(path)) as file:
         shape, fortran, dtype, offset = _header(file)
         if dtype.hasobject:
             raise ValueError("holds pickled Python objects, which are never loaded: save numbers")

@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+import os
 import shutil
 import tempfile
 import zipfile
@@ -67,8 +68,12 @@ class OpenRecording:
     notes: Sequence[Note]
     _found: Rate | None
 
-    def __init__(self, path: Path, wanted: Wanted, rate: float | None) -> None:
-        self._path, self._wanted, self.rate = path, wanted, rate
+    def __init__(self, file: str, wanted: Wanted, rate: float | None) -> None:
+        self._file, self._wanted, self.rate = file, wanted, rate
+
+    @property
+    def _path(self) -> Path:
+        return Path(self._file)
 
     def __enter__(self) -> Self:
         try:
@@ -80,16 +85,16 @@ class OpenRecording:
         self._found = None
         found = self._stream.rate
         if not found:
-            found = rate_by_file_name(self._path) or found
+            found = rate_by_file_name(self._file.rpartition(os.sep)[2]) or found
         if found is not None and not (self.rate and (found.assumed or not found)):
             self._take_rate(found)
         return self
 
     def _open_stream(self) -> None:
         # For a small file, a look at the signature would be a good part of the cost.
-        if str(self._path).endswith(".npy"):
+        if self._file.endswith(".npy"):
             with suppress(OtherFormatError):
-                self._opened = _reader("npy")(self._path, self._wanted)
+                self._opened = _reader("npy")(self._file, self._wanted)
                 self._stream = self._opened.__enter__()
                 return
         self._opened = _open(self._path, self._wanted)
@@ -206,8 +211,7 @@ def open_recording(
         raise ValueError(
             f"no channel was chosen: name some, or leave {option('channels')} out for all"
         )
-    path = path if isinstance(path, Path) else Path(path)
-    return OpenRecording(path, wanted, None if rate is None else check_rate(rate))
+    return OpenRecording(os.fspath(path), wanted, None if rate is None else check_rate(rate))
 
 
 def read(path: str | Path, channels: Channels = None, rate: float | None = None) -> Recording:

@@ -138,12 +138,12 @@ class ConformedRecording:
         rate = source.rate or self._windowing.rate
         if schema and schema.picks_by_name:
             with suppress(ValueError):  # Opening it again names its own channels, or its damage.
-                return open_recording(source.path, schema.channels, rate).__enter__()
+                return open_recording(source.file, schema.channels, rate).__enter__()
         channels = self._windowing.channels or source.channels
-        opened = open_recording(source.path, channels, rate).__enter__()
+        opened = open_recording(source.file, channels, rate).__enter__()
         if schema and not channels and len(opened.channels) < len(schema.channels):
             with suppress(ValueError):  # A side channel is left out only where it is not needed.
-                named = open_recording(source.path, schema.names or schema.channels, rate)
+                named = open_recording(source.file, schema.names or schema.channels, rate)
                 opened, unwanted = named.__enter__(), opened
                 unwanted.__exit__()
         return opened

@@ -9,12 +9,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from itertools import islice
 from operator import attrgetter
-from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from torchentropy.common.instances import with_fields
 from torchentropy.data.pipeline.batches import SLOT_BYTES
 from torchentropy.data.pipeline.reader_process import Producer, ReaderCrashError, ReaderProcess
 from torchentropy.data.pipeline.records import Failure
@@ -31,6 +31,8 @@ _PACKED = (".zip", ".gz", ".flac", ".npz", ".parquet", ".pq")
 SMALL_TEXT_BYTES, LONG_TEXT_BYTES = 1 << 30, 512 << 10
 _TEXT = (".csv", ".tsv", ".txt", ".lvm")
 MOST_READERS = 32
+# No reader starts before the sizes are known, and on a network each takes a round trip.
+MOST_MEASURED = 2048
 
 Result = TypeVar("Result")
 
@@ -39,14 +41,14 @@ class Job(list[Source]):
     """Consecutive sources for one reader. They are pickled as tuples, which is far quicker."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _job_of, ([(str(source.path), *_after_path(source)) for source in self],)
+        return _job_of, ([*map(attrgetter(*_SENT_FIELDS), self)],)
 
 
-_after_path = attrgetter(*[field.name for field in dataclasses.fields(Source)[1:]])
+_SENT_FIELDS = ["file", *(field.name for field in dataclasses.fields(Source)[1:])]
 
 
-def _job_of(fields: list[tuple[Any, ...]]) -> Job:
-    return Job(Source(Path(path), *rest) for path, *rest in fields)
+def _job_of(rows: list[tuple[Any, ...]]) -> Job:
+    return Job([with_fields(Source, dict(zip(_SENT_FIELDS, row, strict=True))) for row in rows])
 
 
 #: Has a reader run a producer, and gives what that yields.
@@ -185,14 +187,22 @@ def _cores() -> int:
     return min(cores, MOST_READERS) if cores > 1 else 0
 
 
-def file_sizes(sources: Iterable[Source]) -> list[int]:
-    """Return each file's bytes. A missing file has none, and its reader reports it."""
-    sizes = []
-    for source in sources:
-        try:
-            sizes.append(os.stat(str(source.path)).st_size)  # noqa: PTH116
-        except OSError:
-            sizes.append(0)
+def file_size(source: Source) -> int:
+    """Return a file's bytes. A missing file has none, and its reader reports it."""
+    try:
+        return os.path.getsize(source.file)  # noqa: PTH202
+    except OSError:
+        return 0
+
+
+def likely_sizes(sources: Sequence[Source]) -> list[int]:
+    """Return each file's bytes. Of very many, a few are measured and stand for their neighbours."""
+    step = len(sources) // MOST_MEASURED + 1
+    sizes: list[int] = []
+    for number, first in enumerate(range(0, len(sources), step)):
+        neighbours = sources[first : first + step]
+        # Not always the first of them, which a pattern in the files could match.
+        sizes += [file_size(neighbours[number % len(neighbours)])] * len(neighbours)
     return sizes
 
 

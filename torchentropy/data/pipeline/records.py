@@ -1,5 +1,6 @@
 """The outcome of reading a source: its record and rows, or why it failed."""
 
+import json
 import os
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
@@ -18,9 +19,11 @@ from torchentropy.data.sources.source import Source
 
 _FLAG_NAMES = np.array(["", *FLAG_CODES])
 _NO_FLAG = np.iinfo(np.uint8).max
+_JSON = "_json"
+_encode = json.JSONEncoder(check_circular=False).encode
 
 # Raised when a format's samples change scale, so that a rerun replaces the rows that a store has.
-_READING_REVISIONS = dict.fromkeys([".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4"], 1)
+_READING_REVISIONS = dict.fromkeys(["h5", "hdf5", "hdf", "he5", "nc", "nc4"], 1)
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,16 @@ class Record:
         """
         config = vars(self).copy()
         del config["tapped"]
+        config.pop(_JSON, None)
         return config
+
+    def _to_json(self) -> str:
+        """Return `to_config()` as JSON, and let go of the text that a reader has sent."""
+        return vars(self).pop(_JSON, None) or _encode(self.to_config())
+
+    def __getstate__(self) -> dict[str, Any]:
+        # So that the readers write a store's JSON side by side, and not its one writer.
+        return vars(self) | {_JSON: _encode(self.to_config())}
 
     @property
     def header(self) -> Header:
@@ -178,6 +190,11 @@ class Failure:
         return cls(source.name, " ".join(cause.splitlines()))
 
 
+def records_json(records: Iterable[Record]) -> str:
+    """Write a JSON list of the records' `to_config()`."""
+    return f"[{', '.join(map(Record._to_json, records))}]"
+
+
 def labels_of(sources: Iterable[Source], names: Container[str]) -> dict[str, str]:
     """Return the label of each named source that has one."""
     named = (source for source in sources if source.name in names)
@@ -195,7 +212,7 @@ def fingerprint(source: Source, status: os.stat_result) -> str:
     file = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     stated = (source.label, source.rate, source.resample, source.channels)
     facts: tuple[object, ...] = (file, stated, sorted(source.groups.items()))
-    if revision := _READING_REVISIONS.get(source.path.suffix.lower()):
+    if revision := _READING_REVISIONS.get(source.file.rpartition(".")[2].lower()):
         facts += (revision,)
     return xxhash.xxh3_64_hexdigest(ascii(facts).encode())
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from torchentropy.data.pipeline.batches import Batch, read_batches
-from torchentropy.data.pipeline.reader_pool import Job, Readers, Run, file_sizes, job_lengths
+from torchentropy.data.pipeline.reader_pool import Job, Readers, Run, job_lengths, likely_sizes
 from torchentropy.data.pipeline.records import Failure, Record, RecordRows, Rows, with_flags
 from torchentropy.data.pipeline.schema import (
     MAJORITY,
@@ -48,8 +48,8 @@ class Pipeline:
         stored_labels: Collection[str | None] = (),
     ) -> None:
         self.sources, self.windowing, self.schema = sources, windowing, schema
-        self.sizes = file_sizes(sources)
-        self._opened = open_readers(self.sizes)
+        self._sizes = likely_sizes(sources)
+        self._opened = open_readers(self._sizes)
         self._stored_labels = stored_labels
         self._is_given = schema is not None
         self._is_fixed = schema is not None and schema.is_fixed
@@ -84,7 +84,7 @@ class Pipeline:
         Raises:
             MismatchError: The first look missed that too many recordings differ.
         """
-        edges = pairwise(accumulate(job_lengths(self.sizes, self.readers.slot_bytes), initial=0))
+        edges = pairwise(accumulate(job_lengths(self._sizes, self.readers.slot_bytes), initial=0))
         jobs = (Job(self.sources[first:stop]) for first, stop in edges)
         task = partial(_do_job, self.windowing, self.schema, with_places, new_sink, add)
         for outcomes in self.readers.map(task, jobs):

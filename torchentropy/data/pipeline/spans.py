@@ -1,6 +1,7 @@
 """Cut a source into spans of whole windows, and hash its samples, a block at a time."""
 
 import math
+import os
 from collections.abc import Generator, Iterator
 from itertools import repeat
 from typing import Any
@@ -14,12 +15,14 @@ from torchentropy.data.pipeline.records import Record, fingerprint, with_flags
 from torchentropy.data.pipeline.schema import Header, Schema
 from torchentropy.data.pipeline.windowing import Cutter, Windowing
 from torchentropy.data.quality.marks import runs
-from torchentropy.data.sources.source import Source
+from torchentropy.data.sources.source import Source, absolute_file
 
 # Float32 has 24 bits. A window whose offset would take more than 6 of them stays in float64.
 OFFSET_LIMIT = 64
 FLOAT32_PEAKS = (1e-25, 1e25)
 _OPENING_SAMPLES = 256
+_NO_SAMPLES = np.empty(0, np.float32)
+_HASHED = np.dtype("<f8")
 _NOTHING_WIDE = xxhash.xxh3_128(seed=1)
 
 
@@ -32,7 +35,7 @@ def read_spans(
     only what the samples do not show.
     """
     # First, so that a file that changes meanwhile is done again.
-    stamp = fingerprint(source, source.path.stat())
+    stamp = fingerprint(source, os.stat(source.file))  # noqa: PTH116
     with ConformedRecording(source, windowing, schema) as recording:
         header, window = recording.header, windowing.window
         if not recording.fits:
@@ -61,7 +64,7 @@ def read_spans(
         codes = recording.hidden_flags(count)
     record = Record(
         name=source.name,
-        path=str(source.path.absolute()),
+        path=absolute_file(source),
         label=source.label,
         groups=dict(source.groups),
         channels=header.channels,
@@ -110,20 +113,20 @@ class _Opening:
     """A hash of each channel's first samples that vary, whatever the block sizes."""
 
     def __init__(self, channels: int) -> None:
-        self._samples = [np.empty(0, np.float32)] * channels
-        self._unfinished = set(range(channels))
+        self._samples = [_NO_SAMPLES] * channels
+        self._unfinished = list(range(channels))
 
     def add(self, piece: np.ndarray) -> None:
-        # The head is nearly always enough, and is quick to search.
-        for part in piece[:, : 2 * _OPENING_SAMPLES], piece[:, 2 * _OPENING_SAMPLES :]:
-            for row in list(self._unfinished):
-                samples = np.concatenate([self._samples[row], part[row]])
-                varies = (samples[1:] > samples[:-1]) | (samples[1:] < samples[:-1])
-                if varies.any():
-                    samples = samples[varies.argmax() :][:_OPENING_SAMPLES]
-                    if len(samples) == _OPENING_SAMPLES:
-                        self._unfinished.remove(row)
+        for row in self._unfinished.copy():
+            held = self._samples[row]
+            samples = np.concatenate([held, piece[row]]) if len(held) else piece[row]
+            first = _first_change(samples)
+            if first is None:
                 self._samples[row] = samples[-_OPENING_SAMPLES:].copy()
+                continue
+            self._samples[row] = samples[first : first + _OPENING_SAMPLES].copy()
+            if len(samples) >= first + _OPENING_SAMPLES:
+                self._unfinished.remove(row)
 
     def result(self) -> str:
         openings = self._samples
@@ -132,8 +135,16 @@ class _Opening:
             with np.errstate(over="ignore", invalid="ignore"):
                 if _suits_float32(lows, highs).all():
                     openings = [samples.astype(np.float32) for samples in openings]
-        hashes = (xxhash.xxh3_64_hexdigest(samples.astype("<f8").data) for samples in openings)
+        hashes = [xxhash.xxh3_64_hexdigest(samples.astype(_HASHED).data) for samples in openings]
         return "".join(sorted(hashes))
+
+
+def _first_change(samples: np.ndarray) -> int | None:
+    """Find the first sample that is above or below the next, which is nearly always the first."""
+    if len(samples) > 1 and abs(samples.item(0) - samples.item(1)) > 0:
+        return 0
+    varies = (samples[1:] > samples[:-1]) | (samples[1:] < samples[:-1])
+    return int(varies.argmax()) if varies.any() else None
 
 
 class _Digests:

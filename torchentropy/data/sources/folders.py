@@ -4,7 +4,8 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from torchentropy.common.outputs import CONTENTS, MODEL, PAGE, STORE
@@ -21,7 +22,8 @@ _DOCUMENT = re.compile(
     r"|json|ya?ml|toml|ini|cfg|xml|md5|sha256|url|lnk|skops|model)|events\.out\.tfevents\..*",
     re.I,
 )
-_DIGITS = re.compile(r"(\d+)")
+_NUMBER = re.compile(r"0*(\d+)")
+_ZERO = ord("0")
 _RUN_MARKER = "events.out.tfevents."
 _RUN_ENTRY = re.compile(
     r"events\.out\.tfevents\..*|projector_config\.pbtxt|\d{5}|hparams\.yaml|checkpoints"
@@ -41,15 +43,19 @@ def is_document(name: str) -> bool:
     return _DOCUMENT.fullmatch(name) is not None
 
 
-def natural_key(name: str) -> tuple[list[str | int], str]:
-    """Return a key that sorts names by their numbers, so that "2.mat" comes before "10.mat"."""
-    parts = _DIGITS.split(name.casefold())
-    parts[1::2] = map(int, parts[1::2])
-    return parts, name
+def natural_keys(names: Sequence[str]) -> list[str]:
+    """Return keys that sort names, which hold no slash, so that "2.mat" comes before "10.mat"."""
+    # All at once, and as plain text: lists of words and numbers sort several times slower.
+    parts = _NUMBER.split("/".join(names).casefold())
+    # A number sorts before any text, and a short one before a long one.
+    parts[1::2] = [f"\0{chr(_ZERO + len(digits))}{digits}" for digits in parts[1::2]]
+    return "".join(parts).split("/")[: len(names)]
 
 
-def list_files(folder: Path) -> list[Path]:
+def list_files(folder: Path) -> list[str]:
     """Return the files under a folder in natural order, and log those left out that are not hidden.
+
+    They are text, since making a `Path` costs more than listing its file.
 
     Raises:
         FileNotFoundError: It is no folder.
@@ -60,21 +66,20 @@ def list_files(folder: Path) -> list[Path]:
     if _is_store(folder):
         raise ValueError(f"{folder} is a store of features, not a folder of recordings")
     skipped: dict[str, list[Path]] = defaultdict(list)
-    files = list(_walk(folder, [folder.resolve()], skipped))
+    files = _walk(folder, [folder.resolve()], skipped)
     for reason, paths in skipped.items():
         report_skipped(folder, paths, reason)
     return files
 
 
-def report_skipped(folder: Path, paths: Sequence[Path], reason: str) -> None:
+def report_skipped(folder: Path, paths: Iterable[str | Path], reason: str) -> None:
     """Tell the user, in one line, of files that are not used."""
-    if paths:
-        names = listing([path.relative_to(folder).as_posix() for path in paths], MANY)
-        logger.warning("Skipped in %s, as %s: %s", folder, reason, names)
+    if names := [Path(path).relative_to(folder).as_posix() for path in paths]:
+        logger.warning("Skipped in %s, as %s: %s", folder, reason, listing(names, MANY))
 
 
-def _walk(folder: Path, above: list[Path], skipped: dict[str, list[Path]]) -> Iterator[Path]:
-    """Yield a folder's files, and add the rest to `skipped` under the reason.
+def _walk(folder: Path, above: list[Path], skipped: dict[str, list[Path]]) -> list[str]:
+    """List a folder's files, and add the rest to `skipped` under the reason.
 
     `above` holds the real path of each folder down to this one, so that links form no loop.
     """
@@ -84,35 +89,39 @@ def _walk(folder: Path, above: list[Path], skipped: dict[str, list[Path]]) -> It
             "flatten them"
         )
     with os.scandir(folder) as scan:
-        entries = [entry for entry in scan if not is_clutter(entry.name)]
-    if len(above) > 1 and (reason := _reason_to_skip_folder(folder, entries)):
+        entries = {entry.name: entry for entry in scan}
+    names = sorted(filterfalse(_CLUTTER.fullmatch, entries))
+    if len(above) > 1 and (reason := _reason_to_skip_folder(folder, names)):
         skipped[reason].append(folder)
-        return
-    for entry in sorted(entries, key=lambda entry: natural_key(entry.name)):
-        path = folder / entry.name
+        return []
+    files = []
+    keys = dict(zip(names, natural_keys(names), strict=True))
+    for name in sorted(names, key=keys.__getitem__):
+        entry = entries[name]
         if entry.is_dir():
+            path = folder / name
             if path.resolve() not in above:
-                yield from _walk(path, [*above, path.resolve()], skipped)
-        elif reason := _reason_to_skip_file(path, entry):
-            skipped[reason].append(path)
+                files += _walk(path, [*above, path.resolve()], skipped)
+        elif reason := _reason_to_skip_file(entry):
+            skipped[reason].append(folder / name)
         else:
-            yield path
+            files.append(entry.path)
+    return files
 
 
-def _reason_to_skip_folder(folder: Path, entries: list[os.DirEntry[str]]) -> str | None:
+def _reason_to_skip_folder(folder: Path, names: list[str]) -> str | None:
     if _is_store(folder):
         return "stores of features"
-    has_events = any(_RUN_MARKER in entry.name for entry in entries)
-    if has_events and all(_RUN_ENTRY.fullmatch(entry.name) for entry in entries):
+    if all(map(_RUN_ENTRY.fullmatch, names)) and any(_RUN_MARKER in name for name in names):
         return "TensorBoard runs"
     return None
 
 
-def _reason_to_skip_file(path: Path, entry: os.DirEntry[str]) -> str | None:
+def _reason_to_skip_file(entry: os.DirEntry[str]) -> str | None:
     # A broken link is kept, to be reported as missing. A pipe would block its reader.
-    if is_document(entry.name) or (not entry.is_file() and path.exists()):
+    if _DOCUMENT.fullmatch(entry.name) or (not entry.is_file() and Path(entry).exists()):
         return "not recordings"
-    if not entry.name.endswith(_USUAL_SUFFIXES) and _is_model_or_page(path):
+    if not entry.name.endswith(_USUAL_SUFFIXES) and _is_model_or_page(Path(entry)):
         return "models and reports"
     return None
 

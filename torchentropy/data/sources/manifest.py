@@ -2,9 +2,10 @@
 
 import csv
 import io
+import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from torchentropy.data.sources.conditions import has_value
 from torchentropy.data.sources.source import Source
 from torchentropy.data.spelling import letters
 
-_SUFFIXES = {".csv", ".tsv", ".txt", ""}
+_SUFFIXES = {"csv", "tsv", "txt", ""}
 _PATH_TITLES = ("path", "filepath", "file", "filename")
 _MENTIONS_PATH = re.compile(rb"path|file", re.I)
 _LIKE_A_PATH = re.compile(r"[/\\]|\.[A-Za-z]\w*$")
@@ -21,13 +22,20 @@ _RATE_UNITS = {"rate": "", "rate (khz)": " kHz"}
 _PROBE = 4096
 
 
-def table_start(path: Path) -> bytes:
-    """Return the first bytes of a file that may be a table, and none of any other."""
+def possible_tables(files: Iterable[str]) -> list[str]:
+    """Return the files whose names allow them to be tables."""
+    # What follows the last dot has a separator if that dot is a folder's.
+    endings = ((file, file.rpartition(".")[2]) for file in files)
+    return [file for file, ending in endings if ending.lower() in _SUFFIXES or os.sep in ending]
+
+
+def table_start(file: str) -> bytes:
+    """Return the first bytes of a file, or none of what is no regular file."""
+    if not os.path.isfile(file):  # noqa: PTH113
+        return b""
     try:
-        if path.suffix.lower() not in _SUFFIXES or not path.is_file():
-            return b""
-        with path.open("rb", buffering=0) as file:
-            return file.read(_PROBE)
+        with io.FileIO(file) as opened:
+            return opened.read(_PROBE)
     except OSError:  # It fails alone, when it is read as a recording.
         return b""
 
@@ -39,7 +47,8 @@ def is_manifest(path: Path, start: bytes | None = None) -> bool:
         path: The file.
         start: Its `table_start`, if that is at hand.
     """
-    start = table_start(path) if start is None else start
+    if start is None:
+        start = b"".join(map(table_start, possible_tables([str(path.absolute())])))
     if not _MENTIONS_PATH.search(start):
         return False
     text = start.decode("utf-8-sig", errors="replace")
