@@ -25,11 +25,11 @@ from torchentropy.data.pipeline.reader_pool import MOST_READERS
 HERE = Path(__file__).parent
 CORES = (16, 64)
 # The preset, the windows in a file, the files in each archive, and what the figures are for.
-# Every archive has over 2 GB, and so the same size of slot.
+# Every archive has over 4.3 GB, and so the same size of job.
 CASES = {
-    "mhde": ("mhde", 4000, (70, 320), "window"),
-    "resonance": ("resonance", 4000, (70, 190), "window"),
-    "small": ("mhde", 20, (13_500, 27_000), "file"),
+    "mhde": ("mhde", 4000, (140, 700), "window"),
+    "resonance": ("resonance", 4000, (140, 260), "window"),
+    "small": ("mhde", 20, (27_000, 54_000), "file"),
 }
 
 
@@ -45,11 +45,22 @@ def write_archive(folder, windows, files):
     return folder
 
 
-def measure(tree, library, preset, archives, unit):
-    """Return each clock's microseconds for one more window or file."""
+def measure(tree, library, preset, archives):
+    """Return the clocks' seconds, and the counts of windows and files, for each archive."""
     command = [sys.executable, HERE / "null_extract.py", preset, *archives]
     environment = os.environ | {"PYTHONPATH": str(tree), "LD_PRELOAD": str(library)}
-    few, many = json.loads(subprocess.check_output(command, env=environment, cwd=library.parent))
+    return json.loads(subprocess.check_output(command, env=environment, cwd=library.parent))
+
+
+def slopes(turns, unit):
+    """Return each clock's microseconds for one more window or file.
+
+    Each archive's least time is taken first, since a slow turn of the smaller would flatter.
+    """
+    few, many = (
+        {name: min(run[name] for run in runs) for name in runs[0]}
+        for runs in zip(*turns, strict=True)
+    )
     count = many[f"{unit}s"] - few[f"{unit}s"]
     return {name: 1e6 * (many[name] - few[name]) / count for name in many}
 
@@ -89,10 +100,10 @@ def main():
                 runs = {commit: [] for commit in trees}
                 for _ in range(args.turns):
                     for commit, tree in trees.items():
-                        runs[commit].append(measure(tree, library, preset, archives, unit))
+                        runs[commit].append(measure(tree, library, preset, archives))
             title = f"`{preset}`, {windows * WINDOW * 4 / 1e6:.2g} MB files, a {unit}"
             for commit, turns in runs.items():
-                spent = min(turns, key=unspread)
+                spent = slopes(turns, unit)
                 times = [
                     *(spent[name] for name in ("lock", "main", "writer", "all")),
                     unspread(spent),

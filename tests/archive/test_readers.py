@@ -146,16 +146,16 @@ def test_threads_read_long_text_into_the_same_store(texts, tmp_path, monkeypatch
 def test_the_size_of_a_slot_changes_no_byte(mixed, tmp_path, monkeypatch):
     run(mixed, tmp_path / "small", readers=0)
     for module in (computing, reader_pool):
-        monkeypatch.setattr(module, "SLOT_BYTES", batches.GPU_SLOT_BYTES)
+        monkeypatch.setattr(module, "SLOT_BYTES", batches.GPU_JOB_BYTES)
     run(mixed, tmp_path / "large", readers=1)
     assert contents(tmp_path / "large") == contents(tmp_path / "small")
 
 
-@pytest.mark.parametrize(("files", "megabytes"), [(127, 16), (128, 64)])
-def test_slots_are_large_only_if_every_reader_still_gets_a_job(files, megabytes):
+@pytest.mark.parametrize(("files", "megabytes"), [(63, 16), (64, 32), (255, 112), (999, 128)])
+def test_jobs_are_large_only_if_every_reader_still_gets_a_job(files, megabytes):
     sizes = [2**24] * files
-    with reader_pool.open_readers(sizes, [], 0, slot_bytes=batches.GPU_SLOT_BYTES) as readers:
-        assert readers.slot_bytes == megabytes << 20
+    with reader_pool.open_readers(sizes, [], 0, most_job_bytes=batches.GPU_JOB_BYTES) as readers:
+        assert readers.job_bytes == megabytes << 20
 
 
 def test_readers_are_pinned_side_by_side_and_all_freed():
@@ -312,4 +312,4 @@ def test_a_job_takes_every_field_of_its_sources_to_a_reader(tmp_path):
     stated = {field.name: field.name for field in dataclasses.fields(Source)}
     source = Source(**stated | {"path": tmp_path})
     [sent] = pickle.loads(pickle.dumps(reader_pool.Job([source])))
-    assert vars(sent) == vars(source)
+    assert dataclasses.asdict(sent) == dataclasses.asdict(source)

@@ -18,12 +18,13 @@ from torchentropy.backends.devices import Device, resolve_devices
 from torchentropy.backends.feeding import Feeder
 from torchentropy.common.options import ResourceOptions
 from torchentropy.data import Source
-from torchentropy.data.pipeline.batches import GPU_SLOT_BYTES, SLOT_BYTES, Batch
+from torchentropy.data.pipeline.batches import GPU_JOB_BYTES, SLOT_BYTES, Batch
 from torchentropy.data.pipeline.cluster import open_cluster
 from torchentropy.data.pipeline.reader_pool import Readers, open_readers
 from torchentropy.data.pipeline.records import Failure, RecordRows
 from torchentropy.data.pipeline.runner import Pipeline
 from torchentropy.data.pipeline.schema import Schema
+from torchentropy.features.repeating import for_batches
 
 # How often the progress bar is drawn where it goes to a log.
 LOG_SECONDS = 30
@@ -73,14 +74,13 @@ def open_pipeline(
         sources = [replace(source, path=source.path.absolute()) for source in sources]
         start = partial(open_cluster, address=resources.scheduler)
     else:
-        feeder = variants or Feeder(settings.module, resolve_devices(resources.device))
-        slot_bytes = GPU_SLOT_BYTES if feeder.has_gpu else SLOT_BYTES
+        feeder = variants or Feeder(for_batches(settings.module), resolve_devices(resources.device))
         start = partial(
             open_readers,
             sources=sources,
             count=resources.readers,
             pin=feeder.pinned,
-            slot_bytes=slot_bytes,
+            most_job_bytes=GPU_JOB_BYTES if feeder.has_gpu else SLOT_BYTES,
         )
 
     def compute(spool_folder: Path | None) -> Iterator[list[Outcome]]:
@@ -90,7 +90,8 @@ def open_pipeline(
         else:
             add = partial(_add, feeder, settings.window, bar.add_windows)
             with_places = variants is not None and variants.has_noise
-            jobs = pipeline.jobs(partial(Spool, spool_folder), add, with_places)
+            new_spool = partial(Spool, spool_folder, pipeline.readers.job_bytes)
+            jobs = pipeline.jobs(new_spool, add, with_places)
         for outcomes in jobs:
             yield outcomes
             bar.update(len(outcomes))

@@ -14,7 +14,8 @@ import numpy as np
 from torchentropy.data.pipeline.records import RecordRows, Rows
 from torchentropy.data.quality.marks import marks_type
 
-SPOOL_BYTES = 16 << 20
+# A spool keeps in memory so many bytes, or this share of those of its job's files if that is more.
+SPOOL_BYTES, SPOOL_SHARE = 16 << 20, 0.25
 
 
 @cache
@@ -44,16 +45,16 @@ class _Spilled(NamedTuple):
 
 
 class Spool:
-    """Rows as they are computed. Given a folder, those beyond 16 MB go to a nameless file there.
+    """Rows as they are computed. Given a folder, those beyond a limit go to a nameless file there.
 
     Attributes:
         undefined: The numbers of the rows that `add` found to have values that are not finite, and
             how many each has, as a (2, rows) array for each batch with any.
     """
 
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: Path | None = None, job_bytes: int = 0) -> None:
         self.undefined: list[np.ndarray] = []
-        self._folder, self._bytes = folder, 0
+        self._folder, self._room = folder, max(SPOOL_BYTES, SPOOL_SHARE * job_bytes)
         self._file: tuple[IO[bytes], threading.Lock] | None = None
         # A recording that goes on to fail may have rows of another width, so each piece has a type.
         self._pieces: list[np.ndarray | _Spilled] = []
@@ -70,8 +71,8 @@ class Spool:
 
     def append(self, rows: np.ndarray) -> None:
         """Keep contiguous rows at the end, with no copy. All are added before any is read."""
-        self._bytes += rows.nbytes
-        is_spilled = self._folder and self._bytes > SPOOL_BYTES
+        self._room -= rows.nbytes
+        is_spilled = self._folder and self._room < 0
         self._pieces.append(self._spill(rows) if is_spilled else rows)
         self._edges.append(self._edges[-1] + len(rows))
 

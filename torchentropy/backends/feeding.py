@@ -98,8 +98,9 @@ def _cut(
 ) -> Iterator[Tensor]:
     """Upload the samples under the windows once, and yield the windows in batches."""
     first, count = int(starts[0]), len(starts)
-    # Unlike `from_numpy`, this takes a read-only array without a warning.
-    stretch = upload(torch.from_dlpack(samples[:, first : starts[-1] + window]))
+    # `from_numpy` is far quicker, but warns of a read-only array.
+    as_tensor = torch.from_numpy if samples.flags.writeable else torch.from_dlpack
+    stretch = upload(as_tensor(samples[:, first : starts[-1] + window]))
     (channels, length), (channel_stride, time_stride) = stretch.shape, stretch.stride()
 
     def every(hop: int, count: int) -> Tensor:

@@ -205,7 +205,7 @@ def shortest_window(operation: Operation) -> int:
 
 def result_dtype(windows: Tensor) -> torch.dtype:
     """float32 for floats no wider than that; float64 for float64 and for integers."""
-    is_narrow = windows.is_floating_point() and windows.dtype != torch.float64
+    is_narrow = windows.dtype.is_floating_point and windows.dtype != torch.float64
     return torch.float32 if is_narrow else torch.float64
 
 

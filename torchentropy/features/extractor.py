@@ -17,7 +17,7 @@ from torchentropy.features.block_names import distinct_names, numbered_names
 from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.columns import Column
 from torchentropy.features.companions import fused_columns
-from torchentropy.features.rows import fused_rows
+from torchentropy.features.rows import row_kernels
 from torchentropy.functional.calls import Call, Shape, is_known, is_watched
 from torchentropy.functional.inputs import Samples, as_tensor, check, check_reconstruction
 from torchentropy.methods import UPEMD, HistogramMeasure, Measure, View, registry
@@ -286,8 +286,8 @@ class Extractor(nn.Module):
         center = self.center and not self.denoise
         if self.denoise:
             windows = backends.run(self.backend, Reconstruction(self.denoise), windows)
-        if (rows := fused_rows(self.blocks, windows, center, self.backend)) is not None:
-            return rows
+        if kernels := row_kernels(self.blocks, windows, center, self.backend):
+            return kernels(windows)
         fused = fused_columns(self.blocks, windows, self.backend)
         parts = [
             fused[place] if place in fused else block.compute(windows, center, self.backend)

@@ -1,6 +1,6 @@
 """A recipe as a back end's operations, whose kernels fill one row together on a GPU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from torch import Tensor
@@ -23,12 +23,13 @@ def operations_of(blocks: Sequence[Block], length: int, center: bool) -> Iterato
             yield Entropies(block.view, block.measure, center) if type(block) is Entropy else None
 
 
-def fused_rows(
+def row_kernels(
     blocks: Sequence[Block], windows: Tensor, center: bool, backend: str
-) -> Tensor | None:
-    """Compute finished rows with one CUDA kernel for each operation, or None if that cannot be.
+) -> Callable[[Tensor], Tensor] | None:
+    """Give a function from such windows to finished rows, if CUDA kernels alone can make them.
 
-    It takes summaries among the operations, whose kernel spoils the rows of broken windows.
+    Several channels take summaries among the operations, whose kernel spoils the whole row of a
+    window that is broken in one.
     """
     if backends.fused_name(windows.device) != "cuda" or not may_fuse(windows, backend):
         return None
@@ -39,6 +40,7 @@ def fused_rows(
         if operation is None or cuda.refusal(operation, windows):
             return None
         operations.append(operation)
-    if not any(isinstance(operation, Summaries) for operation in operations):
+    has_summaries = any(isinstance(operation, Summaries) for operation in operations)
+    if windows.shape[1] > 1 and not has_summaries:
         return None
-    return cuda.run_side_by_side(operations, windows)
+    return cuda.side_by_side(operations, windows)

@@ -6,7 +6,6 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from torchentropy.data import Source
 from torchentropy.data.pipeline.records import Record

@@ -46,41 +46,52 @@ def refusal(operation: Operation, windows: Tensor) -> str | None:
 def run(operation: Operation, windows: Tensor) -> Tensor:
     """Queue the operation on torch's current stream for the windows' device."""
     shape = operation.shape(*windows.shape[1:])
-    return run_side_by_side([operation], windows).view(len(windows), *shape)
+    return side_by_side([operation], windows)(windows).view(len(windows), *shape)
 
 
-def run_side_by_side(operations: Sequence[Operation], windows: Tensor) -> Tensor:
-    """Queue kernels that write their results next to each other, in one row for each window.
-
-    The kernel of summaries sets the whole row to NaN if any channel is not finite.
-    """
-    gpu = _open(windows.device)
+def side_by_side(operations: Sequence[Operation], like: Tensor) -> "RowKernels":
+    """Plan the operations for any windows with the device, type, channels and length of `like`."""
+    gpu = _open(like.device)
     if isinstance(gpu, str):
         raise ValueError(gpu)
-    _, channels, length = windows.shape
-    dtype = result_dtype(windows)
+    _, channels, length = like.shape
+    dtype = result_dtype(like)
     plans = [
         make_plan(operation, joined_channels(operation, channels), length, dtype, gpu.chip)
         for operation in operations
     ]
-    return _execute(gpu, plans, operations, windows)
+    return RowKernels(gpu, plans, operations, channels)
 
 
-def _execute(
-    gpu: driver.Gpu, plans: Sequence[Plan], operations: Sequence[Operation], windows: Tensor
-) -> Tensor:
-    count, channels, length = windows.shape
-    widths = [math.prod(operation.shape(channels, length)) for operation in operations]
-    columns = [range(*edges) for edges in pairwise(accumulate(widths, initial=0))]
-    # Summaries go last, so that nothing overwrites their NaN.
-    order = sorted(range(len(plans)), key=lambda index: isinstance(operations[index], Summaries))
-    results = windows.new_empty(count, sum(widths), dtype=result_dtype(windows))
-    step = max(1, _MOST_ROWS // channels)
-    for chunk, out in zip(windows.split(step), results.split(step), strict=True):
-        samples = chunk.to(results.dtype)
-        for index in order:
-            gpu.launch(plans[index].launch(samples, out, columns[index]))
-    return results
+class RowKernels:
+    """Queues kernels that write their results next to each other, in one row for each window.
+
+    The kernel of summaries sets the whole row to NaN if any channel is not finite.
+    """
+
+    def __init__(
+        self, gpu: driver.Gpu, plans: Sequence[Plan], operations: Sequence[Operation], channels: int
+    ) -> None:
+        length = plans[0].length
+        widths = [math.prod(operation.shape(channels, length)) for operation in operations]
+        columns = [range(*edges) for edges in pairwise(accumulate(widths, initial=0))]
+        # Summaries go last, so that nothing overwrites their NaN.
+        order = sorted(range(len(plans)), key=lambda at: isinstance(operations[at], Summaries))
+        self._kernels = [(plans[at], columns[at]) for at in order]
+        self._gpu, self._dtype, self._width = gpu, plans[0].dtype, sum(widths)
+        self._most_windows = max(1, _MOST_ROWS // channels)
+
+    def __call__(self, windows: Tensor) -> Tensor:
+        count, most = windows.shape[0], self._most_windows
+        results = windows.new_empty(count, self._width, dtype=self._dtype)
+        chunks = [(windows, results)]
+        if count > most:
+            chunks = [*zip(windows.split(most), results.split(most), strict=True)]
+        for chunk, out in chunks:
+            samples = chunk if chunk.dtype == self._dtype else chunk.to(self._dtype)
+            for plan, columns in self._kernels:
+                self._gpu.launch(plan.launch(samples, out, columns))
+        return results
 
 
 @cache
@@ -107,7 +118,7 @@ def _try(
     plan = make_plan(operation, joined, length, dtype, gpu.chip, off_chip)
 
     def fused(windows: Tensor) -> Tensor:
-        results = _execute(gpu, [plan], [operation], windows.to(device))
+        results = RowKernels(gpu, [plan], [operation], joined)(windows.to(device))
         return results.cpu().view(len(windows), *operation.shape(joined, length))
 
     try:

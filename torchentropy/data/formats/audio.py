@@ -29,6 +29,7 @@ from torchentropy.data.formats.streams.stream import (
 _TYPES = {"PCM_16": "int16", "PCM_32": "float64", "DOUBLE": "float64"}
 # libsndfile's length for a FLAC file that states none.
 _UNKNOWN_LENGTH = 2**63 - 1
+_COUNT = np.array(2**-15, np.float32)
 _UNFINISHED = Note(
     ReadingNote.UNFINISHED_HEADER,
     "Its header was never finished, so it is read to the end of the file",
@@ -51,10 +52,10 @@ class _Sound(soundfile.SoundFile):
         if self.position:
             self.position = self.seek(0)
 
-    def take(self, count: int, dtype: str) -> np.ndarray:
-        """Read up to `count` samples, as (channels, n)."""
-        count = min(count, self.frames - self.position)
-        samples = self.read(count, dtype, always_2d=True)
+    def take_into(self, frames: np.ndarray, dtype: str) -> np.ndarray:
+        """Read as many samples as (n, channels) `frames` has room for, and view them transposed."""
+        count = min(len(frames), self.frames - self.position)
+        samples = frames[: self.buffer_read_into(frames[:count], dtype)]
         self.position += len(samples)
         if len(samples) < count and self.format == "FLAC" and self.frames != _UNKNOWN_LENGTH:
             raise ValueError(f"is truncated: it has {self.position} of its {self.frames} samples")
@@ -73,15 +74,23 @@ def open_audio(path: Path, wanted: Wanted) -> Iterator[Stream]:
 
         def blocks() -> Iterator[np.ndarray]:
             file.rewind()
-            while (block := file.take(PIECE // file.channels, dtype)[rows]).size:
+            shape = min(PIECE // file.channels, most), file.channels
+            while (block := file.take_into(np.empty(shape, dtype), dtype)[rows]).size:
                 yield block
 
         def scaled_counts(room: Room) -> Iterator[np.ndarray]:
             file.rewind()
-            while (counts := file.take((out := room(len(chosen), most)).shape[1], dtype)).size:
+            frames = np.empty((0, file.channels), np.int16)
+            while True:
+                out = room(len(chosen), most)
+                if len(frames) < out.shape[1]:
+                    frames = np.empty((out.shape[1], file.channels), np.int16)
+                counts = file.take_into(frames[: out.shape[1]], dtype)
+                if not counts.size:
+                    return
                 block = out[:, : counts.shape[1]]
-                np.copyto(block, counts[rows])
-                yield np.multiply(block, np.float32(2**-15), out=block)
+                block[...] = counts[rows]
+                yield np.multiply(block, _COUNT, block)
 
         notes = [_UNFINISHED] if chunks.is_unfinished else []
         if chunks.is_cut:

@@ -13,8 +13,9 @@ from torchentropy.data.pipeline.windowing import Windowing
 from torchentropy.data.sources.source import Source
 
 SLOT_BYTES = 16 << 20
-# A GPU is done with a batch so soon that the Python for each would cap its speed.
-GPU_SLOT_BYTES = 64 << 20
+# A GPU is done with a batch so soon that the Python for each would cap its speed. Its job
+# fills both of a reader's slots, so that one is read while the other is computed.
+LARGEST_SLOT_BYTES, GPU_JOB_BYTES = 64 << 20, 128 << 20
 # Windows that overlap take little room, but a batch of too many would take long.
 SLOT_WINDOWS = 8192
 _FLOAT32 = np.dtype(np.float32)

@@ -32,7 +32,7 @@ def release() -> str:
 class Cluster:
     """Readers that are Dask's workers."""
 
-    slot_bytes = SLOT_BYTES
+    job_bytes = SLOT_BYTES
 
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address

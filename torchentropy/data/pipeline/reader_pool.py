@@ -15,12 +15,12 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from torchentropy.common.instances import with_fields
-from torchentropy.data.pipeline.batches import SLOT_BYTES
+from torchentropy.data.pipeline.batches import LARGEST_SLOT_BYTES, SLOT_BYTES
 from torchentropy.data.pipeline.reader_process import Producer, ReaderCrashError, ReaderProcess
 from torchentropy.data.pipeline.records import Failure
 from torchentropy.data.sources.source import Source
 
-#: The most files in a job, for each `SLOT_BYTES` of its slot.
+#: The most files in a job, for each `SLOT_BYTES` of its size.
 JOB_FILES = 256
 JOBS_AHEAD = 4
 # Less than this is read sooner than processes start and import a format's library.
@@ -62,8 +62,8 @@ Pin = Callable[[np.ndarray], AbstractContextManager[None]]
 class Readers(Protocol):
     """A place where jobs are done: this thread, a pool of threads or processes, or a cluster."""
 
-    #: The size of a batch, and so about that of a job.
-    slot_bytes: int
+    #: About how much of the files' bytes makes a job.
+    job_bytes: int
 
     def map(self, task: Task[Result], jobs: Iterable[Job]) -> Iterator[Sequence[Result | Failure]]:
         """Yield each job's results in order, one for each source."""
@@ -72,8 +72,8 @@ class Readers(Protocol):
 class OwnReader:
     """The calling thread, as the only reader."""
 
-    def __init__(self, slot_bytes: int = SLOT_BYTES) -> None:
-        self.slot_bytes, self._slot = slot_bytes, np.empty(slot_bytes, np.uint8)
+    def __init__(self, job_bytes: int = SLOT_BYTES) -> None:
+        self.job_bytes, self._slot = job_bytes, np.empty(_slot_bytes(job_bytes), np.uint8)
 
     def run(self, producer: Producer) -> Iterator[Any]:
         return producer(lambda: self._slot)
@@ -85,8 +85,8 @@ class OwnReader:
 class ReaderPool:
     """Readers that are each driven by a thread, which does the rest of its task."""
 
-    def __init__(self, count: int, slot_bytes: int, stack: ExitStack) -> None:
-        self._count, self.slot_bytes = count, slot_bytes
+    def __init__(self, count: int, job_bytes: int, stack: ExitStack) -> None:
+        self._count, self.job_bytes = count, job_bytes
         self._idle = SimpleQueue[ReaderProcess | OwnReader]()
         self._threads = ThreadPoolExecutor(count, "torchentropy-reader")
         self._stack = stack
@@ -94,7 +94,7 @@ class ReaderPool:
     def read_in_threads(self) -> None:
         """Let the threads themselves read."""
         for _ in range(self._count):
-            self._idle.put(OwnReader(self.slot_bytes))
+            self._idle.put(OwnReader(self.job_bytes))
         self._stack.callback(self._threads.shutdown, wait=False, cancel_futures=True)
 
     def start_processes(self, pin: Pin) -> None:
@@ -117,7 +117,7 @@ class ReaderPool:
         stack.callback(ending.set)
         stack.callback(self._threads.shutdown, wait=False, cancel_futures=True)
         for _ in range(self._count):
-            kept.append(keepers.submit(keep, ReaderProcess(self.slot_bytes)))
+            kept.append(keepers.submit(keep, ReaderProcess(_slot_bytes(self.job_bytes))))
 
     def map(self, task: Task[Result], jobs: Iterable[Job]) -> Iterator[Sequence[Result | Failure]]:
         def attempt(job: Job) -> list[Result]:
@@ -139,27 +139,32 @@ def open_readers(
     sources: Sequence[Source],
     count: int | None,
     pin: Pin = lambda memory: nullcontext(),
-    slot_bytes: int = SLOT_BYTES,
+    most_job_bytes: int = SLOT_BYTES,
 ) -> Iterator[Readers]:
     """Start readers for sources of these sizes: `count` processes, or else whatever helps most."""
-    if sum(sizes) < MOST_READERS * slot_bytes:  # Large jobs would leave some readers without any.
-        slot_bytes = min(slot_bytes, SLOT_BYTES)
+    # Larger jobs would leave some readers without any.
+    slots_each = max(1, sum(sizes) // (MOST_READERS * SLOT_BYTES))
+    job_bytes = min(most_job_bytes, slots_each * SLOT_BYTES)
     in_threads = count is None and _suits_threads(sizes, sources)
     if in_threads:
         count = _cores()
     elif count is None:
         count = _useful_readers(sizes, sources)
-    count = min(count or 0, len(job_lengths(sizes, slot_bytes)))
+    count = min(count or 0, len(job_lengths(sizes, job_bytes)))
     if not count:
-        yield OwnReader(slot_bytes)
+        yield OwnReader(job_bytes)
         return
     with ExitStack() as stack:
-        pool = ReaderPool(count, slot_bytes, stack)
+        pool = ReaderPool(count, job_bytes, stack)
         if in_threads:
             pool.read_in_threads()
         else:
             pool.start_processes(pin)
         yield pool
+
+
+def _slot_bytes(job_bytes: int) -> int:
+    return min(job_bytes, LARGEST_SLOT_BYTES)
 
 
 def _suits_threads(sizes: Sequence[int], sources: Sequence[Source]) -> bool:
@@ -206,14 +211,14 @@ def likely_sizes(sources: Sequence[Source]) -> list[int]:
     return sizes
 
 
-def job_lengths(sizes: Iterable[int], slot_bytes: int) -> list[int]:
-    """Count the files of each job, about a batch. Readers have no say, so results never vary."""
+def job_lengths(sizes: Iterable[int], job_bytes: int) -> list[int]:
+    """Count the files of each job. The number of readers has no say, so results never vary."""
     lengths: list[int] = []
-    room, most_files = 0, JOB_FILES * max(1, slot_bytes // SLOT_BYTES)
+    room, most_files = 0, JOB_FILES * max(1, job_bytes // SLOT_BYTES)
     for size in sizes:
         if size > room or not lengths or lengths[-1] == most_files:
             lengths.append(0)
-            room = slot_bytes
+            room = job_bytes
         lengths[-1] += 1
         room -= size
     return lengths

@@ -84,7 +84,7 @@ class Pipeline:
         Raises:
             MismatchError: The first look missed that too many recordings differ.
         """
-        edges = pairwise(accumulate(job_lengths(self._sizes, self.readers.slot_bytes), initial=0))
+        edges = pairwise(accumulate(job_lengths(self._sizes, self.readers.job_bytes), initial=0))
         jobs = (Job(self.sources[first:stop]) for first, stop in edges)
         task = partial(_do_job, self.windowing, self.schema, with_places, new_sink, add)
         for outcomes in self.readers.map(task, jobs):

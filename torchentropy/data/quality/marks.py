@@ -1,6 +1,6 @@
 """What a window's samples show whatever the features: its flags, its level and its landmarks."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import pairwise
 
@@ -11,7 +11,6 @@ from torchentropy.data.quality.landmark_type import LANDMARK
 
 #: Shorter windows are examined as if repeated, since the kernel reads whole vectors.
 _SHORTEST = 32
-_BYTES = np.dtype((np.void, LANDMARK.itemsize))  # Copied far faster than fields are.
 _SHORTEST_WITH_LANDMARKS = 64
 
 
@@ -33,28 +32,28 @@ def unknown_marks(count: int, channels: int) -> np.ndarray:
 
 def examine(samples: np.ndarray, starts: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
     """Find the marks of the windows of (channels, time), and (channels, windows) of flag codes."""
-    from torchentropy.data.quality.marks_kernel import examine_windows  # numba is slow to import.
-
-    landmarks = np.zeros((2, len(starts), LANDMARK.itemsize // 4), np.uint32)
-    # The kernel fills the landmarks that it is given rows for.
-    none = landmarks[0, :0]
-    first_peaks, last_troughs = landmarks if window >= _SHORTEST_WITH_LANDMARKS else (none, none)
+    has_landmarks = window >= _SHORTEST_WITH_LANDMARKS
     if window < _SHORTEST:
         offsets = np.arange(window).repeat(_SHORTEST)
         samples = np.ascontiguousarray(samples[:, (starts[:, None] + offsets).ravel()])
         starts, window = np.arange(len(starts)) * len(offsets), len(offsets)
-    shape = len(samples), len(starts)
-    levels, codes = np.empty(shape, np.float32), np.empty(shape, np.uint8)
-    for channel, row in enumerate(samples):
-        row = row.view()
-        row.flags.writeable = False  # One type for numba to compile, wherever the samples lie.
-        peaks = first_peaks if channel == 0 else none
-        troughs = last_troughs if channel == len(samples) - 1 else none
-        examine_windows(row, starts, window, peaks, troughs, levels[channel], codes[channel])
-    marks = np.empty(len(starts), marks_type(len(samples)))
-    marks["landmarks"].view(_BYTES)[:] = landmarks.view(_BYTES)[..., 0].T
-    marks["level"] = levels.T
-    return marks, codes
+    channels, count, dtype = len(samples), len(starts), marks_type(len(samples))
+    words = np.zeros((count, dtype.itemsize // 4), np.uint32)
+    codes = np.empty((channels, count), np.uint8)
+    for channel in range(channels):
+        row = samples[channel]
+        row.setflags(write=False)  # One type for numba to compile, wherever the samples lie.
+        has_peaks = has_landmarks and channel == 0
+        has_troughs = has_landmarks and channel == channels - 1
+        _kernel()(row, starts, window, channel, has_peaks, has_troughs, words, codes[channel])
+    return np.ndarray(count, dtype, words), codes
+
+
+@cache
+def _kernel() -> Callable[..., None]:
+    from torchentropy.data.quality.marks_kernel import examine_windows  # numba is slow to import.
+
+    return examine_windows
 
 
 def without_coarseness(codes: np.ndarray) -> np.ndarray:

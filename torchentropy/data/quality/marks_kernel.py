@@ -23,6 +23,7 @@ from torchentropy.compiled.lanes import (
     spread,
 )
 from torchentropy.data.quality.flags import COARSE, FLAG_CODES
+from torchentropy.data.quality.landmark_type import LANDMARK
 from torchentropy.data.quality.landmarks_kernel import note_landmark
 
 _GAP, _DEAD, _FILLED, _CLIPPED, _FLICKER = (
@@ -41,6 +42,7 @@ _USUAL_CODE = -9999.0
 _LEAST_VARIANCE = 1e-25
 _SCREEN_STEP = 7 * WIDTH
 _ALL_LANES = 2**WIDTH - 1
+_LANDMARK_WORDS = LANDMARK.itemsize // 4
 
 
 @kernel
@@ -48,13 +50,14 @@ def examine_windows(
     row: NDArray,
     starts: NDArray,
     length: int,
-    peaks: NDArray,
-    troughs: NDArray,
-    levels: NDArray,
+    channel: int,
+    has_peaks: bool,
+    has_troughs: bool,
+    marks: NDArray,
     codes: NDArray,
 ) -> None:
-    """For each window of one channel, fill `levels`, `codes`, and the landmarks that have rows."""
-    half = length // 2
+    """For each window of one channel, fill `codes`, and its part of `marks`, in 32-bit words."""
+    half, levels = length // 2, marks.view(np.float32)[:, 2 * _LANDMARK_WORDS + channel]
     for window in range(len(starts)):
         x = row[starts[window] : starts[window] + length]
         low, high, is_dead, is_tied, variance, low_from, high_from = _survey(
@@ -73,10 +76,10 @@ def examine_windows(
             code = _FILLED
         else:
             code = (_end_fault(x, low, high) if is_tied else 0) or _filling(x, low)
-        if len(peaks) and not code:
-            note_landmark(x, high_from, high, 1.0, gain, peaks[window])
-        if len(troughs) and not code:
-            note_landmark(x, low_from, low, -1.0, gain, troughs[window])
+        if has_peaks and not code:
+            note_landmark(x, high_from, high, 1.0, gain, marks[window])
+        if has_troughs and not code:
+            note_landmark(x, low_from, low, -1.0, gain, marks[window, _LANDMARK_WORDS:])
         codes[window] = code
         levels[window] = 10 * math.log10(variance) - (20 * math.log10(gain) if gain != 1 else 0)
 

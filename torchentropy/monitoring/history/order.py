@@ -229,5 +229,5 @@ def _seconds(place: Place) -> float:
     return place.seconds
 
 
-def _name_key(place: Place) -> list[str | int]:
+def _name_key(place: Place) -> str:
     return path_key(place.entry.names[0].rpartition(os.sep)[2])
