@@ -87,7 +87,7 @@ def test_the_page_says_what_is_unknown_or_gone(plant):
     assert "no recordings" in parts_of(page, 3)["<fan>: Trends"].figures[0]
 
 
-@pytest.mark.parametrize(("age", "lag", "gap"), [(20, 0, 20), (5_000, 12, 12), (5_000, 900, 36)])
+@pytest.mark.parametrize(("age", "lag", "gap"), [(20, 0, 20), (5_000, 12, 12), (5_000, 900, 4.5)])
 def test_a_ceased_machines_chart_runs_on_to_now_or_to_the_fleets_newest(age, lag, gap):
     readings = [Reading("fan", "", START + timedelta(day), "ok", 0.1) for day in range(10)]
     machine = Machine("fan", "ceased", "", readings, has_ceased=True, age=timedelta(age))

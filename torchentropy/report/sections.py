@@ -83,6 +83,7 @@ class Group:
     Attributes:
         title: The thing's name, which each of its figures repeats.
         paragraphs: What it opens with, the conclusion first.
+        caution: What limits that conclusion.
     """
 
     title: str
@@ -90,6 +91,7 @@ class Group:
     badge: Badge
     paragraphs: Sequence[str]
     parts: Sequence[TextTable | Chart | Gallery]
+    caution: str | None = None
 
 
 Section = TextTable | Chart | Gallery | Group

@@ -86,7 +86,7 @@ class BoardRun:
 
     def _add_group(self, tag: str, group: Group) -> None:
         captions = (f"{part.title}: {part.caption}" for part in group.parts if part.caption)
-        texts = [(text,) for text in (*group.paragraphs, *captions)]
+        texts = [(text,) for text in (*group.paragraphs, group.caution, *captions) if text]
         self.writer.add_text(f"{tag}/0 {group.badge}", _as_html((), texts))
         titles = tag_names([part.title for part in group.parts])
         for number, part in enumerate(group.parts, 1):

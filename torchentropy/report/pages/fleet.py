@@ -79,15 +79,16 @@ def _groups(fleet: Fleet, has_wide_charts: bool) -> Iterator[Group]:
             paragraphs += machine.notes  # Its sheets may be all that a work order has.
             lag = ((machine.age or freshest) - freshest) / timedelta(days=1)
             figures = [*machine_figures(machine, lag, chart if has_wide_charts else narrow_chart)]
-        elif machine.state != "ok" and machine.readings:
+        elif rank > DRAWN_MACHINES:
             paragraphs.append("It has no charts, since only the worst machines are drawn.")
         parts = [*figures, *machine_tables(machine)]
-        yield Group(machine.name, _anchor(rank), Badge(machine.state), paragraphs, parts)
+        badge = Badge(machine.state)
+        yield Group(machine.name, _anchor(rank), badge, paragraphs, parts, machine.warning)
 
 
 def _is_drawn(machine: Machine, rank: int) -> bool:
     most = DRAWN_MACHINES if machine.state in ("ok", "baseline") else DRAWN_TROUBLED
-    return bool(machine.readings) and rank <= most
+    return rank <= most and any(reading.state != "baseline" for reading in machine.readings)
 
 
 def _anchor(rank: int) -> str:

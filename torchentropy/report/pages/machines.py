@@ -24,8 +24,7 @@ ChartMaker = Callable[[str, str, Callable[[float], Figure]], Chart]
 
 def machine_paragraphs(machine: Machine) -> list[str]:
     """Return what is said of a machine, its finding first."""
-    facts = [machine.details, f"Newest recording: {machine.recency}."]
-    return [text for text in (machine.headline, machine.warning, " ".join(facts).strip()) if text]
+    return [machine.headline, f"{machine.details} Newest recording: {machine.recency}.".strip()]
 
 
 def machine_figures(

@@ -58,14 +58,14 @@ def waveform_tiles(waveforms: Mapping[str, Waveform], rate: float | None) -> dic
     """Draw each waveform under its title. Those of one channel and unit share their scale."""
     tiles = {}
     for title, (channel, unit, (start, samples)) in waveforms.items():
-        figure, [axes] = placed_panels(NARROW_INCHES, 1.75, left=0.8, top=0.28, bottom=0.45)
+        figure, [axes] = placed_panels(NARROW_INCHES, 1.75, left=0.7, top=0.28, bottom=0.45)
         figure.text(0.01, 0.91, title, weight="bold")
         places, heights = _thinned(samples)
         axes.plot((start + places) / (rate or 1), heights, color=RECORDING, lw=0.5)
         alike = (other for other in waveforms.values() if other[:2] == (channel, unit))
         limit = 1.05 * max(np.abs(other.excerpt.samples).max() for other in alike) or 1
         axes.set(xlabel="Time in the recording (s)" if rate else "Sample", ylim=(-limit, limit))
-        axes.set_ylabel(short(unit, 14) or "File's units")
+        figure.text(0.97, 0.91, f"in {short(unit, 9)}" if unit else "file's units", ha="right")
         axes.margins(x=0)
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         _set_height_ticks(axes)
@@ -135,9 +135,9 @@ def _mark_orders(axes: Axes, shaft: float, end: float) -> None:
     fitting = 0.36 / _inches_across(axes) * end / shaft
     steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
     step = next(step for step in steps if step >= fitting)
-    named = orders[(orders == 1) | ((orders % step == 0) & (orders >= 1 + 0.7 * fitting))]
+    named = orders[(orders == 1) | ((orders % step == 0) & (orders >= 1 + 0.58 * fitting))]
     above = axes.get_xaxis_transform()
-    ruled = orders if step <= 5 else named
+    ruled = orders if step <= 2 else named
     axes.vlines(ruled * shaft, 0, 1, color="0.8", lw=0.5, transform=above, zorder=0)
     for order in named:
         axes.text(order * shaft, 1.03, f"{order}×", ha="center", color="0.3", transform=above)

@@ -1,6 +1,7 @@
 """A machine's trends, a tile for each indicator, and its band levels against its baseline's."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +22,9 @@ COLOURS = {"baseline": "0.6", "ok": "#2a7f62", "watch": "#b86e00", "alarm": RED}
 COLOURS["changed"] = "#1f63a8"
 #: The marks of the recordings that have no trend, and what they look like in a text.
 FLOOR_MARKS = {"stopped": ("s", "■"), "error": ("x", "×")}
-#: The gap after a machine's last recording is drawn at most so many times as long as its history.
-LONGEST_GAP = 4
-_HEIGHT = 1.75
+#: The gap after a machine's last recording is drawn whole up to so many times its history.
+LONGEST_GAP = 3
+_HEIGHT, _ABSENT = 1.75, "#4a4a8a"
 
 
 class _Limit(NamedTuple):
@@ -101,16 +102,18 @@ def _axis(machine: Machine) -> TimeAxis:
 
 
 def _gap(machine: Machine, axis: TimeAxis, lag: float) -> float:
-    """Return how far a ceased machine's axis runs on: to now, or else to the fleet's newest."""
+    """Return how far a ceased machine's axis runs on: to now, or else to the fleet's newest.
+
+    If either would leave its history no room, only the beginning of the gap is drawn.
+    """
     if not machine.has_ceased:
         return 0
     span = float(np.nanmax(axis.places) - np.nanmin(axis.places)) or 1
-    if axis.scale != "date" or machine.age is None:
-        return span / LONGEST_GAP
-    age = machine.age.total_seconds() / 86_400
-    if age <= LONGEST_GAP * span:
-        return max(age, span / 25)  # A thinner one would not be seen.
-    return float(np.clip(lag, span / LONGEST_GAP, span * LONGEST_GAP))
+    if axis.scale == "date" and machine.age is not None:
+        for days in (machine.age / timedelta(days=1), lag):
+            if 0 < days <= LONGEST_GAP * span:
+                return max(days, span / 12)  # A thinner one has no room for its words.
+    return span / 2
 
 
 def _draw_values(
@@ -133,7 +136,7 @@ def _draw_values(
     for state, (marker, _) in FLOOR_MARKS.items():
         if len(places := axis.places[states == state]):
             axes.plot(
-                places, np.full(len(places), 0.04), marker, ms=4, color="#4a4a8a",
+                places, np.full(len(places), 0.04), marker, ms=4, color=_ABSENT,
                 transform=axes.get_xaxis_transform(), rasterized=is_dense,
             )  # fmt: skip
 
@@ -155,13 +158,12 @@ def _draw_events(axes: Axes, machine: Machine, axis: TimeAxis, gap: float) -> No
     margin = 0.03 * (last + gap - first) or 0.5
     axes.set_xlim(first - margin, last + (gap or margin))
     if gap:
-        axes.axvspan(last, last + gap, color="#4a4a8a", alpha=0.15, lw=0, zorder=0)
-        is_wide = gap > 0.5 * (last - first)
-        if gap > 0.07 * (last - first):
-            axes.text(
-                last + gap / 2, 0.5, "no recordings", rotation=0 if is_wide else 90, ha="center",
-                va="center", color="#4a4a8a", transform=axes.get_xaxis_transform(),
-            )  # fmt: skip
+        axes.axvspan(last, last + gap, color=_ABSENT, alpha=0.15, lw=0, zorder=0)
+        is_wide = gap >= 0.5 * (last - first)
+        axes.text(
+            last + gap / 2, 0.5, "no recordings", rotation=0 if is_wide else 90, ha="center",
+            va="center", color=_ABSENT, transform=axes.get_xaxis_transform(),
+        )  # fmt: skip
 
 
 def _band_tile(machine: Machine, spectra: np.ndarray) -> Figure:
