@@ -19,6 +19,8 @@ KINDS = ("run", "classes", "evaluation", "model", "verdicts", "fleet", "bearing"
 LONG = "Pump_station_NORTH_drive_end_bearing_{}_at_full_load_and_speed_after_the_overhaul"
 CLASSES = 22
 SMALLEST_TEXT = 10  # Pixels.
+SMALLEST_PRINT = 7  # Points.
+FEWEST_LETTERS = 16
 
 OVERFLOWING = """() => [...document.querySelectorAll("body, body *")]
     .filter(item => item.checkVisibility())
@@ -45,6 +47,12 @@ FIGURE_TEXTS = """() => [...document.images].map(image => {
         };
     })];
 })"""
+# The pixels across an A4 and a Letter sheet, inside the page's margins.
+SHEETS = {"A4": 703, "Letter": 725}
+# The width in letters of each cell that has a sentence.
+SENTENCE_WIDTHS = """() => [...document.querySelectorAll("td")]
+    .filter(cell => cell.checkVisibility() && cell.textContent.split(" ").length > 5)
+    .map(cell => cell.clientWidth / parseFloat(getComputedStyle(cell).fontSize) * 2)"""
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +95,9 @@ def pages(browser, tmp_path_factory):
     *_, last = pump.add(3, severity=4)
     pump.add()[0].write_bytes(b"RIFF and no more")
     publish(te.compute_features(pump.folder, "imvmaape"), report=page["run"])
-    publish_fleet(te.monitor(pump.folder, folder / "monitoring", 8), report=page["fleet"])
+    bearing = {"rpm": 1772, "geometry": (9, 7.94, 39.04), "signal_unit": "g"}
+    fleet = te.monitor(pump.folder, folder / "monitoring", 8, **bearing)
+    publish_fleet(fleet, report=page["fleet"])
     publish_verdicts(te.diagnose(model, [folder / "classes", pump.folder]), page["verdicts"], model)
     options = ["--rpm", "1797", "--geometry", "9,7.94,39.04", "--report", str(page["bearing"])]
     assert main(["bearing", str(last), *options]) == 0
@@ -104,6 +114,7 @@ def test_nothing_overflows_is_cut_off_or_is_fetched(browser, pages, kind, width)
         tab.goto(pages[kind].as_uri())
         tab.evaluate("document.querySelectorAll('details').forEach(item => item.open = true)")
         assert tab.evaluate(OVERFLOWING) == []
+        assert min(tab.evaluate(SENTENCE_WIDTHS), default=99) >= FEWEST_LETTERS
         figures = tab.evaluate(FIGURE_TEXTS)
     assert [url for url in requests if not url.startswith("data:")] == [pages[kind].as_uri()]
     assert figures
@@ -130,3 +141,16 @@ def test_a_comparisons_columns_line_up_on_a_phone(browser, pages):
     for corners in rows:
         assert corners[:, 0] == pytest.approx(header[:, 0], abs=1)
         assert np.ptp(corners[:, 1]) < 1
+
+
+@pytest.mark.parametrize("sheet", SHEETS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_print_is_legible(browser, pages, kind, sheet):
+    with browser.new_context(viewport={"width": SHEETS[sheet], "height": 1000}) as context:
+        tab = context.new_page()
+        tab.emulate_media(media="print")
+        tab.goto(pages[kind].as_uri())
+        assert tab.evaluate(OVERFLOWING) == []
+        assert min(tab.evaluate(SENTENCE_WIDTHS), default=99) >= FEWEST_LETTERS
+        figures = tab.evaluate(FIGURE_TEXTS)
+    assert min(0.75 * text["size"] for *_, texts in figures for text in texts) >= SMALLEST_PRINT

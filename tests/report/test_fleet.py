@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from base64 import b64decode
 from dataclasses import replace
 from datetime import datetime, timedelta
 from html import unescape
@@ -85,6 +86,24 @@ def test_the_page_says_what_is_unknown_or_gone(plant):
     assert not {"1×", "mm/s RMS"} & spectrum.figures[0]
     assert fleet.machines[1].raised_by.label in "".join(parts["mill: Not drawn"].texts)
     assert "no recordings" in parts_of(page, 3)["<fan>: Trends"].figures[0]
+
+
+@pytest.mark.slow
+def test_on_a4_a_chart_has_8_points_and_stays_with_its_machines_name(plant):
+    html = plant[1].read_text(encoding="utf-8")
+    across = (210 - 2 * int(re.search(r"@page { margin: (\d+)mm", html)[1])) / 25.4 * 72
+    assert "@media (max-width: 720px)" not in html  # A phone's rules must not shrink a sheet's.
+    assert re.search(r"\.part { break-inside: avoid", html.partition("@media print")[2])
+    parts = re.findall(
+        r'<div class="part">\n<h3>(.*?)(?=<div class="part">|</section>)', html, re.S
+    )
+    assert sum(part.count("<img") for part in parts) == html.count("<img")
+    for part in parts:
+        room = (across - 10) / 2 if 'class="tiles"' in part else across
+        for image in re.findall(r'<img[^>]*base64,([^"]*)', part):
+            svg = b64decode(image).decode()
+            size = min(map(float, re.findall(r"font(?:-size)?:[ \w]*?([\d.]+)px", svg)))
+            assert size * room / float(re.search(r'width="([\d.]+)pt', svg)[1]) >= 8
 
 
 @pytest.mark.parametrize(("age", "lag", "gap"), [(20, 0, 20), (5_000, 12, 12), (5_000, 900, 4.5)])
