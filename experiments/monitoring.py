@@ -38,14 +38,20 @@ def at_speed(file, rpm):
     return Source(file, str(file), groups={"rpm": str(rpm)} if rpm else {})
 
 
-def watch(files, baseline, rate, **options):
-    """Each file's state, and the RMS of each channel in dB, of the baseline's files too."""
+def judge(files, baseline, rate, **options):
+    """Each file's row, and the RMS of each channel in dB, of the baseline's files too."""
     with tempfile.TemporaryDirectory() as out:
         rows = te.monitor(files, out, baseline, rate=rate, **options).to_pandas()
         table = te.read_store(next(Path(out).glob("*/store")))
     levels = pd.DataFrame(table.marks["level"]).groupby(table.rows["source"]).mean()
     names = [file.name if isinstance(file, Source) else str(file) for file in files]
-    return rows.set_index("source")["state"][names].to_numpy(), levels
+    return rows.set_index("source").loc[names], levels
+
+
+def watch(files, baseline, rate, **options):
+    """Each file's state, and the levels that `judge` gives."""
+    rows, levels = judge(files, baseline, rate, **options)
+    return rows["state"].to_numpy(), levels
 
 
 def rms_rise(levels, files, baseline):
@@ -81,7 +87,8 @@ def score_runs(data, scratch):
     for name, files in femto_runs(data, scratch):
         life, size = len(files), min(100, len(files) // 5)
         moved = int(EARLIEST * life) - size
-        states, levels = watch(files, size, FEMTO_RATE)
+        judged, levels = judge(files, size, FEMTO_RATE)
+        states = judged["state"].to_numpy()
         again = watch(files[moved:], size, FEMTO_RATE)[0]
         rows.append(
             {
@@ -89,6 +96,7 @@ def score_runs(data, scratch):
                 "life": life,
                 "watch": first(np.isin(states, ["watch", "alarm"])),
                 "alarm": first(states == "alarm"),
+                "since": first(judged.index == judged["since"].iloc[-1]),
                 "alarm again": first(np.append([False] * moved, again == "alarm")),
                 "not judged": int(np.isin(states, ["stopped", "error"]).sum()),
             }

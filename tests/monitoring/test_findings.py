@@ -97,6 +97,22 @@ def test_a_raised_velocity_asks_for_the_speed(pump):
     assert "misalignment: give `rpm`." in machine.details
 
 
+def test_a_machine_that_was_always_rough_still_shows_a_new_fault(pump):
+    first, *_ = pump.add(8)
+    assert found(watch(pump, signal_unit="g")) == ("alarm", Finding.ROUGH, first)
+    [worn] = pump.add(1, FAULT)
+    assert found(watch(pump)) == ("alarm", Finding.IMPACTS, worn)
+
+
+def test_a_warning_says_why_a_machine_in_alarm_cannot_be_judged(tmp_path, pump):
+    fan = Logger(tmp_path / "fan")
+    pump.add(6), pump.add(1, FAULT), fan.add(7), run(pump)
+    shutil.rmtree(pump.folder)
+    [warning] = te.monitor([pump.folder, fan.folder], tmp_path / "out").warnings()
+    assert warning.startswith("pump: It is in alarm")
+    assert str(pump.folder) in warning
+
+
 def test_a_gain_is_not_taken_for_unbalance(pump):
     pump.add(10)
     first, _ = pump.add(2, decibels=12)

@@ -106,7 +106,7 @@ _ADVICE = {
     ),
     Finding.LOST_SAMPLES: _Advice("Samples are missing", "check the logger and its cables"),
     Finding.UNREADABLE: _Advice("Unreadable recordings", "check what the logger writes"),
-    Finding.STUCK_LOGGER: _Advice("The logger repeats one recording", "restart the logger"),
+    Finding.STUCK_LOGGER: _Advice("Logger stuck on one recording", "restart the logger"),
     Finding.CEASED: _Advice("No new recordings", "check the logger and its uploads"),
     Finding.NOT_JUDGED: _Advice("Cannot be judged", "correct the error, and run again"),
     Finding.LEARNING: _Advice("Learning its baseline and not yet judged", "keep recording"),

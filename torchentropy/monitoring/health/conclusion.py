@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from torchentropy.common.notes import Note
+from torchentropy.common.wording import sentence
 from torchentropy.monitoring.health.advice import Finding, finding, next_step
 from torchentropy.monitoring.health.standing import RECENT, Standing
 from torchentropy.monitoring.health.states import RAISED
@@ -31,7 +32,8 @@ def conclude(standing: Standing, now: float) -> None:
     machine.finding, machine.since = chosen
     machine.next_step = next_step(chosen.finding, machine.state)
     machine.warning = _warning(machine, lapses)
-    others = [_sentence(machine, lapse) for lapse in lapses if lapse.finding != chosen.finding]
+    told = (chosen.finding.kind, Finding.NOT_JUDGED)  # The details have a trouble's cause already.
+    others = [_sentence(machine, lapse) for lapse in lapses if lapse.finding.kind not in told]
     machine.details = " ".join([machine.details, *others])
     machine.summary = f"{machine.headline} {machine.details}"
     _enter_age(standing, now)
@@ -105,6 +107,8 @@ def _warning(machine: Machine, lapses: list[_Dated]) -> str | None:
 
 
 def _sentence(machine: Machine, lapse: _Dated) -> str:
+    if lapse.finding.kind == Finding.NOT_JUDGED:
+        return sentence(f"Its new recordings cannot be judged: {machine.trouble}")
     return machine.sentence(lapse.finding, lapse.since, next_step(lapse.finding, machine.state))
 
 

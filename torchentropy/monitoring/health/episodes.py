@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +11,11 @@ from torchentropy.common.notes import Note
 from torchentropy.monitoring.bearing.orders import FAULTS
 from torchentropy.monitoring.changes import NEIGHBOURS, rise_start
 from torchentropy.monitoring.health.advice import Finding, finding
+from torchentropy.monitoring.health.baseline import SHORT
 from torchentropy.monitoring.health.indicators import INDICATORS
 from torchentropy.monitoring.health.states import RAISED
 from torchentropy.monitoring.results import Reading
 
-#: A finding is the commonest among so many recordings, so that an odd one does not change it.
-VOTERS = 5
 #: The trend's two lines may meet. They count as at least so many dB apart.
 LEAST_SPAN = 1.0
 
@@ -26,12 +25,13 @@ class Judged(NamedTuple):
 
     Attributes:
         indicator: "trend" or a key of `INDICATORS`, if its finding rests on a rise.
-        is_high: Whether it is raised and over a line itself, and not only by those before it.
+        high_windows: How many windows it has, if it is raised and over a line itself. It is 0 for
+            one that only those before it have raised.
     """
 
     reading: Reading
     indicator: str | None = None
-    is_high: bool = False
+    high_windows: int = 0
 
 
 class Episode(NamedTuple):
@@ -87,19 +87,20 @@ def _excesses(readings: Sequence[Reading]) -> dict[bool, np.ndarray]:
 def _trace(judged: Sequence[Judged], first: int) -> Episode:
     """Follow the episode that runs from position `first` to the end."""
     excesses = _excesses([item.reading for item in judged])
-    votes: deque[tuple[Note, str | None]] = deque(maxlen=VOTERS)
+    votes: deque[tuple[Note, str | None]] = deque(maxlen=SHORT)
     onsets: dict[bool, int] = {}
     named = _NamedParts()
     since = raised_by = first
     found, excess = None, None
     for at in range(first, len(judged)):
-        reading, indicator, is_high = judged[at]
+        reading, indicator, high_windows = judged[at]
         if reading.state != judged[raised_by].reading.state:
             raised_by = at
             votes.clear()
             onsets.clear()
-        if is_high and reading.finding:
-            votes.appendleft((reading.finding, indicator))
+        if high_windows and reading.finding:
+            # As with a line, one short recording is too noisy to change the finding.
+            votes.extendleft(repeat((reading.finding, indicator), min(high_windows, SHORT)))
             found = Counter(vote for vote, _ in votes).most_common(1)[0][0]
             indicator = next(rests_on for vote, rests_on in votes if vote == found)
             since, excess = raised_by, None

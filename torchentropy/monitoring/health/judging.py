@@ -323,7 +323,8 @@ class _PeriodJudge:
             if is_high and state == "ok":
                 reading.finding = finding(Finding.UNCONFIRMED_RISE)
             self._withhold_ok(reading, doubts[at] or self._unfitness[at], baseline)
-            judged.append(Judged(reading, indicator, is_high and state in RAISED))
+            high_windows = max(windows[at], 1) if is_high and state in RAISED else 0
+            judged.append(Judged(reading, indicator, high_windows))
             if reading.state == "alarm" and not machine.first_alarm:
                 machine.first_alarm = reading
         rises, episodes = findings.comparison.rises, trace(judged)
