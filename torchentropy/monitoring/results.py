@@ -1,5 +1,6 @@
 """What `monitor` finds: a row for each recording, and a standing for each machine."""
 
+import os
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -215,7 +216,8 @@ class Machine:
         """
         if not (time := reading.time):
             name = Path(reading.source).name
-            if sum(Path(other.source).name == name for other in self.readings) < 2:
+            endings = (f"{os.sep}{name}", f"/{name}")
+            if sum(other.source.endswith(endings) for other in self.readings) < 2:
                 return name
             number = next(at for at, other in enumerate(self.readings, 1) if other is reading)
             return f"recording {number:,} ({name})"
