@@ -119,9 +119,8 @@ class Journey:
                 keywords[action.dest] = vars(args)[action.dest]
         if "baseline" in keywords and keywords["baseline"][0].isdecimal():
             keywords["baseline"] = int(keywords["baseline"][0])
-        return {
-            name: keywords[name] for name in keywords.keys() - {"json", "figure_kind", *OPENERS}
-        }
+        of_output = {"json", "per_machine", "figure_kind", *OPENERS}
+        return {name: keywords[name] for name in keywords.keys() - of_output}
 
     def run(self, command, *given, without=(), code=0):
         """Run a command, open what it wrote, and return what it printed."""
@@ -242,7 +241,10 @@ class Journey:
             without=("--baseline", *REMEMBERED),
             code=3 if pump.state == "alarm" else 0,
         )
-        if "--json" in self.options:
+        if "--per-machine" in self.options:
+            row, wanted = json.loads(printed), pump.to_dict()
+            assert row | {"age_seconds": None} == wanted | {"age_seconds": None}
+        elif "--json" in self.options:
             self.assert_prints(printed, fleet.readings)
         else:
             assert pump.summary in printed

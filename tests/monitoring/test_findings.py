@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import time
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -290,7 +291,7 @@ def test_files_without_times_are_dated_by_name_or_number(tmp_path):
     assert ", since recording 8 (x.wav): " in watch(fan).headline
 
 
-def test_the_terminal_json_and_tables_say_the_same(tmp_path, pump, capsys):
+def test_the_terminal_json_and_tables_say_the_same(tmp_path, pump, capsys, monkeypatch):
     pump.add(6)
     [first] = pump.add(1, FAULT)
     last = pump.write(np.zeros(12_000))
@@ -299,8 +300,16 @@ def test_the_terminal_json_and_tables_say_the_same(tmp_path, pump, capsys):
     lines = capsys.readouterr().out.splitlines()
     fleet = run(pump)
     [machine] = fleet.machines
-    assert lines[0].endswith(f"{machine.headline} Newest recording: {machine.recency}.")
+    assert lines[0].endswith(f"{machine.summary} Newest recording: {machine.recency}.")
     assert f"Warning on pump: {machine.warning}" in lines
+
+    with monkeypatch.context() as patched:
+        patched.setattr(sys.stdout, "isatty", lambda: True)
+        patched.setenv("COLUMNS", "160")
+        main(command)
+    folded = capsys.readouterr().out.split("\n\n")[0].splitlines()
+    assert folded[0].endswith(machine.headline)
+    assert (" ".join(folded).split(), max(map(len, folded)) <= 160) == (lines[0].split(), True)
 
     assert main([*command, "--per-machine"]) == 3
     printed = capsys.readouterr()

@@ -2,11 +2,14 @@
 
 import argparse
 import json
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from textwrap import fill
 from typing import TYPE_CHECKING
 
 from torchentropy.cli.bearing import add_bearing_options, add_tachometer_options
@@ -18,7 +21,7 @@ from torchentropy.common.wording import decibels
 if TYPE_CHECKING:
     from torchentropy.monitoring.results import Fleet
 
-FAILURES_SHOWN = 20
+FAILURES_SHOWN, MOST_INDENT = 20, 30
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -129,7 +132,7 @@ def _print_fleet(fleet: "Fleet", args: argparse.Namespace) -> None:
         rows = fleet.machines if args.per_machine else fleet.readings
         sys.stdout.writelines(f"{json.dumps(row.to_dict())}\n" for row in rows)
     else:
-        print(*ranked_lines(fleet), *_evidence_lines(fleet), sep="\n", flush=True)
+        print(*ranked_lines(fleet), sep="\n", flush=True)
     for machine in fleet.machines:
         if machine.warning:
             print(f"Warning on {machine.name}: {machine.warning}", file=aside)
@@ -160,19 +163,20 @@ def _baseline(given: list[str] | None) -> int | list[str] | None:
 
 
 def ranked_lines(fleet: "Fleet") -> Iterator[str]:
-    """Yield a line for each machine, worst first, and then the counts."""
+    """Yield a line for each machine, worst first, and then the counts.
+
+    On a terminal a machine's line is folded, so that its finding stands apart from its evidence.
+    """
     width = max((len(machine.name) for machine in fleet.machines), default=0)
     for machine in fleet.machines:
         rise = "" if machine.rise is None else decibels(machine.rise)
-        words = f"{machine.headline} Newest recording: {machine.recency}."
-        yield f"{machine.state:<8} {machine.name:<{width}} {rise:>8}  {words}"
+        start = f"{machine.state:<8} {machine.name:<{width}} {rise:>8}  "
+        evidence = f"{machine.details} Newest recording: {machine.recency}."
+        if sys.stdout.isatty():
+            columns, indent = shutil.get_terminal_size().columns, " " * min(len(start), MOST_INDENT)
+            fold = partial(fill, width=columns, subsequent_indent=indent, break_on_hyphens=False)
+            yield fold(machine.headline, initial_indent=start)
+            yield fold(evidence, initial_indent=indent)
+        else:
+            yield f"{start}{machine.headline} {evidence}"
     yield f"\n{fleet.headline()}"
-
-
-def _evidence_lines(fleet: "Fleet") -> Iterator[str]:
-    """Yield the details of each machine that is not simply healthy."""
-    from torchentropy.monitoring.health.advice import Finding
-
-    for machine in fleet.machines:
-        if machine.finding.kind != Finding.HEALTHY:
-            yield f"{machine.name}: {machine.details}"
