@@ -13,6 +13,7 @@ import pytest
 import torchentropy as te
 from tests.monitoring.plant import RATE, START, Logger, states
 from torchentropy.cli import main
+from torchentropy.common.option_names import naming_flags
 from torchentropy.data import Recording
 from torchentropy.data.simulate import add_rotor_fault
 from torchentropy.monitoring.health.advice import Finding, finding, next_step
@@ -298,7 +299,8 @@ def test_the_terminal_json_and_tables_say_the_same(tmp_path, pump, capsys, monke
     command = ["monitor", str(pump.folder), "--out", str(tmp_path / "out"), "--baseline", "5"]
     assert main(command) == 3
     lines = capsys.readouterr().out.splitlines()
-    fleet = run(pump)
+    with naming_flags():
+        fleet = run(pump)
     [machine] = fleet.machines
     assert lines[0].endswith(f"{machine.summary} Newest recording: {machine.recency}.")
     assert f"Warning on pump: {machine.warning}" in lines
