@@ -70,7 +70,7 @@ def test_a_rise_lasts_through_a_stop(stop):
 def test_a_fall_mirrors_a_rise():
     values = RAMP + 0.3 * noise(0)
     [rise], [fall] = find_shifts(values, 3), find_shifts(-values, 3)
-    assert fall == rise._replace(before=-rise.before, after=-rise.after)
+    assert fall == rise._replace(before=-rise.before, after=-rise.after, held=-rise.held)
     assert rise_start(-values, 3) is None
 
 
@@ -127,3 +127,11 @@ def test_hundreds_of_bursts_do_not_hide_a_smaller_rise_that_lasts():
     t = np.arange(20_000)
     values = 15 * (t % 100 < 5) + 6 * (t >= 12_345) + 0.3 * noise(0, len(t))
     assert rise_start(values, 3) == 12_345
+
+
+@pytest.mark.parametrize("jump", [30, -40], ids=["failure", "stop"])
+def test_a_ramp_is_measured_apart_from_the_jump_that_ends_it(jump):
+    values = np.append(RAMP, [10 + jump] * 8) + 0.1 * noise(0, 608)
+    shifts = {shift.first: shift.after - shift.before for shift in find_shifts(values, 3)}
+    assert shifts.pop(600) == pytest.approx(jump, abs=1)
+    assert [*shifts.items()] == [(pytest.approx(400, abs=10), pytest.approx(10, abs=1))]

@@ -22,7 +22,7 @@ DEVIATIONS = 6.0
 # A value that moves by less than this share of itself may only have been rounded.
 _ROUNDING = 1e-4
 # Half the differences between normal deviates lie within this many deviations.
-_MAD = 0.954
+_MEDIAN_DIFFERENCE = 0.954
 # Each climb takes a pass over the series, and one that keeps swinging has thousands.
 _MOST_CLIMBS = 50
 
@@ -33,10 +33,11 @@ class Shift(NamedTuple):
     Attributes:
         first: The first point that has moved.
         reached: The point at which it has moved all the way.
-        last: The last point before half of it is undone, or else the series' last.
+        last: The last point before half of it is undone for good, or else the series' last.
         before: The series' value before `first`.
         after: Its value from `reached`.
-        weight: The size that it keeps, times the share of the remaining points for which it lasts.
+        held: The value that it keeps for three quarters of the time until `last`.
+        weight: The size that it holds, times the share of the remaining points for which it lasts.
     """
 
     first: int
@@ -44,6 +45,7 @@ class Shift(NamedTuple):
     last: int
     before: float
     after: float
+    held: float
     weight: float
 
 
@@ -72,9 +74,8 @@ def find_shifts(values: np.ndarray, least: float = 0.0) -> list[Shift]:
     for sign in (1, -1):
         for rise in _rises(sign * series, least, noise):
             first, reached, last = known[[rise.first, rise.reached, rise.last]].tolist()
-            shifts.append(
-                Shift(first, reached, last, sign * rise.before, sign * rise.after, rise.weight)
-            )
+            before, after, held = sign * rise.before, sign * rise.after, sign * rise.held
+            shifts.append(Shift(first, reached, last, before, after, held, rise.weight))
     return sorted(shifts, key=lambda shift: -shift.weight)
 
 
@@ -93,7 +94,8 @@ def scatter(values: np.ndarray) -> np.ndarray:
     spread = _ROUNDING * np.fmax.reduce(np.abs(values)) + 1e-12
     for lag in {1, max(math.isqrt(len(values)) // 2, 1)}:
         differences = values[lag:] - values[:-lag]
-        spread = np.maximum(spread, _median(np.abs(differences - _median(differences))) / _MAD)
+        typical = _median(np.abs(differences - _median(differences)))
+        spread = np.maximum(spread, typical / _MEDIAN_DIFFERENCE)
     return spread
 
 
@@ -107,24 +109,24 @@ def _median(values: np.ndarray) -> np.ndarray:
 def _rises(values: np.ndarray, least: float, noise: float) -> Iterator[Shift]:
     """Yield the rises of the running median that take the series to a new level."""
     smooth, smallest = running_median(values), max(least, DEVIATIONS * noise)
-    for first, peak in islice(_climbs(smooth, smallest, noise), _MOST_CLIMBS):
+    for first, peak, stop in islice(_climbs(smooth, smallest, noise), _MOST_CLIMBS):
         before = float(np.median(values[max(first - NEIGHBOURS, 0) : first]))
         near = max(3 * noise, (smooth[peak] - before) / 10)
         reached = first + int(np.argmax(smooth[first : peak + 1] >= smooth[peak] - near))
         if peak - reached < (reached - first) / 4:  # It rises right up to its peak.
             reached = peak
-        after = float(np.median(values[reached : max(peak + 1, reached + BRIEF)]))
+        after = float(np.median(values[:stop][reached : max(peak + 1, reached + BRIEF)]))
         base = max(before, _level_held(smooth[:first]))
         gain = min(after, smooth[peak]) - base
         if gain >= max(least, smallest / 2):
             last = peak + _staying(smooth[peak:] >= base + gain / 2, peak - first)
-            kept = min(np.quantile(smooth[reached : last + 1], 0.25) - base, gain)
+            held = float(min(np.quantile(smooth[reached : last + 1], 0.25), base + gain))
             share = (last + 1 - reached) / (len(values) - reached)
-            yield Shift(first, reached, last, before, after, float(kept * share))
+            yield Shift(first, reached, last, before, after, held, (held - base) * share)
 
 
-def _climbs(smooth: np.ndarray, smallest: float, noise: float) -> Iterator[tuple[int, int]]:
-    """Yield the onset and the peak of the highest climb, and then of those to either side."""
+def _climbs(smooth: np.ndarray, smallest: float, noise: float) -> Iterator[tuple[int, int, int]]:
+    """Yield the highest climb's onset, peak and bound, and then those of the climbs beside it."""
     overall, stretches = _floor(smooth), [(0, len(smooth))]
     waiting: list[tuple[bool, float, int, int, int]] = []
     while True:
@@ -141,7 +143,7 @@ def _climbs(smooth: np.ndarray, smallest: float, noise: float) -> Iterator[tuple
         floor = _floor(smooth[start : peak + 1])
         pause = _last_pause(floor, smallest)
         first = start + pause + _onset(floor[pause:], noise)
-        yield first, peak
+        yield first, peak, stop
         stretches = [(start, first), (peak, stop)]
 
 

@@ -63,13 +63,18 @@ def test_the_largest_lasting_rise_opens_and_the_other_changes_are_named():
     level[800:] += np.linspace(0, 12, 200)
     changes = Overview(table).changes
     assert [change.first for change in changes] == [pytest.approx(805, abs=10), 200, 400, 100]
-    assert [change.last for change in changes] == [None, None, 429, 100]
-    first, second, brief, overall, _ = answer(table)
+    assert [change.last for change in changes] == [999, 999, 429, 100]
+    first, second, brief, _ = answer(table)
     assert first.startswith(f"From {changes[0].first + 1:05}.wav, the level of x rises by 1")
     assert second.startswith("At 00201.wav")
     assert brief.startswith("At 00101.wav")
     assert brief.endswith("has 1 more.")
-    assert "ends 17 dB above its start" in overall
+
+
+def test_a_rise_that_partly_goes_away_says_how_much_lasts():
+    table = steady(300)
+    table.marks["level"][:, 0] += np.interp(range(300), [99, 100, 130, 150], [0, 12, 12, 8])
+    assert re.search(r"by 12 dB .* of which [78]\.\d dB last until the end", answer(table)[0])
 
 
 def test_the_restart_after_one_long_stop_is_no_rise():
@@ -98,7 +103,7 @@ def test_a_rise_leads_though_the_machine_then_stops():
     table.marks["level"][95:] -= 50
     first, *rest = answer(table)
     assert first.startswith("At 00081.wav, the level of x rises")
-    assert "40 dB below its start" in " ".join(rest)
+    assert rest[0].startswith("At 00096.wav, the level of x falls by 50 dB")
 
 
 @pytest.mark.parametrize(("period", "running"), [(2, 1), (24, 8), (7, 5)])
@@ -193,7 +198,7 @@ def test_a_peak_that_the_scatter_hides_is_told_all_the_same():
     table = steady(20)
     table.marks["level"][:, 0] += [0, 3, -3] * 4 + [6, 12, 6, 0, 3, -3, 0, 0]
     assert not Overview(table).changes
-    assert answer(table)[0].startswith("The level of x is highest at 00014.wav, 12 dB above")
+    assert re.match(r"The level varies by 1[56] dB .* highest at 00014.wav", answer(table)[0])
 
 
 def test_one_sensor_of_one_machine_that_dies_is_told(tmp_path):

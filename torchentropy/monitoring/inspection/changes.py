@@ -1,8 +1,8 @@
 """The largest changes among a store's levels and features, each told once."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +17,12 @@ from torchentropy.monitoring.changes import (
     scatter,
 )
 from torchentropy.monitoring.inspection.series import FEWEST_POINTS, TimeSeries
-from torchentropy.monitoring.stops import running_in_series
 
 #: What a level must move by. Features have no common unit, and must move by so many scatters.
 LEAST_DECIBELS, LASTING_DEVIATIONS, BRIEF_DEVIATIONS = 3.0, 7.0, 10.0
-#: How many lasting changes are listed, and as many brief ones.
-MOST_OF_A_KIND, FEATURES_NAMED = 5, 3
-_MOST_A_COLUMN = 4 * MOST_OF_A_KIND
+#: So many lasting changes are listed, so many brief ones, and so many features searched for each.
+MOST_OF_A_KIND = 5
+FEATURES_NAMED, _MOST_A_COLUMN = 3, 20
 
 
 class Move(NamedTuple):
@@ -39,43 +38,36 @@ class Move(NamedTuple):
         return self.after - self.before
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Change:
-    """Something that happened in a run.
+    """Something that happened in a run. `first`, `reached`, `last` and `held` are a `Shift`'s.
 
     Attributes:
         kind: "brief" if it passes at once, "step" if it is as sudden but lasts, or "drift".
-        run: The position of its run.
-        first: The point where it begins.
-        reached: The point where it has moved all the way.
-        last: The point until which it lasts, or None if that is the end of its run.
+        end: The last point of its run.
         mark: The window at which it is marked: the first of a step or a drift.
         window: The window that shows it best.
         quiet_window: One from before it, or from after it if there is none.
         lead: The level or the feature by which it was found.
         features: Those that moved most with it.
-        is_level: Whether `lead` is a level.
         is_partial: Whether its values are a single window's, among several in its point.
-        weight: Its `Shift.weight`, in dB or else in scatters.
+        weight: In dB if `lead` is a level, or else in scatters.
     """
 
     kind: str
-    run: int
     first: int
     reached: int
-    last: int | None
+    last: int
+    end: int
     mark: int
     window: int
     quiet_window: int
     lead: Move
     features: list[Move]
+    held: float
+    weight: float
     is_level: bool
     is_partial: bool
-    weight: float
-
-    @property
-    def moves(self) -> list[Move]:
-        return [self.lead, *self.features]
 
     @property
     def is_lasting(self) -> bool:
@@ -83,23 +75,28 @@ class Change:
 
     @property
     def is_lasting_rise(self) -> bool:
-        """Whether a level goes up and stays up."""
         return self.is_level and self.is_lasting and self.lead.size > 0
 
-    @property
     def rank(self) -> tuple[bool, bool, bool, bool, float]:
-        """The key that orders changes. Damage adds vibration, so lasting rises come first."""
-        is_whole = not self.is_partial
-        return self.is_lasting_rise, self.is_level, self.is_lasting, is_whole, self.weight
+        """Return the key that orders changes. Damage adds vibration, so rises of level lead."""
+        return (
+            self.is_lasting_rise,
+            self.is_level,
+            self.is_lasting,
+            not self.is_partial,
+            self.weight,
+        )
 
     def repeats(self, other: "Change") -> bool:
-        """Tell whether this begins with another change, and so is the same in another column."""
+        """Tell whether this begins with another change, or is named among its features."""
+        if self.is_lasting and any(move.column == self.lead.column for move in other.features):
+            return self.first <= other.reached + BRIEF and other.first <= self.reached + BRIEF
         duration = min(self.reached - self.first, other.reached - other.first)
         return abs(self.first - other.first) <= BRIEF + duration / 2
 
 
 def find_changes(
-    time_series: TimeSeries, runs: list[np.ndarray], levels: int, features: Sequence[int]
+    time_series: TimeSeries, runs: list[np.ndarray], levels: int, features: list[int]
 ) -> list[Change]:
     """Return the largest lasting and brief changes, and each run's largest lasting rise.
 
@@ -109,129 +106,86 @@ def find_changes(
         levels: How many of the first columns are levels in dB.
         features: The positions of the other columns to search.
     """
-    found: list[Change] = []
-    for run, points in enumerate(runs):
-        if len(points) >= FEWEST_POINTS:
-            has_extremes = time_series.width > 1 or time_series.counts[points].max() > 1
-            sides = (0, 1, -1) if has_extremes else (0,)
-            tracks = (_Track(time_series, run, points, side, levels, features) for side in sides)
-            found += _distinct([change for track in tracks for change in track.changes()])
-    kept, listed, risen = [], Counter[bool](), set()
-    for change in sorted(found, key=lambda change: change.rank, reverse=True):
-        listed[change.is_lasting] += 1
-        is_news = change.is_lasting_rise and change.run not in risen
-        if listed[change.is_lasting] <= MOST_OF_A_KIND or is_news:
-            kept.append(change)
-        if is_news:
-            risen.add(change.run)
-    return kept
+    ranked: list[Change] = []
+    listed: set[Change] = set()
+    for points in (points for points in runs if len(points) >= FEWEST_POINTS):
+        has_extremes = time_series.width > 1 or time_series.counts[points].max() > 1
+        sides = (0, 1, -1) if has_extremes else (0,)
+        found = chain(*(_search(time_series, points, side, levels, features) for side in sides))
+        own: list[Change] = []
+        for change in sorted(found, key=Change.rank, reverse=True):
+            if not any(map(change.repeats, own)):
+                own.append(change)
+        ranked += own
+        listed.update(change for change in own[:1] if change.is_lasting_rise)
+    ranked.sort(key=Change.rank, reverse=True)
+    for is_lasting in (True, False):
+        listed.update([each for each in ranked if each.is_lasting == is_lasting][:MOST_OF_A_KIND])
+    return [change for change in ranked if change in listed]
 
 
-def running_points(time_series: TimeSeries, points: slice, levels: int) -> np.ndarray:
-    """Return the points that have values and show the machine running.
+def _search(
+    time_series: TimeSeries, points: np.ndarray, side: int, levels: int, features: list[int]
+) -> Iterator[Change]:
+    """Yield the changes in a run's means, or with a `side` of ±1 in its points' extremes."""
+    every = time_series.extremes[int(side > 0)] if side else time_series.means
+    values = every[points].astype(np.float32)
+    # A sensor that is out for a while is compared with what it showed before.
+    filled = pd.DataFrame(values).ffill().bfill() if np.isnan(values).any() else values
+    smooth = running_median(np.asarray(filled))
+    noise = np.where(np.isfinite(values).sum(axis=0) >= FEWEST_POINTS, scatter(values), np.nan)
 
-    Stops would pass for scatter, and hide a rise in the level at which it runs.
-    """
-    shown = points.start + np.flatnonzero(time_series.counts[points].any(axis=1))
-    loudness = np.fmax.reduce(time_series.means[shown, :levels], axis=1)
-    return shown[running_in_series(loudness)]
+    def leading(sizes: np.ndarray) -> list[int]:
+        return np.take(features, np.argsort(-sizes[features], kind="stable")).tolist()
 
+    def searched(reach: np.ndarray) -> list[int]:
+        return [at for at in (*range(levels), *leading(reach)[:MOST_OF_A_KIND]) if reach[at] >= 1]
 
-def start_of(values: np.ndarray) -> np.ndarray:
-    """Return the first tenth of a series, with which its later values are compared."""
-    return values[: max(min(5, len(values) // 2), len(values) // 10, 1)]
-
-
-def _distinct(changes: list[Change]) -> list[Change]:
-    """Keep the first in rank of the changes that begin together."""
-    kept: list[Change] = []
-    for change in sorted(changes, key=lambda change: change.rank, reverse=True):
-        if not any(map(change.repeats, kept)):
-            kept.append(change)
-    return kept
-
-
-class _Track:
-    """One run's means, or with a `side` of 1 or -1 its points' highest or lowest windows."""
-
-    def __init__(
-        self,
-        time_series: TimeSeries,
-        run: int,
-        points: np.ndarray,
-        side: int,
-        levels: int,
-        features: Sequence[int],
-    ) -> None:
-        self._time_series, self._run, self._points, self._side = time_series, run, points, side
-        self._levels, self._features = levels, np.array(features)
-        every = time_series.extremes[int(side > 0)] if side else time_series.means
-        self._values = values = every[points].astype(np.float32)
-        # A sensor that is out for a while is compared with what it showed before.
-        filled = pd.DataFrame(values).ffill().bfill() if np.isnan(values).any() else values
-        self._smooth = running_median(np.asarray(filled))
-        self._noise = scatter(values)
-        self._noise[np.isfinite(values).sum(axis=0) < FEWEST_POINTS] = np.nan
-
-    def changes(self) -> Iterator[Change]:
-        """Yield the changes of the levels, and of the features that move furthest."""
-        # The scatter of few points is uncertain, and among many features some show too little.
-        unit = self._noise * (1 + 15 / len(self._points))
-        lasting, brief = LASTING_DEVIATIONS * unit, BRIEF_DEVIATIONS * unit
-        lasting[: self._levels] = LEAST_DECIBELS
-        brief[: self._levels] = np.maximum(LEAST_DECIBELS, DEVIATIONS * self._noise[: self._levels])
-
-        for column in self._leading(np.ptp(self._smooth, axis=0) / lasting):
-            for shift in find_shifts(self._values[:, column], lasting[column])[:_MOST_A_COLUMN]:
-                if (shift.after - shift.before) * self._side >= 0:
-                    kind = "step" if shift.reached - shift.first <= BRIEF else "drift"
-                    yield self._change(kind, column, shift)
-
-        # Where points are joined, the one window that stands out gives a brief event its size.
-        if not self._side and self._time_series.width > 1:
-            return
-        residuals = self._values - self._smooth
-        sizes = np.nan_to_num(self._side * residuals if self._side else np.abs(residuals))
-        for column in self._leading(sizes.max(axis=0) / brief):
-            beyond = np.flatnonzero(sizes[:, column] >= brief[column])
-            for at in beyond[np.argsort(-sizes[beyond, column])][:_MOST_A_COLUMN]:
-                before, after = self._smooth[at, column], self._values[at, column]
-                event = Shift(at, at, at, float(before), float(after), float(sizes[at, column]))
-                yield self._change("brief", column, event)
-
-    def _leading(self, reaches: np.ndarray) -> list[int]:
-        """Return the levels whose reach is at least 1, and the few features with the most."""
-        ranked = self._features[np.argsort(-reaches[self._features], kind="stable")]
-        return [at for at in (*range(self._levels), *ranked[:MOST_OF_A_KIND]) if reaches[at] >= 1]
-
-    def _change(self, kind: str, column: int, shift: Shift) -> Change:
-        """Describe a shift of one column, with the features that move with it."""
-        points, is_rise = self._points, shift.after > shift.before
-        quiet = max(shift.first - BRIEF - 1, 0) if shift.first else min(BRIEF + 1, len(points) - 1)
-        before = self._smooth[quiet]
-        after = (self._values if kind == "brief" else self._smooth)[shift.reached].copy()
-        after[np.isnan(self._values[shift.reached])] = np.nan
-        deviations = (after - before) / self._noise
-        ranked = self._features[np.argsort(-np.abs(deviations[self._features]), kind="stable")]
-        noise = float(self._noise[column])
-        windows = self._time_series.extreme_windows[:, :, column]
-        window = int(windows[int(is_rise), points[shift.reached]])
+    def described(kind: str, column: int, shift: Shift) -> Change:
+        quiet = max(shift.first - BRIEF - 1, 0) if shift.first else BRIEF + 1
+        before = smooth[quiet].astype(float)
+        after = (values if kind == "brief" else smooth)[shift.reached].astype(float)
+        before[column], after[column] = shift.before, shift.after
+        deviations = (after - before) / noise
+        movers = leading(np.abs(deviations))[:FEATURES_NAMED]
+        lead, *moves = (Move(at, before[at], after[at], deviations[at]) for at in (column, *movers))
+        first, reached, last = points[[shift.first, shift.reached, shift.last]].tolist()
+        windows = time_series.extreme_windows[:, :, column]
+        window = int(windows[int(lead.size > 0), reached])
         return Change(
             kind,
-            self._run,
-            int(points[shift.first]),
-            int(points[shift.reached]),
-            None if shift.last == len(points) - 1 else int(points[shift.last]),
-            window if kind == "brief" else int(self._time_series.edges[points[shift.first]]),
-            window,
-            int(windows[int(not is_rise), points[quiet]]),
-            Move(int(column), shift.before, shift.after, (shift.after - shift.before) / noise),
-            [
-                Move(int(at), float(before[at]), float(after[at]), float(deviations[at]))
-                for at in ranked[:FEATURES_NAMED]
-                if abs(deviations[at]) >= DEVIATIONS
-            ],
-            is_level=bool(column < self._levels),
-            is_partial=bool(self._side),
-            weight=shift.weight if column < self._levels else shift.weight / noise,
+            first,
+            reached,
+            last,
+            end=int(points[-1]),
+            mark=window if kind == "brief" else int(time_series.edges[first]),
+            window=window,
+            quiet_window=int(windows[int(lead.size < 0), points[quiet]]),
+            lead=lead,
+            features=[move for move in moves if abs(move.deviations) >= DEVIATIONS],
+            held=shift.held,
+            weight=shift.weight if column < levels else shift.weight / noise[column],
+            is_level=column < levels,
+            is_partial=bool(side),
         )
+
+    # The scatter of few points is uncertain, and among many features some show too little.
+    lasting, brief = np.outer([LASTING_DEVIATIONS, BRIEF_DEVIATIONS], noise) * (
+        1 + 15 / len(points)
+    )
+    lasting[:levels] = LEAST_DECIBELS
+    brief[:levels] = np.maximum(LEAST_DECIBELS, DEVIATIONS * noise[:levels])
+    for column in searched(np.ptp(smooth, axis=0) / lasting):
+        for shift in find_shifts(values[:, column], lasting[column])[:_MOST_A_COLUMN]:
+            if (shift.after - shift.before) * side >= 0:
+                kind = "step" if shift.reached - shift.first <= BRIEF else "drift"
+                yield described(kind, column, shift)
+    # Where points are joined, the one window that stands out gives a brief event its size.
+    if side or time_series.width == 1:
+        sizes = np.nan_to_num(side * (values - smooth) if side else np.abs(values - smooth))
+        for column in searched(sizes.max(axis=0) / brief):
+            beyond = np.flatnonzero(sizes[:, column] >= brief[column])
+            for at in beyond[np.argsort(-sizes[beyond, column])][:_MOST_A_COLUMN]:
+                usual, peak = smooth[at, column], values[at, column]
+                event = Shift(at, at, at, usual, peak, peak, sizes[at, column])
+                yield described("brief", column, event)

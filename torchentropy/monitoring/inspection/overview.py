@@ -16,7 +16,7 @@ from torchentropy.archive.store import StoreState, load_store
 from torchentropy.data.quality.flags import BLINDING_FLAGS
 from torchentropy.features import Column
 from torchentropy.features.columns import band_words
-from torchentropy.monitoring.inspection.changes import Change, find_changes, running_points
+from torchentropy.monitoring.inspection.changes import Change, find_changes
 from torchentropy.monitoring.inspection.chronology import entries_of
 from torchentropy.monitoring.inspection.series import TimeSeries
 
@@ -73,7 +73,7 @@ class Overview:
         """The points of each run in which changes are sought."""
         time_series = self.time_series
         runs = (run for series in time_series.series for run in time_series.runs(series))
-        return [running_points(time_series, run, len(self.levels)) for run in runs]
+        return [time_series.running(run, len(self.levels)) for run in runs]
 
     @cached_property
     def changes(self) -> list[Change]:

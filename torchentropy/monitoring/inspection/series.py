@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from torchentropy.monitoring.inspection.chronology import SeriesEntry
+from torchentropy.monitoring.stops import running_in_series
 
 #: Points times columns. Beyond it, a point stands for several recordings or windows.
 MOST_VALUES, POINTS_ALWAYS_KEPT = 2_000_000, 1_000
@@ -92,6 +93,11 @@ class TimeSeries:
         if is_dated or np.median(np.diff(ends)) < FEWEST_POINTS:
             return [points]
         return [*map(slice, ends, ends[1:])]
+
+    def running(self, run: slice, levels: int) -> np.ndarray:
+        """Return a run's points with values and no stop, which would pass for scatter."""
+        shown = run.start + np.flatnonzero(self.counts[run].any(axis=1))
+        return shown[running_in_series(np.fmax.reduce(self.means[shown, :levels], axis=1))]
 
     def points(self, windows: np.ndarray | int) -> np.ndarray:
         """Return the points that these windows belong to."""

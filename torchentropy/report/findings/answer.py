@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from itertools import groupby
 
 import numpy as np
-import pandas as pd
 
 from torchentropy.common.wording import counted, listing
-from torchentropy.monitoring.inspection.changes import LEAST_DECIBELS, Change, start_of
+from torchentropy.monitoring.inspection.changes import LEAST_DECIBELS, Change
 from torchentropy.monitoring.inspection.overview import Overview
 from torchentropy.monitoring.inspection.series import FEWEST_POINTS
 from torchentropy.report.findings.changes import (
@@ -47,7 +46,7 @@ def _single_series_answer(overview: Overview) -> list[str]:
         changes.insert(1, companions)
     if untold := len(overview.changes) - len(told):
         changes[-1] += f" The table of the largest changes has {untold} more."
-    overall = [*_other_rises(overview, told), *_extreme(overview, told), *_uneven_levels(overview)]
+    overall = [*_other_rises(overview, told), *_uneven_levels(overview)]
     unsettled = [*overall, *_blind_ends(overview)]
     # What is unsettled goes first unless a lasting change does, so "no change" never opens over it.
     if any(change.is_level and change.is_lasting for change in told):
@@ -68,12 +67,12 @@ def _single_series_answer(overview: Overview) -> list[str]:
 def _other_rises(overview: Overview, told: list[Change]) -> Iterator[str]:
     """Name the untold runs whose level has risen, so that none of several passes for steady."""
     time_series, places = overview.time_series, {}
-    told_runs = {change.run for change in told if change.is_lasting_rise}
+    told_runs = {change.end for change in told if change.is_lasting_rise}
     for change in overview.changes:
-        if change.is_lasting_rise and change.run not in told_runs and change.run not in places:
+        if change.is_lasting_rise and change.end not in told_runs and change.end not in places:
             entry = overview.entries[time_series.owners(change.mark)]
             name = entry.series if len(time_series.runs(entry.series)) == 1 else entry.name
-            places[change.run] = f"{name} (by {size_words(change.lead.size)})"
+            places[change.end] = f"{name} (by {size_words(change.lead.size)})"
     if places:
         yield f"The level also rises within {listing(places.values(), _NAMED)}."
 
@@ -126,18 +125,23 @@ def _span(levels: np.ndarray) -> np.ndarray:
 def _steadiness(overview: Overview) -> str:
     """Say what did not happen, and how far the level varies all the same."""
     time_series, runs = overview.time_series, overview.running
-    spans = [_span(time_series.means[run][:, overview.levels]) for run in runs if len(run) > 1]
-    span = np.fmax.reduce([*map(np.fmax.reduce, spans)], initial=np.nan)
-    varies = f"The level varies by {size_words(span)} between {time_series.unit}s."
+    levels = time_series.means[:, overview.levels]
+    spans = np.nan_to_num([_span(levels[run]) if len(run) else 0 * levels[0] for run in runs])
+    widest, channel = divmod(int(spans.argmax()), spans.shape[1])
+    span, run = spans.max(), runs[widest]
+    varies = f"The level varies by {size_words(span)} between {time_series.unit}s"
     what = "lasting change of level" if overview.changes else "change"
+    is_wide = span >= 2 * LEAST_DECIBELS and not any(change.is_level for change in overview.changes)
     if max(map(len, runs)) < FEWEST_POINTS:
         windows = counted(overview.examined, "window")
         text = f"With {windows}, there is too little to tell a change from scatter."
-    elif span >= 2 * LEAST_DECIBELS and not any(change.is_level for change in overview.changes):
-        return f"{varies} Against so much scatter, no {what} stands out {_extent(overview)}."
     else:
-        text = f"No {what} stands out {_extent(overview)}."
-    return f"{text} {varies}" if np.isfinite(span) else text
+        no = "Against so much scatter, no" if is_wide else "No"
+        text = f"{no} {what} stands out {_extent(overview)}."
+    if is_wide:
+        peak = time_series.edges[run[np.nanargmax(levels[run, channel])]]
+        return f"{varies}, and is highest at {place_words(overview, int(peak))}. {text}"
+    return f"{text} {varies}." if span else text
 
 
 def _extent(overview: Overview) -> str:
@@ -147,26 +151,6 @@ def _extent(overview: Overview) -> str:
         noun = "recording" if runs > len(overview.time_series.series) else overview.noun
         return f"within any {noun}"
     return f"in {entries[0].name}" if len(entries) == 1 else f"in these {len(entries):,} recordings"
-
-
-def _extreme(overview: Overview, told: list[Change]) -> Iterator[str]:
-    """Say where a single run's level ends after several changes, or peaks without any."""
-    if len(overview.running) > 1:
-        return
-    time_series, [run] = overview.time_series, overview.running
-    levels = time_series.means[run][:, overview.levels]
-    heights = np.nan_to_num(levels - pd.DataFrame(start_of(levels)).median().to_numpy())
-    of_levels = [change for change in told if change.is_level]
-    if sum(change.is_lasting for change in of_levels) > 1:
-        channel = of_levels[0].lead.column
-        if abs(end := heights[-1, channel]) >= LEAST_DECIBELS:
-            how = f"{size_words(end)} {'above' if end > 0 else 'below'}"
-            yield f"In all, the {overview.title(channel)} ends {how} its start."
-    elif not of_levels and heights.max() >= 2 * LEAST_DECIBELS:
-        point, channel = divmod(int(heights.argmax()), heights.shape[1])
-        place = place_words(overview, int(time_series.edges[run[point]]))
-        how = size_words(heights.max())
-        yield f"The {overview.title(channel)} is highest at {place}, {how} above its start."
 
 
 def _class_answer(overview: Overview) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import os
 
 from torchentropy.common.wording import counted, decibels, listing
-from torchentropy.monitoring.inspection.changes import Change, Move
+from torchentropy.monitoring.inspection.changes import LEAST_DECIBELS, Change, Move
 from torchentropy.monitoring.inspection.overview import Overview
 
 
@@ -22,7 +22,7 @@ def told_changes(overview: Overview) -> list[Change]:
     """Return the two first lasting changes and a brief one. The third must be a level's."""
     lasting = [change for change in overview.changes if change.is_lasting][:2]
     brief = [change for change in overview.changes if not change.is_lasting][:1]
-    told = sorted([*lasting, *brief], key=lambda change: change.rank, reverse=True)
+    told = sorted([*lasting, *brief], key=Change.rank, reverse=True)
     return [*told[:2], *(change for change in told[2:] if change.is_level)]
 
 
@@ -103,15 +103,15 @@ def _move_words(overview: Overview, move: Move) -> str:
 
 
 def _course_words(overview: Overview, change: Change) -> str:
-    """Say how long a lasting change takes, and until when it lasts."""
-    time_series = overview.time_series
-    taken = (change.reached - change.first) * time_series.width + 1
-    over = f" over {counted(taken, time_series.unit)}" if taken > 1 else ""
-    if change.last is not None:
-        return f"{over}, and stays so until {place_words(overview, time_series.edges[change.last])}"
-    end = overview.running[change.run][-1]
-    if change.first == end:
-        return ", and nothing follows"
-    if end - change.reached <= (change.reached - change.first) / 10:
-        return f"{over}, up to the end"
-    return f"{over}, and stays so until the end"
+    """Say how long a lasting change takes, and how much of it lasts until when."""
+    time_series, lead = overview.time_series, change.lead
+    taken = change.reached - change.first
+    over = f" over {counted(taken * time_series.width + 1, time_series.unit)}" if taken else ""
+    if change.last == change.end and change.end - change.reached <= taken / 10:
+        return f"{over}, up to the end" if taken else ", and nothing follows"
+    until = "the end"
+    if change.last < change.end:
+        until = place_words(overview, time_series.edges[change.last])
+    if change.is_level and abs(lead.after - change.held) >= LEAST_DECIBELS:
+        return f"{over}, of which {size_words(change.held - lead.before)} last until {until}"
+    return f"{over}, and stays so until {until}"

@@ -13,7 +13,6 @@ from torchentropy.features import Column
 from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.companions import Burstiness, SpectralShape, Spectrum
 from torchentropy.features.ripple import Ripple
-from torchentropy.monitoring.inspection.changes import start_of
 from torchentropy.monitoring.inspection.overview import SAMPLED_WINDOWS, Overview
 from torchentropy.report.findings.changes import place_words, told_changes
 from torchentropy.report.names import short
@@ -139,7 +138,8 @@ def _class_curves(overview: Overview) -> tuple[dict[str, _Curve], str]:
 def _time_curves(overview: Overview) -> tuple[dict[str, _Curve], str]:
     time_series, told = overview.time_series, told_changes(overview)
     shown = np.concatenate([run for run in overview.running if not told or told[0].first in run])
-    start = pd.DataFrame(time_series.means[start_of(shown)])
+    opening = shown[: max(min(5, len(shown) // 2), len(shown) // 10, 1)]
+    start = pd.DataFrame(time_series.means[opening])
     curves: dict[str, _Curve] = {
         "at the start": (start.mean().to_numpy(), start.std(ddof=0).to_numpy(), "0.45")
     }

@@ -71,7 +71,7 @@ def _steps_and_values(overview: Overview, column: int) -> tuple[np.ndarray, np.n
     time_series = overview.time_series
     steps, values = time_series.steps(time_series.edges[:-1]), time_series.means[:, column].copy()
     for change in overview.changes:
-        peaks = [move.after for move in change.moves if move.column == column]
+        peaks = [move.after for move in (change.lead, *change.features) if move.column == column]
         if change.kind == "brief" and peaks:
             point = time_series.points(change.window)
             steps[point], values[point] = time_series.steps(change.window), peaks[0]
