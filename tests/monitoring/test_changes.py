@@ -135,3 +135,10 @@ def test_a_ramp_is_measured_apart_from_the_jump_that_ends_it(jump):
     shifts = {shift.first: shift.after - shift.before for shift in find_shifts(values, 3)}
     assert shifts.pop(600) == pytest.approx(jump, abs=1)
     assert [*shifts.items()] == [(pytest.approx(400, abs=10), pytest.approx(10, abs=1))]
+
+
+@pytest.mark.parametrize("swing", [2 * np.sin(T / 4), 2 * noise(1)], ids=["cycle", "noise"])
+def test_a_step_that_holds_is_found_in_a_level_that_swings(swing):
+    values = swing + 0.3 * noise(0)
+    assert rise_start(values, 3) is None
+    assert rise_start(values + 0.8 * STEP, 3) == pytest.approx(400, abs=10)

@@ -17,8 +17,8 @@ from numpy.typing import ArrayLike
 
 #: The most points of a brief event, and the width of the running median that takes it out.
 BRIEF, NEIGHBOURS = 3, 7
-#: The running median must move by so many times the scatter.
-DEVIATIONS = 6.0
+#: In scatters: the least climb of the median, the least rise, and the least that is held for long.
+CLIMB_DEVIATIONS, RISE_DEVIATIONS, HELD_DEVIATIONS = 3.0, 4.0, 2.0
 # A value that moves by less than this share of itself may only have been rounded.
 _ROUNDING = 1e-4
 # Half the differences between normal deviates lie within this many deviations.
@@ -108,7 +108,7 @@ def _median(values: np.ndarray) -> np.ndarray:
 
 def _rises(values: np.ndarray, least: float, noise: float) -> Iterator[Shift]:
     """Yield the rises of the running median that take the series to a new level."""
-    smooth, smallest = running_median(values), max(least, DEVIATIONS * noise)
+    smooth, smallest = running_median(values), max(least, CLIMB_DEVIATIONS * noise)
     for first, peak, stop in islice(_climbs(smooth, smallest, noise), _MOST_CLIMBS):
         before = float(np.median(values[max(first - NEIGHBOURS, 0) : first]))
         near = max(3 * noise, (smooth[peak] - before) / 10)
@@ -118,9 +118,12 @@ def _rises(values: np.ndarray, least: float, noise: float) -> Iterator[Shift]:
         after = float(np.median(values[:stop][reached : max(peak + 1, reached + BRIEF)]))
         base = max(before, _level_held(smooth[:first]))
         gain = min(after, smooth[peak]) - base
-        if gain >= max(least, smallest / 2):
-            last = peak + _staying(smooth[peak:] >= base + gain / 2, peak - first)
-            held = float(min(np.quantile(smooth[reached : last + 1], 0.25), base + gain))
+        if gain < max(least, HELD_DEVIATIONS * noise):
+            continue
+        last = peak + _staying(smooth[peak:] >= base + gain / 2, peak - first)
+        held = float(min(np.quantile(smooth[reached : last + 1], 0.25), base + gain))
+        is_long = last - first >= 2 * math.sqrt(len(values))
+        if gain >= RISE_DEVIATIONS * noise or (is_long and held - base >= HELD_DEVIATIONS * noise):
             share = (last + 1 - reached) / (len(values) - reached)
             yield Shift(first, reached, last, before, after, held, (held - base) * share)
 

@@ -10,7 +10,6 @@ import pandas as pd
 
 from torchentropy.monitoring.changes import (
     BRIEF,
-    DEVIATIONS,
     Shift,
     find_shifts,
     running_median,
@@ -20,6 +19,8 @@ from torchentropy.monitoring.inspection.series import FEWEST_POINTS, TimeSeries
 
 #: What a level must move by. Features have no common unit, and must move by so many scatters.
 LEAST_DECIBELS, LASTING_DEVIATIONS, BRIEF_DEVIATIONS = 3.0, 7.0, 10.0
+#: What a level's brief event takes too, and a feature to be named with a change.
+NAMED_DEVIATIONS = 6.0
 #: So many lasting changes are listed, so many brief ones, and so many features searched for each.
 MOST_OF_A_KIND = 5
 FEATURES_NAMED, _MOST_A_COLUMN = 3, 20
@@ -162,7 +163,7 @@ def _search(
             window=window,
             quiet_window=int(windows[int(lead.size < 0), points[quiet]]),
             lead=lead,
-            features=[move for move in moves if abs(move.deviations) >= DEVIATIONS],
+            features=[move for move in moves if abs(move.deviations) >= NAMED_DEVIATIONS],
             held=shift.held,
             weight=shift.weight if column < levels else shift.weight / noise[column],
             is_level=column < levels,
@@ -174,7 +175,7 @@ def _search(
         1 + 15 / len(points)
     )
     lasting[:levels] = LEAST_DECIBELS
-    brief[:levels] = np.maximum(LEAST_DECIBELS, DEVIATIONS * noise[:levels])
+    brief[:levels] = np.maximum(LEAST_DECIBELS, NAMED_DEVIATIONS * noise[:levels])
     for column in searched(np.ptp(smooth, axis=0) / lasting):
         for shift in find_shifts(values[:, column], lasting[column])[:_MOST_A_COLUMN]:
             if (shift.after - shift.before) * side >= 0:
