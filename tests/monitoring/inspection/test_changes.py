@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 
 import torchentropy as te
 from tests.archive.archives import WINDOW, noise, save
-from tests.report.pages import steady
+from tests.report.pages import opening, read_run, shown_text, steady
 from torchentropy.monitoring.inspection import overview, series
 from torchentropy.monitoring.inspection.overview import Overview
+from torchentropy.report import publish
 from torchentropy.report.findings.answer import feature_answer
 from torchentropy.report.findings.inputs import data_cautions
 from torchentropy.report.plots.series import series_charts
@@ -69,6 +70,18 @@ def test_the_largest_lasting_rise_opens_and_the_other_changes_are_named():
     assert second.startswith("At 00201.wav")
     assert brief.startswith("At 00101.wav")
     assert brief.endswith("has 1 more.")
+
+
+@pytest.mark.slow
+def test_the_page_and_the_run_do_not_date_a_rise_by_a_bump_before_it(tmp_path):
+    table = steady(600)
+    table.marks["level"][200:360] += 2
+    table.marks["level"][440:, 0] += np.linspace(0, 20, 160)
+    publish(table, report=tmp_path / "page.html", logdir=tmp_path / "runs")
+    text = opening(tmp_path / "page.html")
+    assert int(re.match(r"From (\d+).wav", text)[1]) == pytest.approx(441, abs=10)
+    [events] = (tmp_path / "runs").glob("*features-1/events*")
+    assert text.startswith(shown_text(read_run(events.parent), "Answer").texts[0])
 
 
 def test_a_rise_that_partly_goes_away_says_how_much_lasts():
