@@ -67,7 +67,8 @@ def sections():
             if inspect.isclass(thing) and not thing.__module__.startswith(HOOKS):
                 for key in vars(thing):
                     member = getattr(thing, key, None)
-                    is_own = inspect.isroutine(member) and member.__module__ == thing.__module__
+                    is_method = inspect.isfunction(member) or inspect.ismethod(member)
+                    is_own = is_method and member.__module__ == thing.__module__
                     if key[0] != "_" and is_own and member.__doc__:
                         yield entry(f"{name}.{key}", member, 4)
 

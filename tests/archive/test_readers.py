@@ -22,7 +22,7 @@ import torchentropy as te
 from tests.archive.archives import WINDOW, contents, make_archive, noise, run, save, settings
 from torchentropy.archive import computing, writer
 from torchentropy.common.option_names import naming_flags, option
-from torchentropy.data import Source
+from torchentropy.data import Source, find_sources
 from torchentropy.data.pipeline import batches, reader_pool
 from torchentropy.data.pipeline.reader_process import ReaderCrashError, ReaderProcess
 
@@ -156,6 +156,16 @@ def test_jobs_are_large_only_if_every_reader_still_gets_a_job(files, megabytes):
     sizes = [2**24] * files
     with reader_pool.open_readers(sizes, [], 0, most_job_bytes=batches.GPU_JOB_BYTES) as readers:
         assert readers.job_bytes == megabytes << 20
+
+
+def test_the_sizes_of_many_files_come_from_a_few_whatever_their_pattern(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader_pool, "MOST_MEASURED", 11)
+    for number in range(40):
+        (tmp_path / f"{number}.npy").write_bytes(bytes(1000 if number % 2 else 10))
+    sizes = reader_pool.likely_sizes(find_sources(tmp_path))
+    assert len(sizes) == 40
+    assert sum(sizes) == 20 * 1000 + 20 * 10
+    assert reader_pool.likely_sizes(find_sources(tmp_path)[:5]) == [10, 1000, 10, 1000, 10]
 
 
 def test_readers_are_pinned_side_by_side_and_all_freed():

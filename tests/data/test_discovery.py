@@ -1,6 +1,13 @@
-import pytest
+import dataclasses
+import pickle
+import re
 
-from torchentropy.data import find_sources
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from torchentropy.data import Source, find_sources
+from torchentropy.data.sources.folders import natural_keys
 
 
 def touch(root, *names):
@@ -18,6 +25,28 @@ def test_first_level_folders_are_labels_and_the_order_is_natural(tmp_path):
     (tmp_path / "ok/loop").symlink_to(tmp_path)
     expected = [("inner/day 1/a", "inner"), ("loose.dat", None), ("ok/2.csv", "ok")]
     assert found(tmp_path) == [*expected, ("ok/10.csv", "ok")]
+
+
+@given(st.lists(st.text("0019aB-_. é", min_size=1, max_size=6)))
+def test_natural_keys_order_names_as_their_words_and_numbers_do(names):
+    def words_and_numbers(name):
+        parts = re.split(r"(\d+)", name.casefold())
+        return [int(part) if place % 2 else part for place, part in enumerate(parts)]
+
+    keys = dict(zip(names, natural_keys(names), strict=True))
+    assert sorted(names, key=keys.get) == sorted(names, key=words_and_numbers)
+
+
+def test_a_listed_source_is_like_one_that_was_made_by_hand(tmp_path):
+    touch(tmp_path, "ok/1.csv")
+    path, folder = tmp_path / "ok/1.csv", str(tmp_path)
+    by_hand = Source(path, str(path), "ok", origin=folder, folder=folder)
+    for use in (repr, hash, dataclasses.asdict, dataclasses.replace):
+        [listed] = pickle.loads(pickle.dumps(find_sources(tmp_path)))
+        assert use(listed) == use(by_hand)
+    assert dataclasses.replace(listed, path=tmp_path).file == folder
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        listed.path = tmp_path
 
 
 def test_names_are_unique_and_do_not_depend_on_how_the_input_is_spelled(tmp_path, monkeypatch):

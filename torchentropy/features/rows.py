@@ -6,7 +6,7 @@ from itertools import groupby
 from torch import Tensor
 
 from torchentropy import backends
-from torchentropy.backends.operations import Entropies, Operation, Summaries
+from torchentropy.backends.operations import Entropies, Operation
 from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.companions import Companion, may_fuse, summaries_of
 
@@ -33,6 +33,8 @@ def row_kernels(
     """
     if backends.fused_name(windows.device) != "cuda" or not may_fuse(windows, backend):
         return None
+    if windows.shape[1] > 1 and not any(isinstance(block, Companion) for block in blocks):
+        return None
     from torchentropy.backends import cuda
 
     operations = []
@@ -40,7 +42,4 @@ def row_kernels(
         if operation is None or cuda.refusal(operation, windows):
             return None
         operations.append(operation)
-    has_summaries = any(isinstance(operation, Summaries) for operation in operations)
-    if windows.shape[1] > 1 and not has_summaries:
-        return None
     return cuda.side_by_side(operations, windows)

@@ -9,6 +9,7 @@ from experiments import extract_gpu
 from tests.backends.cuda.stand_in import Cuda
 from tests.backends.machines import OLD_DRIVER, fit
 from torchentropy.cli import main
+from torchentropy.features.repeating import for_batches
 
 LENGTHS = [9000, 2048, 5555, 7000]
 
@@ -43,6 +44,21 @@ def test_gpus_give_the_cpus_store_straight_from_the_readers_slots(hop, archive, 
     covered = sum((length - 2048) // hop * hop + 2048 for length in LENGTHS)
     assert 2 * covered <= sum(cuda.uploads) <= 2 * sum(LENGTHS)
     assert sum(cuda.stagings) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("preset", "channels"), [("mhde", 1), ("mhde", 2), ("resonance", 2)])
+def test_later_batches_of_a_run_get_the_rows_of_a_plain_call(preset, channels, cuda, monkeypatch):
+    extractor = te.preset(preset)
+    windows = torch.randn(3, channels, 2048, generator=torch.Generator().manual_seed(0))
+    windows[1, -1, 7] = torch.nan
+    batches = [windows[:1], windows, windows.double(), windows[:2, :, :1024], windows[1:].double()]
+    compute = for_batches(extractor)
+    for batch in batches:
+        torch.testing.assert_close(compute(batch), extractor(batch), rtol=0, atol=0, equal_nan=True)
+    if (preset, channels) != ("mhde", 2):
+        monkeypatch.setattr(extractor, "forward", None)
+        assert compute(windows).isnan().all(1).tolist() == [False, True, False]
 
 
 @pytest.mark.slow

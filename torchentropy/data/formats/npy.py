@@ -35,24 +35,41 @@ _USUAL_HEADER = 128
 _FLOAT32 = np.dtype(np.float32)
 
 
-@contextmanager
-def open_npy(path: str | Path, wanted: Wanted) -> Iterator[Stream]:
-    """Open an NPY file: one array, or a table of named fields."""
-    with io.FileIO(os.fspath(path)) as file:
-        shape, fortran, dtype, offset = _header(file)
-        if dtype.hasobject:
-            raise ValueError("holds pickled Python objects, which are never loaded: save numbers")
-        stored = file.seek(0, os.SEEK_END) - offset
-        size = _checked_size(shape, dtype, stored)
-        losses = unread_end(file, offset + size) if stored > size else {}
-        if dtype == _FLOAT32 and not fortran and (stream := _rows(file, offset, shape, wanted)):
-            yield with_losses(stream, losses)
-            return
-        memory: Any
-        if size > _READ_WHOLE:
-            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        else:
-            memory, offset = _read(file, offset, np.empty(size, np.uint8)), 0
+class _OpenArray:
+    """An NPY file, for a `with` statement. For a small file, a generator's cost would show."""
+
+    def __init__(self, path: str | Path, wanted: Wanted) -> None:
+        self._file, self._wanted = io.FileIO(os.fspath(path)), wanted
+
+    def __enter__(self) -> Stream:
+        try:
+            return _stream_array(self._file, self._wanted)
+        except BaseException:
+            self._file.close()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+
+open_npy = _OpenArray
+
+
+def _stream_array(file: io.FileIO, wanted: Wanted) -> Stream:
+    """Stream an NPY file: one array, or a table of named fields."""
+    shape, fortran, dtype, offset = _header(file)
+    if dtype.hasobject:
+        raise ValueError("holds pickled Python objects, which are never loaded: save numbers")
+    stored = file.seek(0, os.SEEK_END) - offset
+    size = _checked_size(shape, dtype, stored)
+    losses = unread_end(file, offset + size) if stored > size else {}
+    if dtype == _FLOAT32 and not fortran and (stream := _rows(file, offset, shape, wanted)):
+        return with_losses(stream, losses)
+    memory: Any
+    if size > _READ_WHOLE:
+        memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    else:
+        memory, offset = _read(file, offset, np.empty(size, np.uint8)), 0
     array = np.ndarray(shape, dtype, memory, offset, order="F" if fortran else "C")
     if dtype.names:
         stream = stream_named(fields("", array), wanted)
@@ -60,7 +77,7 @@ def open_npy(path: str | Path, wanted: Wanted) -> Iterator[Stream]:
         stream = stream_matrix(array, wanted)
     if size > _READ_WHOLE and hasattr(mmap, "MADV_DONTNEED"):
         stream = stream._replace(blocks=partial(_releasing, stream.blocks, memory))
-    yield with_losses(stream, losses)
+    return with_losses(stream, losses)
 
 
 def _checked_size(shape: tuple[int, ...], dtype: np.dtype, stored: int) -> int:

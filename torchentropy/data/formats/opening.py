@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path, PurePosixPath
@@ -93,10 +93,12 @@ class OpenRecording:
     def _open_stream(self) -> None:
         # For a small file, a look at the signature would be a good part of the cost.
         if self._file.endswith(".npy"):
-            with suppress(OtherFormatError):
+            try:
                 self._opened = _reader("npy")(self._file, self._wanted)
                 self._stream = self._opened.__enter__()
                 return
+            except OtherFormatError:
+                pass
         self._opened = _open(self._path, self._wanted)
         self._stream = self._opened.__enter__()
 

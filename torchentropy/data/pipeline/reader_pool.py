@@ -32,7 +32,7 @@ SMALL_TEXT_BYTES, LONG_TEXT_BYTES = 1 << 30, 512 << 10
 _TEXT = (".csv", ".tsv", ".txt", ".lvm")
 MOST_READERS = 32
 # No reader starts before the sizes are known, and on a network each takes a round trip.
-MOST_MEASURED = 2048
+MOST_MEASURED = 1024
 
 Result = TypeVar("Result")
 

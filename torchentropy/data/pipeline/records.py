@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -97,10 +98,6 @@ class Record:
         config.pop(_JSON, None)
         return config
 
-    def _to_json(self) -> str:
-        """Return `to_config()` as JSON, and let go of the text that a reader has sent."""
-        return vars(self).pop(_JSON, None) or _encode(self.to_config())
-
     def __getstate__(self) -> dict[str, Any]:
         # So that the readers write a store's JSON side by side, and not its one writer.
         return vars(self) | {_JSON: _encode(self.to_config())}
@@ -191,8 +188,14 @@ class Failure:
 
 
 def records_json(records: Iterable[Record]) -> str:
-    """Write a JSON list of the records' `to_config()`."""
-    return f"[{', '.join(map(Record._to_json, records))}]"
+    """Write a JSON list of the records' `to_config()`, and let go of what readers sent of it."""
+    texts = []
+    for was_sent, run in groupby(records, lambda record: _JSON in vars(record)):
+        if was_sent:
+            texts += [vars(record).pop(_JSON) for record in run]
+        else:
+            texts.append(_encode([record.to_config() for record in run])[1:-1])
+    return f"[{', '.join(texts)}]"
 
 
 def labels_of(sources: Iterable[Source], names: Container[str]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from torchentropy.common.instances import with_fields
 from torchentropy.data.formats.streams.stream import PIECE, Room
 from torchentropy.data.pipeline.conforming import ConformedRecording
 from torchentropy.data.pipeline.records import Record, fingerprint, with_flags
@@ -23,7 +24,7 @@ FLOAT32_PEAKS = (1e-25, 1e25)
 _OPENING_SAMPLES = 256
 _NO_SAMPLES = np.empty(0, np.float32)
 _HASHED = np.dtype("<f8")
-_NOTHING_WIDE = xxhash.xxh3_128(seed=1)
+_NOTHING_WIDE = xxhash.xxh3_128(seed=1).intdigest()
 
 
 def read_spans(
@@ -62,25 +63,27 @@ def read_spans(
             yield from _narrowed(closing, windowing, digests)
             count += 1
         codes = recording.hidden_flags(count)
-    record = Record(
-        name=source.name,
-        path=absolute_file(source),
-        label=source.label,
-        groups=dict(source.groups),
-        channels=header.channels,
-        rate=header.rate,
-        file_rate=header.file_rate,
-        windows=count,
-        flagged={},
-        digests=digests.result(),
-        fingerprint=stamp,
-        notes=recording.notes,
-        units=header.units,
-        samples=cutter.length,
-        started=recording.started,
-        tapped=meter.result() if meter else None,
-        opening=opening.result(),
-    )
+    fields = {
+        "name": source.name,
+        "path": absolute_file(source),
+        "label": source.label,
+        "groups": dict(source.groups),
+        "channels": header.channels,
+        "rate": header.rate,
+        "file_rate": header.file_rate,
+        "windows": count,
+        "flagged": {},
+        "digests": digests.result(),
+        "fingerprint": stamp,
+        "sensors": {},
+        "notes": recording.notes,
+        "units": header.units,
+        "samples": cutter.length,
+        "started": recording.started,
+        "tapped": meter.result() if meter else None,
+        "opening": opening.result(),
+    }
+    record = with_fields(Record, fields)
     yield record if codes is None else with_flags(record, codes)
 
 
@@ -91,9 +94,12 @@ def _narrowed(span: np.ndarray, windowing: Windowing, digests: "_Digests") -> It
         return
     with np.errstate(over="ignore", invalid="ignore"):
         narrow = span.astype(np.float32)
-        windows, halves = windowing.cut(narrow), [0, windowing.window // 2]
-        lows, highs = (ends.reduceat(windows, halves, -1) for ends in (np.minimum, np.maximum))
-        safe: Any = _suits_float32(lows, highs).all(axis=(1, 2))
+        windows, middle = windowing.cut(narrow), windowing.window // 2
+        halves = windows[..., : max(1, middle)], windows[..., middle:]
+        # Not `reduceat`, which keeps the interpreter's lock.
+        lows = np.array([half.min(axis=-1) for half in halves])
+        highs = np.array([half.max(axis=-1) for half in halves])
+        safe: Any = _suits_float32(lows, highs).all(axis=(0, 2))
     for first, stop in runs(safe):
         part = slice(first * windowing.step, windowing.samples(stop))
         if safe[first]:
@@ -172,8 +178,9 @@ class _Digests:
                 digest.update(channel[is_changed].tobytes())
 
     def result(self) -> tuple[str, ...]:
-        pairs = zip(self._narrow, self._wide or repeat(_NOTHING_WIDE), strict=False)
-        return tuple([f"{narrow.intdigest() ^ wide.intdigest():032x}" for narrow, wide in pairs])
+        wides = [digest.intdigest() for digest in self._wide] or repeat(_NOTHING_WIDE)
+        pairs = zip(self._narrow, wides, strict=False)
+        return tuple([(narrow.intdigest() ^ wide).to_bytes(16).hex() for narrow, wide in pairs])
 
 
 @np.errstate(over="ignore")

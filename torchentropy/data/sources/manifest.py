@@ -16,7 +16,6 @@ from torchentropy.data.spelling import letters
 
 _SUFFIXES = {"csv", "tsv", "txt", ""}
 _PATH_TITLES = ("path", "filepath", "file", "filename")
-_MENTIONS_PATH = re.compile(rb"path|file", re.I)
 _LIKE_A_PATH = re.compile(r"[/\\]|\.[A-Za-z]\w*$")
 _RATE_UNITS = {"rate": "", "rate (khz)": " kHz"}
 _PROBE = 4096
@@ -49,7 +48,7 @@ def is_manifest(path: Path, start: bytes | None = None) -> bool:
     """
     if start is None:
         start = b"".join(map(table_start, possible_tables([str(path.absolute())])))
-    if not _MENTIONS_PATH.search(start):
+    if not any(word in start.lower() for word in (b"path", b"file")):
         return False
     text = start.decode("utf-8-sig", errors="replace")
     rows = [row for _, row in _rows(text)]

@@ -62,7 +62,9 @@ def open_text(opener: Callable[[], IO[bytes]], wanted: Wanted) -> Iterator[Strea
                 if empty and not np.isnan(block[empty]).all():
                     fix = f"choose the others with {option('channels')}, or fill it with NaN"
                     raise ValueError(f"has a column empty for its first megabyte only: {fix}")
-                yield block[[filled[position] for position in positions]]
+                # Indexing by a list would copy under the lock that other readers need.
+                rows = [block[filled[position]] for position in positions]
+                yield block if positions == [*range(len(block))] else np.stack(rows)
 
         def spell(position: int, codes: list[float]) -> list[str]:
             return _spellings(layout, _chunks(opener), filled[position], codes)
@@ -121,19 +123,22 @@ def _spellings(
 def _chunks(opener: Callable[[], IO[bytes]]) -> Generator[bytes, None, None]:
     """Yield a file in pieces that end at the end of a line, but for the last."""
     with opener() as file:
-        held = file.read(_CHUNK).removeprefix(codecs.BOM_UTF8)
-        if held[:_PROBE].rstrip(b"\0").count(b"\0") > 2:
+        piece = file.read(_CHUNK).removeprefix(codecs.BOM_UTF8)
+        if piece[:_PROBE].rstrip(b"\0").count(b"\0") > 2:
             raise ValueError("is neither UTF-8 text nor a known binary format: export UTF-8 CSV")
-        old_mac = b"\n" not in held and b"\r" in held
-        while more := file.read(_CHUNK):
-            held = held.replace(b"\r", b"\n") if old_mac else held
-            if end := held.rfind(b"\n") + 1:
-                yield held[:end]
-            held = held[end:] + more
+        old_mac, held = b"\n" not in piece and b"\r" in piece, b""
+        while True:
+            piece = piece.replace(b"\r", b"\n") if old_mac else piece
+            if not (more := file.read(_CHUNK)):
+                break
+            if end := piece.rfind(b"\n") + 1:
+                yield held + memoryview(piece)[:end]
+                held = b""
+            held, piece = held + piece[end:], more
             if len(held) > _LONGEST_LINE:
                 raise ValueError("has a line of over 64 MB: save one sample a line")
     # A logger that lost power leaves zero bytes after its last line.
-    yield (held.replace(b"\r", b"\n") if old_mac else held).rstrip(b"\0\x1a")
+    yield (held + piece).rstrip(b"\0\x1a")
 
 
 def _probe(start: bytes) -> TextLayout:
