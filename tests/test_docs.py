@@ -32,7 +32,7 @@ def commands_in(script):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
-def test_code_on_the_page_runs(page, tmp_path, monkeypatch):
+def test_code_on_the_page_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     script = types.ModuleType("page")
     monkeypatch.setitem(sys.modules, "page", script)
@@ -45,6 +45,10 @@ def test_code_on_the_page_runs(page, tmp_path, monkeypatch):
                 stated = re.search(r"# Exit code (\d)", command)
                 assert cli.main(words) == (int(stated[1]) if stated else 0)
                 open_outputs(words[0], cli.build_parser().parse_args(words))
+    if page.name == SELF_CONTAINED:
+        printed, loosely = capsys.readouterr().out, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        for shown in re.findall(r"(?ms)^```text\n(.*?)^```", page.read_text(encoding="utf-8")):
+            assert doctest.OutputChecker().check_output(f"...{shown.strip()}...", printed, loosely)
 
 
 def test_the_measures_give_the_values_on_their_page():
