@@ -97,7 +97,7 @@ class Part:
                 pq.ParquetWriter(sink, schema, **_WRITING) as writer,
             ):
                 for columns in part._row_groups(items, hop, marks):
-                    writer.write_batch(pa.record_batch(columns, schema=schema))
+                    writer.write_table(pa.Table.from_arrays(columns, schema=schema))
                 if records:
                     part = replace(part, marks_name=marks.name)
                 writer.add_key_value_metadata({FOOTER_KEY: part._footer()})

@@ -67,7 +67,7 @@ class StoreWriter:
         self._edits: dict[Path, dict[str, Replacement]] = {}
         self._hop = state.contents.settings.step
         self._columns_path = part_path(self._path, 0)
-        self._edited_bytes = 0
+        self._row_bytes = self._edited_bytes = 0
         self._has_moves, self._has_row_groups = False, True
         # The recordings of the part that is being filled, their size, and how many are on disk.
         self._filling: list[RecordRows] = []
@@ -113,8 +113,10 @@ class StoreWriter:
 
     def add(self, item: RecordRows, replaces: str, channels: tuple[str, ...]) -> None:
         """Queue a recording in place of the one named `replaces`, if the store has that."""
-        features = len(self._keep_columns(channels).feature_names)
-        size = item.record.windows * row_type(features, len(channels)).itemsize
+        if not self._row_bytes:
+            features = len(self._keep_columns(channels).feature_names)
+            self._row_bytes = row_type(features, len(channels)).itemsize
+        size = item.record.windows * self._row_bytes
         if replaces in self._homes:
             self.replace(replaces, item)
             self._has_moves |= replaces != item.record.name

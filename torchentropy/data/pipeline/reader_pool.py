@@ -29,6 +29,8 @@ _PACKED = (".zip", ".gz", ".flac", ".npz", ".parquet", ".pq")
 # The parser of text lets go of the interpreter's lock, and a process takes half a second to load
 # it. So threads read more text sooner, in files large enough that parsing is most of the work.
 SMALL_TEXT_BYTES, LONG_TEXT_BYTES = 1 << 30, 512 << 10
+# So few threads seldom wait for the lock, so processes never make up for their start.
+FEW_CORES = 2
 _TEXT = (".csv", ".tsv", ".txt", ".lvm")
 MOST_READERS = 32
 # No reader starts before the sizes are known, and on a network each takes a round trip.
@@ -168,11 +170,11 @@ def _slot_bytes(job_bytes: int) -> int:
 
 
 def _suits_threads(sizes: Sequence[int], sources: Sequence[Source]) -> bool:
-    """Tell whether the input is long text files, for several jobs but not for very many."""
-    least = max(2 * SLOT_BYTES, len(sizes) * LONG_TEXT_BYTES)
-    if not least <= sum(sizes) < SMALL_TEXT_BYTES:
+    """Tell whether the input is several jobs of long text files, too few for processes."""
+    if sum(sizes) < max(2 * SLOT_BYTES, len(sizes) * LONG_TEXT_BYTES):
         return False
-    return all(source.path.suffix.lower() in _TEXT for source in sources)
+    is_text = all(source.file.lower().endswith(_TEXT) for source in sources)
+    return is_text and (sum(sizes) < SMALL_TEXT_BYTES or _cores() <= FEW_CORES)
 
 
 def _useful_readers(sizes: Sequence[int], sources: Sequence[Source]) -> int:

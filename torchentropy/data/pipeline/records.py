@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import xxhash
 
+from torchentropy.common.instances import with_fields
 from torchentropy.common.notes import Note
 from torchentropy.data.formats.opening import UnreadableFileError
 from torchentropy.data.pipeline.schema import Header
@@ -98,9 +99,9 @@ class Record:
         config.pop(_JSON, None)
         return config
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __reduce__(self) -> tuple[Any, ...]:
         # So that the readers write a store's JSON side by side, and not its one writer.
-        return vars(self) | {_JSON: _encode(self.to_config())}
+        return with_fields, (Record, vars(self) | {_JSON: _encode(self.to_config())})
 
     @property
     def header(self) -> Header:
