@@ -93,7 +93,7 @@ def race(work, ours, windows, peer_name, peer, inputs, turns, windows_in_input=1
     our_time, peer_time = best_times(calls, turns) / [len(windows), len(inputs) * windows_in_input]
     ratio = peer_time / our_time
     times = f"{ratio:,.{1 if ratio < 10 else 0}f}×"
-    return work, microseconds(our_time), peer_name, microseconds(peer_time), times
+    return work, peer_name, microseconds(peer_time), times
 
 
 def further_measures(turns, share):
@@ -259,8 +259,8 @@ def memory(turns, share):
 
 
 TABLES = {
-    "peers": (["Work", "Ours", "Peer", "Peer's time", "Ratio"], against_peers),
-    "further": (["Entropy", "Ours", "Fastest peer", "Peer's time", "Ratio"], further_measures),
+    "peers": (["Work", "Peer", "Peer's time", "Times faster"], against_peers),
+    "further": (["Entropy", "Fastest peer", "Peer's time", "Times faster"], further_measures),
     "single": (["Entropy", "Samples", "Ours", "antropy", "Ratio"], single_series),
     "sweep": (["µs", *sweep.INPUTS], every_input),
     "first": (["First result", "New install", "New process"], first_results),

@@ -42,8 +42,9 @@ PAIRWISE_FUNCTIONS = [
 ]
 # The presets cover the other views.
 VIEWS = ["Composite", "RefinedComposite", "TimeShift", "BlockVariance"]
-WORKS = [*LINEAR_FUNCTIONS, *PAIRWISE_FUNCTIONS, "upemd", *VIEWS, *PRESET_NAMES]
-TWO_CHANNELS = {"multivariate_sample_entropy", "imvmaape", "mvmaape", "mvmse", "upemd-imvmaape"}
+OTHER_FUNCTIONS = ["multivariate_dispersion_entropy", "lempel_ziv_complexity", "upemd"]
+WORKS = [*LINEAR_FUNCTIONS, *PAIRWISE_FUNCTIONS, *OTHER_FUNCTIONS, *VIEWS, *PRESET_NAMES]
+TWO_CHANNELS = {work for work in WORKS if work.startswith(("multivariate", "mv")) or "imv" in work}
 # Their time grows with the square of the length, so their long series is shorter.
 PAIRWISE = {*PAIRWISE_FUNCTIONS, "mhfe", "mhse", "mfe", "mse", "mvmse"}
 

@@ -142,6 +142,13 @@ def test_threads_read_long_text_into_the_same_store(texts, tmp_path, monkeypatch
     assert "--window" in cause
 
 
+@pytest.mark.parametrize(("cores", "in_threads"), [(2, True), (3, False)])
+def test_much_text_goes_to_processes_only_on_more_than_two_cores(cores, in_threads, monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: cores)
+    sources = [Source(Path(f"{number}.CSV"), str(number)) for number in range(3)]
+    assert reader_pool._suits_threads([2**30] * 3, sources) == in_threads
+
+
 @pytest.mark.slow
 def test_the_size_of_a_slot_changes_no_byte(mixed, tmp_path, monkeypatch):
     run(mixed, tmp_path / "small", readers=0)
