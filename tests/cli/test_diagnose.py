@@ -99,8 +99,8 @@ def test_the_page_opens_with_what_needs_a_look(new, capsys):
         "1 could not be diagnosed."
     )
     assert new_fault.startswith("b.wav fits no trained class")
-    assert loud.startswith("In pump/loud.wav, the shape fits normal, and only the level is off")
-    assert "gain" in advice
+    assert loud.startswith("pump/loud.wav needs a look, though the shape fits normal, and only the")
+    assert advice.index("inspect the machine") < advice.index("gain")
     assert "dead.wav has no diagnosis" in text
     assert "Diagnosed as normal: c<i>.wav and fast.wav." in text
     assert "Resampled from 24000 Hz" in text

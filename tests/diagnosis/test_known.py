@@ -1,6 +1,7 @@
 """No failing machine is called healthy: level, every stretch and the sensors are judged apart."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -79,6 +80,26 @@ def test_it_is_said_when_only_the_level_is_off(any_model, judge):
         verdict = judge(any_model, x)
         assert verdict.known_shape is None
         assert "only the level" not in str(verdict).splitlines()[0]
+
+
+def test_a_loud_tone_within_a_wide_radius_is_more_than_a_level(model, judge):
+    wide = replace(model, novelty=replace(model.novelty, radii=1e3 * model.novelty.radii))
+    healthy = samples("normal", 900, 30)
+    tone = np.sin(2 * np.pi * 30 * np.arange(len(healthy)) / RATE).astype(healthy.dtype)
+    verdict = judge(wide, healthy + 10 * healthy.std() * tone)
+    assert verdict.distance < 1
+    assert (verdict.known, verdict.known_shape) == (False, None)
+    assert verdict.reasons[0].kind == Reason.BAND
+    assert verdict.reasons[0].facts["band"][1] < 150
+    assert judge(wide, 10 * healthy).known_shape is not None
+
+
+def test_the_largest_stretch_is_the_first_reason(model, judge):
+    healthy = samples("normal", 900, 30)
+    x = spliced(healthy, 4 * healthy, 4 * WINDOW, 6 * WINDOW)
+    verdict = judge(model, spliced(x, 30 * healthy, 20 * WINDOW, 22 * WINDOW))
+    assert [stretch.samples[0] // WINDOW for stretch in verdict.stretches] == [4, 20]
+    assert [reason.facts["samples"][0] // WINDOW for reason in verdict.reasons[:2]] == [20, 4]
 
 
 def test_it_is_said_when_only_the_level_of_a_stretch_is_off(model, judge):

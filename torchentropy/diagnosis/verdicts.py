@@ -8,8 +8,8 @@ from torchentropy.common.notes import Note
 
 #: What to do about a recording that only its level keeps from a class.
 LEVEL_ADVICE = (
-    "check the sensor's gain, units and mounting, and the load; if those are as in training, the "
-    "machine has changed"
+    "a fault can change the level alone: inspect the machine, unless the sensor's gain, units or "
+    "mounting, or the load, differ from training"
 )
 
 
@@ -35,7 +35,7 @@ class Reason(StrEnum):
     BAND = "band"  # channel, label, decibels, band (in Hz, or None), relative_band
     FEATURE = "feature"  # channel, label, feature, value, typical; decibels of a burstiness
     SHAPE = "shape"  # label
-    STRETCH = "stretch"  # label, known, samples
+    STRETCH = "stretch"  # label, known, samples, decibels (of its largest difference, or 0)
     REST = "rest"  # label, known, count, windows
     SENSOR_FAULT = "sensor_fault"  # flag, count, windows, channels, start, stop, samples
     CLIPPED_END = "clipped_end"
@@ -167,9 +167,9 @@ class Verdict:
         return "\n  ".join([f"{self.source}: {verdict}", *remarks, *self.notes])
 
 
-def size_of(reason: Note) -> float:
-    """Return the size in dB of the difference that a reason states, or 0 if it states none."""
-    return abs(reason.facts.get("decibels", 0))
+def decibels_of(reason: Note) -> float:
+    """Return the difference in dB that a reason states, or 0 if it states none."""
+    return reason.facts.get("decibels", 0.0)
 
 
 def level_only_words(label: str) -> str:

@@ -13,6 +13,7 @@ from torchentropy.diagnosis.judging.misfits import ValidWindows, class_of_stretc
 from torchentropy.diagnosis.judging.reasons import (
     class_but_for_level,
     differences,
+    largest_first,
     level_offsets,
     misfit_reasons,
 )
@@ -31,6 +32,7 @@ from torchentropy.diagnosis.verdicts import (
     Stretch,
     Verdict,
     VerdictNote,
+    decibels_of,
     label_words,
     level_only_words,
 )
@@ -142,7 +144,7 @@ def _fit(model: Model, record: Record, valid: ValidWindows, voted: int) -> _Fit:
     ]
     windows = int(np.sum(valid.positions < record.windows))
     rest = _rest_reason(model.classes[voted], not misfit, len(main), windows)
-    reasons = [*map(_stretch_reason, stretches), rest, *misfit]
+    reasons = [*largest_first([*map(_stretch_reason, stretches)]), rest, *misfit]
     return _Fit(model.levels.loudest([voted, *targets]), stretches, reasons)
 
 
@@ -160,7 +162,12 @@ def _stretch_reason(stretch: Stretch) -> Note:
     if stretch.known_shape:
         text += f"; {level_only_words(stretch.known_shape)}"
     return Note(
-        Reason.STRETCH, text, label=stretch.label, known=stretch.known, samples=stretch.samples
+        Reason.STRETCH,
+        text,
+        label=stretch.label,
+        known=stretch.known,
+        samples=stretch.samples,
+        decibels=max(map(decibels_of, stretch.reasons), key=abs, default=0.0),
     )
 
 

@@ -13,7 +13,7 @@ from torchentropy.diagnosis.judging.misfits import ValidWindows
 from torchentropy.diagnosis.levels import LEAST_MARGIN
 from torchentropy.diagnosis.model import Model
 from torchentropy.diagnosis.novelty import is_in_stop_band
-from torchentropy.diagnosis.verdicts import Reason, size_of
+from torchentropy.diagnosis.verdicts import Reason, decibels_of
 from torchentropy.features import Column
 from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.columns import band_words
@@ -56,11 +56,28 @@ def misfit_reasons(model: Model, windows: ValidWindows, target: int) -> list[Not
     """Say why the windows' level or shape does not fit a class. There is no reason if both do."""
     is_outside = model.levels.is_outside(windows.levels, target)
     reasons = _level_reasons(model, windows, target, is_outside)
-    if model.novelty.distance(windows.centre, len(windows), target) > 1:
+    is_unlike = model.novelty.distance(windows.centre, len(windows), target) > 1
+    if is_unlike or _band_outweighs_level(model, windows, target, is_outside):
         label = model.classes[target]
         unlike = Note(Reason.SHAPE, f"its features are unlike those of {label}", label=label)
         reasons += _shape_reasons(model, windows, target) or [unlike]
-    return _largest_first(reasons)
+    return largest_first(reasons)
+
+
+def _band_outweighs_level(
+    model: Model, windows: ValidWindows, target: int, is_outside: np.ndarray
+) -> bool:
+    """Tell whether a band stands out by more than the level is off, on a channel where it is.
+
+    The distance is a mean over all features, so one loud tone, as of unbalance, can stay within it.
+    """
+    offsets = np.abs(level_offsets(model, windows, target))
+    return any(
+        size > offsets[spectrum.channel]
+        for spectrum in _layout(model).spectra
+        if is_outside[spectrum.channel]
+        for size, _ in _bands(model, spectrum, windows, target)
+    )
 
 
 def class_but_for_level(model: Model, windows: ValidWindows, voted: int) -> int | None:
@@ -68,27 +85,24 @@ def class_but_for_level(model: Model, windows: ValidWindows, voted: int) -> int 
 
     A head that sees the level may vote for a louder class, so the nearest in shape is tried too.
     """
-    novelty, centre = model.novelty, windows.centre
-    target = voted
+    novelty, centre, target = model.novelty, windows.centre, voted
     if novelty.distance(centre, len(windows), voted) > 1:
         offsets = [novelty.offsets(centre[None], number) for number in range(len(model.classes))]
         target = int(np.linalg.norm(np.concatenate(offsets), axis=1).argmin())
-    fits_in_shape = novelty.distance(centre, len(windows), target) <= 1
-    if fits_in_shape and model.levels.is_outside(windows.levels, target).any():
-        return target
-    return None
+    kinds = {reason.kind for reason in misfit_reasons(model, windows, target)}
+    return target if kinds == {Reason.LEVEL} else None
 
 
 def differences(model: Model, windows: ValidWindows, target: int) -> list[Note]:
     """Say how the windows differ most from a class, whether or not they fit it."""
     is_apart = np.abs(level_offsets(model, windows, target)) >= LEAST_MARGIN
     of_level = _level_reasons(model, windows, target, is_apart)
-    return _largest_first(of_level + _shape_reasons(model, windows, target))
+    return largest_first(of_level + _shape_reasons(model, windows, target))
 
 
-def _largest_first(reasons: list[Note]) -> list[Note]:
+def largest_first(reasons: list[Note]) -> list[Note]:
     """Order reasons by their size in dB. Those without one follow, in the order that they had."""
-    return sorted(reasons, key=size_of, reverse=True)
+    return sorted(reasons, key=lambda reason: abs(decibels_of(reason)), reverse=True)
 
 
 def level_offsets(model: Model, windows: ValidWindows, target: int) -> np.ndarray:

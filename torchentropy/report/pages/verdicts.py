@@ -14,9 +14,9 @@ from torchentropy.data.pipeline.schema import SchemaNote
 from torchentropy.diagnosis.verdicts import (
     LEVEL_ADVICE,
     Verdict,
+    decibels_of,
     label_words,
     level_only_words,
-    size_of,
 )
 from torchentropy.monitoring.inspection.chronology import (
     SeriesEntry,
@@ -78,19 +78,18 @@ def _in_time_order(verdicts: Sequence[Verdict]) -> list[_Pair]:
 
 
 def _by_outcome(pairs: list[_Pair], model: "Model | None") -> _Groups:
-    """Group the recordings: the unknown, furthest first, then the errors, and then each class."""
+    """Group the recordings: the unknown by their largest rise, the errors, and each class."""
     groups: _Groups = {outcome: [] for outcome in (*_WITHOUT_CLASS, *_loudest_first(model))}
     for entry, verdict in pairs:
         groups.setdefault(_outcome(verdict), []).append((entry, verdict))
     for outcome in (UNKNOWN, OTHER_LEVEL):
-        groups[outcome].sort(key=lambda pair: -_largest_difference(pair[1]))
+        groups[outcome].sort(key=lambda pair: -_largest_rise(pair[1]))
     return {outcome: members for outcome, members in groups.items() if members}
 
 
-def _largest_difference(verdict: Verdict) -> float:
-    """Return the size in dB of the largest reason, in the whole recording or in a stretch."""
-    parts = [verdict.reasons, *(stretch.reasons for stretch in verdict.stretches)]
-    return max((size_of(reason) for reasons in parts for reason in reasons), default=0)
+def _largest_rise(verdict: Verdict) -> float:
+    """Return the highest dB among the reasons. Faults add vibration, so a fall is less urgent."""
+    return max(map(decibels_of, verdict.reasons), default=0)
 
 
 def _loudest_first(model: "Model | None") -> list[str]:
@@ -126,7 +125,7 @@ def _answer(groups: _Groups) -> Iterator[str]:
     for outcome in _WITHOUT_CLASS:
         yield from (_sentence(*pair) for pair in groups.get(outcome, [])[:TOLD_RECORDINGS])
         if outcome == OTHER_LEVEL and outcome in groups:
-            yield f"Where only the level is off, {LEVEL_ADVICE}."
+            yield sentence(LEVEL_ADVICE.capitalize())
     for label in classes[:TOLD_CLASSES]:
         yield f"Diagnosed as {label}: {listing(str(entry) for entry, _ in groups[label])}."
 
@@ -147,7 +146,7 @@ def _sentence(entry: SeriesEntry, verdict: Verdict) -> str:
     if verdict.known:
         text = f"{entry} is diagnosed as {verdict.label}, by {_votes(verdict)}"
     elif verdict.known_shape:
-        text = f"In {entry}, {level_only_words(verdict.known_shape)}"
+        text = f"{entry} needs a look, though {level_only_words(verdict.known_shape)}"
     else:
         text = f"{entry} fits no trained class, and needs a look"
     if verdict.reasons:
