@@ -70,9 +70,13 @@ def _certainty(found: BearingVerdict) -> tuple[int, float]:
         return 0, -score
     if found.is_named:
         return 2, score
-    if any(limit.kind == BearingNote.OTHER_SPEED for limit in found.limits):
-        return 1, -score
-    return 3, -score
+    return 1 if _doubts(found) else 3, -score
+
+
+def _doubts(found: BearingVerdict) -> list[str]:
+    """Return why a verdict needs checking: a suspect's doubts, or else a shaft at another speed."""
+    other_speed = [limit for limit in found.limits if limit.kind == BearingNote.OTHER_SPEED]
+    return [*(found.doubts or other_speed)]
 
 
 def _clearest(ranked: Sequence[_Named]) -> list[_Named]:
@@ -173,17 +177,21 @@ def _cautions(ranked: Sequence[_Named], shared: Sequence[str]) -> Iterator[str]:
 def _tables(
     ranked: Sequence[_Named], in_order: Sequence[_Named], shared: Sequence[str]
 ) -> Iterator[TextTable]:
-    """List every verdict. If they are many, the suspects and names stand before the folded list."""
+    """List every verdict. If they are many, those to act on stand before the folded list."""
     header = ("Recording", "Verdict", "Outer, inner, ball", "rpm", "Limits and notes")
     title, rows = "Verdicts and scores", [_row(*pair, shared) for pair in in_order]
     if len(rows) <= LISTED_RECORDINGS:
         yield TextTable(title, rows, header, is_wordy=True)
         return
-    if findings := [_row(name, found, shared) for name, found in ranked if found_lines(found)]:
-        heading = "Suspected and named faults"
-        if len(findings) > LISTED_RECORDINGS:
-            heading += f", the {LISTED_RECORDINGS} most doubtful of {len(findings):,}"
-        yield TextTable(heading, findings[:LISTED_RECORDINGS], header, is_wordy=True)
+    errors = [(name, found) for name, found in in_order if found.error]
+    findings = [(name, found) for name, found in ranked if found.is_named or _doubts(found)]
+    # Many errors must not crowd the findings out.
+    listed = [*errors[:TOLD_RECORDINGS], *findings[:LISTED_RECORDINGS]]
+    if listed:
+        heading, total = "Errors, doubts and faults", len(errors) + len(findings)
+        if len(listed) < total:
+            heading += f", {len(listed)} of {total:,}"
+        yield TextTable(heading, [_row(*pair, shared) for pair in listed], header, is_wordy=True)
     numbered = [(number, *row) for number, row in enumerate(rows, 1)]
     yield index_table(title, numbered, ("Number", *header))
 
@@ -216,7 +224,7 @@ def envelope_caption(found: BearingVerdict) -> str:
         f"The envelope spectrum of {found.channel} from {low:,.0f} to {high:,.0f} Hz{whitened}, "
         f"over {found.turns:.0f} turns. Scores: {scores}."
     )
-    return " ".join([*found.doubts, *_checks(found), spectrum, _marks_words(found)])
+    return " ".join([*_doubts(found), *_checks(found), spectrum, _marks_words(found)])
 
 
 def _marks_words(found: BearingVerdict) -> str:
@@ -230,4 +238,5 @@ def _marks_words(found: BearingVerdict) -> str:
         return f"{text}."
     offset = lines.hz / lines.expected_hz - 1
     side = "higher" if offset > 0 else "lower"
-    return f"{text}, and shading where they were found: {abs(offset):.1%} {side}."
+    place = f"{abs(offset):.1%} {side}" if round(offset, 3) else "at the same place"
+    return f"{text}, and shading where they were found: {place}."

@@ -20,6 +20,7 @@ FAULT_MARKS = {
 }
 _TRACE = {"color": "#333a42", "zorder": 3}
 _STACKED_INCHES = 6
+_LEFT = 0.5
 
 
 class FoundLines(NamedTuple):
@@ -58,25 +59,38 @@ def found_lines(verdict: BearingVerdict) -> FoundLines | None:
 def envelope_figure(verdict: BearingVerdict, width: float) -> Figure:
     """Draw a verdict's envelope spectrum so many inches wide, with a close-up of a found line."""
     found, is_stacked = found_lines(verdict), width < _STACKED_INCHES
-    figure = Figure((width, 4.9 if found and is_stacked else 3.4))
-    if found is None:
-        _whole(figure.subplots(), verdict, found)
-    else:
-        if is_stacked:
-            whole, close = figure.subplots(2, height_ratios=(3, 2))
-        else:
-            whole, close = figure.subplots(1, 2, width_ratios=(7, 2))
-        _whole(whole, verdict, found)
-        _close_up(close, verdict, found)
+    # The panels have fixed places: finding a layout would take as long as all the rest.
+    floor, across = 1.15 if is_stacked else 0.95, width - _LEFT - 0.18
+    whole_box, close_box = (_LEFT, floor, across, 1.9), (width - 1.73, floor, 1.55, 1.9)
+    if found and is_stacked:
+        whole_box, close_box = (_LEFT, floor + 1.9, across, 1.6), (_LEFT, floor, across, 1.15)
+    elif found:
+        whole_box = _LEFT, floor, across - 2.15, 1.9
+    height = whole_box[1] + whole_box[3] + 0.5
+    figure = Figure((width, height), layout="none")  # type: ignore[arg-type]
+    _whole(_panel(figure, whole_box, "Above the noise floor (dB)"), verdict, found)
+    if found:
+        _close_up(_panel(figure, close_box, "dB"), verdict, found)
     figure.legend(
-        loc="outside lower center",
+        loc="lower center",
         ncols=2 if is_stacked else 3,
         frameon=False,
+        borderaxespad=0,
         columnspacing=1,
         handlelength=1,
         handletextpad=0.4,
     )
     return figure
+
+
+def _panel(figure: Figure, box: tuple[float, float, float, float], heights: str) -> Axes:
+    """Add axes of dB against Hz, in a box of left, bottom, width and height in inches."""
+    axes = figure.add_axes(tuple(np.divide(box, np.tile(figure.get_size_inches(), 2))))
+    axes.set(xlabel="Frequency (Hz)", ylabel=heights)
+    axes.xaxis.set_label_coords(0.5, -0.27 / box[3])
+    axes.yaxis.set_label_coords(-0.3 / box[2], 0.5)
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    return axes
 
 
 def _whole(axes: Axes, verdict: BearingVerdict, found: FoundLines | None) -> None:
@@ -97,10 +111,19 @@ def _whole(axes: Axes, verdict: BearingVerdict, found: FoundLines | None) -> Non
         label = f"found {found.hz:.1f} Hz"
         axes.vlines(lines, 0, top, color=colour, linewidth=5, alpha=0.3, label=label)
     axes.set(xlim=(0, hertz[-1]), ylim=(0, 1.3 * top))
-    axes.set(xlabel="Frequency (Hz)", ylabel="Above the noise floor (dB)")
-    scales = (lambda hz: np.divide(hz, shaft), lambda order: np.multiply(order, shaft))
-    orders = axes.secondary_xaxis("top", scales)
-    orders.set_xlabel("Order (multiples of the shaft's speed)")
+    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
+    _add_orders(axes, shaft, hertz[-1])
+
+
+def _add_orders(axes: Axes, shaft: float, highest: float) -> None:
+    """Number the top edge in orders, with minor ticks, which cost far less than a second axes."""
+    orders = MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(0, highest / shaft)
+    shown = [order for order in orders if order * shaft <= highest]
+    axes.xaxis.remove_overlapping_locs = False
+    axes.tick_params("x", which="minor", top=True, labeltop=True, bottom=False, labelbottom=False)
+    axes.set_xticks(np.multiply(shown, shaft), [f"{order:g}" for order in shown], minor=True)
+    axes.spines["top"].set_visible(True)
+    axes.set_title("Order (multiples of the shaft's speed)", y=1, pad=21)
 
 
 def _close_up(axes: Axes, verdict: BearingVerdict, found: FoundLines) -> None:
@@ -120,7 +143,6 @@ def _close_up(axes: Axes, verdict: BearingVerdict, found: FoundLines) -> None:
     axes.plot([expected] * 2, [0, top], color=colour, lw=1, marker=marker, markevery=[1], ms=5)
     harmonics = shaft * np.arange(np.ceil(low / shaft), high / shaft)
     axes.vlines(harmonics, 0, top, color="0.3", linestyle=":", lw=1.2, label="shaft harmonic")
-    axes.set(xlim=(low, high), ylim=(0, 1.06 * top), xlabel="Frequency (Hz)", ylabel="dB")
+    axes.set(xlim=(low, high), ylim=(0, 1.06 * top))
     axes.xaxis.set_major_locator(MaxNLocator(4))
-    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[5, 10]))
-    axes.set_title(f"Close-up of line {number}", loc="left")
+    axes.set_title(f"Close-up of line {number}", loc="left", y=1)
