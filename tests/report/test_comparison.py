@@ -235,6 +235,22 @@ def test_the_pages_table_marks_the_best_and_what_cannot_be_told_from_it():
     assert re.match(r"level \+ lda does best.* cannot tell near \+ lda from", page.answer[0])
 
 
+def test_the_table_of_all_scores_lines_up_and_marks_the_best():
+    [table] = [part for part in ranked_page(None).sections if part.title == "Each row's scores"]
+    assert table.is_numeric
+    assert {(table.rows[row][0], table.rows[row][-1]) for row, _ in table.bold} == {
+        ("level + lda", "best")
+    }
+
+
+def test_a_matrix_numbers_its_rows_only_if_its_columns_need_it():
+    for classes, first in (("ab", "a"), (["a" * 30, "b", "c", "d"], "b #2")):
+        scores = te.Evaluation([*classes], np.eye(len(classes), dtype=int), 1, {}, "", "", None, [])
+        with drawing():
+            [axes] = confusion_section(scores).tiles["windows"].axes
+        assert first in [label.get_text() for label in axes.get_yticklabels()]
+
+
 def test_many_noise_levels_run_as_in_the_chart_and_fit_a_phone():
     chart, first, second, *_ = ranked_page([None, 30, 25, 20, 15, 10, 5, 0]).sections
     ticks = [label.get_text() for label in chart.figure.axes[0].get_xticklabels()]

@@ -180,14 +180,16 @@ def _detail_tables(trials: Trials) -> Iterator[TextTable]:
     for row in rows:
         shares = *row.headline().values(), percent(row.macro_precision), percent(row.macro_f1)
         lines.append((row.recipe, *shares, _gap(row)))
-    yield TextTable("Each row's scores", lines, header)
+    bold = {(number, at) for number, row in enumerate(rows) if row.is_best for at in (0, 1)}
+    caption = "The best at each noise level is bold." if len(noise_levels(trials)) > 1 else ""
+    yield TextTable("Each row's scores", lines, header, is_numeric=True, bold=bold, caption=caption)
     header = ["Recipe", "Features (s)", "Head (s)", "Weakest classes, with their recall"]
     lines = [(row.recipe, *_times(row), _weakest(row)) for row in rows]
     yield TextTable("Each row's time and weakest classes", lines, header)
 
 
 def _gap(row: Trial) -> str:
-    return row.gap.interval() if row.gap else "-"
+    return "best" if row.is_best or row.gap is None else row.gap.interval()
 
 
 def _weakest(row: Trial) -> str:

@@ -50,7 +50,7 @@ def evaluation_sections(evaluation: Evaluation, order: Sequence[str] = ()) -> It
     if len(evaluation.folds) == 1:
         shown = [name for name in shown if not name.endswith("fold")]
     rows = [(name, *map(result.headline().get, shown)) for name, result in results.items()]
-    yield TextTable("Accuracy", rows, ("Recipe", *map(str.capitalize, shown)))
+    yield TextTable("Accuracy", rows, ("Recipe", *map(str.capitalize, shown)), is_numeric=True)
     yield from error_sections(evaluation, order)
     beside = ["Spectrum baseline"] if evaluation.baseline else []
     rows = []
@@ -62,9 +62,8 @@ def evaluation_sections(evaluation: Evaluation, order: Sequence[str] = ()) -> It
         rows.append(
             (label, *recalls, percent(evaluation.precision[label]), percent(evaluation.f1[label]))
         )
-    yield TextTable(
-        "Recall of each class, weakest first", rows, ("Class", "Recall", *beside, "Precision", "F1")
-    )
+    header = "Class", "Recall", *beside, "Precision", "F1"
+    yield TextTable("Recall of each class, weakest first", rows, header, is_numeric=True)
     # A fold's accuracy would leave out the classes that were never tested.
     if len(evaluation.folds) > 1 and not evaluation.untested:
         rows = [

@@ -63,11 +63,11 @@ def _page_figure(
     counts = evaluation.confusion[np.ix_(*positions)]
     is_right = np.equal.outer(*positions)
     _draw(axes, counts, is_right, in_percent, _SIZE, room if has_recalls else np.inf)
-    axes.set_yticks(range(len(rows)), labels, size=_SIZE)
     if max(len(names[label]) for label in columns) + 1 <= room:
-        ticks = [names[label] for label in columns]
+        labels, ticks = [names[label] for label in rows], [names[label] for label in columns]
     else:
         ticks = [str(numbers[label]) for label in columns]
+    axes.set_yticks(range(len(rows)), labels, size=_SIZE)
     step = int(np.ceil(1.2 * len(str(len(listed))) / room)) if has_recalls else 1
     axes.set_xticks(range(0, len(columns), step), ticks[::step], size=_SIZE)
     if has_recalls:
