@@ -27,9 +27,16 @@ OVERFLOWING = """() => [...document.querySelectorAll("body, body *")]
     .filter(item => item.getBoundingClientRect().right > innerWidth
         || (item.clientWidth && item.scrollWidth > item.clientWidth + 1))
     .map(item => item.outerHTML.slice(0, 100))"""
-NUMBER_CORNERS = """() => [...document.querySelectorAll(".numeric tr")].map(row =>
-    [...row.cells].slice(1).map(cell => cell.getBoundingClientRect()).map(box => [box.right, box.y])
+NUMBER_CORNERS = """() => [...document.querySelectorAll(".numeric")].map(table =>
+    [...table.rows].map(row => [...row.cells].slice(1).map(cell => cell.getBoundingClientRect())
+        .map(box => [box.right, box.y]))
 )"""
+BROKEN_NUMBERS = """() => [...document.querySelectorAll(".numeric td:not(:first-child)")]
+    .filter(cell => {
+        const number = new Range();
+        number.selectNode(cell.firstChild);
+        return new Set([...number.getClientRects()].map(box => box.y)).size > 1;
+    }).map(cell => cell.textContent)"""
 # An image hides its text, so each is put into the page itself, as wide as it was.
 FIGURE_TEXTS = """() => [...document.images].map(image => {
     const bytes = Uint8Array.from(atob(image.currentSrc.split(",")[1]), item => item.charCodeAt(0));
@@ -115,6 +122,7 @@ def test_nothing_overflows_is_cut_off_or_is_fetched(browser, pages, kind, width)
         tab.evaluate("document.querySelectorAll('details').forEach(item => item.open = true)")
         assert tab.evaluate(OVERFLOWING) == []
         assert min(tab.evaluate(SENTENCE_WIDTHS), default=99) >= FEWEST_LETTERS
+        assert tab.evaluate(BROKEN_NUMBERS) == []
         figures = tab.evaluate(FIGURE_TEXTS)
     assert [url for url in requests if not url.startswith("data:")] == [pages[kind].as_uri()]
     assert figures
@@ -136,11 +144,12 @@ def test_a_comparisons_columns_line_up_on_a_phone(browser, pages):
     with browser.new_context(viewport={"width": 390, "height": 800}, offline=True) as context:
         tab = context.new_page()
         tab.goto(pages["comparison"].as_uri())
-        header, *rows = np.array(tab.evaluate(NUMBER_CORNERS))
-    assert rows
-    for corners in rows:
-        assert corners[:, 0] == pytest.approx(header[:, 0], abs=1)
-        assert np.ptp(corners[:, 1]) < 1
+        accuracies, scores = map(np.array, tab.evaluate(NUMBER_CORNERS))
+    for header, *rows in (accuracies, scores):
+        assert rows
+        for corners in rows:
+            assert corners[:, 0] == pytest.approx(header[:, 0], abs=1)
+    assert np.ptp(accuracies[..., 1], axis=1).max() < 1
 
 
 @pytest.mark.parametrize("sheet", SHEETS)
