@@ -50,7 +50,7 @@ def evaluation_sections(evaluation: Evaluation, order: Sequence[str] = ()) -> It
     if len(evaluation.folds) == 1:
         shown = [name for name in shown if not name.endswith("fold")]
     rows = [(name, *map(result.headline().get, shown)) for name, result in results.items()]
-    yield TextTable("Accuracy", rows, ("Recipe", *map(str.capitalize, shown)), is_numeric=True)
+    yield TextTable("Accuracy", rows, ("Recipe", *map(str.capitalize, shown)))
     yield from error_sections(evaluation, order)
     beside = ["Spectrum baseline"] if evaluation.baseline else []
     rows = []

@@ -156,7 +156,7 @@ def _sentence(entry: SeriesEntry, verdict: Verdict) -> str:
 
 def _votes(verdict: Verdict) -> str:
     votes = verdict.votes
-    return f"{votes.get(verdict.label or '', 0):,} of {counted(sum(votes.values()), 'window')}"
+    return f"{votes.get(verdict.label or '', 0):,} of {counted(sum(votes.values()), 'vote')}"
 
 
 def _cautions(model: "Model | None") -> list[str]:
@@ -199,8 +199,7 @@ def _reasons_table(pairs: list[_Pair], groups: _Groups) -> TextTable:
     rows = [
         (
             str(entry),
-            _verdict_words(verdict),
-            _votes(verdict) if verdict.known else "",
+            f"{verdict.label}, by {_votes(verdict)}" if verdict.known else _verdict_words(verdict),
             _why(verdict),
         )
         for members in groups.values()
@@ -209,7 +208,7 @@ def _reasons_table(pairs: list[_Pair], groups: _Groups) -> TextTable:
     title = "Reasons"
     if len(rows) < len(pairs):
         title += f", for the first {most} of each verdict"
-    return TextTable(title, rows, ("Recording", "Verdict", "Votes", "Why"), is_wordy=True)
+    return TextTable(title, rows, ("Recording", "Verdict", "Why"), is_wordy=True)
 
 
 def _recordings_table(pairs: list[_Pair]) -> TextTable:
