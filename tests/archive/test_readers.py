@@ -2,6 +2,7 @@
 
 import dataclasses
 import errno
+import json
 import os
 import pickle
 import signal
@@ -16,6 +17,7 @@ from unittest.mock import Mock
 import numpy as np
 import psutil
 import pytest
+import torch
 from scipy.io import wavfile
 
 import torchentropy as te
@@ -23,7 +25,7 @@ from tests.archive.archives import WINDOW, contents, make_archive, noise, run, s
 from torchentropy.archive import computing, writer
 from torchentropy.common.option_names import naming_flags, option
 from torchentropy.data import Source, find_sources
-from torchentropy.data.pipeline import batches, reader_pool
+from torchentropy.data.pipeline import batches, reader_pool, records
 from torchentropy.data.pipeline.reader_process import ReaderCrashError, ReaderProcess
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
@@ -173,6 +175,36 @@ def test_the_sizes_of_many_files_come_from_a_few_whatever_their_pattern(tmp_path
     assert len(sizes) == 40
     assert sum(sizes) == 20 * 1000 + 20 * 10
     assert reader_pool.likely_sizes(find_sources(tmp_path)[:5]) == [10, 1000, 10, 1000, 10]
+
+
+def test_a_folder_of_large_files_does_not_pass_for_its_small_neighbours(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader_pool, "MOST_MEASURED", 4)
+    for folder, count, size in [("a", 21, 10), ("b", 3, 1000), ("c", 20, 10)]:
+        (tmp_path / folder).mkdir()
+        for number in range(count):
+            (tmp_path / folder / f"{number}.npy").write_bytes(bytes(size))
+    assert reader_pool.likely_sizes(find_sources(tmp_path)) == [10] * 21 + [1000] * 3 + [10] * 20
+
+
+@pytest.mark.parametrize("readers", [0, 1])
+def test_features_in_memory_take_conditions_that_json_cannot_hold(readers, tmp_path):
+    np.save(path := tmp_path / "1.npy", np.random.default_rng(0).standard_normal(2048))
+    source = Source(path, "1", groups={"load": np.int64(2)})
+    table = te.compute_features(source, "mhde", readers=readers)
+    for kept in (table, pickle.loads(pickle.dumps(table))):
+        assert [record.groups for record in kept.recordings.values()] == [{"load": 2}]
+
+
+def test_a_record_is_sent_with_its_json_and_otherwise_pickled_as_any_dataclass(tmp_path):
+    np.save(tmp_path / "1.npy", np.random.default_rng(0).standard_normal(2048))
+    [record] = te.compute_features(tmp_path, "mhde", readers=0).recordings.values()
+    assert [*vars(record)] == [field.name for field in dataclasses.fields(record)]
+    sent = pickle.loads(records.pickled_with_json(record))
+    assert len(vars(sent)) == len(vars(record)) + 1
+    assert records.records_json([sent, record]) == json.dumps([record.to_config()] * 2)
+    torch.save(record, tmp_path / "record.pt")
+    with torch.serialization.safe_globals([records.Record]):
+        assert torch.load(tmp_path / "record.pt", weights_only=True) == record
 
 
 def test_readers_are_pinned_side_by_side_and_all_freed():

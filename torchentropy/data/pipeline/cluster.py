@@ -14,7 +14,7 @@ import xxhash
 from torchentropy.common.option_names import naming_flags, option, uses_flags
 from torchentropy.data.pipeline.batches import SLOT_BYTES
 from torchentropy.data.pipeline.reader_pool import Job, OwnReader, Result, Task, ahead, isolating
-from torchentropy.data.pipeline.records import Failure
+from torchentropy.data.pipeline.records import Failure, pickled_with_json
 
 CONNECT_SECONDS = 10
 
@@ -118,4 +118,4 @@ def _guarded_call(expected: str) -> Callable[[bytes | None], bytes | None]:
 
 def _do_job(task: Task[Result], job: Job, as_flags: bool) -> bytes:
     with naming_flags(as_flags):
-        return pickle.dumps(task(job, OwnReader().run))
+        return pickled_with_json(task(job, OwnReader().run))

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
-from itertools import islice
+from itertools import groupby, islice
 from operator import attrgetter
 from queue import SimpleQueue
 from typing import Any, Protocol, TypeVar
@@ -206,10 +206,13 @@ def likely_sizes(sources: Sequence[Source]) -> list[int]:
     """Return each file's bytes. Of very many, a few are measured and stand for their neighbours."""
     step = len(sources) // MOST_MEASURED + 1
     sizes: list[int] = []
-    for number, first in enumerate(range(0, len(sources), step)):
-        neighbours = sources[first : first + step]
-        # Not always the first of them, which a pattern in the files could match.
-        sizes += [file_size(neighbours[number % len(neighbours)])] * len(neighbours)
+    # Each folder apart, or a few huge recordings could pass for small ones, and make one job.
+    for _, in_folder in groupby(sources, lambda source: source.file.rpartition(os.sep)[0]):
+        files = list(in_folder)
+        for number, first in enumerate(range(0, len(files), step)):
+            neighbours = files[first : first + step]
+            # Not always the first of them, which a pattern in the files could match.
+            sizes += [file_size(neighbours[number % len(neighbours)])] * len(neighbours)
     return sizes
 
 

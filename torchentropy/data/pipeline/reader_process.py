@@ -28,6 +28,7 @@ import numpy as np
 
 from torchentropy.common.option_names import naming_flags, option, uses_flags
 from torchentropy.data.pipeline.batches import SLOT_BYTES, Batch, TakeSlot
+from torchentropy.data.pipeline.records import pickled_with_json
 
 # One is filled while the other is computed.
 SLOTS = 2
@@ -205,7 +206,7 @@ def _by_reference(item: Batch, memory: np.ndarray) -> _SharedBatch:
 
 def _write(pipe: IO[bytes], message: Any) -> None:
     try:
-        pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+        pipe.write(pickled_with_json(message))
         pipe.flush()
     except OSError as error:
         if error.errno == errno.EINVAL:  # How Windows says that the other end is gone.

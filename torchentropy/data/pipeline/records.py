@@ -1,7 +1,10 @@
 """The outcome of reading a source: its record and rows, or why it failed."""
 
+import copyreg
+import io
 import json
 import os
+import pickle
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -99,10 +102,6 @@ class Record:
         config.pop(_JSON, None)
         return config
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # So that the readers write a store's JSON side by side, and not its one writer.
-        return with_fields, (Record, vars(self) | {_JSON: _encode(self.to_config())})
-
     @property
     def header(self) -> Header:
         """The channels and rate that another recording must share to stand beside this one."""
@@ -186,6 +185,25 @@ class Failure:
         else:
             cause = repr(error)
         return cls(source.name, " ".join(cause.splitlines()))
+
+
+def pickled_with_json(message: object) -> bytes:
+    """Pickle a reader's message, with the JSON of each record in it.
+
+    So the readers write a store's JSON side by side, and not its one writer.
+    """
+    buffer = io.BytesIO()
+    pickler = pickle.Pickler(buffer, pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = copyreg.dispatch_table | {Record: _reduced_with_json}
+    pickler.dump(message)
+    return buffer.getvalue()
+
+
+def _reduced_with_json(record: Record) -> tuple[Any, ...]:
+    try:
+        return with_fields, (Record, vars(record) | {_JSON: _encode(record.to_config())})
+    except TypeError:  # Features in memory may have labels and conditions that JSON cannot hold.
+        return with_fields, (Record, vars(record))
 
 
 def records_json(records: Iterable[Record]) -> str:
