@@ -13,7 +13,8 @@ def for_batches(extractor: Extractor) -> Callable[[Tensor], Tensor]:
 
     Checking a batch and choosing its kernels would otherwise cap the speed of a GPU.
     """
-    if type(extractor) is not Extractor or extractor.denoise:
+    has_hooks = extractor._forward_pre_hooks or extractor._forward_hooks
+    if type(extractor) is not Extractor or extractor.denoise or has_hooks:
         return extractor
     functions: dict[tuple[object, ...], Callable[[Tensor], Tensor]] = {}
 

@@ -62,6 +62,17 @@ def test_later_batches_of_a_run_get_the_rows_of_a_plain_call(preset, channels, c
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("register", ["register_forward_pre_hook", "register_forward_hook"])
+def test_an_extractors_hooks_see_every_batch_of_a_run(register, cuda):
+    extractor, calls = te.preset("mhde"), []
+    getattr(extractor, register)(lambda _, given, *result: calls.append(len(given[0])))
+    compute = for_batches(extractor)
+    for count in (1, 2):
+        compute(torch.randn(count, 1, 2048))
+    assert calls == [1, 2]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("readers", ["0", "2"])
 def test_a_fault_stops_the_command_with_one_line(readers, archive, cuda, tmp_path, capsys):
     command = ["extract", str(archive), "--out", str(tmp_path / "store"), "--readers", readers]
