@@ -3,7 +3,7 @@ import pickle
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from torchentropy.data import Source, find_sources
@@ -27,7 +27,8 @@ def test_first_level_folders_are_labels_and_the_order_is_natural(tmp_path):
     assert found(tmp_path) == [*expected, ("ok/10.csv", "ok")]
 
 
-@given(st.lists(st.text("0019aB-_. é", min_size=1, max_size=6)))
+@example(["３", "０２", "1"])
+@given(st.lists(st.text("0019０２aB-_. é", min_size=1, max_size=6)))
 def test_natural_keys_order_names_as_their_words_and_numbers_do(names):
     def words_and_numbers(name):
         parts = re.split(r"(\d+)", name.casefold())
@@ -35,6 +36,14 @@ def test_natural_keys_order_names_as_their_words_and_numbers_do(names):
 
     keys = dict(zip(names, natural_keys(names), strict=True))
     assert sorted(names, key=keys.get) == sorted(names, key=words_and_numbers)
+
+
+@pytest.mark.parametrize("name", [".list", "list", "list.", "list.CSV"])
+def test_a_manifest_needs_no_suffix(name, tmp_path):
+    touch(tmp_path, "1.npy")
+    (tmp_path / name).write_text("path,label\n1.npy,ok\n")
+    [source] = find_sources(tmp_path / name)
+    assert (source.path.name, source.label) == ("1.npy", "ok")
 
 
 def test_a_listed_source_is_like_one_that_was_made_by_hand(tmp_path):

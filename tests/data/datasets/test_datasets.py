@@ -1,9 +1,14 @@
+import ntpath
+import os
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from tests.data.files import write_cwru, write_qpzz
 from torchentropy.data import find_sources, read
-from torchentropy.data.datasets import cwru
+from torchentropy.data.datasets import cwru, phm2009
+from torchentropy.data.formats import opening
 
 
 @pytest.mark.parametrize("name", ["99.mat", "Normal_2.mat", "1750rpm.mat"])
@@ -52,6 +57,12 @@ def test_a_phm_run_counts_once_zipped_and_unzipped(tmp_path):
     helical, spur = find_sources([f"phm2009:{tmp_path}"])
     assert (helical.label, spur.label) == ("helical 2", "spur 1")
     assert helical.groups == {"gear": "helical", "speed": "45", "load": "low", "repeat": "2"}
+
+
+def test_a_phm_run_is_known_by_its_name_after_a_forward_slash_on_windows(tmp_path, monkeypatch):
+    np.savetxt(path := tmp_path / "spur 1_30hz_High_1.txt", np.sin(np.arange(100)))
+    monkeypatch.setattr(opening, "os", SimpleNamespace(sep="\\", path=ntpath, fspath=os.fspath))
+    assert read(path.as_posix()).rate == phm2009.RATE
 
 
 def test_qpzz_gives_the_five_accelerometers(tmp_path):

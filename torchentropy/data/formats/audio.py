@@ -29,6 +29,7 @@ from torchentropy.data.formats.streams.stream import (
 _TYPES = {"PCM_16": "int16", "PCM_32": "float64", "DOUBLE": "float64"}
 # libsndfile's length for a FLAC file that states none.
 _UNKNOWN_LENGTH = 2**63 - 1
+# The value of one 16-bit count.
 _COUNT = np.array(2**-15, np.float32)
 _UNFINISHED = Note(
     ReadingNote.UNFINISHED_HEADER,

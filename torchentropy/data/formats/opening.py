@@ -85,7 +85,7 @@ class OpenRecording:
         self._found = None
         found = self._stream.rate
         if not found:
-            found = rate_by_file_name(self._file.rpartition(os.sep)[2]) or found
+            found = rate_by_file_name(os.path.basename(self._file)) or found  # noqa: PTH119
         if found is not None and not (self.rate and (found.assumed or not found)):
             self._take_rate(found)
         return self

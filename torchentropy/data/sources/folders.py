@@ -47,8 +47,9 @@ def natural_keys(names: Sequence[str]) -> list[str]:
     """Return keys that sort names, which hold no slash, so that "2.mat" comes before "10.mat"."""
     # All at once, and as plain text: lists of words and numbers sort several times slower.
     parts = _NUMBER.split("/".join(names).casefold())
+    numbers = [digits if digits.isascii() else str(int(digits)) for digits in parts[1::2]]
     # A number sorts before any text, and a short one before a long one.
-    parts[1::2] = [f"\0{chr(_ZERO + len(digits))}{digits}" for digits in parts[1::2]]
+    parts[1::2] = [f"\0{chr(_ZERO + len(digits))}{digits}" for digits in numbers]
     return "".join(parts).split("/")[: len(names)]
 
 

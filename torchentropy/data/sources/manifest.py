@@ -47,7 +47,7 @@ def is_manifest(path: Path, start: bytes | None = None) -> bool:
         start: Its `table_start`, if that is at hand.
     """
     if start is None:
-        start = b"".join(map(table_start, possible_tables([str(path.absolute())])))
+        start = table_start(str(path)) if path.suffix[1:].lower() in _SUFFIXES else b""
     if not any(word in start.lower() for word in (b"path", b"file")):
         return False
     text = start.decode("utf-8-sig", errors="replace")

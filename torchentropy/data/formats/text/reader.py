@@ -62,9 +62,10 @@ def open_text(opener: Callable[[], IO[bytes]], wanted: Wanted) -> Iterator[Strea
                 if empty and not np.isnan(block[empty]).all():
                     fix = f"choose the others with {option('channels')}, or fill it with NaN"
                     raise ValueError(f"has a column empty for its first megabyte only: {fix}")
-                # Indexing by a list would copy under the lock that other readers need.
-                rows = [block[filled[position]] for position in positions]
-                yield block if positions == [*range(len(block))] else np.stack(rows)
+                if positions == [*range(len(block))]:
+                    yield block
+                else:  # Indexing by a list would copy under the lock that other readers need.
+                    yield np.stack([block[filled[position]] for position in positions])
 
         def spell(position: int, codes: list[float]) -> list[str]:
             return _spellings(layout, _chunks(opener), filled[position], codes)
