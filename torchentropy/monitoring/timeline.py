@@ -1,7 +1,7 @@
 """Find when each of a machine's files was recorded, and put them in that order."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import pairwise
@@ -18,14 +18,20 @@ Timeline = list[tuple[Source, datetime | None]]
 
 
 def in_time_order(
-    sources: Sequence[Source], records: Mapping[str, Record], dates: str | None
+    sources: Sequence[Source],
+    records: Mapping[str, Record],
+    dates: str | None,
+    lent: Container[str] = (),
 ) -> Timeline:
     """Return the recordings from first to last, with any undated one after its neighbour.
+
+    If most have no time, the few that seem to have one lose it too.
 
     Args:
         sources: One machine's recordings.
         records: By name, those that were read, whose contents may state a time.
         dates: The order of day, month and year, for dates that can be read two ways.
+        lent: The names of those that only serve as its baseline, and so have no say in that.
     """
     timeline = [*zip(sources, times_of(sources, records, dates), strict=True)]
     undated = [source for source, time in timeline if time is None]
@@ -34,7 +40,7 @@ def in_time_order(
         return _sorted_by(timeline, moments)
 
     timeline.sort(key=lambda pair: path_key(pair[0].name))
-    if 2 * len(undated) > len(timeline):
+    if sum(source.name not in lent for source in undated) > len(moments):
         return [(source, None) for source, _ in timeline]
     places, place = [], min(moments, default=0.0)
     for _, time in timeline:

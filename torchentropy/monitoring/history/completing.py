@@ -44,7 +44,8 @@ def enter_gauges(book: Logbook, stored: Stored, extracted: Sequence[Record]) -> 
     for entry in still_held([entry for entry in book.entries if not entry.gauges], stored):
         source = tapped(stored.sources[entry.name], book.named_units, book.options, book.rate)
         if record := read_again(source, stored):
-            entry.take_gauges(record)
+            # Only the store's record says which sensors are broken.
+            entry.take_gauges(replace(stored.recordings[entry.name].record, tapped=record.tapped))
 
 
 def read_again(source: Source, stored: Stored) -> Record | None:

@@ -28,12 +28,13 @@ def timeline_of(book: Logbook, stored: Stored, listed: Container[str]) -> Timeli
     records = {name: recording.record for name, recording in stored.recordings.items()}
     disowned = set(book.disowned)
     sources = [source for name, source in stored.sources.items() if name not in disowned]
+    lent = {name for period in book.periods for name in period.given if name not in listed}
     try:
-        return in_time_order(sources, records, book.dates)
+        return in_time_order(sources, records, book.dates, lent)
     except ValueError:  # A name that is gone may settle the order of dates, but never upsets it.
         known = {name for entry in book.entries for name in entry.names}
         present = [item for item in sources if item.name in listed or item.name not in known]
-        return in_time_order(present, records, book.dates)
+        return in_time_order(present, records, book.dates, lent)
 
 
 def untimed(book: Logbook, stored: Stored) -> Timeline:
