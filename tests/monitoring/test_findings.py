@@ -17,6 +17,10 @@ from torchentropy.common.option_names import naming_flags
 from torchentropy.data import Recording
 from torchentropy.data.simulate import add_rotor_fault
 from torchentropy.monitoring.health.advice import Finding, finding, next_step
+from torchentropy.monitoring.health.episodes import Judged, trace
+from torchentropy.monitoring.history.logbook import read_logbook
+from torchentropy.monitoring.migrations import upgrade_logbook
+from torchentropy.monitoring.results import Reading
 
 BEARING = {"rpm": 1772, "geometry": (9, 7.94, 39.04)}
 FAULT, SUDDEN = 3, "sensor or mounting"
@@ -121,6 +125,46 @@ def test_a_gain_is_not_taken_for_unbalance(pump):
     machine = watch(pump, 10, rpm=1772)
     assert found(machine) == ("alarm", Finding.EVEN_RISE, first)
     assert "mounting" in machine.next_step
+    assert (machine.latest.line_order, machine.latest.hint) == (pytest.approx(1, abs=0.02), None)
+    assert "unbalance" not in machine.summary
+
+
+def test_an_alarm_is_not_put_down_to_a_velocity_that_is_only_in_watch(tmp_path):
+    pump = Logger(tmp_path / "pump")
+    times = np.arange(RATE)[:, None] / RATE
+
+    def add(shaft, severity=0):
+        return pump.write(pump.signal(severity) + shaft * np.sin(2 * np.pi * 1772 / 60 * times))
+
+    for _ in range(6):
+        add(4)
+    unbalanced = add(10)
+    assert found(watch(pump, rpm=1772)) == ("watch", Finding.UNBALANCE, unbalanced)
+    worn = add(10, 2 * FAULT)
+    machine = watch(pump)
+    assert found(machine) == ("alarm", Finding.IMPACTS, worn)
+    assert f"({unbalanced.name}), before this finding" in machine.details
+
+
+def traced(trends):
+    """The last episode of a machine with these trends, a watch line of 1 dB and an alarm's of 3."""
+    judged, rise = [], finding(Finding.RISE)
+    for number, trend in enumerate(trends):
+        state = ("ok", "watch", "alarm")[np.searchsorted([1, 3], trend)]
+        reading = Reading("pump", str(number), None, state, trend, 1, 3, finding=rise)
+        judged.append(Judged(reading, "trend", 5))
+    return trace(judged)[-1]
+
+
+@pytest.mark.parametrize(("lingering", "since"), [(2, 10), (30, 40)])
+def test_an_alarm_keeps_its_watchs_date_unless_that_had_long_stood_still(lingering, since):
+    episode = traced([0] * 10 + [1.2] * lingering + [2.8, 3.5])
+    assert (episode.since.source, episode.is_late) == (str(since), since > 10)
+
+
+def test_a_slow_rise_is_not_sudden_on_the_day_that_it_crosses_a_line():
+    assert not traced([0] * 10 + [0.2, 0.4, 0.6, 0.8, 1.05]).is_sudden
+    assert traced([0] * 10 + [0.1, 1.05]).is_sudden
 
 
 def test_a_sudden_rise_may_be_the_sensor_or_its_mounting(tmp_path):
@@ -199,6 +243,42 @@ def test_a_dead_sensor_beside_a_rise_is_warned_of_through_a_stop(tmp_path):
     machine = watch(pump)
     assert states(machine)[6:] == "asa"
     assert "Dead sensor on ch1, since 1 March 2024 at 12:00" in machine.warning
+
+
+def test_a_second_dead_sensor_does_not_make_the_first_new(tmp_path):
+    pump = Logger(tmp_path / "pump", channels=3)
+    pump.add(6)
+    first, _ = (pump.write(pump.signal() * gains) for gains in ([1, 1, 0], [1, 0, 0]))
+    machine = watch(pump)
+    assert found(machine) == ("error", Finding.DEAD_SENSOR, first)
+    assert machine.finding.facts == {"channels": ["ch1", "ch2"]}
+
+
+def test_an_undated_baseline_does_not_take_a_machines_dates(tmp_path, pump):
+    healthy = Logger(tmp_path / "healthy", name="good{number}")
+    healthy.add(6), pump.add(1), pump.add(2, FAULT)
+    machine = watch(pump, [healthy.folder])
+    assert (machine.since.time, machine.notes) == (START + timedelta(hours=1), [])
+
+
+def test_a_recording_from_the_future_has_no_age(pump, monkeypatch):
+    pump.add(7)
+    monkeypatch.setattr(time, "time", (START - timedelta(days=30)).timestamp)
+    machine = watch(pump)
+    assert (machine.age, "unknown age" in machine.recency) == (None, True)
+
+
+def test_gauges_that_are_measured_later_keep_the_sensors_that_work(tmp_path):
+    pump = Logger(tmp_path / "pump", channels=2)
+    pump.add(6), pump.write(pump.signal(FAULT) * [1, 0])
+    before = watch(pump)
+    book = read_logbook(before.folder, upgrade_logbook)
+    for entry in book.entries:  # As in a history of the release, which had no gauges.
+        entry.gauges = ""
+    book.input_stamp = ""
+    book.write()
+    assert watch(pump).newest.peak == pytest.approx(before.newest.peak)
+    assert before.newest.peak > 10
 
 
 def test_recordings_that_cannot_be_used_say_why(pump):

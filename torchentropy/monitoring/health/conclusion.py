@@ -13,6 +13,9 @@ from torchentropy.monitoring.health.states import RAISED
 from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.results import Machine, Reading, duration
 
+#: A recording that is dated more seconds than this ahead of the computer's clock has no known age.
+CLOCK_SLACK = 300
+
 
 class _Dated(NamedTuple):
     finding: Note
@@ -56,12 +59,13 @@ def _lapses(machine: Machine) -> Iterator[_Dated]:
 
 
 def _first_with(problem: Note, machine: Machine) -> Reading:
-    """Return the first recording with this problem since the last one that had none.
+    """Return the first recording with this kind of problem since the last one that had none.
 
-    So a stop or an unreadable file does not make a dead sensor new again.
+    So a stop, an unreadable file or a second dead sensor does not make a dead sensor new again.
     """
-    spoilt = [*takewhile(lambda reading: reading.problem, _backwards(machine))]
-    return next(reading for reading in reversed(spoilt) if reading.problem == problem)
+    spoilt = takewhile(lambda reading: reading.problem, _backwards(machine))
+    *_, first = (item for item in spoilt if item.problem and item.problem.kind == problem.kind)
+    return first
 
 
 def _backwards(machine: Machine) -> Iterator[Reading]:
@@ -116,8 +120,8 @@ def _enter_age(standing: Standing, now: float) -> None:
     machine, places = standing
     if not (newest := machine.newest):
         return
-    if newest.time and not places[-1].doubt:
-        # A time with no zone is taken to be the computer's own.
+    # A time with no zone is taken to be the computer's own.
+    if newest.time and not places[-1].doubt and newest.time.timestamp() < now + CLOCK_SLACK:
         seconds = max(0, round(now - newest.time.timestamp()))
         machine.age = timedelta(seconds=seconds)
         machine.recency = f"{machine.when(newest)}, {duration(seconds)} old"

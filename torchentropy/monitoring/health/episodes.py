@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Sequence
 from itertools import groupby, repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,13 +41,15 @@ class Episode(NamedTuple):
         first: Its first recording.
         since: The recording with which its last finding began.
         raised_by: The recording with which its last state began.
-        is_sudden: Whether half of its rise came from one recording to the next.
+        is_sudden: Whether half of its height over the baseline came from one recording to the next.
+        is_late: Whether `since` comes after `first`.
     """
 
     first: Reading
     since: Reading
     raised_by: Reading
     is_sudden: bool
+    is_late: bool
 
 
 def trace(judged: Sequence[Judged]) -> list[Episode]:
@@ -62,63 +64,87 @@ def trace(judged: Sequence[Judged]) -> list[Episode]:
     return episodes
 
 
-def _excesses(readings: Sequence[Reading]) -> dict[bool, np.ndarray]:
-    """Return how far each recording has come from the watch line, 0, to the alarm line, 1.
+class _Rise:
+    """The series that dates a finding: that of the velocity, or of the trend and the peak.
 
-    What lies under a watch line may be the baseline's own scatter, and counts as 0.
-
-    Returns:
-        That of the velocity under True, and under False the higher of the trend's and the peak's.
+    Args:
+        readings: An episode's recordings, after those that led up to it.
+        names: The indicators, of which the highest counts.
     """
 
-    def column(name: str) -> np.ndarray:
-        return np.array([getattr(reading, name) for reading in readings], float)
+    def __init__(self, readings: Sequence[Reading], names: Sequence[str]) -> None:
+        excesses, heights = [], []
+        for name in names:
+            rises, watch, alarm = _against_lines(readings, name)
+            excesses.append((rises - watch) / np.fmax(alarm - watch, LEAST_SPAN))
+            heights.append(rises / alarm)
+        # What lies under a watch line may be the baseline's own scatter, and a leap far past the
+        # alarm line must not dwarf the climb that led to it.
+        self._excess = np.fmax.reduce(excesses, initial=0).clip(max=1)
+        self._heights = np.fmax.reduce(heights, initial=0)
+        self._onsets: dict[int, int] = {}
 
-    def share(name: str, watch: Any, alarm: Any) -> np.ndarray:
-        return np.fmax((column(name) - watch) / np.fmax(alarm - watch, LEAST_SPAN), 0)
+    def onset(self, first: int, raised_by: int, at: int) -> int:
+        """Return where it began, as of `at`, in an episode from `first`.
 
-    shares = {
-        name: share(name, item.watch_line, item.alarm_line) for name, item in INDICATORS.items()
-    }
-    shares["trend"] = share("trend", column("watch_line"), column("alarm_line"))
-    return {True: shares["velocity"], False: np.fmax(shares["trend"], shares["peak"])}
+        It is dated once for each recording that raised the state, so later runs do not move it.
+        """
+        if raised_by not in self._onsets:
+            # The baseline is led in, for a rise that begins right after it.
+            series = np.append(np.zeros(NEIGHBOURS), self._excess[: at + 1])
+            start = rise_start(series, to_the_end=True)
+            onset = first if start is None else max(start - NEIGHBOURS, 0)
+            # The climb to an alarm goes on from its watch, unless that has stood for longer.
+            earlier = next(reversed(self._onsets.values()), onset)
+            if onset - earlier <= max(NEIGHBOURS, at - onset):
+                onset = min(onset, earlier)
+            self._onsets[raised_by] = onset
+        return self._onsets[raised_by]
+
+    def is_sudden(self, since: int) -> bool:
+        """Tell whether half of its height over the baseline came in one step, from `since` on."""
+        heights = np.append(0, self._heights)[since:]
+        return bool(np.diff(heights).max() >= heights.max() / 2)
+
+
+def _against_lines(readings: Sequence[Reading], name: str) -> np.ndarray:
+    """Return an indicator's rises, its watch lines and its alarm lines, (3, readings)."""
+    lines = (INDICATORS.get(name) or reading for reading in readings)
+    rows = [
+        (getattr(reading, name), own.watch_line, own.alarm_line)
+        for reading, own in zip(readings, lines, strict=True)
+    ]
+    return np.array(rows, float).T
 
 
 def _trace(judged: Sequence[Judged], first: int) -> Episode:
     """Follow the episode that runs from position `first` to the end."""
-    excesses = _excesses([item.reading for item in judged])
+    readings = [item.reading for item in judged]
+    of_velocity, of_others = _Rise(readings, ["velocity"]), _Rise(readings, ["trend", "peak"])
     votes: deque[tuple[Note, str | None]] = deque(maxlen=SHORT)
-    onsets: dict[bool, int] = {}
     named = _NamedParts()
     since = raised_by = first
-    found, excess = None, None
+    found, rise = None, None
     for at in range(first, len(judged)):
         reading, indicator, high_windows = judged[at]
         if reading.state != judged[raised_by].reading.state:
             raised_by = at
             votes.clear()
-            onsets.clear()
         if high_windows and reading.finding:
             # As with a line, one short recording is too noisy to change the finding.
             votes.extendleft(repeat((reading.finding, indicator), min(high_windows, SHORT)))
             found = Counter(vote for vote, _ in votes).most_common(1)[0][0]
             indicator = next(rests_on for vote, rests_on in votes if vote == found)
-            since, excess = raised_by, None
+            since, rise = raised_by, None
             if indicator:
-                is_velocity = indicator == "velocity"
-                excess = excesses[is_velocity]
-                # It is dated once in watch and once in alarm, so later runs do not move the date.
-                if is_velocity not in onsets:
-                    onsets[is_velocity] = _onset(excess[: at + 1], first)
-                since = onsets[is_velocity]
+                rise = of_velocity if indicator == "velocity" else of_others
+                since = rise.onset(first, raised_by, at)
             if part := named.take(judged, at):
                 found, since = finding(Finding.DAMAGE, part=part), min(since, named.first[part])
         if found:  # Otherwise only a problem, such as clipping, has raised it.
-            reading.finding, reading.since = found, judged[since].reading.source
-    is_sudden = excess is not None and _is_sudden(np.append(0, excess)[since:])
-    return Episode(
-        judged[first].reading, judged[since].reading, judged[raised_by].reading, is_sudden
-    )
+            reading.finding, reading.since = found, readings[since].source
+    is_sudden = rise is not None and rise.is_sudden(since)
+    return Episode(readings[first], readings[since], readings[raised_by], is_sudden, since > first)
 
 
 class _NamedParts:
@@ -140,15 +166,3 @@ class _NamedParts:
             if count > 1:
                 return commonest
         return part if part in FAULTS else None
-
-
-def _onset(excess: np.ndarray, first: int) -> int:
-    """Return where the largest rise that lasts to the end begins, in an episode from `first`."""
-    # A leap far past the alarm line must not dwarf the climb that led to it. The baseline is led
-    # in, for a rise that begins right after it.
-    start = rise_start(np.append(np.zeros(NEIGHBOURS), np.fmin(excess, 1)), to_the_end=True)
-    return first if start is None else max(start - NEIGHBOURS, 0)
-
-
-def _is_sudden(excess: np.ndarray) -> bool:
-    return bool(np.diff(excess).max(initial=0) >= np.ptp(excess) / 2)

@@ -112,25 +112,24 @@ class Findings:
             )
         if self._is_named[at]:
             clauses.append(f"the bearing analysis names {reading.bearing} twice in a row")
+        is_alike = has_trend and self._rose_alike(at)
         if self._machine.rate:
-            clauses += self._hints(at, risen, channels)
-        is_even = has_trend and self._is_even(at)
+            clauses += self._hints(at, risen, channels, is_alike)
+        entropy, usual = reading.entropy_trend, reading.entropy_line
+        is_even = is_alike and entropy is not None and usual is not None and entropy <= usual
         if is_even:
             clauses.append("all bands rose alike and its entropy is unchanged, so check the gain")
-        elif has_trend and (reading.entropy_trend or 0) > (reading.entropy_line or math.inf):
+        elif has_trend and (entropy or 0) > (usual or math.inf):
             clauses.append("its entropy has changed too")
         reading.reason = "; ".join(clauses)
         reading.finding, indicator = self._finding(at, is_even)
         return indicator
 
-    def _is_even(self, at: int) -> bool:
-        """Tell whether a recording has risen as a sensor's gain would raise it."""
-        reading, rises = self._readings[at], self.comparison.rises
-        if reading.entropy_trend is None or reading.entropy_line is None:
-            return False
+    def _rose_alike(self, at: int) -> bool:
+        """Tell whether a recording's bands have risen as a sensor's gain would raise them."""
+        rises = self.comparison.rises
         bands = rises.bands[at, rises.channel[at]]
-        is_unchanged = reading.entropy_trend <= reading.entropy_line
-        return is_unchanged and bool(bands.std() < EVEN_RISE * bands.mean())
+        return bool(bands.std() < EVEN_RISE * bands.mean())
 
     def _finding(self, at: int, is_even: bool) -> tuple[Note, str | None]:
         """Choose the most telling finding of a recording, and the indicator that it rests on."""
@@ -141,9 +140,10 @@ class Findings:
         rotor = reading.hint if reading.hint in HINTS else None
         if reading.bearing in FAULTS:
             return finding(Finding.DAMAGE, part=reading.bearing), leading
-        if is_even:  # A gain lifts the shaft's lines too, which is no sign of their causes.
+        if is_even:
             return finding(Finding.EVEN_RISE), "trend"
-        if rotor and grades["velocity"]:
+        # A velocity that is only worth a watch does not explain another indicator's alarm.
+        if rotor and grades["velocity"] >= np.clip(grades[highest], Grade.WATCH, Grade.ALARM):
             return finding(rotor), "velocity"
         if self._zone_grades[at] > grades[highest]:
             rough = finding(rotor) if rotor else finding(Finding.ROUGH, zone=reading.zone)
@@ -189,7 +189,9 @@ class Findings:
             f"({reading.rise:+.1f} dB)"
         )
 
-    def _hints(self, at: int, risen: list[str], channels: dict[str, int]) -> Iterator[str]:
+    def _hints(
+        self, at: int, risen: list[str], channels: dict[str, int], is_alike: bool
+    ) -> Iterator[str]:
         """Enter a recording's line, impacts and likely cause, and yield a clause for each."""
         reading, measured = self._readings[at], self._measured
         rpm, line = float(measured.rpm[at]), None
@@ -200,6 +202,8 @@ class Findings:
         if not line and self._zone_grades[at]:
             line = risen_line(measured.lines(at, self._roughest[at]), None, rpm)
         if line:
+            if is_alike:  # That lifts the shaft's lines too, which is no sign of their causes.
+                line = line._replace(cause=None)
             reading.line_hz, reading.line_order, reading.hint = line
             yield line.words(adjective)
         impacts = float(measured.gauges["impacts"][at, channels["peak"]])

@@ -347,7 +347,8 @@ class _PeriodJudge:
         machine.finding = latest.finding or latest.problem or finding(Finding.RISE)
         machine.since, machine.raised_by = episode.since, episode.raised_by
         if episode.first.state == "watch":
-            self._remarks.append(f"Watch raised by {episode.first.label}.")
+            earlier = ", before this finding began" if episode.is_late else ""
+            self._remarks.append(f"Watch raised by {episode.first.label}{earlier}.")
         if latest.state == "alarm":
             self._remarks.append(f"Alarm raised by {episode.raised_by.label}.")
         if episode.is_sudden:
