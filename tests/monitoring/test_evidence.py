@@ -52,6 +52,13 @@ def test_the_newest_and_the_alarms_spectrum_are_in_mm_s(fan, resample):
     assert newest.orders.outer == pytest.approx(3.585, abs=1e-3)
 
 
+@pytest.mark.parametrize(("stated", "marked"), [(1500, 60 * SHAFT), (1485, 1485), (1800, 1800)])
+def test_the_orders_follow_the_shafts_line_if_the_speed_is_a_nameplates(fan, stated, marked):
+    _, (newest, _) = examined(fan, rpm=stated)
+    assert newest.rpm == pytest.approx(marked, abs=1)
+    assert newest.stated_rpm == (None if marked == stated else stated)
+
+
 def test_without_a_unit_or_a_speed_the_spectra_still_compare(fan):
     _, (newest, _) = examined(fan)
     assert (newest.is_in_mm_s, newest.rpm, newest.orders) == (False, None, None)
@@ -128,6 +135,13 @@ def test_a_dead_sensor_is_shown_beside_the_last_recording_that_was_judged(fan):
     sources = [exhibit.reading.source for exhibit in exhibits]
     assert sources == [str(path) for path in (dead, fan.paths[7], fan.paths[5])]
     assert not exhibits[0].waveform.excerpt.samples.any()
+
+
+def test_a_healthy_machine_that_loses_its_sensor_shows_its_last_signal_too(tmp_path):
+    logger = Logger(tmp_path / "fan")
+    *_, last = [logger.write(tone(logger, 1)) for _ in range(6)]
+    dead = logger.write(np.zeros(2 * RATE))
+    assert [item.reading.source for item in examined(logger)[1]] == [str(dead), str(last)]
 
 
 @pytest.mark.parametrize("has_files", [True, False])

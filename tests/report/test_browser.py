@@ -38,7 +38,7 @@ BROKEN_NUMBERS = """() => [...document.querySelectorAll(".numeric td:not(:first-
         return new Set([...number.getClientRects()].map(box => box.y)).size > 1;
     }).map(cell => cell.textContent)"""
 # An image hides its text, so each is put into the page itself, as wide as it was.
-FIGURE_TEXTS = """() => [...document.images].map(image => {
+FIGURE_TEXTS = """() => [...document.images].filter(item => item.checkVisibility()).map(image => {
     const bytes = Uint8Array.from(atob(image.currentSrc.split(",")[1]), item => item.charCodeAt(0));
     const source = new TextDecoder().decode(bytes), {width, height} = image.getBoundingClientRect();
     const svg = new DOMParser().parseFromString(source, "image/svg+xml").documentElement;

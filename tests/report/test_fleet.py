@@ -21,6 +21,7 @@ from torchentropy.report.pages import fleet as fleet_module
 from torchentropy.report.pages.fleet import fleet_page
 from torchentropy.report.plots.style import drawing
 from torchentropy.report.plots.trends import trend_tiles
+from torchentropy.report.runs.fleet import log_fleet
 from torchentropy.report.tensorboard import BoardRun
 
 
@@ -92,7 +93,8 @@ def test_the_page_says_what_is_unknown_or_gone(plant):
 def test_on_a4_a_chart_has_8_points_and_stays_with_its_machines_name(plant):
     html = plant[1].read_text(encoding="utf-8")
     across = (210 - 2 * int(re.search(r"@page { margin: (\d+)mm", html)[1])) / 25.4 * 72
-    assert "@media (max-width: 720px)" not in html  # A phone's rules must not shrink a sheet's.
+    # A phone's rules and figures must not reach a sheet.
+    assert ("@media (max-width: 720px)" in html, "<source" in html) == (False, False)
     assert re.search(r"\.part { break-inside: avoid", html.partition("@media print")[2])
     parts = re.findall(
         r'<div class="part">\n<h3>(.*?)(?=<div class="part">|</section>)', html, re.S
@@ -131,6 +133,15 @@ def test_a_large_fleet_draws_its_worst_and_loses_no_machine_or_warning(monkeypat
     assert told == [f"m{at}: Dead." for at in range(30)]
 
 
+def test_a_machines_section_says_each_note_once(monkeypatch):
+    monkeypatch.setattr(fleet_module, "machine_figures", lambda *_: [])
+    notes = [Note(MachineNote.RENEWAL_CHECKED, "First."), Note(MachineNote.NEW_SPEED, "Second.")]
+    readings = [Reading("pump", "a.wav", None, "ok")]
+    pump = Machine("pump", "ok", "", readings, notes=notes, details="Evidence. First.")
+    *_, group, _ = fleet_page(Fleet([pump], {}, []), has_wide_charts=True).sections
+    assert [" ".join(group.paragraphs).count(note) for note in notes] == [1, 1]
+
+
 def tensorboards_order(tag):
     """It compares numbers by their values, and puts them before any other sign."""
     parts = re.findall(r"\d+|\D", tag)
@@ -151,6 +162,14 @@ def test_tensorboard_opens_on_the_newest_runs_worst_machine(tmp_path):
             assert set(tags[: len(runs[-1][kind])]) == set(runs[-1][kind])
             assert len(set(tags)) == len(tags)
         assert f"No. 1, {worst.name}: alarm" in min(runs[-1]["scalars"], key=tensorboards_order)
+
+
+def test_tensorboard_has_the_lines_of_every_indicator(tmp_path):
+    reading = Reading("fan", "a.wav", None, "alarm", 0.1, 1, 3, velocity=12, peak=0)
+    with BoardRun(tmp_path, "monitoring") as run:
+        log_fleet(Fleet([Machine("fan", "alarm", "", [reading])], {}, []), run)
+    lines = read_run(tmp_path / "monitoring-1-alarm-line")
+    assert [lines.Scalars(tag)[0].value for tag in sorted(lines.Tags()["scalars"])] == [3, 10, 10]
 
 
 def test_a_run_is_numbered_above_those_that_are_left(tmp_path):

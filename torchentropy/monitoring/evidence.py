@@ -29,6 +29,7 @@ from torchentropy.monitoring.history.order import in_order
 from torchentropy.monitoring.history.stored import Stored, digest_of, read_stored
 from torchentropy.monitoring.migrations import upgrade_logbook
 from torchentropy.monitoring.results import Machine, Reading
+from torchentropy.monitoring.rotor.causes import SAME_LINE
 from torchentropy.monitoring.rotor.gauges import NOMINAL_RATE
 from torchentropy.monitoring.rotor.severity import MOST_LENIENT, ZONE_LIMITS
 from torchentropy.monitoring.rotor.traces import Excerpt, Spectrum, Tracer
@@ -38,6 +39,8 @@ BASELINE_RECORDINGS, BASELINE_SAMPLES = 5, 20_000_000
 #: A waveform spans so many turns of the shaft, or seconds if the speed is unknown; and at least so
 #: many repeated impacts, and samples.
 TURNS, SECONDS, IMPACTS, SAMPLES = 6, 0.25, 4, 256
+#: A stated speed stands if the shaft's line is within this share of it.
+LEAST_SLIP = 0.005
 
 
 class Waveform(NamedTuple):
@@ -59,6 +62,7 @@ class Exhibit:
         baseline: The highest of some of the baseline's recordings, at the same speed if known.
         is_in_mm_s: Whether the spectra are. If not, they still share their unit.
         rpm, orders: The shaft's speed and the bearing's orders, if they are known.
+        stated_rpm: The speed that was given, if `rpm` is instead that of the shaft's own line.
     """
 
     reading: Reading
@@ -71,6 +75,7 @@ class Exhibit:
     waveform: Waveform | None
     rpm: float | None
     orders: FaultOrders | None
+    stated_rpm: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +83,8 @@ class Evidence:
     """What a machine's files and log show beyond its trends.
 
     Attributes:
-        exhibits: Those of `newest`, of `latest` if the machine is raised, and of `raised_by`. Each
-            recording stands once, and one that could never be read is left out.
+        exhibits: Those of its `newest`, `latest` and `raised_by`. Each recording stands once, and
+            one that could never be read is left out.
         has_old_baseline: Whether the baseline is from before a renewal, whose own is incomplete.
         zone_limits: The velocities in mm/s at which the zones B, C and D begin.
     """
@@ -97,7 +102,7 @@ def evidence_of(machine: Machine) -> Evidence:
         book = read_logbook(machine.folder, upgrade_logbook)
     except (ValueError, OSError):
         return Evidence()
-    telling = [machine.newest, machine.raised_by and machine.latest, machine.raised_by]
+    telling = [machine.newest, machine.latest, machine.raised_by]
     readings = {id(reading): reading for reading in telling if reading}.values()
     shown = _with_entries([*readings], machine, book)
     return _Examiner(machine, book, shown).evidence() if shown else Evidence()
@@ -163,6 +168,7 @@ class _Examiner:
             waveform = Waveform(names[loudest], self._unit(row, loudest), excerpt)
         millimetres = float(self._measured.millimetres[row, channel])
         lines = _scaled(self._logged([row], channel), millimetres)
+        shaft_rpm = _shaft_rpm(lines, rpm)
         return Exhibit(
             reading,
             is_held=tracer is not None,
@@ -172,8 +178,9 @@ class _Examiner:
             baseline=_scaled(self._baseline(row, channel), millimetres),
             is_in_mm_s=not math.isnan(millimetres),
             waveform=waveform,
-            rpm=rpm,
+            rpm=shaft_rpm or rpm,
             orders=self._orders(row),
+            stated_rpm=rpm if shaft_rpm else None,
         )
 
     def _loudest_channel(self, row: int) -> int:
@@ -264,6 +271,15 @@ class _Examiner:
         hertz, velocities = self._measured.lines(np.array(rows, int), channel)
         is_line = np.isfinite(velocities)
         return Spectrum(hertz[is_line], velocities[is_line], False) if is_line.any() else None
+
+
+def _shaft_rpm(lines: Spectrum | None, rpm: float | None) -> float | None:
+    """Return the speed by the strongest line near 1×, if that corrects one as from a nameplate."""
+    if not (lines and rpm):
+        return None
+    slips = np.abs(60 * lines.hertz / rpm - 1)
+    at = np.where(slips <= SAME_LINE, lines.velocities, 0).argmax()
+    return float(60 * lines.hertz[at]) if LEAST_SLIP < slips[at] <= SAME_LINE else None
 
 
 def _scaled(spectrum: Spectrum | None, factor: float) -> Spectrum | None:

@@ -113,11 +113,11 @@ class BoardRun:
         steps: np.ndarray,
         values: np.ndarray,
         times: Sequence[datetime | None] = (),
-        limits: Mapping[str, np.ndarray] | None = None,
+        limits: Mapping[str, np.ndarray | float] | None = None,
     ) -> None:
         """Add a scalar whose extremes outlast TensorBoard's sampling and scaling. NaN is a gap.
 
-        Each of `limits` has a value for each step, and is drawn in the same chart, as a run.
+        Each of `limits` is a value, or one for each step. It is drawn in the same chart, as a run.
         """
         if np.isnan(values).all():
             return

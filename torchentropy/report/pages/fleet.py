@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from torchentropy.common.wording import MANY, counted, listing
+from torchentropy.common.wording import counted, listing
 from torchentropy.monitoring.health.states import RAISED
 from torchentropy.monitoring.notes import MachineNote
 from torchentropy.monitoring.results import Fleet, Machine
@@ -22,7 +22,7 @@ _HEADER = ("Machine", "State", "Finding", "Since", "Next step", "Newest recordin
 
 def fleet_page(fleet: Fleet, has_wide_charts: bool) -> Page:
     """Make the page of a fleet. TensorBoard alone needs no wide charts, which are slow to draw."""
-    about = f"Input: {listing(fleet.inputs, MANY)}."
+    about = f"Input: {listing(fleet.inputs)}."
     for note, names in fleet.notes().items():
         if note.kind == MachineNote.RESAMPLED:
             about += f" {names}: {note}"
@@ -76,7 +76,8 @@ def _groups(fleet: Fleet, has_wide_charts: bool) -> Iterator[Group]:
     for rank, machine in enumerate(fleet.machines, 1):
         paragraphs, figures = machine_paragraphs(machine), []
         if _is_drawn(machine, rank):
-            paragraphs += machine.notes  # Its sheets may be all that a work order has.
+            # Its sheets may be all that a work order has.
+            paragraphs += [note for note in machine.notes if note not in machine.details]
             lag = ((machine.age or freshest) - freshest) / timedelta(days=1)
             figures = [*machine_figures(machine, lag, chart if has_wide_charts else narrow_chart)]
         elif rank > DRAWN_MACHINES:

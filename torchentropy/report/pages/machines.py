@@ -87,6 +87,8 @@ def _spectra_sentences(
     """Yield what each panel is of, and then what all of them lack."""
     for role, exhibit in exhibits.items():
         speed = f", at {exhibit.rpm:,.0f} rpm" if exhibit.rpm else ""
+        if exhibit.stated_rpm:
+            speed += f" by its 1× line ({exhibit.stated_rpm:,.0f} stated)"
         yield f"{role}: {exhibit.reading.label}, channel {exhibit.channel}{speed}."
     shown = exhibits.values()
     baselines = [exhibit.baseline for exhibit in shown if exhibit.baseline]

@@ -23,7 +23,7 @@ from torchentropy.report.plots.style import NARROW_INCHES, placed_panels
 LEAST_SHARE, LEAST_ORDERS, LEAST_HARMONICS, LEAST_HERTZ = 0.1, 10.5, 2.2, 250
 #: So many harmonics of each bearing line are marked, and so many lines get their frequency.
 MARKED_HARMONICS, NAMED_LINES = 5, 4
-RECORDING, BASELINE = "#14467d", "#999999"
+RECORDING, BASELINE = "#14467d", "#b0b0b0"
 _WAVEFORM_COLUMNS = 500
 
 
@@ -101,13 +101,16 @@ def _draw_spectra(axes: Axes, exhibit: Exhibit, end: float, per_hertz: float) ->
     hertz, heights = shown(spectrum)
     highest = heights.max(initial=0)
     if spectrum.is_resolved:
-        axes.plot(hertz, heights, color=RECORDING, lw=1.1, label="recording")
+        axes.plot(hertz, heights, color=RECORDING, lw=0.9, label="recording")
     else:
         axes.vlines(hertz, 0, heights, color=RECORDING, lw=1.5, label="recording")
     if baseline:
         hertz, heights = shown(baseline)
         style = "-" if baseline.is_resolved else "_"
-        axes.plot(hertz, heights, style, color=BASELINE, lw=0.9, ms=9, mew=2, label="baseline")
+        # It is broad and lies beneath, so that neither hides the other.
+        axes.plot(
+            hertz, heights, style, color=BASELINE, lw=2.8, ms=9, mew=2, zorder=1.5, label="baseline"
+        )
         highest = max(highest, heights.max(initial=0))
     headroom = 1.45 if exhibit.rpm and exhibit.orders else 1.15  # For the marks and the numbers.
     axes.set(xlim=(0, end * per_hertz), ylim=(0, headroom * highest or 1))

@@ -34,5 +34,7 @@ def _log_trends(run: "BoardRun", machine: Machine, heading: str) -> None:
     }
     run.add_series(f"{heading}/1 trend (dB)", steps, values_of(machine, "trend"), times, limits)
     run.add_series(f"{heading}/2 entropy trend", steps, values_of(machine, "entropy_trend"), times)
-    for number, name in enumerate(INDICATORS, 3):
-        run.add_series(f"{heading}/{number} {name} (dB)", steps, values_of(machine, name), times)
+    for number, (name, indicator) in enumerate(INDICATORS.items(), 3):
+        tag = f"{heading}/{number} {name} (dB)"
+        lines = {"watch-line": indicator.watch_line, "alarm-line": indicator.alarm_line}
+        run.add_series(tag, steps, values_of(machine, name), times, lines)
