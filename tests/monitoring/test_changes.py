@@ -40,6 +40,17 @@ def test_a_rise_is_dated_whatever_came_before(background, rise, error):
         assert rise_start(values, 3) == pytest.approx(400, abs=error)
 
 
+def test_a_slow_rise_of_little_more_than_the_least_is_seldom_missed():
+    starts = [rise_start(4 * T / 600 + 0.4 * noise(seed), 3) for seed in range(40)]
+    assert starts.count(None) <= 4
+
+
+def test_a_small_step_is_reached_at_once():
+    for seed in range(20):
+        [step] = find_shifts(0.4 * STEP + 0.4 * noise(seed), 3)
+        assert (step.first, step.reached) == (400, 400)
+
+
 def test_growth_that_speeds_up_is_dated_before_a_fifth_of_it():
     growth = 20 * np.expm1(RAMP / 3) / np.expm1(10 / 3)
     assert 0 < growth[rise_start(growth + 0.3 * noise(0), 3)] < 4
@@ -70,7 +81,9 @@ def test_a_rise_lasts_through_a_stop(stop):
 def test_a_fall_mirrors_a_rise():
     values = RAMP + 0.3 * noise(0)
     [rise], [fall] = find_shifts(values, 3), find_shifts(-values, 3)
-    assert fall == rise._replace(before=-rise.before, after=-rise.after, held=-rise.held)
+    assert fall == rise._replace(
+        base=-rise.base, before=-rise.before, after=-rise.after, held=-rise.held
+    )
     assert rise_start(-values, 3) is None
 
 

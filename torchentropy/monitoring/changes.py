@@ -17,8 +17,8 @@ from numpy.typing import ArrayLike
 
 #: The most points of a brief event, and the width of the running median that takes it out.
 BRIEF, NEIGHBOURS = 3, 7
-#: In scatters: the least climb of the median, the least rise, and the least that is held for long.
-CLIMB_DEVIATIONS, RISE_DEVIATIONS, HELD_DEVIATIONS = 3.0, 4.0, 2.0
+#: In scatters: the least climb of the median, and the least held. Half of that if held for long.
+CLIMB_DEVIATIONS, RISE_DEVIATIONS = 3.0, 4.0
 # A value that moves by less than this share of itself may only have been rounded.
 _ROUNDING = 1e-4
 # Half the differences between normal deviates lie within this many deviations.
@@ -34,6 +34,7 @@ class Shift(NamedTuple):
         first: The first point that has moved.
         reached: The point at which it has moved all the way.
         last: The last point before half of it is undone for good, or else the series' last.
+        base: The level that it leaves. That is `before`, unless it only comes back to begin with.
         before: The series' value before `first`.
         after: Its value from `reached`.
         held: The value that it keeps for three quarters of the time until `last`.
@@ -43,6 +44,7 @@ class Shift(NamedTuple):
     first: int
     reached: int
     last: int
+    base: float
     before: float
     after: float
     held: float
@@ -74,8 +76,8 @@ def find_shifts(values: np.ndarray, least: float = 0.0) -> list[Shift]:
     for sign in (1, -1):
         for rise in _rises(sign * series, least, noise):
             first, reached, last = known[[rise.first, rise.reached, rise.last]].tolist()
-            before, after, held = sign * rise.before, sign * rise.after, sign * rise.held
-            shifts.append(Shift(first, reached, last, before, after, held, rise.weight))
+            base, before, after, held = (sign * level for level in rise[3:7])
+            shifts.append(Shift(first, reached, last, base, before, after, held, rise.weight))
     return sorted(shifts, key=lambda shift: -shift.weight)
 
 
@@ -94,12 +96,12 @@ def scatter(values: np.ndarray) -> np.ndarray:
     spread = _ROUNDING * np.fmax.reduce(np.abs(values)) + 1e-12
     for lag in {1, max(math.isqrt(len(values)) // 2, 1)}:
         differences = values[lag:] - values[:-lag]
-        typical = _median(np.abs(differences - _median(differences)))
+        typical = known_median(np.abs(differences - known_median(differences)))
         spread = np.maximum(spread, typical / _MEDIAN_DIFFERENCE)
     return spread
 
 
-def _median(values: np.ndarray) -> np.ndarray:
+def known_median(values: np.ndarray) -> np.ndarray:
     """Return each column's median without its NaN, far sooner than `np.nanmedian` does."""
     counts = np.count_nonzero(~np.isnan(values), axis=0)
     middle = np.stack([(counts - 1) // 2, counts // 2])
@@ -110,22 +112,22 @@ def _rises(values: np.ndarray, least: float, noise: float) -> Iterator[Shift]:
     """Yield the rises of the running median that take the series to a new level."""
     smooth, smallest = running_median(values), max(least, CLIMB_DEVIATIONS * noise)
     for first, peak, stop in islice(_climbs(smooth, smallest, noise), _MOST_CLIMBS):
-        before = float(np.median(values[max(first - NEIGHBOURS, 0) : first]))
-        near = max(3 * noise, (smooth[peak] - before) / 10)
-        reached = first + int(np.argmax(smooth[first : peak + 1] >= smooth[peak] - near))
+        # A rise ends where the fall begins that it becomes if time runs backwards.
+        reached = peak + 1 - _onset(_floor(-smooth[first - 1 : peak + 1][::-1]), noise)
         if peak - reached < (reached - first) / 4:  # It rises right up to its peak.
             reached = peak
+        before = float(np.median(values[:first][-NEIGHBOURS:]))
         after = float(np.median(values[:stop][reached : max(peak + 1, reached + BRIEF)]))
-        base = max(before, _level_held(smooth[:first]))
-        gain = min(after, smooth[peak]) - base
-        if gain < max(least, HELD_DEVIATIONS * noise):
+        base, top = max(before, _level_held(smooth[:first])), min(after, smooth[peak])
+        if top - base <= least:
             continue
-        last = peak + _staying(smooth[peak:] >= base + gain / 2, peak - first)
-        held = float(min(np.quantile(smooth[reached : last + 1], 0.25), base + gain))
-        is_long = last - first >= 2 * math.sqrt(len(values))
-        if gain >= RISE_DEVIATIONS * noise or (is_long and held - base >= HELD_DEVIATIONS * noise):
-            share = (last + 1 - reached) / (len(values) - reached)
-            yield Shift(first, reached, last, before, after, held, (held - base) * share)
+        last = peak + _staying(smooth[peak:] >= (base + top) / 2, peak - first)
+        held = float(min(np.quantile(smooth[reached : last + 1], 0.25), top))
+        duration = last + 1 - reached
+        is_long = duration >= 2 * math.sqrt(len(values))
+        if held - base >= max(least, RISE_DEVIATIONS * noise / (2 if is_long else 1)):
+            weight = (held - base) * duration / (len(values) - reached)
+            yield Shift(first, reached, last, base, before, after, held, weight)
 
 
 def _climbs(smooth: np.ndarray, smallest: float, noise: float) -> Iterator[tuple[int, int, int]]:
@@ -179,9 +181,9 @@ def _onset(floor: np.ndarray, noise: float) -> int:
 
 def _level_held(smooth: np.ndarray) -> float:
     """Return the level from which a series that ends in a dip fell. The way back is no rise."""
-    endings = (smooth[-(4 << power) :] for power in range(len(smooth).bit_length()))
+    endings = (smooth[-(NEIGHBOURS << power) :] for power in range(len(smooth).bit_length()))
     lately = max(np.partition(ending, len(ending) // 4)[len(ending) // 4] for ending in endings)
-    return float(max(lately, min(smooth[0], np.median(smooth))))
+    return float(max(lately, min(smooth[0], np.quantile(smooth, 0.5, method="higher"))))
 
 
 def _staying(is_up: np.ndarray, earlier: int) -> int:

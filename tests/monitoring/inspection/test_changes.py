@@ -3,6 +3,7 @@
 import re
 import tracemalloc
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -95,6 +96,61 @@ def test_the_restart_after_one_long_stop_is_no_rise():
     table.marks["level"][40:60] -= 30
     [change] = Overview(table).changes
     assert (change.first, change.last, round(change.lead.size)) == (40, 59, -30)
+
+
+def test_a_rise_out_of_a_stop_is_measured_from_the_running_before_it():
+    table = steady(100)
+    table.marks["level"][60:70] -= 30
+    table.marks["level"][70:] += 10
+    rise = Overview(table).changes[0]
+    assert (rise.first, rise.lead.size) == (70, pytest.approx(10, abs=1))
+
+
+def test_a_run_that_ends_high_is_named_though_its_scatter_hides_the_rise():
+    swings = np.array([0, 2, -2, 1, -1, 3, -3, 0, 2, -2, 1, 0])
+    table = steady(12)
+    table.marks["level"][:, 0] += swings + 8 * (np.arange(12) >= 9)
+    assert not Overview(table).changes
+    level = table.marks["level"][:, 0]
+    assert answer(table)[0].endswith(
+        f"in 00012.wav (by {level[-1] - np.median(level[:5]):.1f} dB)."
+    )
+    fleet = steady(24, label=lambda number: "fan" if number < 12 else "pump")
+    fleet.marks["level"][:, 0] += np.tile(swings, 2) + 8 * (np.arange(24) >= 21)
+    [ending] = (text for text in answer(fleet) if text.startswith("At the end"))
+    assert re.findall(r"\d+\.wav", ending) == ["00024.wav"]
+
+
+def test_a_slow_rise_never_reads_as_no_change():
+    for seed in range(20):
+        table = steady(300, seed=seed)
+        table.marks["level"][:, 0] += np.linspace(0, 4, 300)
+        text = " ".join(answer(table))
+        assert text.startswith(("From ", "At the end"))
+        assert "No change" not in text
+
+
+def test_many_bursts_do_not_crowd_out_changes_of_another_kind():
+    table = steady(1000)
+    level = table.marks["level"][:, 0]
+    for first in range(50, 500, 50):
+        level[first : first + 6] += 8
+    level[800:] -= 30
+    table.values[650:, 2] += 30
+    assert {800, 650} <= {change.first for change in Overview(table).changes}
+
+
+@pytest.mark.slow
+def test_the_numbers_of_close_changes_do_not_run_together():
+    table = steady(1000)
+    table.marks["level"][[860, 950, 960, 970, 980], 0] += [10, 30, 25, 20, 15]
+    with drawing():
+        figure = next(series_charts(Overview(table))).narrow
+        figure.draw_without_rendering()
+        [top] = figure.axes[0].child_axes
+        boxes = [label.get_window_extent().padded(3) for label in top.get_xticklabels()]
+    assert boxes
+    assert not any(left.overlaps(right) for left, right in combinations(boxes, 2))
 
 
 def test_bursts_in_one_window_of_each_recording_are_a_lasting_change():
@@ -342,4 +398,6 @@ def test_each_femto_run_opens_where_its_failure_begins(real_data, bearing, earli
     levels = 20 * np.log10(soundfile.read(path)[0].reshape(-1, 2560, 2).std(axis=1))
     assert change.is_lasting_rise
     assert earliest <= change.first <= latest
+    # 2_2 has risen before, and its last rise alone is of about 10 dB.
+    assert change.lead.size > (9 if bearing == "2_2" else 10)
     assert change.lead.after == pytest.approx(levels[-30:, change.lead.column].max(), abs=3)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from torchentropy.monitoring.inspection.series import FEWEST_POINTS, TimeSeries
 LEAST_DECIBELS, LASTING_DEVIATIONS, BRIEF_DEVIATIONS = 3.0, 7.0, 10.0
 #: What a level's brief event takes too, and a feature to be named with a change.
 NAMED_DEVIATIONS = 6.0
-#: So many lasting changes are listed, so many brief ones, and so many features searched for each.
+#: So many changes of each kind are listed, and so many features are searched for them.
 MOST_OF_A_KIND = 5
 FEATURES_NAMED, _MOST_A_COLUMN = 3, 20
 
@@ -99,7 +99,7 @@ class Change:
 def find_changes(
     time_series: TimeSeries, runs: list[np.ndarray], levels: int, features: list[int]
 ) -> list[Change]:
-    """Return the largest lasting and brief changes, and each run's largest lasting rise.
+    """Return the largest changes of each kind, and each run's largest lasting rise.
 
     Args:
         time_series: The values.
@@ -120,8 +120,8 @@ def find_changes(
         ranked += own
         listed.update(change for change in own[:1] if change.is_lasting_rise)
     ranked.sort(key=Change.rank, reverse=True)
-    for is_lasting in (True, False):
-        listed.update([each for each in ranked if each.is_lasting == is_lasting][:MOST_OF_A_KIND])
+    for _, of_a_kind in groupby(ranked, lambda change: change.rank()[:3]):
+        listed.update(islice(of_a_kind, MOST_OF_A_KIND))
     return [change for change in ranked if change in listed]
 
 
@@ -146,7 +146,8 @@ def _search(
         quiet = max(shift.first - BRIEF - 1, 0) if shift.first else BRIEF + 1
         before = smooth[quiet].astype(float)
         after = (values if kind == "brief" else smooth)[shift.reached].astype(float)
-        before[column], after[column] = shift.before, shift.after
+        # A rise out of a stop is measured from the running before that.
+        before[column], after[column] = max(shift.base, shift.before), shift.after
         deviations = (after - before) / noise
         movers = leading(np.abs(deviations))[:FEATURES_NAMED]
         lead, *moves = (Move(at, before[at], after[at], deviations[at]) for at in (column, *movers))
@@ -188,5 +189,5 @@ def _search(
             beyond = np.flatnonzero(sizes[:, column] >= brief[column])
             for at in beyond[np.argsort(-sizes[beyond, column])][:_MOST_A_COLUMN]:
                 usual, peak = smooth[at, column], values[at, column]
-                event = Shift(at, at, at, usual, peak, peak, sizes[at, column])
+                event = Shift(at, at, at, usual, usual, peak, peak, sizes[at, column])
                 yield described("brief", column, event)

@@ -17,6 +17,11 @@ FEWEST_POINTS = 6
 TREND_RECORDINGS = 12
 
 
+def start_of(run: np.ndarray) -> np.ndarray:
+    """Return the first tenth of a run, or five points of a short one, but at most half."""
+    return run[: max(min(5, len(run) // 2), len(run) // 10, 1)]
+
+
 class TimeSeries:
     """The mean and the extremes of each column at each point. Windows are added in any order.
 

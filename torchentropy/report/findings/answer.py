@@ -6,9 +6,10 @@ from itertools import groupby
 import numpy as np
 
 from torchentropy.common.wording import counted, listing
+from torchentropy.monitoring.changes import known_median
 from torchentropy.monitoring.inspection.changes import LEAST_DECIBELS, Change
 from torchentropy.monitoring.inspection.overview import Overview
-from torchentropy.monitoring.inspection.series import FEWEST_POINTS
+from torchentropy.monitoring.inspection.series import FEWEST_POINTS, start_of
 from torchentropy.report.findings.changes import (
     change_words,
     companion_words,
@@ -33,7 +34,7 @@ def feature_answer(overview: Overview) -> list[str]:
         return _single_series_answer(overview)
     told = [change for change in told_changes(overview) if change.is_level][:_TOLD]
     events = [*(change_words(overview, change) for change in told), *_other_rises(overview, told)]
-    events += [*_blind_ends(overview), *_uneven_levels(overview)]
+    events += [*_high_ends(overview), *_blind_ends(overview), *_uneven_levels(overview)]
     if not is_of_classes(overview):
         return [*events, *_class_answer(overview)]
     return [*_class_answer(overview), *(events or [_steadiness(overview)])]
@@ -46,15 +47,14 @@ def _single_series_answer(overview: Overview) -> list[str]:
         changes.insert(1, companions)
     if untold := len(overview.changes) - len(told):
         changes[-1] += f" The table of the largest changes has {untold} more."
-    overall = [*_other_rises(overview, told), *_uneven_levels(overview)]
+    high_ends = [*_high_ends(overview)]
+    overall = [*_other_rises(overview, told), *high_ends, *_uneven_levels(overview)]
     unsettled = [*overall, *_blind_ends(overview)]
     # What is unsettled goes first unless a lasting change does, so "no change" never opens over it.
     if any(change.is_level and change.is_lasting for change in told):
         answer = [*changes, *unsettled]
-    elif any(change.kind != "drift" for change in told):
-        answer = [*unsettled, *changes, _steadiness(overview)]
     else:
-        answer = [*unsettled, _steadiness(overview), *changes]
+        answer = [*unsettled, *changes, *([] if high_ends else [_steadiness(overview)])]
     if told or overall:
         limit = "A change is no diagnosis: a new speed, load or sensor can cause one too."
     else:
@@ -75,6 +75,21 @@ def _other_rises(overview: Overview, told: list[Change]) -> Iterator[str]:
             places[change.end] = f"{name} (by {size_words(change.lead.size)})"
     if places:
         yield f"The level also rises within {listing(places.values(), _NAMED)}."
+
+
+def _high_ends(overview: Overview) -> Iterator[str]:
+    """Name the runs that end high with no rise found, so that none of them passes for steady."""
+    time_series, places = overview.time_series, []
+    risen = {change.last for change in overview.changes if change.is_lasting_rise}
+    for run in (run for run in overview.running if len(run) > 1 and run[-1] not in risen):
+        levels = time_series.means[run, : len(overview.levels)]
+        rises = levels[-1] - known_median(start_of(levels))
+        is_highest = levels[-1] > np.fmax.reduce(levels[: len(run) // 2])
+        if (rise := np.fmax.reduce(rises[is_highest], initial=0)) >= LEAST_DECIBELS:
+            last = overview.entries[time_series.owners(time_series.edges[run[-1] + 1] - 1)]
+            places.append(f"{last.name} (by {size_words(rise)})")
+    if places:
+        yield f"At the end, the level is above its start in {listing(places, _NAMED)}."
 
 
 def _uneven_levels(overview: Overview) -> Iterator[str]:

@@ -14,6 +14,7 @@ from torchentropy.features.blocks import Block, Entropy
 from torchentropy.features.companions import Burstiness, SpectralShape, Spectrum
 from torchentropy.features.ripple import Ripple
 from torchentropy.monitoring.inspection.overview import SAMPLED_WINDOWS, Overview
+from torchentropy.monitoring.inspection.series import start_of
 from torchentropy.report.findings.changes import place_words, told_changes
 from torchentropy.report.names import short
 from torchentropy.report.plots.style import (
@@ -138,8 +139,7 @@ def _class_curves(overview: Overview) -> tuple[dict[str, _Curve], str]:
 def _time_curves(overview: Overview) -> tuple[dict[str, _Curve], str]:
     time_series, told = overview.time_series, told_changes(overview)
     shown = np.concatenate([run for run in overview.running if not told or told[0].first in run])
-    opening = shown[: max(min(5, len(shown) // 2), len(shown) // 10, 1)]
-    start = pd.DataFrame(time_series.means[opening])
+    start = pd.DataFrame(time_series.means[start_of(shown)])
     curves: dict[str, _Curve] = {
         "at the start": (start.mean().to_numpy(), start.std(ddof=0).to_numpy(), "0.45")
     }

@@ -114,7 +114,7 @@ def _figure(overview: Overview, axis: TimeAxis, columns: Sequence[int], width: f
         panel.set_title(titles[overview.title(column)], loc="left")
         panel.set_ylabel("Level (dB)" if column in overview.levels else "Value")
         panel.yaxis.set_major_locator(MaxNLocator(4))
-    _mark_changes(panels, overview, axis, 12 if is_narrow else 40)
+    _mark_changes(panels, overview, axis, 7 if is_narrow else 18)
     axis.draw_ticks(panels[-1], is_narrow, most_numbers=4 if is_narrow else 10)
     if overview.changes and len(overview.entries) > 1:
         change = overview.changes[0]
