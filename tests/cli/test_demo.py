@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import time
+from datetime import datetime
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlparse
@@ -38,7 +39,9 @@ def test_it_says_what_it_did(output):
 
 
 def test_it_shows_an_alarm(output):
-    assert re.search(r"(?m)^alarm +pump .*Damage to the outer race, since 2\d June 2025", output)
+    since = re.search(r"(?m)^alarm +pump .*Damage to the outer race, since (\d+ \w+ \d+)", output)
+    assert 1 <= (datetime.now() - datetime.strptime(since[1], "%d %B %Y")).days <= 12
+    assert "days old" not in output
     assert re.search(r"(?m)^alarm +fan .*suggests unbalance", output)
     assert re.search(r"(?m)^ok +motor", output)
 

@@ -26,7 +26,7 @@ FUNCTIONS = {
     "bearing": (te.analyse_bearing, set()),
 }
 # What a function returns, a command prints or writes.
-OUTPUTS = {"help", "json", "report", "logdir", "table", "figure", "figure_kind"}
+OUTPUTS = {"help", "json", "per_machine", "report", "logdir", "table", "figure", "figure_kind"}
 
 
 @pytest.mark.parametrize("command", FUNCTIONS)

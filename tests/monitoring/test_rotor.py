@@ -12,7 +12,7 @@ import torchentropy as te
 from tests.monitoring.plant import RATE, Logger, states
 from torchentropy.data import Recording
 from torchentropy.data.pipeline import spans
-from torchentropy.data.simulate import SKF_6205, add_rotor_fault
+from torchentropy.data.simulate import SKF_6205, add_rotor_fault, simulate_bearing
 from torchentropy.monitoring import updating
 from torchentropy.monitoring.history import completing
 from torchentropy.monitoring.notes import MachineNote
@@ -101,6 +101,16 @@ def test_a_rotor_fault_is_raised_and_explained(tmp_path, fault, severity, hint, 
     assert found.hint == hint
     assert found.zone is None
     assert (found.line_hz, found.line_order) == pytest.approx((hertz, hertz * 60 / RPM), rel=0.005)
+
+
+@pytest.mark.parametrize("rpm", [900, 1480, 2400])
+def test_an_inner_races_impacts_are_counted_and_not_the_turns_that_swell_them(rpm, tmp_path):
+    pump = Logger(tmp_path / "pump", samples=2 * RATE)
+    for seed, severity in enumerate([0] * 5 + [4]):
+        recording = simulate_bearing("inner", 2, rate=RATE, rpm=rpm, severity=severity, seed=seed)
+        pump.write(recording.samples.T)
+    found = watch(pump.folder, tmp_path).latest
+    assert found.impacts_hz == pytest.approx(SKF_6205.orders()["inner"] * rpm / 60, rel=0.05)
 
 
 def test_a_broken_tooth_on_a_slow_wheel_raises_the_peak(tmp_path):

@@ -149,7 +149,7 @@ def _simulate(folder: Path, seed: int) -> None:
 
 def _monitor(folder: Path, seed: int, resources: ResourceOptions) -> "Fleet":
     """Write a month of a plant's recordings, in which two machines fail, and watch it."""
-    from datetime import date
+    from datetime import date, timedelta
 
     import numpy as np
     from scipy.io import wavfile
@@ -157,7 +157,7 @@ def _monitor(folder: Path, seed: int, resources: ResourceOptions) -> "Fleet":
     from torchentropy.data.simulate import SKF_6205, add_rotor_fault, simulate_bearing
     from torchentropy.monitoring.fleet import monitor
 
-    rng = np.random.default_rng(seed)
+    rng, today = np.random.default_rng(seed), date.today()
     machines = [folder / "simulated-plant" / name for name in ("fan", "motor", "pump")]
     for machine in machines:
         machine.mkdir(parents=True)
@@ -170,7 +170,9 @@ def _monitor(folder: Path, seed: int, resources: ResourceOptions) -> "Fleet":
             if machine.name == "fan":
                 unbalance = UNBALANCE_A_DAY * faulty_days
                 recording = add_rotor_fault(recording, "unbalance", unbalance, rpm=RPM, seed=rng)
-            wavfile.write(machine / f"{date(2025, 6, day)}.wav", RATE, recording.samples[0])
+            wavfile.write(
+                machine / f"{today - timedelta(DAYS - day)}.wav", RATE, recording.samples[0]
+            )
     print(f"\nWith no labels: {PLANT}")
     out, geometry = folder / "monitoring", astuple(SKF_6205)
     fleet = monitor(machines, out, HEALTHY_DAYS, rpm=RPM, geometry=geometry, **resources.given())

@@ -102,8 +102,9 @@ class Reading:
 
     @property
     def label(self) -> str:
-        """The recording's time, if that is known, and its file's name."""
-        return f"{self.moment} ({Path(self.source).name})" if self.time else self.moment
+        """Its file's name, after the recording's time if that is known and the name lacks it."""
+        name = Path(self.source).name
+        return name if self.moment in name else f"{self.moment} ({name})"
 
     @property
     def moment(self) -> str:

@@ -353,7 +353,7 @@ def test_the_page_opens_with_its_answer_and_keeps_names_as_text(tmp_path):
     assert "A fault is named in 1 of 3 recordings: inner race in 1." in opening
     assert "&lt;b&gt;$x$&amp;.npy shows damage to the inner race" in opening
     assert "does not mean healthy" in opening
-    assert page.count("<img") == 1
+    assert page.count("<img") == 2  # The one spectrum with lines, and its close-up.
     assert "a dead sensor" in page
     assert "too few to name" in page
     assert "<b>" not in page

@@ -264,7 +264,8 @@ def _repetition(high: np.ndarray) -> float:
         start = int((correlation < 0).argmax())
         if not start or (best := correlation[start:].max()) < LEAST_REPEATING:
             continue
-        lag = start + int((correlation[start:] >= best / 2).argmax())
+        # Impacts that swell with each turn, as an inner race's do, match best a whole turn apart.
+        lag = start + int((correlation[start:] >= best / 4).argmax())
         while lag + 2 < len(correlation) and correlation[lag + 1] > correlation[lag]:
             lag += 1
         lags = np.arange(lag - 1, min(lag + 2, len(correlation)))
