@@ -4,7 +4,7 @@
 
 It finds the CPU time that more cores cannot share: that under the interpreter's lock, and that of
 any one thread. Each figure is the slope between two sizes of archive, so starting is left out.
-It needs Linux and a C compiler, and writes up to 700 MB of temporary files.
+It needs Linux and a C compiler, and writes up to 2.6 GB of temporary files.
 """
 
 import argparse
@@ -28,7 +28,7 @@ CORES = (16, 64)
 # Every archive has over 4.3 GB, and so the same size of job.
 CASES = {
     "mhde": ("mhde", 4000, (140, 700), "window"),
-    "resonance": ("resonance", 4000, (140, 260), "window"),
+    "resonance": ("resonance", 4000, (140, 440), "window"),
     "small": ("mhde", 20, (27_000, 54_000), "file"),
 }
 

@@ -96,7 +96,7 @@ class Contents:
         order = list(self.sources.items())
         first = next((at for at, (name, _) in enumerate(order) if name in listed), len(order))
         later = {name: source for name, source in order[first:] if name not in listed}
-        self.sources = dict(order[:first]) | listed | later
+        self.sources = {**dict(order[:first]), **listed, **later}
 
     def forget(self, names: Collection[str]) -> None:
         """Expect nothing more of the named recordings."""

@@ -35,7 +35,7 @@ from torchentropy.data.quality.marks import marks_type, unknown_marks
 FORMAT_VERSION = 3
 FOOTER_KEY = b"torchentropy"
 MARKS_PREFIX = "_marks-"
-ROW_GROUP_VALUES = 1 << 23
+ROW_GROUP_VALUES = 12 << 20
 ROW_GROUP_ROWS = 1 << 18
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 ROW_FIELDS = {"source": _TEXT, "start": pa.int64(), "label": _TEXT, "flag": _TEXT}

@@ -30,8 +30,10 @@ class Update:
         self.todo: list[Source] = []
         self.restated: list[Record] = []
 
-        sources = [merged(contents.sources.get(source.name), source) for source in given]
-        _warn_of_kept_labels(given, sources)
+        sources = given
+        if contents.sources:
+            sources = [merged(contents.sources.get(source.name), source) for source in given]
+            _warn_of_kept_labels(given, sources)
         listed = {source.name for source in sources}
         unlisted = [source for name, source in contents.sources.items() if name not in listed]
         # A file is gone if it does not exist, and deleted if this run also lists its folder.

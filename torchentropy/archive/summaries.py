@@ -9,7 +9,8 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import compress
+from itertools import chain, compress
+from operator import attrgetter
 from pathlib import Path
 
 import pyarrow as pa
@@ -45,22 +46,24 @@ def recordings_file(
     names = list(filter(records.__contains__, contents.sources))
     if len(names) < len(records):
         names += [name for name in records if name not in contents.sources]
-    ordered = [records[name] for name in names]
+    # In one pass, since many records are far more than the cache holds.
+    rows = map(attrgetter("label", "rate", "groups", "started"), map(records.__getitem__, names))
+    labels, rates, conditions, starts = zip(*rows, strict=True) if names else [()] * 4
     columns = {
         "source": pa.array(names, pa.string()),
-        "label": pa.array([record.label for record in ordered], pa.string()),
-        "rate": pa.array([record.rate for record in ordered], pa.float64()),
-        "time": pa.array(_times(ordered), pa.timestamp("us")),
+        "label": pa.array(labels, pa.string()),
+        "rate": pa.array(rates, pa.float64()),
+        "time": pa.array(_times(names, conditions, starts), pa.timestamp("us")),
         "withdrawn": pa.array([name in contents.withdrawn for name in names], pa.bool_()),
     }
     # SQL's names ignore case, and pandas joins on every name that two tables share.
     taken = {name.lower() for name in (*columns, *ROW_FIELDS, *feature_names)}
-    for title in dict.fromkeys(title for record in ordered for title in record.groups):
+    for title in dict.fromkeys(chain.from_iterable(conditions)):
         name = title.encode(errors="backslashreplace").decode()
         while name.lower() in taken:
             name = f"condition.{name}"
         taken.add(name.lower())
-        cells = [_text(record.groups.get(title)) for record in ordered]
+        cells = [_text(groups.get(title)) for groups in conditions]
         columns[name] = pa.array(cells, pa.string())
     file = pa.BufferOutputStream()
     pq.write_table(pa.table(columns), file, use_dictionary=list(columns)[1:])
@@ -72,12 +75,14 @@ def _footer(path: Path) -> pq.FileMetaData:
         return pq.read_metadata(file)
 
 
-def _times(records: Sequence[Record]) -> list[datetime | None]:
+def _times(
+    paths: Sequence[str], conditions: Sequence[dict[str, str]], starts: Sequence[str]
+) -> list[datetime | None]:
     """Return each recording's time: from its conditions, or else its contents, or else its name."""
-    cells = [stated_time(record.groups) if record.groups else None for record in records]
-    names = [record.name.rpartition(os.sep)[2] for record in records]
+    cells = [stated_time(groups) if groups else None for groups in conditions]
+    names = [path.rpartition(os.sep)[2] for path in paths]
     stated = _unambiguous(cells)
-    started = _unambiguous([record.started for record in records])
+    started = _unambiguous(starts)
     named = _unambiguous([name if _MAY_BE_DATED.search(name) else None for name in names], True)
     return [
         own if cell else start or dated

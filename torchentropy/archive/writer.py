@@ -21,8 +21,9 @@ from torchentropy.common.option_names import option
 from torchentropy.common.outputs import CONTENTS, IDENTITY, LOCK, UNFINISHED, replacing
 from torchentropy.data.pipeline.records import Record, RecordRows
 
-# Of features and marks. With the recording that fills it, a wide part is mostly one row group.
-PART_BYTES = 24 << 20
+# Of features and marks. With the recording that fills it, a wide part is mostly one row group, each
+# of whose columns costs time under the interpreter's lock.
+PART_BYTES = 40 << 20
 PART_RECORDINGS = 4096
 #: The most full parts that are written at once, each by a thread.
 MOST_PART_THREADS = 16

@@ -96,9 +96,8 @@ def _walk(folder: Path, above: list[Path], skipped: dict[str, list[Path]]) -> li
         skipped[reason].append(folder)
         return []
     files = []
-    keys = dict(zip(names, natural_keys(names), strict=True))
-    for name in sorted(names, key=keys.__getitem__):
-        entry = entries[name]
+    for place in sorted(range(len(names)), key=natural_keys(names).__getitem__):
+        entry = entries[name := names[place]]
         if entry.is_dir():
             path = folder / name
             if path.resolve() not in above:
