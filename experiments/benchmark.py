@@ -93,7 +93,7 @@ def race(work, ours, windows, peer_name, peer, inputs, turns, windows_in_input=1
     our_time, peer_time = best_times(calls, turns) / [len(windows), len(inputs) * windows_in_input]
     ratio = peer_time / our_time
     times = f"{ratio:,.{1 if ratio < 10 else 0}f}×"
-    return work, peer_name, microseconds(peer_time), times
+    return work, microseconds(our_time), peer_name, microseconds(peer_time), times
 
 
 def further_measures(turns, share):
@@ -258,9 +258,17 @@ def memory(turns, share):
         yield f"`{work}`", " × ".join(f"{size:,}" for size in shape), f"{max(0, megabytes):.0f} MB"
 
 
+def without_ours(table):
+    """Leave our own time out of a table of races. The sweep has it."""
+    return lambda *settings: ((work, *rest) for work, _, *rest in table(*settings))
+
+
 TABLES = {
-    "peers": (["Work", "Peer", "Peer's time", "Times faster"], against_peers),
-    "further": (["Entropy", "Fastest peer", "Peer's time", "Times faster"], further_measures),
+    "peers": (["Work", "Peer", "Peer's time", "Times faster"], without_ours(against_peers)),
+    "further": (
+        ["Entropy", "Fastest peer", "Peer's time", "Times faster"],
+        without_ours(further_measures),
+    ),
     "single": (["Entropy", "Samples", "Ours", "antropy", "Ratio"], single_series),
     "sweep": (["µs", *sweep.INPUTS], every_input),
     "first": (["First result", "New install", "New process"], first_results),

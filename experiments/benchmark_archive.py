@@ -167,7 +167,7 @@ def main():
     studies = ("overhead", "cores", "readers", "command", "memory")
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--only", choices=studies, nargs="+", default=studies)
-    parser.add_argument("--against", default="03d8e71", metavar="COMMIT")
+    parser.add_argument("--against", default="7b07e62", metavar="COMMIT")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), args.against)

@@ -111,7 +111,7 @@ def main():
                 rates = (f"{ceiling(spent, cores):,.0f}" for cores in CORES)
                 rows.append([title, commit, *(f"{time:.3g}" for time in times), *rates])
     titles = ["Work", "Commit", "Under the lock", "Main thread", "Writer thread", "All CPU"]
-    titles += ["Cannot spread", *(f"A second, {cores} cores" for cores in CORES)]
+    titles += ["Serial", *(f"A second, {cores} cores" for cores in CORES)]
     print_table("With a null device, in µs of CPU time:", titles, rows)
 
 

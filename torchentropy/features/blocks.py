@@ -80,8 +80,13 @@ class Entropy(Block):
     def _shortest(self) -> int:
         return shortest_window(Entropies(self.view, self.measure))
 
+    @cached_property
+    def _operations(self) -> dict[bool, Entropies]:
+        """By `center`. They are kept, since hashing a new one takes longer than a window does."""
+        return {center: Entropies(self.view, self.measure, center) for center in (False, True)}
+
     def compute(self, windows: Tensor, center: bool, backend: str) -> Tensor:
-        return backends.run(backend, Entropies(self.view, self.measure, center), windows).flatten(1)
+        return backends.run(backend, self._operations[center], windows).flatten(1)
 
     def backend_name(self, windows: Tensor, center: bool, backend: str) -> str:
-        return backends.choose(backend, Entropies(self.view, self.measure, center), windows).NAME
+        return backends.choose(backend, self._operations[center], windows).NAME
