@@ -16,7 +16,7 @@ from torchentropy.data.simulate import SKF_6205, add_rotor_fault, simulate_beari
 from torchentropy.monitoring import updating
 from torchentropy.monitoring.history import completing
 from torchentropy.monitoring.notes import MachineNote
-from torchentropy.monitoring.rotor.gauges import GaugeMeter
+from torchentropy.monitoring.rotor.gauges import GaugeMeter, _repetition
 
 RPM, G = 1772, 9806.65
 BEARING = {"rpm": RPM, "geometry": astuple(SKF_6205)}
@@ -113,6 +113,12 @@ def test_an_inner_races_impacts_are_counted_and_not_the_turns_that_swell_them(rp
     assert found.impacts_hz == pytest.approx(SKF_6205.orders()["inner"] * rpm / 60, rel=0.05)
 
 
+def test_the_ripple_of_a_long_ringing_is_not_taken_for_the_time_between_impacts():
+    time = np.arange(2 * RATE) % 400
+    ringing = np.exp(-time / 150) * np.sin(2 * np.pi * time / 48)
+    assert _repetition(np.abs(ringing)) == pytest.approx(1 / 400, rel=0.01)
+
+
 def test_a_broken_tooth_on_a_slow_wheel_raises_the_peak(tmp_path):
     gear = Logger(tmp_path / "gear", samples=4 * RATE)
     gear.add(5)
@@ -152,6 +158,19 @@ def test_a_machine_that_was_always_rough_is_raised_by_its_zone(tmp_path, unit, s
     assert machine.latest.zone == "D"
     assert abs(machine.latest.velocity) < 0.1
     assert not kinds(machine)
+
+
+@pytest.mark.parametrize(
+    ("velocity", "state", "zone"), [(0.5, "ok", "A"), (4, "alarm", "B"), (12, "alarm", "D")]
+)
+def test_a_machines_line_gives_its_zone_once_in_any_state(tmp_path, velocity, state, zone):
+    fan = Logger(tmp_path / "fan")
+    for rms in [0.5] * 5 + [velocity]:
+        fan.write(tone(rms, 50) + fan.signal() / 1000)
+    machine = watch(fan.folder, tmp_path, signal_unit="mm/s")
+    assert machine.state == state
+    assert machine.details.count(f"{velocity:.1f} mm/s") == 1
+    assert machine.details.count(f"zone {zone}") == 1
 
 
 @pytest.mark.parametrize("is_in_header", [True, False])

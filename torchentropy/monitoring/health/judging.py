@@ -163,14 +163,15 @@ class _PeriodJudge:
     def _standing(self) -> tuple[str, str]:
         """Return the machine's state, and why it has it."""
         latest, newest = self._machine.latest, self._machine.newest
+        zone = ""
+        if latest and latest.zone in ("A", "B"):  # A worse one is in the reason.
+            zone = f"; {latest.velocity_mm_s:.1f} mm/s, zone {latest.zone}"
         if latest and latest.state in RAISED:
-            return latest.state, sentence(f"In {latest.label}, {latest.reason}")
+            return latest.state, sentence(f"In {latest.label}, {latest.reason}{zone}")
         if newest and newest.state in ("error", "stopped"):
             return newest.state, sentence(f"Its newest recording, {newest.label}: {newest.reason}")
         if latest:
-            summary = f"In {latest.label}, no rise has crossed a watch line"
-            if latest.zone:
-                summary += f"; {latest.velocity_mm_s:.1f} mm/s, zone {latest.zone}"
+            summary = f"In {latest.label}, no rise has crossed a watch line{zone}"
             return latest.state, sentence(summary)
         if self._period.baseline:
             return "baseline", "Its baseline is complete, and there is no later recording yet."

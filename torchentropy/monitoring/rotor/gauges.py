@@ -266,8 +266,8 @@ def _repetition(high: np.ndarray) -> float:
             continue
         # Impacts that swell with each turn, as an inner race's do, match best a whole turn apart.
         lag = start + int((correlation[start:] >= best / 4).argmax())
-        while lag + 2 < len(correlation) and correlation[lag + 1] > correlation[lag]:
-            lag += 1
+        # The top of that hump, and not the first ripple of the ringing on its flank.
+        lag += int(correlation[lag : 3 * lag // 2 + 1].argmax())
         lags = np.arange(lag - 1, min(lag + 2, len(correlation)))
         return 1 / (step * np.average(lags, weights=correlation[lags].clip(0)))
     return math.nan

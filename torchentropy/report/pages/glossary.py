@@ -114,6 +114,7 @@ OF_FLEETS = (
     "Alarm",
     "Entropy trend",
     "Bearing analysis",
+    "Envelope spectrum",
     "Stopped",
     "Error",
 )
