@@ -315,6 +315,15 @@ def test_a_ceased_machine_says_how_old_its_newest_recording_is(tmp_path, pump, m
     assert machine.finding in machine.warning
 
 
+def test_a_machine_that_has_never_recorded_is_warned_of(tmp_path, pump):
+    pump.add(7)
+    (tmp_path / "fan").mkdir()
+    fleet = te.monitor([pump.folder, tmp_path / "fan"], tmp_path / "out", 5)
+    [fan] = [machine for machine in fleet.machines if machine.name == "fan"]
+    assert fan.headline == "No recordings yet: check the logger and its uploads."
+    assert [warning.partition(":")[0] for warning in fleet.warnings()] == ["fan"]
+
+
 def test_a_baseline_that_cannot_vouch_does_not_read_as_healthy(pump):
     first, *_ = pump.add(8)
     assert found(watch(pump, 20)) == ("baseline", Finding.LEARNING, first)
@@ -410,4 +419,5 @@ def test_the_natural_fault_of_ims_is_named_and_dated(real_data, tmp_path):
     options = {"rate": 20_480, "rpm": 2000, "geometry": (16, 0.331, 2.815, 15.17)}
     [machine] = te.monitor([*files[:8], *files[40:62]], tmp_path / "out", 8, **options).machines
     assert machine.finding.facts == {"part": "outer"}
-    assert 44 <= files.index(Path(machine.since.source)) <= 48  # It shows from about the 46th.
+    names = [file.name for file in files]
+    assert 44 <= names.index(Path(machine.since.source).name) <= 48  # It shows from about the 46th.

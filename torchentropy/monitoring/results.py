@@ -65,7 +65,7 @@ class Reading:
         zone: The ISO 20816-3 zone of that, "A" to "D".
         line_hz: If its velocity is raised, the frequency of the line that has gained most.
         line_order: That over the shaft's frequency, if the speed is known.
-        impacts_hz: If its peak is raised by repeated impacts, their rate.
+        impacts_hz: If its peak is raised by impacts, the rate at which their pattern repeats.
         hint: What those suggest: "unbalance", "misalignment", "looseness", "stator" or "impacts".
         finding: What is the matter, if anything, in a short phrase that has a `kind` and `facts`.
         next_step: What to do about that.

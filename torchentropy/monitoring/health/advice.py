@@ -39,6 +39,7 @@ class Finding(StrEnum):
     UNREADABLE = "unreadable"
     STUCK_LOGGER = "stuck_logger"
     CEASED = "ceased"
+    NO_RECORDINGS = "no_recordings"
     NOT_JUDGED = "not_judged"
 
     LEARNING = "learning"
@@ -108,6 +109,7 @@ _ADVICE = {
     Finding.UNREADABLE: _Advice("Unreadable recordings", "check what the logger writes"),
     Finding.STUCK_LOGGER: _Advice("Logger stuck on one recording", "restart the logger"),
     Finding.CEASED: _Advice("No new recordings", "check the logger and its uploads"),
+    Finding.NO_RECORDINGS: _Advice("No recordings yet", "check the logger and its uploads"),
     Finding.NOT_JUDGED: _Advice("Cannot be judged", "correct the error, and run again"),
     Finding.LEARNING: _Advice("Learning its baseline and not yet judged", "keep recording"),
     Finding.SMALL_BASELINE: _Advice("Too small a baseline to judge by", "give a larger {baseline}"),

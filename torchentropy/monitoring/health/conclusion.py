@@ -48,6 +48,8 @@ def _lapses(machine: Machine) -> Iterator[_Dated]:
         yield _Dated(finding(machine.trouble.kind), machine.newest)
     elif machine.trouble:
         yield _Dated(finding(Finding.NOT_JUDGED), None)
+    elif not machine.newest:
+        yield _Dated(finding(Finding.NO_RECORDINGS), None)
     problem = machine.newest.problem if machine.newest else None
     is_stopped = problem is not None and problem.kind == Finding.STOPPED
     if problem and not is_stopped:

@@ -210,7 +210,7 @@ class Findings:
         if "peak" in risen and not math.isnan(impacts):
             reading.impacts_hz, reading.hint = impacts, reading.hint or "impacts"
             order = "" if math.isnan(rpm) else f" ({impacts * 60 / rpm:.2f}×)"
-            yield f"impacts repeat at about {impacts:,.1f} Hz{order}"
+            yield f"a pattern of impacts repeats at about {impacts:,.1f} Hz{order}"
 
     def notes(self, is_fixed: bool) -> Iterator[Note]:
         """Yield what was assumed or could not be judged, given whether the baseline is complete."""
