@@ -50,9 +50,8 @@ def _taken_apart(value: Any) -> Parts:
 
 def _setting(settings: Configurable, name: str) -> Any:
     # On a constant, the compiler cannot follow a descriptor that is inherited through two classes.
-    if name == "entropy" and isinstance(settings, HistogramMeasure):
-        return settings.__dict__[name]
-    return getattr(settings, name)
+    is_form = name == "entropy" and isinstance(settings, HistogramMeasure)
+    return getattr(settings, "_form_name" if is_form else name)
 
 
 @assume_constant_result

@@ -68,10 +68,12 @@ class SettingAndMethod:
         self.method, self.default = method, default
 
     def __set__(self, measure: object, name: Any) -> None:
-        measure.__dict__["entropy"] = str(name) if isinstance(name, str) else name
+        measure.__dict__["entropy"] = plain = str(name) if isinstance(name, str) else name
+        # torch 2.11's compiler would read that key through this descriptor, without end.
+        object.__setattr__(measure, "_form_name", plain)
 
     def __get__(self, measure: object, kind: type | None = None) -> Any:
-        name = self.default if measure is None else measure.__dict__.get("entropy", self.default)
+        name = getattr(measure, "_form_name", self.default)
         if is_dynamo_compiling():  # A trace only reads settings.
             return name
         named = _CallableName(name)

@@ -104,7 +104,8 @@ class Configurable:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if registry.is_built_in(type(self)):  # Kernels trust the ranges, and a file may lie.
-            type(self).__init__(self, **state)
+            given = {name: value for name, value in state.items() if not name.startswith("_")}
+            type(self).__init__(self, **given)
         else:
             vars(self).update(state)
 

@@ -261,7 +261,10 @@ def test_flac_cut_between_frames_is_refused(tmp_path):
 def test_a_long_parquet_table_whatever_its_type_of_text(tmp_path, kind):
     sensors = pa.array(["x", "y"] * 3000, kind)
     table = pa.table({"time": TIME.repeat(2), "sensor": sensors, "value": SIGNALS[:2].T.ravel()})
-    pq.write_table(table, tmp_path / "a.parquet")
+    try:
+        pq.write_table(table, tmp_path / "a.parquet")
+    except pa.ArrowNotImplementedError:
+        pytest.skip(f"this pyarrow cannot write {kind}")
     recording = read(tmp_path / "a.parquet")
     assert (recording.channels, recording.rate) == (("x", "y"), 1000)
     assert np.array_equal(recording.samples, SIGNALS[:2])
