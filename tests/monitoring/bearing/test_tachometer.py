@@ -8,7 +8,7 @@ from tests.monitoring.bearing.machines import Machine, run_up
 from torchentropy import cli
 from torchentropy.data import find_sources, read
 from torchentropy.monitoring.bearing import analysis, passages
-from torchentropy.monitoring.bearing.tachometer import count_turns
+from torchentropy.monitoring.bearing.tachometer import _usual, count_turns
 from torchentropy.monitoring.bearing.verdict import BearingNote
 
 SKF_6205 = (9, 7.94, 39.04)
@@ -189,3 +189,12 @@ def test_monitor_keeps_its_tachometer_and_never_judges_it(tmp_path):
     assert (machine.state, machine.channels) == ("alarm", ("de",))
     assert (machine.bearing.verdict, machine.bearing.rpm_from) == ("outer", "tachometer")
     assert machine.bearing.rpm == pytest.approx(1500, rel=0.01)
+
+
+@pytest.mark.parametrize("count", [3, 9, 10, 11, 50])
+def test_the_usual_period_of_few_pulses_is_a_percentile_of_their_mirror_image(count):
+    for seed in range(20):
+        gaps = np.random.default_rng(seed).random(count)
+        cycle = np.concatenate([gaps, gaps[-2:0:-1]])
+        around = cycle.take(np.arange(count)[:, None] + np.arange(-10, 11), mode="wrap")
+        assert np.array_equal(_usual(gaps), np.sort(around)[:, 12])

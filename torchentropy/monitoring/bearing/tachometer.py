@@ -135,9 +135,17 @@ def _rising_edges(row: np.ndarray) -> np.ndarray:
     return at - np.nan_to_num((after - high) / (after - before))
 
 
+def _usual(gaps: np.ndarray) -> np.ndarray:
+    """Return the period of the pulses around each gap between two of them."""
+    # SciPy's own mirroring goes wrong on a series that is shorter than its reach.
+    reach = _NEIGHBOURS // 2
+    padded = np.pad(gaps, reach, "reflect")
+    return ndimage.percentile_filter(padded, _PERCENTILE, _NEIGHBOURS)[reach:-reach]
+
+
 def _mended(edges: np.ndarray, pulses: int) -> Turns | None:
     """Number the pulses by the period around each, or return None if they have no period."""
-    periods = ndimage.percentile_filter(np.diff(edges), _PERCENTILE, _NEIGHBOURS, mode="mirror")
+    periods = _usual(np.diff(edges))
     times = edges.tolist()
     runs, strays, missing, extra = [[(0, times[0])]], [], 0, 0
     for time, following, period in zip(
