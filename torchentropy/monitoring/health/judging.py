@@ -8,37 +8,30 @@ import numpy as np
 
 from torchentropy.common.notes import Note
 from torchentropy.common.option_names import option
-from torchentropy.common.wording import decibels, listing, sentence
-from torchentropy.data.sources.conditions import operating_point
+from torchentropy.common.wording import sentence
 from torchentropy.data.sources.times import seconds_of
-from torchentropy.data.spelling import plain_spelling
 from torchentropy.monitoring import stops
 from torchentropy.monitoring.bearing.orders import FAULTS
 from torchentropy.monitoring.health.advice import Finding, finding, next_step, unfitness_of
-from torchentropy.monitoring.health.baseline import ALARM_FLOOR, ENOUGH, Baseline
+from torchentropy.monitoring.health.baseline import ENOUGH, Baseline
 from torchentropy.monitoring.health.episodes import Episode, Judged, trace
 from torchentropy.monitoring.health.findings import Findings
 from torchentropy.monitoring.health.indicators import INDICATORS, Yardstick
+from torchentropy.monitoring.health.learning import (
+    DEFAULT_BASELINE,
+    DEFAULT_DAYS,
+    TOO_SMALL,
+    Learner,
+)
 from torchentropy.monitoring.health.measured import Measured
 from torchentropy.monitoring.health.renewal import Fault, RenewalCheck
 from torchentropy.monitoring.health.states import RAISED, Grade, Tracker
-from torchentropy.monitoring.history.entries import Entry, Profiles
 from torchentropy.monitoring.history.logbook import Logbook, Period
-from torchentropy.monitoring.history.order import DAY, Highs, Place, in_order
-from torchentropy.monitoring.notes import MachineNote
+from torchentropy.monitoring.history.order import Highs, Place, in_order
 from torchentropy.monitoring.results import Machine, Reading
 
-#: By default a baseline has so many recordings, or ends once it is enough and spans so many days.
-DEFAULT_BASELINE, DEFAULT_DAYS = 100, 30
 #: A window of fewer samples gives a trend that scatters by whole decibels.
 NOISY_WINDOW = 512
-_TOO_SMALL = Note(
-    Finding.SMALL_BASELINE,
-    "the baseline is too small to vouch for the machine: it needs "
-    + ", or ".join(
-        f"{count} recordings with {windows} windows in all" for count, windows in ENOUGH
-    ),
-)
 _NO_BASELINE = Note(Finding.SMALL_BASELINE, "the baseline has no usable recording")
 
 
@@ -181,17 +174,16 @@ class _PeriodJudge:
             size += f", or needs {ENOUGH[0][0]} over {DEFAULT_DAYS} days"
         return "baseline", f"Its baseline has {count:,} of {size} (see {option('baseline')})."
 
-    # The baseline
-
     def _baseline(self) -> Yardstick | None:
         """Return the fixed baseline, or learn one now. Its recordings get their state."""
         period, entries = self._period, self._entries
+        learner = Learner(period, self._places, self._profiles)
         if period.baseline:
             baseline, fixed = Baseline.from_config(period.baseline), set(period.members)
             members = [at for at, entry in enumerate(entries) if entry.digest in fixed]
             members = [at for at in members if self._is_given[at] or not period.given]
-        elif members := self._candidates():
-            baseline = self._learn(members)
+        elif members := learner.candidates(self._is_given, self._check.barred):
+            baseline = learner.learn(members)
         else:
             return None
         for at in members:
@@ -201,73 +193,12 @@ class _PeriodJudge:
         digests = period.members or [entries[at].digest for at in members]
         left_out = {digests[at] for at in baseline.outliers}
         outliers = [entries[at].name for at in members if entries[at].digest in left_out]
-        self._note_doubts(baseline, self._profiles[members], outliers)
+        self._machine.notes += learner.doubts(baseline, members, outliers)
         self._members = set(members)
         own = (self._readings[at] for at in members if not entries[at].is_outside)
         self._machine.since = next(own, None)  # Unless it is raised, it stands as it did then.
         kept = [at for at in members if entries[at].digest not in left_out]
         return Yardstick(baseline, self._measured, kept)
-
-    def _candidates(self) -> list[int]:
-        """Return the first valid recordings of the running machine, or all such that were given."""
-        given = self._period.given
-        is_valid = [
-            (is_given or not given) and entry.windows > 0 and not entry.unfitness
-            for entry, is_given in zip(self._entries, self._is_given, strict=True)
-        ]
-        valid = np.setdiff1d(np.flatnonzero(is_valid), [*self._check.barred])
-        while len(valid):
-            size = len(valid) if given else self._size(valid.tolist())
-            first, later = valid[:size], valid[size:]
-            is_running = stops.running_candidates(self._profiles.levels[first].mean(axis=2))
-            if is_running.all():
-                return first.tolist()
-            valid = np.concatenate([first[is_running], later])
-        return []
-
-    def _size(self, candidates: list[int]) -> int:
-        """Return how many recordings complete a baseline that begins with these."""
-        if self._period.size:
-            return self._period.size
-        (fewest, fewest_windows), windows, start = ENOUGH[0], 0, math.inf
-        for count, at in enumerate(candidates[:DEFAULT_BASELINE], 1):
-            place = self._places[at]
-            windows += place.entry.windows
-            if place.is_dated and not place.doubt:
-                start = min(start, place.seconds)
-                is_long = place.seconds - start >= DEFAULT_DAYS * DAY
-                if is_long and count >= fewest and windows >= fewest_windows:
-                    return count
-        return DEFAULT_BASELINE
-
-    def _learn(self, members: list[int]) -> Baseline:
-        """Learn a baseline from these recordings, and fix it in the period if it is complete."""
-        period, entries = self._period, [self._entries[at] for at in members]
-        baseline = Baseline.learn(self._profiles[members], [*map(_condition, entries)])
-        is_complete = baseline.is_enough if period.given else len(members) == self._size(members)
-        if is_complete:
-            period.members = [entry.digest for entry in entries]
-            period.baseline = baseline.to_config()
-        return baseline
-
-    def _note_doubts(self, baseline: Baseline, members: Profiles, outliers: list[str]) -> None:
-        notes = self._machine.notes
-        if outliers:
-            text = f"Left out of its baseline, as unlike the rest: {listing(outliers)}."
-            notes.append(Note(MachineNote.BASELINE_OUTLIERS, text, sources=outliers))
-        if not baseline.is_enough and (self._period.given or self._period.baseline):
-            notes.append(Note(MachineNote.BASELINE_TOO_SMALL, _as_sentence(_TOO_SMALL)))
-        if not self._period.given and len(members) >= 2 * ENOUGH[0][0]:
-            first_half = Baseline.learn(members[: len(members) // 2])
-            rise = float(np.median(first_half.rises(members.levels[-3:]).trend))
-            if rise > ALARM_FLOOR:
-                text = (
-                    f"Its baseline ends {decibels(rise)} above its first half. Unless the speed or "
-                    f"load changed, it was not healthy: give a smaller {option('baseline')}."
-                )
-                notes.append(Note(MachineNote.BASELINE_RISES, text, rise=rise))
-
-    # The recordings after it
 
     def _follow(self, yardstick: Yardstick) -> None:
         """Give each recording its indicators and its state, in order."""
@@ -397,7 +328,7 @@ class _PeriodJudge:
                 reading.state = "watch"
         if reading.state == "ok" and not baseline.is_enough:
             reading.state = "error"
-            _enter_doubt(reading, _TOO_SMALL)
+            _enter_doubt(reading, TOO_SMALL)
 
 
 def _enter_doubt(reading: Reading, doubt: Note) -> None:
@@ -413,11 +344,3 @@ def _enter_advice(reading: Reading) -> None:
         reading.finding = finding(Finding.POSSIBLE_DAMAGE)
     if reading.finding:
         reading.next_step = next_step(reading.finding, reading.state)
-
-
-def _condition(entry: Entry) -> tuple[str, ...]:
-    return tuple(map(plain_spelling, operating_point(entry.groups).values()))
-
-
-def _as_sentence(reason: str | None) -> str:
-    return sentence(reason[0].upper() + reason[1:]) if reason else ""
