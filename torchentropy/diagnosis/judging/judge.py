@@ -132,7 +132,7 @@ def _fit(model: Model, record: Record, valid: ValidWindows, voted: int) -> _Fit:
         main = main[main.positions < record.windows]
     misfit = misfit_reasons(model, main, voted)
     if not parts:
-        alike = class_but_for_level(model, main, voted)
+        alike = class_but_for_level(model, main, voted) if misfit else None
         if alike is None:
             return _Fit(voted, [], misfit)
         return _Fit(voted, [], misfit_reasons(model, main, alike), model.classes[alike])
@@ -151,7 +151,7 @@ def _fit(model: Model, record: Record, valid: ValidWindows, voted: int) -> _Fit:
 def _stretch(model: Model, record: Record, part: ValidWindows, target: int, rest: int) -> Stretch:
     """Describe a part whose nearest class is `target`, in a recording of the class `rest`."""
     known = bool(target != rest) and not misfit_reasons(model, part, target)
-    alike = class_but_for_level(model, part, target)
+    alike = None if known else class_but_for_level(model, part, target)
     known_shape = None if alike is None else model.classes[alike]
     span = span_of(model, record, part.positions[0], part.positions[-1])
     return Stretch(*span, model.classes[target], known, differences(model, part, rest), known_shape)
