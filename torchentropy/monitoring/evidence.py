@@ -22,7 +22,7 @@ from torchentropy.monitoring.bearing_check import bearing_verdicts
 from torchentropy.monitoring.health.baseline import Baseline
 from torchentropy.monitoring.health.indicators import INDICATORS, Yardstick
 from torchentropy.monitoring.health.measured import Measured
-from torchentropy.monitoring.history.completing import read_again
+from torchentropy.monitoring.history.completing import is_stored, read_again
 from torchentropy.monitoring.history.entries import Entry
 from torchentropy.monitoring.history.logbook import Logbook, read_logbook
 from torchentropy.monitoring.history.order import in_order
@@ -245,8 +245,7 @@ class _Examiner:
     def _is_held(self, row: int) -> bool:
         """Tell whether a recording's file exists, and held it when it was last read."""
         entry = self._entries[row]
-        recording = self._stored.recordings.get(entry.name)
-        if not recording or digest_of(recording.record) != entry.digest:
+        if not is_stored(entry, self._stored):
             return False
         with suppress(OSError):
             return self._stored.sources[entry.name].path.exists()

@@ -220,8 +220,7 @@ class Machine:
             endings = (f"{os.sep}{name}", f"/{name}")
             if sum(other.source.endswith(endings) for other in self.readings) < 2:
                 return name
-            number = next(at for at, other in enumerate(self.readings, 1) if other is reading)
-            return f"recording {number:,} ({name})"
+            return f"recording {position_of(reading, self) + 1:,} ({name})"
         day = f"{time.day} {time:%B %Y}"
         times = (other.time for other in self.readings if other.time)
         if any(other.date() == time.date() and other != time for other in times):
@@ -257,6 +256,11 @@ class Machine:
             values[name], values[f"{name}_time"] = row.get("source"), row.get("time")
         values["age_seconds"] = None if self.age is None else self.age.total_seconds()
         return values
+
+
+def position_of(reading: Reading, machine: Machine) -> int:
+    """Return the position of a reading among its machine's."""
+    return next(at for at, other in enumerate(machine.readings) if other is reading)
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,12 +23,16 @@ def tapped(source: Source, like: NamedUnits, options: dict[str, Any], rate: floa
     return replace(source, rate=source.rate or rate, tap=tap)
 
 
+def is_stored(entry: Entry, stored: Stored) -> bool:
+    """Tell whether an entry's file had its samples when it was last read."""
+    recording = stored.recordings.get(entry.name)
+    return recording is not None and digest_of(recording.record) == entry.digest
+
+
 def still_held(entries: Sequence[Entry], stored: Stored) -> Iterator[Entry]:
     """Yield the entries whose file still has their samples."""
     for entry in entries:
-        recording = stored.recordings.get(entry.name)
-        is_same = recording is not None and digest_of(recording.record) == entry.digest
-        if is_same and stored.is_current(entry.name):
+        if is_stored(entry, stored) and stored.is_current(entry.name):
             yield entry
 
 

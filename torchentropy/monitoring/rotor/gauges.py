@@ -139,9 +139,8 @@ class GaugeMeter:
         # A Hann taper leaves two thirds of a tone in its bin, or less if it lies between two. So a
         # peak takes in its neighbours, as the log's lines do.
         heights = 1.5 * powers
-        below, middle, above = powers[:-2], powers[1:-1], powers[2:]
-        is_peak = (middle > below) & (middle >= above)
-        heights[1:-1][is_peak] = (below + middle + above)[is_peak]
+        is_peak, sums = _peaks(powers)
+        heights[1:-1][is_peak] = sums[is_peak]
         weights = plan.weights[:, self._derivatives[channel]]
         bins = np.flatnonzero(weights)
         return bins * plan.spacing, np.sqrt(heights * weights)[bins]
@@ -232,15 +231,20 @@ def _moving_sum(samples: np.ndarray, span: int) -> np.ndarray:
     return total
 
 
+def _peaks(powers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each bin but the end ones, give whether it is a peak, and its sum with its neighbours."""
+    below, middle, above = powers[:-2], powers[1:-1], powers[2:]
+    return (middle > below) & (middle >= above), below + middle + above
+
+
 def _enter_lines(gauge: np.void, powers: np.ndarray, plan: _Plan, derivative: int) -> None:
     """Enter the frequency and the RMS of the peaks with the most velocity, but not of noise."""
-    below, middle, above = powers[:-2], powers[1:-1], powers[2:]
-    sums = below + middle + above
-    strengths = np.where((middle > below) & (middle >= above), sums, 0)
+    is_peak, sums = _peaks(powers)
+    strengths = np.where(is_peak, sums, 0)
     strengths *= plan.weights[1:-1, derivative]
     bins = strengths.argsort()[: -LINES - 1 : -1]
     around = np.sort(powers.take(bins[:, None] + np.arange(1 - REACH, REACH + 2), mode="wrap"))
-    bins = bins[(strengths[bins] > 0) & (middle[bins] > PROMINENCE * around[:, REACH // 2])]
+    bins = bins[(strengths[bins] > 0) & (powers[bins + 1] > PROMINENCE * around[:, REACH // 2])]
     # Under a Hann taper, the three bins' magnitudes give a tone's place exactly.
     low, top, high = np.sqrt(powers[bins + np.arange(3)[:, None]])
     gauge["lines"][: len(bins)] = (

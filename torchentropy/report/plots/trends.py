@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from torchentropy.features.bands import EDGES
 from torchentropy.monitoring.health.indicators import INDICATORS
 from torchentropy.monitoring.notes import MachineNote
-from torchentropy.monitoring.results import Machine, Reading
+from torchentropy.monitoring.results import Machine, position_of
 from torchentropy.report.names import short
 from torchentropy.report.plots.style import MOST_VECTOR_MARKS, NARROW_INCHES, RED, placed_panels
 from torchentropy.report.plots.time_axis import TimeAxis, date_places, distinct_dates
@@ -75,11 +75,6 @@ def trend_tiles(machine: Machine, zone_limits: Sequence[float], lag: float) -> d
 def values_of(machine: Machine, field: str) -> np.ndarray:
     """Return one field of all of a machine's readings, with NaN for None."""
     return np.array([getattr(reading, field) for reading in machine.readings], float)
-
-
-def position_of(reading: Reading, machine: Machine) -> int:
-    """Return the position of a reading among its machine's."""
-    return next(at for at, other in enumerate(machine.readings) if other is reading)
 
 
 def _tile(title: str) -> tuple[Figure, Axes]:

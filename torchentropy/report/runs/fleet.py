@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from torchentropy.monitoring.health.indicators import INDICATORS
-from torchentropy.monitoring.results import Fleet, Machine
+from torchentropy.monitoring.results import Fleet, Machine, position_of
 from torchentropy.report.names import tag_names
-from torchentropy.report.plots.trends import position_of, values_of
+from torchentropy.report.plots.trends import values_of
 
 if TYPE_CHECKING:
     from torchentropy.report.tensorboard import BoardRun
